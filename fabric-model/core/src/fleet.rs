@@ -1,0 +1,59 @@
+//! The devices, as the code that reads and changes them sees them.
+
+use crate::{
+    plan::{Setting, Target, Value},
+    reading::Snapshot,
+};
+
+/// Real drivers, or a lab. Only `rollout` calls [`Fleet::set`].
+pub trait Fleet: Sync {
+    /// Reads every device once. One that fails is listed as silent.
+    fn poll(&self) -> impl Future<Output = Snapshot> + Send;
+
+    /// A setting's present value, fresh from the device.
+    fn get(
+        &self,
+        target: &Target,
+        setting: Setting,
+    ) -> impl Future<Output = Result<Option<Value>, DeviceError>> + Send;
+
+    /// Writes a whole setting at once, or removes it, and waits for the hardware to follow.
+    /// After an error the write may or may not have happened: only `get` can tell.
+    fn set(
+        &self,
+        target: &Target,
+        setting: Setting,
+        value: Option<Value>,
+    ) -> impl Future<Output = Result<Effect, DeviceError>> + Send;
+}
+
+/// What became of a write beyond the place where the device stores it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// The hardware has it.
+    Applied,
+    /// The device gives no way to tell, for this reason.
+    Unconfirmed(String),
+}
+
+/// Why a device could not be read or written. Never holds a secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct DeviceError(pub String);
+
+impl DeviceError {
+    /// With the whole chain of causes, since transports hide the useful one at its end.
+    pub fn caused(
+        doing: impl std::fmt::Display,
+        error: &(dyn std::error::Error + 'static),
+    ) -> Self {
+        let mut text = doing.to_string();
+        for cause in std::iter::successors(Some(error), |error| error.source()) {
+            let cause = cause.to_string();
+            if !text.contains(&cause) {
+                text = format!("{text}: {cause}");
+            }
+        }
+        Self(text)
+    }
+}

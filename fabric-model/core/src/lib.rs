@@ -1,0 +1,20 @@
+//! Weir's vocabulary and file formats. Every other package speaks in these types.
+
+pub mod counters;
+pub mod ecn;
+pub mod fleet;
+pub mod headroom;
+pub mod hostlist;
+pub mod input;
+pub mod knobs;
+pub mod params;
+pub mod plan;
+pub mod rates;
+pub mod reading;
+pub mod recording;
+pub mod routes;
+pub mod selection;
+pub mod topology;
+pub mod units;
+pub mod workload;
+pub mod yaml;

@@ -1,0 +1,174 @@
+//! What devices said, raw. Live polls and recordings both yield these types.
+
+use std::{
+    collections::BTreeMap,
+    ops::RangeInclusive,
+    sync::{Arc, OnceLock},
+    time::Instant,
+};
+
+pub use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    counters::{Behaviours, Columns},
+    ecn::{EcnLimits, PartialEcn},
+    knobs::{Knob, Knobs},
+    topology::{DeviceKind, PortName},
+    units::BitRate,
+};
+
+/// The latest reading of each device, and the devices that were expected and silent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    pub time: Timestamp,
+    pub readings: Vec<Reading>,
+    pub silent: Vec<Silent>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Silent {
+    pub name: String,
+    pub kind: DeviceKind,
+    pub error: String,
+}
+
+/// One poll of one device.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reading {
+    /// Shared between polls for as long as it stays the same.
+    pub device: Arc<Description>,
+    pub time: Timestamp,
+    /// Changes when the device's counters start again, if the device can tell.
+    pub epoch: Option<String>,
+    /// Rows follow `device.ports`.
+    pub counters: Columns<u64>,
+    /// What could not be read, and why. The rest of the reading stands.
+    pub unavailable: Vec<String>,
+}
+
+/// A device's names, settings and neighbours.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Description {
+    pub name: String,
+    pub kind: DeviceKind,
+    pub site: Option<String>,
+    pub role: Option<String>,
+    pub ports: Vec<PortInfo>,
+    pub ecn_profiles: BTreeMap<String, EcnProfile>,
+    pub ecn_limits: Option<EcnLimits>,
+    pub behaviours: Behaviours,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PortInfo {
+    pub name: String,
+    /// What the counters belong to: a PCI address, a GUID or an object id. It outlives a renaming,
+    /// and does not outlive a breakout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub up: Option<bool>,
+    #[serde(rename = "speed_bps", skip_serializing_if = "Option::is_none")]
+    pub speed: Option<BitRate>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mtu: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pfc_priorities: Option<Vec<u8>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub neighbor: Option<PortName>,
+    /// The ECN profile of each priority's queue.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ecn_bindings: Vec<EcnBinding>,
+    /// Such as `mlx5_0/1`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rdma_port: Option<String>,
+    /// `Ethernet` or `InfiniBand`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link_layer: Option<String>,
+    /// For how long the driver keeps its hardware counters before it asks the card again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counter_cache_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dcqcn: Option<Dcqcn>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EcnBinding {
+    pub priority: u8,
+    pub profile: String,
+}
+
+/// A marking curve that any number of queues may share.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EcnProfile {
+    #[serde(flatten)]
+    pub curve: PartialEcn,
+    /// False if the profile is switched off, or drops packets instead of marking them.
+    pub marking: bool,
+}
+
+/// A NIC's congestion control.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dcqcn {
+    pub mlx5: Knobs,
+    /// Where this card holds less than a knob's documented range.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub ranges: BTreeMap<Knob, RangeInclusive<u32>>,
+    /// The priorities on which it reacts to CNPs, if the driver shows them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priorities: Option<Vec<u8>>,
+}
+
+impl Snapshot {
+    pub fn reading(&self, name: &str) -> Option<&Reading> {
+        self.readings.iter().find(|reading| reading.device.name == name)
+    }
+
+    pub fn expected(&self) -> usize {
+        self.readings.len() + self.silent.len()
+    }
+}
+
+impl Description {
+    pub fn new(name: impl Into<String>, kind: DeviceKind) -> Self {
+        Self {
+            name: name.into(),
+            kind,
+            site: None,
+            role: None,
+            ports: Vec::new(),
+            ecn_profiles: BTreeMap::new(),
+            ecn_limits: None,
+            behaviours: Behaviours::default(),
+        }
+    }
+
+    /// A port's row in the counters.
+    pub fn row_of(&self, port: &str) -> Option<usize> {
+        self.ports.iter().position(|info| info.name == port)
+    }
+}
+
+impl PortInfo {
+    /// The bindings of queues that have PFC on. All of them, if the device does not say.
+    pub fn lossless_bindings(&self) -> impl Iterator<Item = &EcnBinding> {
+        let is_lossless =
+            |priority| self.pfc_priorities.as_ref().is_none_or(|all| all.contains(priority));
+        self.ecn_bindings.iter().filter(move |binding| is_lossless(&binding.priority))
+    }
+}
+
+impl Dcqcn {
+    pub fn range(&self, knob: Knob) -> RangeInclusive<u32> {
+        self.ranges.get(&knob).cloned().unwrap_or(knob.spec().range)
+    }
+}
+
+/// The time for stamping readings. It follows the monotonic clock from the first call, so that a
+/// step of the wall clock cannot distort a rate.
+pub fn steady_now() -> Timestamp {
+    static START: OnceLock<(Timestamp, Instant)> = OnceLock::new();
+    let (wall, instant) = START.get_or_init(|| (Timestamp::now(), Instant::now()));
+    wall.checked_add(instant.elapsed()).unwrap_or(Timestamp::MAX)
+}

@@ -1,0 +1,308 @@
+//! What is plugged into what.
+
+mod builder;
+pub mod generate;
+mod hpcc;
+mod yaml;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+    net::IpAddr,
+    ops::Index,
+};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::builder::Builder;
+use crate::{
+    input::{InputError, Source, unknown},
+    units::{BitRate, Bytes, Millimetres, Nanos, Probability},
+};
+
+/// Devices and the links between their ports. Made by a [`Builder`], then never changed.
+#[derive(Clone, Debug, Default)]
+pub struct Topology {
+    devices: Vec<Device>,
+    /// Link `n` joins ports `2n` and `2n + 1`.
+    ports: Vec<Port>,
+    links: Vec<Link>,
+    /// Each device's ports, in the natural order of their names.
+    ports_by_device: Vec<Vec<PortId>>,
+    device_by_name: HashMap<String, DeviceId>,
+    /// Where it was written, for faults that show only when it is used.
+    file: String,
+    device_lines: Vec<usize>,
+    link_lines: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct DeviceId(pub u32);
+
+/// One end of a link. A host's port is a NIC, so this also names NICs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PortId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DeviceKind {
+    Switch,
+    /// Sends and receives, and never forwards.
+    Host,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Device {
+    pub name: String,
+    pub kind: DeviceKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rack: Option<String>,
+    /// Where its driver finds it: `HOST`, `HOST:PORT`, or a directory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
+    /// A switch's shared packet buffer.
+    #[serde(rename = "buffer_bytes", skip_serializing_if = "Option::is_none")]
+    pub buffer: Option<Bytes>,
+    pub state: DeviceState,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// A host's NICs by port name. The builder adds one for each cabled port.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub nics: BTreeMap<String, Nic>,
+}
+
+/// Where a device is in its life. Plans change only active devices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DeviceState {
+    #[default]
+    Active,
+    Commissioning,
+    Maintenance,
+    /// Not there yet, and so not polled.
+    Planned,
+}
+
+/// An RDMA port of a host: an end of flows, and the unit of DCQCN settings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nic {
+    pub rail: u16,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<IpAddr>,
+    /// A PCI address or GUID, which survives renaming.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Port {
+    pub device: DeviceId,
+    pub name: String,
+}
+
+/// A full-duplex cable.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Link {
+    pub speed: Option<BitRate>,
+    pub reach: Option<Reach>,
+    /// Set by the builder for a link that joins two sites.
+    pub long_haul: bool,
+    /// The share of frames that the cable corrupts.
+    pub loss: Probability,
+}
+
+/// How long a cable is, in the form in which it was given.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reach {
+    Length(Millimetres),
+    Delay(Nanos),
+}
+
+/// A port by name, as files and results give it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PortName {
+    pub device: String,
+    pub port: String,
+}
+
+impl Topology {
+    /// Reads our YAML or the HPCC text format, whichever `source` holds.
+    pub fn parse(source: &Source) -> Result<Self, InputError> {
+        let parse = if source.starts_with_number() { hpcc::parse } else { yaml::parse };
+        Ok(Self { file: source.name().to_owned(), ..parse(source)? })
+    }
+
+    pub fn to_yaml(&self) -> String {
+        yaml::write(self)
+    }
+
+    pub fn devices(&self) -> impl ExactSizeIterator<Item = (DeviceId, &Device)> {
+        self.devices.iter().enumerate().map(|(index, device)| (DeviceId(index as u32), device))
+    }
+
+    /// Each link, with its first port. The other is that port's peer.
+    pub fn links(&self) -> impl ExactSizeIterator<Item = (PortId, &Link)> {
+        self.links.iter().enumerate().map(|(index, link)| (PortId(2 * index as u32), link))
+    }
+
+    pub fn ports(&self) -> impl ExactSizeIterator<Item = PortId> + use<> {
+        (0..self.ports.len() as u32).map(PortId)
+    }
+
+    pub fn nics(&self) -> impl Iterator<Item = PortId> {
+        self.ports().filter(|&port| self.is_nic(port))
+    }
+
+    pub fn ports_of(&self, device: DeviceId) -> &[PortId] {
+        &self.ports_by_device[device.0 as usize]
+    }
+
+    pub fn device_of(&self, port: PortId) -> &Device {
+        &self[self[port].device]
+    }
+
+    pub fn link_of(&self, port: PortId) -> &Link {
+        &self.links[port.index() / 2]
+    }
+
+    pub fn is_nic(&self, port: PortId) -> bool {
+        self.device_of(port).kind == DeviceKind::Host
+    }
+
+    pub fn nic(&self, port: PortId) -> Option<&Nic> {
+        self.device_of(port).nics.get(&self[port].name)
+    }
+
+    pub fn name_of(&self, port: PortId) -> PortName {
+        PortName { device: self.device_of(port).name.clone(), port: self[port].name.clone() }
+    }
+
+    pub fn find_device(&self, name: &str) -> Option<DeviceId> {
+        self.device_by_name.get(name).copied()
+    }
+
+    pub fn find_port(&self, device: &str, port: &str) -> Option<PortId> {
+        self.ports_of(self.find_device(device)?).iter().copied().find(|&id| self[id].name == port)
+    }
+
+    /// Like [`Self::find_device`], with a message that offers the nearest name.
+    pub fn require_device(&self, name: &str) -> Result<DeviceId, String> {
+        let names = self.devices.iter().map(|device| device.name.as_str());
+        self.find_device(name).ok_or_else(|| unknown("device", name, names))
+    }
+
+    pub fn device_error(&self, device: DeviceId, message: String) -> InputError {
+        InputError {
+            file: self.file.clone(),
+            line: Some(self.device_lines[device.0 as usize]),
+            message,
+        }
+    }
+
+    pub fn link_error(&self, port: PortId, message: String) -> InputError {
+        InputError {
+            file: self.file.clone(),
+            line: Some(self.link_lines[port.index() / 2]),
+            message,
+        }
+    }
+}
+
+impl PartialEq for Topology {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.devices, &self.ports, &self.links) == (&other.devices, &other.ports, &other.links)
+    }
+}
+
+impl Index<DeviceId> for Topology {
+    type Output = Device;
+
+    fn index(&self, id: DeviceId) -> &Device {
+        &self.devices[id.0 as usize]
+    }
+}
+
+impl Index<PortId> for Topology {
+    type Output = Port;
+
+    fn index(&self, id: PortId) -> &Port {
+        &self.ports[id.index()]
+    }
+}
+
+impl PortId {
+    /// The port at the other end of the link.
+    #[inline]
+    pub fn peer(self) -> Self {
+        Self(self.0 ^ 1)
+    }
+
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Device {
+    pub fn new(name: impl Into<String>, kind: DeviceKind) -> Self {
+        Self {
+            name: name.into(),
+            kind,
+            role: None,
+            site: None,
+            rack: None,
+            address: None,
+            buffer: None,
+            state: DeviceState::Active,
+            labels: BTreeMap::new(),
+            nics: BTreeMap::new(),
+        }
+    }
+}
+
+impl Link {
+    /// One way.
+    pub fn delay(&self) -> Option<Nanos> {
+        self.reach.map(|reach| match reach {
+            Reach::Length(length) => length.delay(),
+            Reach::Delay(delay) => delay,
+        })
+    }
+}
+
+impl PortName {
+    pub fn new(device: impl Into<String>, port: impl Into<String>) -> Self {
+        Self { device: device.into(), port: port.into() }
+    }
+}
+
+impl fmt::Display for PortName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.device, self.port)
+    }
+}
+
+impl fmt::Display for DeviceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Switch => "switch",
+            Self::Host => "host",
+        })
+    }
+}
+
+impl fmt::Display for DeviceState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Active => "active",
+            Self::Commissioning => "commissioning",
+            Self::Maintenance => "maintenance",
+            Self::Planned => "planned",
+        })
+    }
+}

@@ -1,0 +1,199 @@
+//! Our own topology file.
+
+use std::{collections::BTreeMap, str::FromStr};
+
+use serde::Deserialize;
+
+use super::{Builder, Device, DeviceKind, DeviceState, Link, Nic, PortName, Reach, Topology};
+use crate::{
+    hostlist::{self, Hostlist},
+    input::{InputError, Source},
+    units::{BitRate, Bytes, Millimetres, Nanos, Probability},
+    yaml::{self, Located, Text, Version, scalar},
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default, rename = "version")]
+    _version: Version,
+    #[serde(default)]
+    devices: Vec<Located<DeviceEntry>>,
+    #[serde(default)]
+    links: Vec<Located<LinkEntry>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DeviceEntry {
+    name: Text<Hostlist>,
+    kind: DeviceKind,
+    role: Option<String>,
+    site: Option<String>,
+    rack: Option<String>,
+    address: Option<String>,
+    buffer: Option<Text<Bytes>>,
+    #[serde(default)]
+    state: DeviceState,
+    #[serde(default)]
+    labels: BTreeMap<String, String>,
+    #[serde(default)]
+    nics: BTreeMap<String, Nic>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LinkEntry {
+    a: Text<PortName>,
+    b: Text<PortName>,
+    speed: Option<Text<BitRate>>,
+    length: Option<Text<Millimetres>>,
+    delay: Option<Text<Nanos>>,
+    #[serde(default)]
+    long_haul: bool,
+    loss: Option<Text<Probability>>,
+}
+
+impl FromStr for PortName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (device, port) = text
+            .split_once(':')
+            .ok_or_else(|| format!("`{text}` is not a port: write it as leaf01:Ethernet0"))?;
+        Ok(Self::new(device.trim(), port.trim()))
+    }
+}
+
+pub(super) fn parse(source: &Source) -> Result<Topology, InputError> {
+    let file: File = yaml::parse(source, "`devices:` and `links:`")?;
+    if file.devices.is_empty() && file.links.is_empty() {
+        return Err(source.error(1, "the topology has no devices and no links"));
+    }
+    let mut builder = Builder::default();
+    if file.devices.is_empty() {
+        for Located { line, value } in infer_devices(&file.links) {
+            builder.add_device(value, line).map_err(|why| source.error(line, why))?;
+        }
+    }
+    for Located { line, value: entry } in &file.devices {
+        for name in &entry.name.0.0 {
+            builder
+                .add_device(entry.device(name), *line)
+                .map_err(|why| source.error(*line, why))?;
+        }
+    }
+    for Located { line, value: entry } in file.links {
+        let added =
+            entry.link().and_then(|link| builder.add_link([entry.a.0, entry.b.0], link, line));
+        added.map_err(|why| source.error(line, why))?;
+    }
+    Ok(builder.finish())
+}
+
+/// With no `devices`, a host is a device whose ports all have Linux names.
+fn infer_devices(links: &[Located<LinkEntry>]) -> Vec<Located<Device>> {
+    const HOST_PORTS: [&str; 11] =
+        ["eth", "ens", "enp", "eno", "enP", "mlx", "ib", "rdma", "roce", "bond", "rail"];
+    let mut devices: Vec<Located<Device>> = Vec::new();
+    let mut positions = BTreeMap::new();
+    for Located { line, value: link } in links {
+        for PortName { device, port } in [&link.a.0, &link.b.0] {
+            let position = *positions.entry(device).or_insert_with(|| {
+                devices.push(Located { line: *line, value: Device::new(device, DeviceKind::Host) });
+                devices.len() - 1
+            });
+            let is_linux = HOST_PORTS.iter().any(|prefix| port.starts_with(prefix));
+            if !is_linux || port.starts_with("ethernet") {
+                devices[position].value.kind = DeviceKind::Switch;
+            }
+        }
+    }
+    devices
+}
+
+impl DeviceEntry {
+    fn device(&self, name: &str) -> Device {
+        Device {
+            name: name.to_owned(),
+            kind: self.kind,
+            role: self.role.clone(),
+            site: self.site.clone(),
+            rack: self.rack.clone(),
+            address: self.address.as_ref().map(|address| address.replace("{name}", name)),
+            buffer: self.buffer.map(|buffer| buffer.0),
+            state: self.state,
+            labels: self.labels.clone(),
+            nics: self.nics.clone(),
+        }
+    }
+}
+
+impl LinkEntry {
+    fn link(&self) -> Result<Link, String> {
+        if self.length.is_some() && self.delay.is_some() {
+            return Err("give a link's `length` or its `delay`, not both".into());
+        }
+        let length = self.length.map(|length| Reach::Length(length.0));
+        Ok(Link {
+            speed: self.speed.map(|speed| speed.0),
+            reach: length.or(self.delay.map(|delay| Reach::Delay(delay.0))),
+            long_haul: self.long_haul,
+            loss: self.loss.map(|loss| loss.0).unwrap_or_default(),
+        })
+    }
+}
+
+pub(super) fn write(topology: &Topology) -> String {
+    let devices: Vec<_> =
+        topology.devices().map(|(_, d)| (d.name.as_str(), device_fields(d))).collect();
+    let mut text = String::from("version: 1\ndevices:\n");
+    for alike in devices.chunk_by(|a, b| a.1 == b.1) {
+        let names: Vec<&str> = alike.iter().map(|&(name, _)| name).collect();
+        text += &format!("  - {{name: {}, {}}}\n", scalar(&hostlist::compress(&names)), alike[0].1);
+    }
+    text += if topology.links().len() == 0 { "links: []\n" } else { "links:\n" };
+    for (port, link) in topology.links() {
+        let [a, b] = [port, port.peer()].map(|end| scalar(&topology.name_of(end).to_string()));
+        text += &format!("  - {{a: {a}, b: {b}{}}}\n", link_fields(link));
+    }
+    text
+}
+
+fn device_fields(device: &Device) -> String {
+    let mut fields = vec![format!("kind: {}", device.kind)];
+    let Device { role, site, rack, address, .. } = device;
+    for (key, value) in [("role", role), ("site", site), ("rack", rack), ("address", address)] {
+        fields.extend(value.as_ref().map(|value| format!("{key}: {}", scalar(value))));
+    }
+    fields.extend(device.buffer.map(|buffer| format!("buffer: {buffer}")));
+    if device.state != DeviceState::Active {
+        fields.push(format!("state: {}", device.state));
+    }
+    if !device.labels.is_empty() {
+        fields.push(format!("labels: {}", serde_json::json!(device.labels)));
+    }
+    if !device.nics.is_empty() {
+        let nics = device.nics.iter().map(|(name, nic)| match nic {
+            Nic { rail, id: None, addresses } if addresses.is_empty() => {
+                format!("{}: {{rail: {rail}}}", scalar(name))
+            }
+            _ => format!("{}: {}", scalar(name), serde_json::json!(nic)),
+        });
+        fields.push(format!("nics: {{{}}}", nics.collect::<Vec<_>>().join(", ")));
+    }
+    fields.join(", ")
+}
+
+fn link_fields(link: &Link) -> String {
+    let fields = [
+        link.speed.map(|speed| format!(", speed: {speed}")),
+        link.reach.map(|reach| match reach {
+            Reach::Length(length) => format!(", length: {length}"),
+            Reach::Delay(delay) => format!(", delay: {delay}"),
+        }),
+        link.long_haul.then(|| ", long_haul: true".to_owned()),
+        (link.loss.0 > 0).then(|| format!(", loss: {}", link.loss)),
+    ];
+    fields.into_iter().flatten().collect()
+}

@@ -1,0 +1,154 @@
+//! Strict reading of the YAML that people write, with the line of every fault.
+
+use std::{fmt, marker::PhantomData, str::FromStr};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, DeserializeOwned},
+};
+use serde_saphyr::{Error, Spanned};
+
+use crate::input::{InputError, Source, unknown};
+
+/// Enough for a million links.
+const MAX_NODES: usize = 12_000_000;
+
+/// Reads one document. `expected` says what belongs in the file, should it be empty.
+pub fn parse<T: DeserializeOwned>(source: &Source, expected: &str) -> Result<T, InputError> {
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_nodes: MAX_NODES,
+            max_events: 2 * MAX_NODES,
+            max_total_scalar_bytes: 256 << 20,
+        },
+    };
+    if source.content_lines().all(|(_, line)| matches!(line, "---" | "...")) {
+        return Err(source.error(1, format!("the file is empty: it needs {expected}")));
+    }
+    serde_saphyr::from_str_with_options(source.text(), options).map_err(|error: Error| {
+        let line = error.location().map_or(1, |location| location.line().max(1));
+        source.error(line as usize, describe(&error, expected))
+    })
+}
+
+fn describe(error: &Error, expected: &str) -> String {
+    match error.original_error() {
+        Error::SerdeUnknownField { field, expected, .. } => {
+            unknown("key", field, expected.iter().copied())
+        }
+        Error::SerdeUnknownVariant { variant, expected, .. } => {
+            unknown("value", variant, expected.iter().copied())
+        }
+        Error::SerdeMissingField { field, .. } => format!("the key `{field}` is missing"),
+        Error::Unexpected { expected: "mapping start", location } if location.column() == 1 => {
+            format!("the file needs {expected}")
+        }
+        Error::Unexpected { expected: "mapping start", .. } => "expected `key: value` pairs".into(),
+        Error::Unexpected { expected: "sequence start", .. } => "expected a list".into(),
+        other => {
+            let text = other.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message).to_owned()
+        }
+    }
+}
+
+/// A string as a YAML scalar, quoted unless it is plainly a word.
+pub fn scalar(text: &str) -> String {
+    let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        && !["null", "true", "false"].contains(&text.to_lowercase().as_str());
+    if is_word { text.to_owned() } else { serde_json::Value::from(text).to_string() }
+}
+
+/// A value and the line on which it was written.
+#[derive(Clone, Debug)]
+pub struct Located<T> {
+    pub line: usize,
+    pub value: T,
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Located<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Spanned { value, referenced, .. } = Spanned::deserialize(deserializer)?;
+        Ok(Self { line: referenced.line().max(1) as usize, value })
+    }
+}
+
+/// A scalar that is read through `FromStr`, as quantities and hostlists are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Text<T>(pub T);
+
+impl<'de, T: FromStr<Err: fmt::Display>> Deserialize<'de> for Text<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor<T>(PhantomData<T>);
+
+        impl<T: FromStr<Err: fmt::Display>> de::Visitor<'_> for Visitor<T> {
+            type Value = Text<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a single value")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Text<T>, E> {
+                text.parse().map(Text).map_err(E::custom)
+            }
+        }
+
+        deserializer.deserialize_string(Visitor(PhantomData))
+    }
+}
+
+/// A list that may be written as its one item.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Words(pub Vec<String>);
+
+impl<'de> Deserialize<'de> for Words {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+
+        impl<'de> de::Visitor<'de> for Visitor {
+            type Value = Words;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a name or a list of names")
+            }
+
+            fn visit_str<E: de::Error>(self, word: &str) -> Result<Words, E> {
+                Ok(Words(vec![word.to_owned()]))
+            }
+
+            fn visit_u64<E: de::Error>(self, number: u64) -> Result<Words, E> {
+                Ok(Words(vec![number.to_string()]))
+            }
+
+            fn visit_seq<A: de::SeqAccess<'de>>(self, list: A) -> Result<Words, A::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(list)).map(Words)
+            }
+        }
+
+        deserializer.deserialize_any(Visitor)
+    }
+}
+
+/// The `version` key of our own files. Only 1 exists, and it is assumed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Version;
+
+impl FromStr for Version {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "1" => Ok(Self),
+            _ => Err(format!("this Weir reads `version: 1`, not `{text}`: upgrade Weir")),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Version {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Text::deserialize(deserializer).map(|version| version.0)
+    }
+}

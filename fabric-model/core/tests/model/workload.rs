@@ -1,0 +1,93 @@
+use weir_model::{
+    routes::Routes,
+    topology::{Topology, generate::Blueprint},
+    units::{BitRate, Bytes, Nanos},
+    workload::Workload,
+};
+
+use crate::{assert_refused, source};
+
+pub(crate) const JOBS: &str = "
+jobs:
+  - name: llm
+    hosts: gpu[001-004]
+    collective: all-reduce
+    size: 8MB
+  - {name: experts, hosts: 'gpu[001-004]', collective: all-to-all, size: 8MB, queue_pairs: 2}
+";
+
+pub(crate) const FLOWS: &str =
+    "2\ngpu001 gpu002 3 100 1000 0.000008208\ngpu002:eth1 gpu001 4 100 1 2\n";
+
+/// Four hosts with two rails each.
+pub(crate) fn routes() -> Routes {
+    let blueprint = Blueprint { rails: 2, ..Blueprint::leaf_spine(2, 2, 1, BitRate::gbps(100)) };
+    Routes::new(blueprint.build().unwrap().into())
+}
+
+#[test]
+fn start_times_round_to_the_nanosecond() {
+    let flows = Workload::parse(&source(FLOWS), &routes()).unwrap().flows;
+    assert_eq!([flows[0].start, flows[1].start], [Nanos(8_208), Nanos::seconds(2)]);
+}
+
+#[test]
+fn an_all_reduce_is_a_ring_on_each_rail() {
+    let routes = routes();
+    let transfers = Workload::parse(&source(JOBS), &routes).unwrap().jobs[0].transfers();
+    assert_eq!(transfers.len(), 8);
+    for transfer in &transfers {
+        assert_eq!((transfer.message, transfer.messages), (Bytes(1_000_000), 6));
+        assert_eq!(transfers[transfer.feeds.unwrap()].from, transfer.to);
+        assert_eq!(routes.topology()[transfer.from].name, routes.topology()[transfer.to].name);
+    }
+}
+
+#[test]
+fn an_all_to_all_leaves_out_ranks_of_the_same_host() {
+    let transfers = Workload::parse(&source(JOBS), &routes()).unwrap().jobs[1].transfers();
+    assert_eq!(transfers.len(), 8 * 6 * 2);
+    assert!(transfers.iter().all(|transfer| transfer.message == Bytes(500_000)));
+}
+
+#[test]
+fn faults_are_named_with_their_line() {
+    let job = |fields: &str| format!("jobs:\n- {{name: j, collective: all-reduce, {fields}}}");
+    let routes = routes();
+    assert_refused(
+        |source| Workload::parse(source, &routes),
+        &[
+            ("", 1, "empty"),
+            ("jobs: []", 1, "no jobs"),
+            ("0\n", 1, "1 to"),
+            ("2\ngpu001 gpu002 3 100 1 0", 1, "2 flows are promised"),
+            ("1\ngpu001 gpu001 3 100 1 0", 2, "itself"),
+            ("1\ngpu001 leaf01 3 100 1 0", 2, "a switch"),
+            ("1\ngpu001 gpu002 8 100 1 0", 2, "priority"),
+            ("1\ngpu001 gpu002 3 100 0 0", 2, "size"),
+            ("1\ngpu001 gpu002 3 100 1 nan", 2, "cannot start"),
+            ("1\ngpu001 gpu002 3 100 1 1e30", 2, "limit"),
+            ("1\ngpu001 gpu002 3 100 1", 2, "src dst"),
+            (&job("hosts: 'gpu[001-005]', size: 1MB"), 2, "unknown device `gpu005`"),
+            (&job("hosts: gpu001, size: 1MB"), 2, "two hosts"),
+            (&job("hosts: [gpu001, gpu001], size: 1MB"), 2, "twice"),
+            (&job("hosts: 'gpu[001-002]', size: 1024"), 2, "no unit"),
+            (&job("hosts: 'gpu[001-002]', size: 1MB, steps: 0"), 2, "`steps`"),
+            (&job("hosts: 'gpu[001-002]', size: 1MB, rails: [7]"), 2, "no NIC"),
+            ("jobs:\n- name: j\n  collective: allreduce", 3, "did you mean `all-reduce`"),
+        ],
+    );
+}
+
+#[test]
+fn an_unreachable_host_is_named() {
+    let islands = "5 2 2\n3 4\n0 3 100Gbps 1us 0\n1 4 100Gbps 1us 0\n";
+    let routes = Routes::new(Topology::parse(&source(islands)).unwrap().into());
+    assert_refused(
+        |source| Workload::parse(source, &routes),
+        &[
+            ("1\n0 1 3 100 1 0", 2, "1:1 is unreachable from 0:1"),
+            ("1\n0 2 3 100 1 0", 2, "host 2 is unreachable"),
+        ],
+    );
+}
