@@ -1,0 +1,87 @@
+//! Which priorities of a port are lossless, which queue serves each, and which profile marks it.
+
+use std::collections::BTreeMap;
+
+use weir_model::{reading::EcnBinding, workload::PRIORITIES};
+
+use super::Table;
+
+pub(super) struct Qos {
+    /// `PORT_QOS_MAP` and `MAP_PFC_PRIORITY_TO_QUEUE`.
+    ports: Table,
+    queue_maps: Table,
+    bindings: Bindings,
+}
+
+/// The WRED profile of each port and queue.
+pub(super) type Bindings = BTreeMap<(String, u8), String>;
+
+impl Qos {
+    pub(super) fn new(ports: Table, queue_maps: Table, queues: &Table) -> Self {
+        Self { ports, queue_maps, bindings: bindings(queues) }
+    }
+
+    pub(super) fn bound_ports(&self) -> impl Iterator<Item = &String> {
+        self.bindings.keys().map(|(port, _)| port)
+    }
+
+    /// Unknown on a switch that has no QoS configuration at all.
+    pub(super) fn pfc_priorities(&self, port: &str) -> Option<Vec<u8>> {
+        let list = self.port_field(port, "pfc_enable").unwrap_or_default();
+        let priorities = list.split(',').filter_map(|priority| priority.trim().parse().ok());
+        (!self.ports.is_empty())
+            .then(|| priorities.filter(|&priority| usize::from(priority) < PRIORITIES).collect())
+    }
+
+    pub(super) fn queue_of(&self, port: &str, priority: u8) -> u8 {
+        let map = self
+            .port_field(port, "pfc_to_queue_map")
+            .and_then(|map| self.queue_maps.get(referent(map)));
+        map.and_then(|map| map.get(&priority.to_string())?.parse().ok()).unwrap_or(priority)
+    }
+
+    pub(super) fn ecn_bindings(&self, port: &str) -> Vec<EcnBinding> {
+        let binding = |priority| {
+            let profile = self.bindings.get(&(port.to_owned(), self.queue_of(port, priority)))?;
+            Some(EcnBinding { priority, profile: profile.clone() })
+        };
+        (0..PRIORITIES as u8).filter_map(binding).collect()
+    }
+
+    fn port_field(&self, port: &str, field: &str) -> Option<&str> {
+        let entry = self.ports.get(port).or_else(|| {
+            self.ports
+                .iter()
+                .find(|(ports, _)| ports.split(',').any(|name| name == port))
+                .map(|(_, entry)| entry)
+        });
+        entry?.get(field).map(String::as_str)
+    }
+}
+
+/// A key of `QUEUE` ends in ports and queues: `Ethernet0|3`, or on old images `Ethernet0,Ethernet4|3-4`.
+pub(super) fn bindings(queues: &Table) -> Bindings {
+    let mut bindings = Bindings::new();
+    for (key, fields) in queues {
+        let mut parts = key.rsplit('|');
+        let (Some(range), Some(ports)) = (parts.next(), parts.next()) else { continue };
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let (Ok(first), Ok(last)) = (first.parse::<u8>(), last.parse::<u8>()) else { continue };
+        let Some(profile) =
+            fields.get("wred_profile").map(|name| referent(name)).filter(|name| !name.is_empty())
+        else {
+            continue;
+        };
+        for port in ports.split(',') {
+            bindings
+                .extend((first..=last).map(|queue| ((port.to_owned(), queue), profile.to_owned())));
+        }
+    }
+    bindings
+}
+
+/// Old images write a reference as `[TABLE|name]`.
+fn referent(reference: &str) -> &str {
+    let inside = reference.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    inside.map_or(reference, |inside| inside.split_once('|').map_or("", |(_, name)| name))
+}

@@ -1,0 +1,153 @@
+//! A connection to one gNMI target.
+
+use std::{fmt, path::PathBuf, time::Duration};
+
+use tokio::sync::OnceCell;
+use tonic::{
+    Code, Request, Status,
+    client::Grpc,
+    codegen::http::uri::PathAndQuery,
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint},
+};
+use tonic_prost::ProstCodec;
+use weir_model::fleet::DeviceError;
+
+use super::messages::{self, GetRequest, GetResponse, SetRequest, SetResponse};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const GET_TIMEOUT: Duration = Duration::from_secs(10);
+/// SONiC saves its whole configuration on each Set.
+const SET_TIMEOUT: Duration = Duration::from_secs(90);
+const MAX_REPLY_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Security {
+    Plaintext,
+    /// The certificate is always verified: against `ca`, or else the system's authorities.
+    Tls {
+        ca: Option<PathBuf>,
+        server_name: Option<String>,
+    },
+}
+
+#[derive(Clone)]
+pub struct Login {
+    pub username: String,
+    pub password: String,
+}
+
+pub struct Client {
+    /// `HOST:PORT`.
+    address: String,
+    security: Security,
+    login: Option<Login>,
+    /// It connects when first used, and again after a failure.
+    channel: OnceCell<Channel>,
+}
+
+impl Client {
+    pub fn new(host: &str, port: u16, security: Security, login: Option<Login>) -> Self {
+        let address =
+            if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+        Self { address, security, login, channel: OnceCell::new() }
+    }
+
+    /// Nothing, if the target has no such path.
+    pub(super) async fn get(
+        &self,
+        request: GetRequest,
+    ) -> Result<Option<GetResponse>, DeviceError> {
+        match self.call(messages::GET, request, GET_TIMEOUT).await? {
+            Err(status) if status.code() == Code::NotFound => Ok(None),
+            reply => reply.map(Some).map_err(|status| self.explain(&status)),
+        }
+    }
+
+    pub(super) async fn set(&self, request: SetRequest) -> Result<SetResponse, DeviceError> {
+        self.call(messages::SET, request, SET_TIMEOUT)
+            .await?
+            .map_err(|status| self.explain(&status))
+    }
+
+    async fn call<Q, R>(
+        &self,
+        method: &'static str,
+        message: Q,
+        timeout: Duration,
+    ) -> Result<Result<R, Status>, DeviceError>
+    where
+        Q: prost::Message + 'static,
+        R: prost::Message + Default + 'static,
+    {
+        let mut request = Request::new(message);
+        if let Some(Login { username, password }) = &self.login {
+            for (key, text) in [("username", username), ("password", password)] {
+                let value = text.parse().map_err(|_| {
+                    DeviceError(format!("the {key} has characters that gNMI cannot carry"))
+                })?;
+                request.metadata_mut().insert(key, value);
+            }
+        }
+        let channel = self.channel.get_or_try_init(async || self.open()).await?;
+        let mut grpc = Grpc::new(channel.clone()).max_decoding_message_size(MAX_REPLY_BYTES);
+        let exchange = async {
+            grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
+            let response = grpc
+                .unary(request, PathAndQuery::from_static(method), ProstCodec::default())
+                .await?;
+            Ok(response.into_inner())
+        };
+        let late = |_| DeviceError(format!("gNMI at {}: no answer in {timeout:?}", self.address));
+        tokio::time::timeout(timeout, exchange).await.map_err(late)
+    }
+
+    fn open(&self) -> Result<Channel, DeviceError> {
+        let failed = |error: tonic::transport::Error| {
+            DeviceError::caused(format_args!("gNMI at {}", self.address), &error)
+        };
+        let scheme = if self.security == Security::Plaintext { "http" } else { "https" };
+        let mut endpoint =
+            Endpoint::from_shared(format!("{scheme}://{}", self.address)).map_err(failed)?;
+        if let Security::Tls { ca, server_name } = &self.security {
+            let mut tls = match ca {
+                Some(file) => {
+                    let pem = std::fs::read(file)
+                        .map_err(|error| DeviceError::caused(file.display(), &error))?;
+                    ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem))
+                }
+                None => ClientTlsConfig::new().with_native_roots(),
+            };
+            if let Some(name) = server_name {
+                tls = tls.domain_name(name);
+            }
+            endpoint = endpoint.tls_config(tls).map_err(failed)?;
+        }
+        Ok(endpoint.connect_timeout(CONNECT_TIMEOUT).connect_lazy())
+    }
+
+    fn explain(&self, status: &Status) -> DeviceError {
+        let what = format!("gNMI at {}: {:.300}", self.address, status.message());
+        let DeviceError(mut text) = match std::error::Error::source(status) {
+            Some(cause) => DeviceError::caused(what, cause),
+            None => DeviceError(format!("{what} ({:?})", status.code())),
+        };
+        if text.contains("certificate") {
+            text += "; give its authority as `ca`, or its name as `server_name`";
+        } else if text.contains("corrupt message") || text.contains("handshake eof") {
+            text += "; if it speaks no TLS, say `plaintext`";
+        }
+        // A device may quote what it was sent.
+        let password = self
+            .login
+            .as_ref()
+            .map(|login| login.password.as_str())
+            .filter(|password| !password.is_empty());
+        DeviceError(password.map_or(text.clone(), |password| text.replace(password, "[redacted]")))
+    }
+}
+
+impl fmt::Debug for Login {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Login").field("username", &self.username).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,3 @@
+//! Reaches other machines.
+
+pub mod gnmi;

@@ -1,0 +1,53 @@
+# NVIDIA mlx5 NICs, through sysfs. Names and widths are those of the Linux drivers
+# (drivers/infiniband/core/sysfs.c, and hw/mlx5/counters.c and cong.c beside it).
+version: 1
+
+# Files under /sys/class/infiniband/<device>/ports/<n>/.
+counters:
+  # In 4-byte words, whatever the number of lanes. They leave out TCP and other functions' traffic.
+  - {counter: rdma_rx_bytes, from: counters/port_rcv_data, unit: words}
+  - {counter: rdma_tx_bytes, from: counters/port_xmit_data, unit: words}
+  - {counter: rdma_rx_packets, from: counters/port_rcv_packets}
+  - {counter: rdma_tx_packets, from: counters/port_xmit_packets}
+  # InfiniBand's narrow counters stop at their highest value.
+  - {counter: rx_errors, from: counters/port_rcv_errors, bits: 16, saturates: true}
+  - {counter: drops, from: counters/port_xmit_discards, bits: 16, saturates: true}
+  - {counter: link_downs, from: counters/link_downed, bits: 8, saturates: true}
+  - {counter: buffer_overruns, from: counters/excessive_buffer_overrun_errors, bits: 4, saturates: true}
+  # These four exist only where the firmware allows congestion queries.
+  - {counter: ce_received, from: hw_counters/np_ecn_marked_roce_packets}
+  - {counter: cnp_sent, from: hw_counters/np_cnp_sent}
+  - {counter: cnp_handled, from: hw_counters/rp_cnp_handled}
+  - {counter: cnp_ignored, from: hw_counters/rp_cnp_ignored}
+  - {counter: icrc_errors, from: hw_counters/rx_icrc_encapsulated}
+  # The driver widens these to 64 bits without accumulating, so they wrap.
+  - {counter: out_of_sequence, from: hw_counters/out_of_sequence, bits: 32}
+  - {counter: sequence_naks, from: hw_counters/packet_seq_err, bits: 32}
+  - {counter: ack_timeouts, from: hw_counters/local_ack_timeout_err, bits: 32}
+  - {counter: out_of_buffer, from: hw_counters/out_of_buffer, bits: 32}
+  - {counter: rx_read_requests, from: hw_counters/rx_read_requests, bits: 32}
+  - {counter: rx_write_requests, from: hw_counters/rx_write_requests, bits: 32}
+
+# ofed: under /sys/class/net/<interface>/ecn/. debugfs: under /sys/kernel/debug/mlx5/<pci>/cc_params/.
+knobs:
+  dce_tcp_g: {ofed: roce_rp/dce_tcp_g, debugfs: rp_dce_tcp_g}
+  dce_tcp_rtt: {ofed: roce_rp/dce_tcp_rtt, debugfs: rp_dce_tcp_rtt}
+  initial_alpha_value: {ofed: roce_rp/initial_alpha_value, debugfs: rp_initial_alpha_value}
+  rate_to_set_on_first_cnp: {ofed: roce_rp/rate_to_set_on_first_cnp, debugfs: rp_rate_to_set_on_first_cnp}
+  rpg_gd: {ofed: roce_rp/rpg_gd, debugfs: rp_gd}
+  rpg_min_dec_fac: {ofed: roce_rp/rpg_min_dec_fac, debugfs: rp_min_dec_fac}
+  rpg_min_rate: {ofed: roce_rp/rpg_min_rate, debugfs: rp_min_rate}
+  rate_reduce_monitor_period: {ofed: roce_rp/rate_reduce_monitor_period, debugfs: rp_rate_reduce_monitor_period}
+  clamp_tgt_rate: {ofed: roce_rp/clamp_tgt_rate, debugfs: rp_clamp_tgt_rate}
+  clamp_tgt_rate_after_time_inc: {ofed: roce_rp/clamp_tgt_rate_after_time_inc, debugfs: rp_clamp_tgt_rate_ati}
+  rpg_time_reset: {ofed: roce_rp/rpg_time_reset, debugfs: rp_time_reset}
+  rpg_byte_reset: {ofed: roce_rp/rpg_byte_reset, debugfs: rp_byte_reset}
+  rpg_threshold: {ofed: roce_rp/rpg_threshold, debugfs: rp_threshold}
+  rpg_ai_rate: {ofed: roce_rp/rpg_ai_rate, debugfs: rp_ai_rate}
+  rpg_hai_rate: {ofed: roce_rp/rpg_hai_rate, debugfs: rp_hai_rate}
+  rpg_max_rate: {ofed: roce_rp/rpg_max_rate, debugfs: rp_max_rate}
+  min_time_between_cnps: {ofed: roce_np/min_time_between_cnps, debugfs: np_min_time_between_cnps}
+  cnp_dscp: {ofed: roce_np/cnp_dscp, debugfs: np_cnp_dscp}
+  # Writing the priority also clears the mode, which no undo could restore. So while the mode is
+  # set, the priority is left alone.
+  cnp_802p_prio: {ofed: roce_np/cnp_802p_prio, debugfs: np_cnp_prio, locked_by: np_cnp_prio_mode}

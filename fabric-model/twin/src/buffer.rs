@@ -1,0 +1,157 @@
+//! A switch's shared buffer. Bytes are charged to the port and priority by which they came in.
+
+use weir_model::{headroom, topology::DeviceId, units::Bytes};
+
+use crate::{Model, Scenario};
+
+/// What each port and priority may hold without touching the pool.
+const RESERVE: u64 = 4096;
+/// A port may take an eighth of what is free in the pool before it pauses its neighbour.
+const THRESHOLD_SHIFT: u8 = 3;
+
+/// The part of the buffer that all ports share.
+pub(crate) struct Pool {
+    size: u64,
+    used: u64,
+}
+
+/// What one port and priority has brought into the switch.
+#[derive(Default)]
+pub(crate) struct Ingress {
+    /// In the reserve and the pool.
+    held: u64,
+    in_headroom: u64,
+}
+
+/// How one switch's buffer is divided.
+pub(crate) struct Division {
+    pub(crate) pool: Pool,
+    /// For each port, in the topology's order: its headroom, and its threshold's shift.
+    pub(crate) ports: Vec<(u64, u8)>,
+    /// The buffer that it would need, if it has less.
+    pub(crate) shortfall: Option<Bytes>,
+}
+
+impl Pool {
+    /// The dynamic threshold: the fuller the pool, the less of it any one port may take.
+    #[inline(always)]
+    pub(crate) fn threshold(&self, shift: u8) -> u64 {
+        (self.size - self.used) >> shift
+    }
+}
+
+impl Ingress {
+    #[inline(always)]
+    fn in_pool(&self) -> u64 {
+        self.held.saturating_sub(RESERVE)
+    }
+
+    /// Takes a frame in, or says that there is no room for it.
+    #[inline(always)]
+    pub(crate) fn admit(&mut self, size: u64, pool: &mut Pool, shift: u8, headroom: u64) -> bool {
+        let threshold = pool.threshold(shift);
+        if self.in_pool() + size > threshold && self.in_headroom + size > headroom {
+            return false;
+        }
+        let wanted = (self.held + size).saturating_sub(RESERVE);
+        if wanted > threshold {
+            self.in_headroom += size;
+        } else {
+            pool.used += size.min(wanted);
+            self.held += size;
+        }
+        true
+    }
+
+    /// Headroom empties first.
+    #[inline(always)]
+    pub(crate) fn release(&mut self, size: u64, pool: &mut Pool) {
+        let from_headroom = self.in_headroom.min(size);
+        pool.used -= (size - from_headroom).min(self.in_pool());
+        self.in_headroom -= from_headroom;
+        self.held -= size - from_headroom;
+    }
+
+    #[inline(always)]
+    pub(crate) fn should_pause(&self, threshold: u64) -> bool {
+        self.in_headroom > 0 || self.in_pool() >= threshold
+    }
+
+    #[inline(always)]
+    pub(crate) fn may_resume(&self, threshold: u64, offset: u64) -> bool {
+        self.in_headroom == 0 && (self.in_pool() == 0 || self.in_pool() + offset <= threshold)
+    }
+}
+
+impl Division {
+    pub(crate) fn of(scenario: &Scenario, switch: DeviceId) -> Self {
+        match scenario.model() {
+            Model::Connectx => Self::by_cable(scenario, switch),
+            Model::Hpcc => Self::as_in_ns3(scenario, switch),
+        }
+    }
+
+    /// Each lossless priority gets the headroom that its cable calls for. If that would leave the
+    /// pool under an eighth of the buffer, the longest links go short, and can lose packets.
+    fn by_cable(scenario: &Scenario, switch: DeviceId) -> Self {
+        let buffer = scenario.buffer(switch).0;
+        let lanes = u64::from(scenario.lossless.count_ones().max(1));
+        let frame = Bytes(scenario.full_frame().into());
+        let ports = scenario.topology().ports_of(switch).iter();
+        let wanted = ports.map(|&port| {
+            let by_cable = headroom::recommended(scenario.speed(port), scenario.delay(port), frame);
+            scenario.equipment.headroom.unwrap_or(by_cable).0.min(1 << 40)
+        });
+        let wanted: Vec<u64> = wanted.collect();
+        let reserved = RESERVE * lanes * wanted.len() as u64;
+        let available = (buffer - buffer / 8).saturating_sub(reserved);
+        let level = fair_level(&wanted, available / lanes);
+        let granted: u64 = wanted.iter().map(|&bytes| bytes.min(level) * lanes).sum();
+        let needed = wanted.iter().sum::<u64>() * lanes;
+        Self {
+            pool: Pool { size: buffer.saturating_sub(reserved + granted), used: 0 },
+            ports: wanted.iter().map(|&bytes| (bytes.min(level), THRESHOLD_SHIFT)).collect(),
+            shortfall: (needed > available).then_some(Bytes((needed + reserved) / 7 * 8)),
+        }
+    }
+
+    /// Three one-way delays of headroom, and a threshold that doubles with a port's speed.
+    fn as_in_ns3(scenario: &Scenario, switch: DeviceId) -> Self {
+        let topology = scenario.topology();
+        let first_nic = topology.nics().min_by_key(|&nic| topology[nic].device);
+        let nic_speed = first_nic.map_or(u64::MAX, |nic| scenario.speed(nic).0);
+        let ports = topology.ports_of(switch).iter().map(|&port| {
+            let speed = scenario.speed(port);
+            let by_cable = 3 * speed.bytes_in(scenario.delay(port)).0;
+            let doublings =
+                (0..THRESHOLD_SHIFT).filter(|halvings| speed.0 >> halvings > nic_speed).count();
+            let headroom =
+                scenario.equipment.headroom.map_or(by_cable, |given| given.0.min(1 << 40));
+            (headroom, THRESHOLD_SHIFT - doublings as u8)
+        });
+        let ports: Vec<_> = ports.collect();
+        let buffer = scenario.buffer(switch).0;
+        let needed: u64 = ports.iter().map(|(headroom, _)| headroom + RESERVE).sum();
+        // ns-3 subtracts in 32 bits, so too much headroom wraps round to a huge pool.
+        let wrapped = (buffer as u32).wrapping_sub(needed as u32).into();
+        Self {
+            pool: Pool { size: buffer.checked_sub(needed).unwrap_or(wrapped), used: 0 },
+            ports,
+            shortfall: (needed > buffer).then_some(Bytes(needed)),
+        }
+    }
+}
+
+/// The highest cap on each demand under which they all fit in `available`.
+fn fair_level(demands: &[u64], mut available: u64) -> u64 {
+    let mut demands = demands.to_vec();
+    demands.sort_unstable();
+    for (served, &demand) in demands.iter().enumerate() {
+        let share = available / (demands.len() - served) as u64;
+        if demand > share {
+            return share;
+        }
+        available -= demand;
+    }
+    u64::MAX
+}

@@ -1,0 +1,75 @@
+//! What can be changed between two slices of a run. Asked of the wrong kind of port, each does nothing.
+
+use weir_model::{
+    ecn::Ecn, knobs::Knobs, routes::Routes, topology::PortId, units::BitRate, workload::PRIORITIES,
+};
+
+use crate::{
+    Model, Twin,
+    dcqcn::Settings,
+    model::{Connectx, Hpcc},
+    port::loss_threshold,
+    switch::Marking,
+};
+
+impl Twin {
+    /// The curve of a switch port's lossless queues. `None` is no marking.
+    pub fn set_ecn(&mut self, port: PortId, curve: Option<Ecn>) {
+        self.ports[port.index()].marking = Marking::new(curve);
+    }
+
+    /// Knobs that are left out take their defaults. Queue pairs keep their present rates.
+    pub fn set_knobs(&mut self, port: PortId, knobs: &Knobs) {
+        let Some(nic) = self.nic_index(port) else { return };
+        let old = self.nics[nic].settings;
+        for sender in self.senders.iter_mut().filter(|sender| sender.port == port) {
+            match self.model {
+                Model::Connectx => sender.limiter.catch_up::<Connectx>(self.agenda.moment(), &old),
+                Model::Hpcc => sender.limiter.catch_up::<Hpcc>(self.agenda.moment(), &old),
+            }
+        }
+        let new = Settings::new(self.model, knobs, BitRate(old.line_rate));
+        self.open_cnp_lanes(&new);
+        self.nics[nic].settings = new;
+    }
+
+    /// Limits all the data that a NIC sends, from its next packet on.
+    pub fn set_rate_cap(&mut self, port: PortId, cap: Option<BitRate>) {
+        if let Some(nic) = self.nic_index(port) {
+            self.nics[nic].cap = cap.map(|cap| cap.max(BitRate::mbps(1)));
+        }
+    }
+
+    /// Makes a NIC pause its switch in one priority, as one does that cannot drain what it gets.
+    pub fn set_pausing(&mut self, port: PortId, priority: u8, pausing: bool) {
+        if self.nic_index(port).is_none() || usize::from(priority) >= PRIORITIES {
+            return;
+        }
+        self.lanes.open(priority, self.ports.len());
+        match self.model {
+            _ if self.lanes[(port, priority)].pause.sending == pausing => {}
+            Model::Connectx => self.send_pfc::<Connectx>(port, priority, pausing),
+            Model::Hpcc => self.send_pfc::<Hpcc>(port, priority, pausing),
+        }
+    }
+
+    /// Changes links' states or host routes, and moves each queue pair to its new path. A link
+    /// that is down loses whatever is still sent on it.
+    pub fn reroute(&mut self, change: impl FnOnce(&mut Routes)) {
+        change(&mut self.routes);
+        let topology = self.routes.topology();
+        for (id, port) in topology.ports().zip(&mut self.ports) {
+            let loss =
+                if self.routes.is_up(id) { topology.link_of(id).loss.as_fraction() } else { 1.0 };
+            port.wire.loss = loss_threshold(loss);
+        }
+        for pair in 0..self.senders.len() as u32 {
+            self.route(pair);
+        }
+    }
+
+    pub(crate) fn nic_index(&self, port: PortId) -> Option<usize> {
+        let port = self.ports.get(port.index())?;
+        port.is_nic.then_some(port.owner as usize)
+    }
+}

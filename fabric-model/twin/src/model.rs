@@ -1,0 +1,142 @@
+//! The two sets of rules that the one engine can follow.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use weir_model::{input::unknown, knobs::Knob};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Model {
+    /// NVIDIA ConnectX NICs and ordinary switches, as their documentation describes them.
+    #[default]
+    Connectx,
+    /// The ns-3 simulator of the HPCC paper, exactly, so that something independent can check us.
+    Hpcc,
+}
+
+impl Model {
+    /// Whether this knob has any effect.
+    pub fn follows(self, knob: Knob) -> bool {
+        use Knob::*;
+        self == Self::Connectx
+            || matches!(
+                knob,
+                AlphaWeight
+                    | AlphaPeriod
+                    | MinRate
+                    | CutPeriod
+                    | ClampTarget
+                    | IncreasePeriod
+                    | RecoverySteps
+                    | AdditiveStep
+                    | HyperStep
+            )
+    }
+
+    pub(crate) const fn rules(self) -> Rules {
+        match self {
+            Self::Connectx => Connectx::RULES,
+            Self::Hpcc => Hpcc::RULES,
+        }
+    }
+}
+
+/// Everything in which the models differ, apart from the division of the buffer.
+pub(crate) struct Rules {
+    /// Bytes of a data frame besides its payload.
+    pub(crate) header: u16,
+    pub(crate) ack_size: u16,
+    pub(crate) pfc_size: u16,
+    /// Preamble and gap: on the wire, and not in buffers.
+    pub(crate) frame_gap: u16,
+    /// How far below the pause threshold a port must fall to resume.
+    pub(crate) resume_offset: u64,
+    /// Each duration is rounded down on its own. Otherwise fractions of a nanosecond carry over.
+    pub(crate) rounds_down: bool,
+    /// Congestion is reported in spaced frames of their own priority, and not by a flag in ACKs.
+    pub(crate) sends_cnps: bool,
+    /// The sender asks for ACKs now and then, and they obey PFC. Otherwise each packet gets one.
+    pub(crate) coalesces_acks: bool,
+    /// A pause lapses unless it is repeated.
+    pub(crate) pauses_expire: bool,
+    /// Silence makes a sender go back. Otherwise only a NACK does, and NACKs are repeated.
+    pub(crate) times_out: bool,
+    /// Cuts wait for a free-running timer. Otherwise they come as soon as their spacing allows.
+    pub(crate) cuts_on_ticks: bool,
+    /// The limiter follows a rising rate at once, and lets go at full rate.
+    pub(crate) limiter_follows_rate: bool,
+    /// A NIC's pending wake-up is never brought forward.
+    pub(crate) oversleeps: bool,
+    /// A queue pair's rate carries over from one message to the next.
+    pub(crate) keeps_rate: bool,
+}
+
+/// Carries the rules as a type, so that the compiler settles them and the hot loop never asks.
+pub(crate) trait Dialect {
+    const RULES: Rules;
+}
+
+pub(crate) struct Connectx;
+pub(crate) struct Hpcc;
+
+impl Dialect for Connectx {
+    const RULES: Rules = Rules {
+        // Ethernet 14, IPv4 20, UDP 8, BTH 12, ICRC 4, FCS 4.
+        header: 62,
+        ack_size: 66,
+        pfc_size: 64,
+        frame_gap: 20,
+        // The `xon` of SONiC's buffer profiles for Spectrum.
+        resume_offset: 19 * 1024,
+        rounds_down: false,
+        sends_cnps: true,
+        coalesces_acks: true,
+        pauses_expire: true,
+        times_out: true,
+        cuts_on_ticks: false,
+        limiter_follows_rate: true,
+        oversleeps: false,
+        keeps_rate: true,
+    };
+}
+
+impl Dialect for Hpcc {
+    const RULES: Rules = Rules {
+        header: 48,
+        ack_size: 60,
+        pfc_size: 43,
+        frame_gap: 0,
+        resume_offset: 3072,
+        rounds_down: true,
+        sends_cnps: false,
+        coalesces_acks: false,
+        pauses_expire: false,
+        times_out: false,
+        cuts_on_ticks: true,
+        limiter_follows_rate: false,
+        oversleeps: true,
+        keeps_rate: false,
+    };
+}
+
+impl FromStr for Model {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name {
+            "connectx" => Ok(Self::Connectx),
+            "hpcc" => Ok(Self::Hpcc),
+            _ => Err(unknown("model", name, ["connectx", "hpcc"])),
+        }
+    }
+}
+
+impl fmt::Display for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Connectx => "connectx",
+            Self::Hpcc => "hpcc",
+        })
+    }
+}

@@ -1,0 +1,156 @@
+//! What can be read from a run, during it and after.
+
+use serde::{Deserialize, Serialize};
+use weir_model::topology::PortId;
+
+use crate::Twin;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    /// In the order of the flow list.
+    pub flows: Vec<FlowOutcome>,
+    pub jobs: Vec<JobOutcome>,
+    #[serde(flatten)]
+    pub totals: Totals,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FlowOutcome {
+    /// From its start until the sender has the ACK of its last byte.
+    pub fct_ns: u64,
+    /// An estimate of the same with the fabric to itself.
+    pub unloaded_ns: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobOutcome {
+    pub name: String,
+    /// The mean over its steps, computing included.
+    pub step_ns: u64,
+    pub steps: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    /// When the last ACK arrived.
+    pub completion_ns: u64,
+    /// The mean over the flows. For jobs, the mean of their step times.
+    pub mean_fct_ns: f64,
+    /// Pauses received; resumes are not counted.
+    pub pause_frames: u64,
+    /// Summed over ports and priorities.
+    pub paused_ns: u64,
+    /// The deepest queue of any switch port and priority, just after an arrival.
+    pub peak_queue_bytes: u64,
+    /// For want of headroom, or lost on a wire.
+    pub drops: u64,
+    /// Each frame counts once for each link that it crosses.
+    pub packet_hops: u64,
+    /// Packets that reached their receiver with a mark.
+    pub ecn_marked_packets: u64,
+}
+
+/// One priority of one port, since the start of the run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct QueueCounters {
+    pub tx_bytes: u64,
+    pub tx_packets: u64,
+    pub ecn_marked_packets: u64,
+    pub rx_drops: u64,
+    /// Pauses and resumes, as hardware counts them.
+    pub rx_pause_frames: u64,
+    pub rx_pause_ns: u64,
+    pub queue_bytes: u64,
+    pub peak_queue_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NicCounters {
+    pub ce_received: u64,
+    pub cnp_sent: u64,
+    pub cnp_handled: u64,
+    pub out_of_sequence: u64,
+    pub sequence_naks: u64,
+    pub ack_timeouts: u64,
+}
+
+impl Twin {
+    /// What a port has received is what its peer has sent, less what is on the wire.
+    pub fn queue_counters(&self, port: PortId, priority: u8) -> QueueCounters {
+        self.lanes.get(port, priority).map_or_else(QueueCounters::default, |lane| QueueCounters {
+            tx_bytes: lane.tx_bytes,
+            tx_packets: lane.tx_packets,
+            ecn_marked_packets: lane.marked_packets,
+            rx_drops: lane.drops,
+            rx_pause_frames: lane.pause.pauses_received + lane.pause.resumes_received,
+            rx_pause_ns: lane.pause.paused_ns(self.agenda.now()),
+            queue_bytes: lane.queue_bytes,
+            peak_queue_bytes: lane.peak_queue_bytes,
+        })
+    }
+
+    pub fn nic_counters(&self, port: PortId) -> Option<NicCounters> {
+        Some(self.nics[self.nic_index(port)?].counters)
+    }
+
+    /// The deepest queue of any switch at this moment.
+    pub fn deepest_queue_bytes(&self) -> u64 {
+        let on_switches = self.lanes.iter().filter(|(port, _)| !self.ports[port.index()].is_nic);
+        on_switches.map(|(_, lane)| lane.queue_bytes).max().unwrap_or(0)
+    }
+
+    /// The share of the workload's packets that has been delivered.
+    pub fn progress(&self) -> f64 {
+        self.delivered_packets() as f64 / self.total_packets.max(1.0)
+    }
+
+    pub(crate) fn delivered_packets(&self) -> u64 {
+        self.receivers.iter().map(|receiver| receiver.expected).sum()
+    }
+
+    /// So far. A flow that has not ended counts the time that it has taken up to now.
+    pub fn outcome(&self) -> Outcome {
+        let now = self.agenda.now();
+        let flows = self.traffic.flows.iter().map(|flow| FlowOutcome {
+            fct_ns: if flow.end > 0 { flow.end } else { now }.saturating_sub(flow.start),
+            unloaded_ns: flow.unloaded,
+        });
+        let jobs = self.traffic.jobs.iter().map(|job| JobOutcome {
+            name: job.name.clone(),
+            step_ns: (job.end - job.start) / u64::from(job.steps_done.max(1)),
+            steps: job.steps_done,
+        });
+        let mut outcome =
+            Outcome { flows: flows.collect(), jobs: jobs.collect(), totals: self.totals() };
+        let times = outcome
+            .flows
+            .iter()
+            .map(|flow| flow.fct_ns)
+            .chain(outcome.jobs.iter().map(|job| job.step_ns));
+        let count = outcome.flows.len() + outcome.jobs.len();
+        outcome.totals.mean_fct_ns =
+            times.map(u128::from).sum::<u128>() as f64 / count.max(1) as f64;
+        outcome
+    }
+
+    /// Without the mean completion time, which takes a pass over the flows.
+    pub fn totals(&self) -> Totals {
+        let now = self.agenda.now();
+        let mut totals = Totals {
+            completion_ns: now,
+            drops: self.lost_on_wires,
+            packet_hops: self.packet_hops,
+            ecn_marked_packets: self.nics.iter().map(|nic| nic.counters.ce_received).sum(),
+            ..Totals::default()
+        };
+        for (port, lane) in self.lanes.iter() {
+            totals.pause_frames += lane.pause.pauses_received;
+            totals.paused_ns += lane.pause.paused_ns(now);
+            totals.drops += lane.drops;
+            if !self.ports[port.index()].is_nic {
+                totals.peak_queue_bytes = totals.peak_queue_bytes.max(lane.peak_queue_bytes);
+            }
+        }
+        totals
+    }
+}

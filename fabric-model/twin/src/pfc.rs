@@ -1,0 +1,109 @@
+//! Priority flow control (IEEE 802.1Qbb).
+
+use weir_model::{
+    headroom::QUANTUM,
+    topology::PortId,
+    units::{BitRate, Bytes},
+};
+
+use crate::{
+    Twin,
+    model::Dialect,
+    packet::{Event, Kind, Packet},
+};
+
+/// Every pause frame asks for the longest time that it can.
+const PAUSE_LENGTH: Bytes = Bytes(65_535 * QUANTUM.0);
+
+/// The PFC state of one port and priority, in both directions.
+#[derive(Default)]
+pub(crate) struct Pause {
+    /// This port is holding its neighbour.
+    pub(crate) sending: bool,
+    repeats_at: u64,
+    /// While the neighbour holds this port: since when, and until when.
+    since: Option<u64>,
+    lapses_at: u64,
+    ended_ns: u64,
+    pub(crate) pauses_received: u64,
+    pub(crate) resumes_received: u64,
+}
+
+impl Pause {
+    /// How long the neighbour has held this port in all.
+    pub(crate) fn paused_ns(&self, now: u64) -> u64 {
+        self.ended_ns + self.since.map_or(0, |since| now - since)
+    }
+}
+
+impl Twin {
+    #[inline(never)]
+    pub(crate) fn send_pfc<D: Dialect>(&mut self, port: PortId, priority: u8, pause: bool) {
+        self.lanes[(port, priority)].pause.sending = pause;
+        if pause && D::RULES.pauses_expire {
+            let half_way = self.pause_duration(port) / 2;
+            self.lanes[(port, priority)].pause.repeats_at = self.agenda.now() + half_way;
+            self.agenda.schedule(half_way, Event::PauseRepeats { port, priority });
+        }
+        let kind = if pause { Kind::Pause } else { Kind::Resume };
+        let size = D::RULES.pfc_size;
+        let frame = Packet {
+            pair: 0,
+            sequence: 0,
+            hop: 0,
+            size,
+            priority,
+            kind,
+            congested: false,
+            wants_ack: false,
+        };
+        self.ports[port.index()].urgent.push_back(frame);
+        self.serve::<D>(port);
+    }
+
+    pub(crate) fn repeat_pause<D: Dialect>(&mut self, port: PortId, priority: u8) {
+        let pause = &self.lanes[(port, priority)].pause;
+        if pause.sending && pause.repeats_at == self.agenda.now() {
+            self.send_pfc::<D>(port, priority, true);
+        }
+    }
+
+    pub(crate) fn pfc_arrives<D: Dialect>(&mut self, port: PortId, priority: u8, is_pause: bool) {
+        let (now, duration) = (self.agenda.now(), self.pause_duration(port));
+        let pause = &mut self.lanes[(port, priority)].pause;
+        if !is_pause {
+            pause.resumes_received += 1;
+            return self.resume::<D>(port, priority);
+        }
+        pause.pauses_received += 1;
+        pause.since.get_or_insert(now);
+        self.ports[port.index()].paused |= 1 << priority;
+        if D::RULES.pauses_expire {
+            pause.lapses_at = now + duration;
+            self.agenda.schedule(duration, Event::PauseLapses { port, priority });
+        }
+    }
+
+    pub(crate) fn lapse_pause<D: Dialect>(&mut self, port: PortId, priority: u8) {
+        let pause = &self.lanes[(port, priority)].pause;
+        if pause.since.is_some() && pause.lapses_at == self.agenda.now() {
+            self.resume::<D>(port, priority);
+        }
+    }
+
+    fn resume<D: Dialect>(&mut self, id: PortId, priority: u8) {
+        let pause = &mut self.lanes[(id, priority)].pause;
+        pause.ended_ns = pause.paused_ns(self.agenda.now());
+        pause.since = None;
+        let port = &mut self.ports[id.index()];
+        port.paused &= !(1 << priority);
+        if port.is_nic {
+            self.nics[port.owner as usize].look_again();
+        }
+        self.serve::<D>(id);
+    }
+
+    fn pause_duration(&self, port: PortId) -> u64 {
+        BitRate(self.ports[port.index()].wire.speed).time_for(PAUSE_LENGTH).0
+    }
+}

@@ -1,0 +1,96 @@
+//! The receiving end of a queue pair: ACKs, NACKs and congestion notifications.
+
+use std::cmp::Ordering;
+
+use weir_model::{topology::PortId, units::Nanos};
+
+use crate::{
+    NEVER, Twin,
+    model::Dialect,
+    packet::{Kind, Packet},
+};
+
+/// The headers, and 16 reserved bytes (InfiniBand Architecture, annex A17).
+const CNP_SIZE: u16 = 78;
+/// With no timeout to fall back on, ns-3 repeats a NACK this often.
+const NACK_INTERVAL: u64 = Nanos::micros(500).0;
+
+pub(crate) struct Receiver {
+    pub(crate) port: PortId,
+    /// Where the way back begins in `Twin::paths`.
+    pub(crate) path: u32,
+    pub(crate) expected: u64,
+    message_end: u64,
+    /// When the present gap may be reported again.
+    next_nack_at: u64,
+    next_cnp_at: u64,
+}
+
+impl Receiver {
+    pub(crate) fn new(port: PortId, packets_per_message: u64) -> Self {
+        Self {
+            port,
+            path: 0,
+            expected: 0,
+            message_end: packets_per_message,
+            next_nack_at: 0,
+            next_cnp_at: 0,
+        }
+    }
+}
+
+impl Twin {
+    #[inline(always)]
+    pub(crate) fn receiver_hears<D: Dialect>(&mut self, data: Packet) {
+        let now = self.agenda.now();
+        let receiver = &mut self.receivers[data.pair as usize];
+        let port = receiver.port;
+        let nic = &mut self.nics[self.ports[port.index()].owner as usize];
+        nic.counters.ce_received += u64::from(data.congested);
+
+        let answer = match data.number_near(receiver.expected).cmp(&receiver.expected) {
+            Ordering::Equal => {
+                receiver.expected += 1;
+                receiver.next_nack_at = 0;
+                data.wants_ack.then_some(Kind::Ack)
+            }
+            Ordering::Greater => {
+                nic.counters.out_of_sequence += 1;
+                (now >= receiver.next_nack_at).then(|| {
+                    receiver.next_nack_at =
+                        if D::RULES.times_out { NEVER } else { now + NACK_INTERVAL };
+                    Kind::Nack
+                })
+            }
+            // A repeat after a timeout means that our ACK was lost.
+            Ordering::Less => (D::RULES.times_out && data.wants_ack).then_some(Kind::Ack),
+        };
+        let reply = Packet { sequence: receiver.expected as u32, hop: receiver.path, ..data };
+        let completes_message = receiver.expected == receiver.message_end;
+        let notifies = D::RULES.sends_cnps && data.congested && now >= receiver.next_cnp_at;
+
+        if notifies {
+            receiver.next_cnp_at = now + nic.settings.cnp_gap;
+            nic.counters.cnp_sent += 1;
+            let (lane, priority) = (nic.settings.cnp_priority, nic.settings.cnp_switch_priority);
+            self.enqueue(port, lane, Packet { kind: Kind::Cnp, size: CNP_SIZE, priority, ..reply });
+        }
+        if let Some(kind) = answer {
+            let congested = data.congested && !D::RULES.sends_cnps;
+            let answer = Packet { kind, size: D::RULES.ack_size, congested, ..reply };
+            if D::RULES.coalesces_acks {
+                self.enqueue(port, answer.priority, answer);
+            } else {
+                self.ports[port.index()].urgent.push_back(answer);
+            }
+        }
+        if completes_message {
+            let pair = data.pair as usize;
+            self.receivers[pair].message_end += self.senders[pair].message.packets;
+            self.message_arrived::<D>(data.pair);
+        }
+        if notifies || answer.is_some() {
+            self.serve_nic::<D>(port);
+        }
+    }
+}

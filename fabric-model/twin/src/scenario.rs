@@ -1,0 +1,166 @@
+//! What is simulated: everything but the parameters and the seed.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use weir_model::{
+    input::InputError,
+    params::Params,
+    routes::Routes,
+    topology::{DeviceId, DeviceKind, PortId, Topology},
+    units::{BitRate, Bytes, Nanos},
+    workload::Workload,
+};
+
+use crate::{Model, buffer::Division};
+
+/// For a link that gives neither length nor delay.
+const ASSUMED_DELAY: Nanos = Nanos::micros(1);
+const ASSUMED_BUFFER: Bytes = Bytes::mebibytes(32);
+
+/// What the topology does not say of the hardware.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Equipment {
+    pub model: Model,
+    /// For every switch, in place of what the topology gives.
+    pub buffer: Option<Bytes>,
+    /// For each port and lossless priority, in place of what its cable calls for.
+    pub headroom: Option<Bytes>,
+    /// The RoCE MTU: the most payload in one packet. `hpcc` always has 1000.
+    pub mtu: Bytes,
+    /// The most that a queue pair leaves unacknowledged. `hpcc` has no limit.
+    pub window: Bytes,
+}
+
+impl Default for Equipment {
+    fn default() -> Self {
+        // The window is NCCL's buffer for one channel (`NCCL_BUFFSIZE`).
+        Self {
+            model: Model::default(),
+            buffer: None,
+            headroom: None,
+            mtu: Bytes(4096),
+            window: Bytes::mebibytes(4),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    pub(crate) routes: Routes,
+    pub(crate) workload: Workload,
+    pub(crate) equipment: Equipment,
+    /// A bit for each priority that has PFC: those that carry data.
+    pub(crate) lossless: u8,
+}
+
+impl Scenario {
+    pub fn new(
+        routes: Routes,
+        workload: Workload,
+        equipment: Equipment,
+    ) -> Result<Self, InputError> {
+        let topology = routes.topology();
+        for (port, link) in topology.links() {
+            let missing = match (link.speed, link.reach) {
+                (None, _) => "`speed`",
+                (_, None) if link.long_haul => "`length`",
+                _ => continue,
+            };
+            let message =
+                format!("the twin needs the {missing} of the link at {}", topology.name_of(port));
+            return Err(topology.link_error(port, message));
+        }
+        let flows = workload.flows.iter().map(|flow| flow.priority);
+        let priorities = flows.chain(workload.jobs.iter().map(|job| job.priority));
+        let mut lossless = priorities.fold(0, |mask, priority| mask | 1 << priority);
+        if equipment.model == Model::Hpcc {
+            lossless &= !1;
+        }
+        Ok(Self { routes, workload, equipment, lossless })
+    }
+
+    pub fn topology(&self) -> &Arc<Topology> {
+        self.routes.topology()
+    }
+
+    pub fn workload(&self) -> &Workload {
+        &self.workload
+    }
+
+    pub fn model(&self) -> Model {
+        self.equipment.model
+    }
+
+    pub fn lossless_priorities(&self) -> Vec<u8> {
+        crate::port::priorities(self.lossless).collect()
+    }
+
+    pub fn speed(&self, port: PortId) -> BitRate {
+        self.topology().link_of(port).speed.unwrap_or_default()
+    }
+
+    pub fn buffer(&self, switch: DeviceId) -> Bytes {
+        self.equipment.buffer.or(self.topology()[switch].buffer).unwrap_or(ASSUMED_BUFFER)
+    }
+
+    /// What a reader of the results should know: assumptions made, and settings with no effect.
+    pub fn caveats(&self, params: &Params) -> Vec<String> {
+        let topology = self.topology();
+        let mut caveats = Vec::new();
+        let unmeasured = topology.links().filter(|(_, link)| link.reach.is_none()).count();
+        if unmeasured > 0 {
+            caveats.push(format!(
+                "{unmeasured} links have no length, and are given a delay of {ASSUMED_DELAY}"
+            ));
+        }
+        let switches = topology.devices().filter(|(_, device)| device.kind == DeviceKind::Switch);
+        let short: Vec<_> = switches
+            .filter_map(|(id, device)| Some((&device.name, id, Division::of(self, id).shortfall?)))
+            .collect();
+        if let Some((name, id, needed)) = short.first() {
+            let effect = match self.model() {
+                Model::Connectx => "so they cannot be lossless",
+                Model::Hpcc => "which in ns-3 switches PFC off",
+            };
+            caveats.push(format!(
+                "{} switches have too little buffer for their headroom, {effect}: {name} has {} and needs {needed:#}",
+                short.len(),
+                self.buffer(*id),
+            ));
+        }
+        let ignored =
+            params.mlx5.0.iter().filter(|&(&knob, &value)| {
+                !self.model().follows(knob) && value != knob.spec().default
+            });
+        caveats
+            .extend(ignored.map(|(knob, _)| format!("the {} model has no {knob}", self.model())));
+        caveats
+    }
+
+    pub(crate) fn delay(&self, port: PortId) -> Nanos {
+        self.topology().link_of(port).delay().unwrap_or(ASSUMED_DELAY)
+    }
+
+    pub(crate) fn payload(&self) -> u16 {
+        match self.model() {
+            Model::Connectx => self.equipment.mtu.0.clamp(256, 4096) as u16,
+            Model::Hpcc => 1000,
+        }
+    }
+
+    /// A data frame with a full payload.
+    pub(crate) fn full_frame(&self) -> u16 {
+        self.payload() + self.model().rules().header
+    }
+
+    pub(crate) fn window_packets(&self) -> u64 {
+        match self.model() {
+            // Packets carry the low 32 bits of their number, which bounds even "no limit".
+            Model::Connectx => {
+                (self.equipment.window.0 / u64::from(self.payload())).clamp(1, 1 << 30)
+            }
+            Model::Hpcc => 1 << 30,
+        }
+    }
+}

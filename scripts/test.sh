@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Installs the programs that the tests need, then runs every test. Arguments go to `cargo test`.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+packages=(build-essential openssl python3-venv redis-server shellcheck)
+missing=()
+for package in "${packages[@]}"; do
+  dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+done
+if ((${#missing[@]})); then
+  as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -q
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -q -y --no-install-recommends "${missing[@]}"
+fi
+
+venv=$(realpath -m "${CARGO_TARGET_DIR:-target}/venv")
+if ! cmp -s scripts/requirements.txt "$venv/requirements.txt"; then
+  python3 -m venv "$venv"
+  "$venv/bin/pip" install -q -r scripts/requirements.txt
+  cp scripts/requirements.txt "$venv/"
+fi
+
+PATH="$venv/bin:$PATH:/usr/sbin" cargo test --locked --workspace "$@"
+
+if [[ -z "${WEIR_SAMPLES:-}" ]]; then
+  echo "NOT RUN: the tests on other people's device output, since WEIR_SAMPLES is not set." >&2
+  echo "docs/testing.md says what belongs in that folder." >&2
+fi

@@ -1,0 +1,11 @@
+mlx5:
+  dce_tcp_g: 1020
+  dce_tcp_rtt: 1
+  rate_reduce_monitor_period: 4
+  clamp_tgt_rate: 0
+  rpg_min_rate: 1000
+  rpg_time_reset: 20
+  rpg_threshold: 1
+  rpg_ai_rate: 200
+  rpg_hai_rate: 1000
+ecn: []

@@ -1,0 +1,12 @@
+mlx5:
+  dce_tcp_g: 1019
+  dce_tcp_rtt: 1
+  rate_reduce_monitor_period: 1
+  clamp_tgt_rate: 0
+  rpg_min_rate: 200
+  rpg_time_reset: 4
+  rpg_threshold: 1
+  rpg_ai_rate: 5
+  rpg_hai_rate: 1000
+ecn:
+  - {kmin: 50KB, kmax: 50KB, pmax: 100%}

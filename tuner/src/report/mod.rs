@@ -1,0 +1,153 @@
+//! `report.html`: one page with no scripts and nothing to fetch.
+
+mod chart;
+mod trace;
+
+use minijinja::{Environment, Error, value::Serde};
+use serde::Serialize;
+use weir_model::units::{Bytes, Nanos};
+use weir_twin::Scenario;
+
+use self::{
+    chart::{Chart, Quantity, Series},
+    trace::Trace,
+};
+use crate::{Summary, Tuning};
+
+/// One figure under the starting parameters and under the winner.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Comparison {
+    pub name: String,
+    pub before: String,
+    pub after: String,
+    /// As a signed percentage, where there is one.
+    pub change: String,
+}
+
+#[derive(Serialize)]
+struct Page<'a> {
+    tuning: &'a Tuning,
+    fabric: String,
+    comparisons: Vec<Comparison>,
+    limits: Vec<String>,
+    plots: Vec<Chart>,
+    search: Chart,
+    cut_short: usize,
+    params: String,
+}
+
+impl Tuning {
+    /// Runs the twin twice more, on the first of the unseen seeds, to draw the plots.
+    pub fn report(&self, scenario: &Scenario) -> Result<String, Error> {
+        let span = self.baseline.totals.completion_ns.max(self.best.totals.completion_ns);
+        let trace = |params| Trace::record(scenario, params, self.seeds[0], span);
+        let (before, after) =
+            rayon::join(|| trace(&self.start), || self.changed.then(|| trace(&self.params)));
+        let plot = |title, x, y, points: fn(&Trace) -> Vec<(f64, f64)>| {
+            let after = after.as_ref().map(|after| Series::line("after", points(after)));
+            let series = [Some(Series::line("before", points(&before))), after];
+            Chart::new(title, x, y, series.into_iter().flatten().collect())
+        };
+        let time = Quantity::Time("simulated time");
+        let finished = if self.baseline.jobs.is_empty() {
+            (Quantity::Time("a flow's completion time"), Quantity::Share("flows done"))
+        } else {
+            (time, Quantity::Share("data delivered"))
+        };
+        let topology = scenario.topology();
+        let page = Page {
+            tuning: self,
+            fabric: format!(
+                "{} NICs and {} links",
+                topology.nics().count(),
+                topology.links().len()
+            ),
+            comparisons: self.comparisons(),
+            limits: self.limits_in_words(),
+            plots: vec![
+                plot("Completion times", finished.0, finished.1, Trace::completions),
+                plot("Queue depth", time, Quantity::Size("deepest queue"), Trace::queue_depths),
+                plot("Pauses", time, Quantity::Time("paused so far, all ports"), Trace::pauses),
+            ],
+            search: self.search_chart(),
+            cut_short: self.steps.iter().filter(|step| step.ratio.is_none()).count(),
+            params: self.params.to_yaml(),
+        };
+        // The name's ending is what turns escaping on.
+        Environment::new().render_named_str("report.html", include_str!("report.html"), Serde(page))
+    }
+
+    pub fn comparisons(&self) -> Vec<Comparison> {
+        let time = |nanos: f64| format!("{:#}", Nanos(nanos.round() as u64));
+        let size = |bytes: f64| format!("{:#}", Bytes(bytes as u64));
+        let count = |count: f64| count.to_string();
+        let row = |name: &str, of: &dyn Fn(&Summary) -> f64, show: fn(f64) -> String| {
+            let (before, after) = (of(&self.baseline), of(&self.best));
+            let change = if before == 0.0 || before == after {
+                String::new()
+            } else {
+                format!("{:+.1}%", 100.0 * (after / before - 1.0))
+            };
+            Comparison { name: name.to_owned(), before: show(before), after: show(after), change }
+        };
+        let jobs = self.baseline.jobs.iter().enumerate().map(|(index, job)| {
+            row(&format!("step time of {}", job.name), &|s| s.jobs[index].step_ns as f64, time)
+        });
+        let mut rows: Vec<Comparison> = jobs.collect();
+        if rows.is_empty() {
+            let slowdown = |summary: &Summary| summary.small_flow_slowdown.unwrap_or(1.0);
+            rows.push(row("mean completion time", &|s| s.totals.mean_fct_ns, time));
+            rows.push(row("small flows' slowdown, p99", &slowdown, |times| format!("{times:.2}x")));
+        }
+        rows.extend([
+            row("last completion", &|s| s.totals.completion_ns as f64, time),
+            row("time paused", &|s| s.totals.paused_ns as f64, time),
+            row("pause frames", &|s| s.totals.pause_frames as f64, count),
+            row("peak queue", &|s| s.totals.peak_queue_bytes as f64, size),
+            row("drops", &|s| s.totals.drops as f64, count),
+        ]);
+        rows
+    }
+
+    fn limits_in_words(&self) -> Vec<String> {
+        let limits = self.limits;
+        let multiples = [
+            ("time paused", limits.paused),
+            ("peak queue", limits.peak_queue),
+            ("last completion", Some(limits.completion)),
+        ];
+        let multiples = multiples
+            .into_iter()
+            .filter_map(|(name, most)| Some(format!("{name} at most {}× the start's", most?)));
+        let others = [
+            format!("at most {} drops", limits.drops),
+            format!("rpg_min_rate at most {}% of line rate", (1e6 * limits.min_rate).round() / 1e4),
+        ];
+        multiples.chain(others).collect()
+    }
+
+    fn search_chart(&self) -> Chart {
+        /// Worse candidates are drawn here, so that they do not flatten the rest.
+        const CEILING: f64 = 1.5;
+        let candidates = |within_limits| {
+            let steps = self.steps.iter().filter(move |step| step.within_limits == within_limits);
+            steps.filter_map(|step| Some((step.evaluations, step.ratio?.min(CEILING))))
+        };
+        let mut best = vec![(0.0, 1.0)];
+        let mut lowest = 1.0;
+        for (evaluations, ratio) in candidates(true) {
+            if ratio < lowest {
+                best.extend([(evaluations, lowest), (evaluations, ratio)]);
+                lowest = ratio;
+            }
+        }
+        best.push((self.evaluations, lowest));
+        let series = vec![
+            Series::dots("breaks a limit", candidates(false).collect()),
+            Series::dots("within the limits", candidates(true).collect()),
+            Series::line("best so far", best),
+        ];
+        let axes = (Quantity::Count("evaluations"), Quantity::Share("goal, against the start"));
+        Chart::new("Each candidate on the first seed", axes.0, axes.1, series)
+    }
+}

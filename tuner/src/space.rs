@@ -1,0 +1,319 @@
+//! The parameters that a search may move, each as a coordinate from 0 to 1.
+//!
+//! Every point decodes to values that the devices can hold, so nothing is rounded afterwards.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
+};
+
+use serde::Serialize;
+use weir_model::{
+    ecn::{Ecn, EcnLimits},
+    knobs::Knob,
+    params::{EcnRule, Params, PortClass},
+    topology::PortId,
+    units::{BitRate, Bytes, Probability},
+};
+use weir_twin::Scenario;
+
+use crate::Limits;
+
+/// A coordinate for each axis.
+pub(crate) type Point = Vec<f64>;
+
+/// What the devices can hold. What is absent is not searched.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bounds {
+    pub knobs: BTreeMap<Knob, RangeInclusive<u32>>,
+    pub ecn: Option<EcnLimits>,
+}
+
+impl Default for Bounds {
+    /// What any mlx5 NIC holds, and any switch that takes whole percents.
+    fn default() -> Self {
+        Self {
+            knobs: Knob::ALL.iter().map(|&knob| (knob, knob.range_on(None))).collect(),
+            ecn: Some(EcnLimits {
+                max_threshold: Bytes(i32::MAX as u64),
+                threshold_step: Bytes(1),
+                pmax_step: Probability::percent(1),
+            }),
+        }
+    }
+}
+
+pub(crate) struct Space {
+    /// The start, with an ECN rule for every axis that needs one.
+    template: Params,
+    axes: Vec<Axis>,
+}
+
+/// Spaced evenly in the logarithm of its value.
+struct Axis {
+    subject: Subject,
+    low: f64,
+    high: f64,
+}
+
+#[derive(Clone, Copy)]
+enum Subject {
+    Knob(Knob),
+    /// These are of the rule with that index.
+    Kmin(usize, EcnLimits),
+    /// Kmax over Kmin, so that the two can never cross.
+    Ramp(usize, EcnLimits),
+    Pmax(usize, EcnLimits),
+}
+
+/// One value that tuning changed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Difference {
+    pub name: String,
+    pub old: String,
+    pub new: String,
+    /// New over old, where that means anything.
+    pub factor: Option<f64>,
+    pub meaning: &'static str,
+}
+
+impl Space {
+    pub(crate) fn new(
+        scenario: &Scenario,
+        start: &Params,
+        bounds: &Bounds,
+        limits: &Limits,
+    ) -> Self {
+        let mut space = Self { template: start.clone(), axes: Vec::new() };
+        let topology = scenario.topology();
+        let line_rate = topology.nics().map(|nic| scenario.speed(nic)).min().unwrap_or_default();
+        space.add_knobs(scenario, bounds, limits, line_rate);
+        if let Some(limits) = bounds.ecn {
+            let ports: Vec<PortId> =
+                topology.ports().filter(|&port| !topology.is_nic(port)).collect();
+            space.add_curves(scenario, &ports, limits);
+        }
+        space
+    }
+
+    /// The knobs that are left out either have disputed meanings (`rpg_byte_reset`,
+    /// `rate_to_set_on_first_cnp`, `rpg_max_rate`) or belong to the QoS design (the CNPs' class).
+    fn add_knobs(
+        &mut self,
+        scenario: &Scenario,
+        bounds: &Bounds,
+        limits: &Limits,
+        line_rate: BitRate,
+    ) {
+        let share_of_line = |share: f64| (share * line_rate.0 as f64 / 1e6).max(1.0) as u32;
+        let highest_floor = share_of_line(limits.min_rate);
+        let ranges = [
+            (Knob::AdditiveStep, share_of_line(0.000_05), share_of_line(0.05)),
+            (Knob::HyperStep, share_of_line(0.000_5), share_of_line(0.1)),
+            (Knob::IncreasePeriod, 5, 1000),
+            (Knob::RecoverySteps, 1, 6),
+            (Knob::CutPeriod, 2, 500),
+            (Knob::AlphaWeight, 896, 1023),
+            (Knob::AlphaPeriod, 1, 100),
+            (Knob::MinRate, highest_floor.div_ceil(10), highest_floor),
+            (Knob::ClampTarget, 0, 1),
+            (Knob::InitialAlpha, 32, 1023),
+            (Knob::LeastKept, 50, 95),
+            (Knob::CnpGap, 2, 100),
+        ];
+        for (knob, low, high) in ranges {
+            let Some(held) = bounds.knobs.get(&knob).filter(|_| scenario.model().follows(knob))
+            else {
+                continue;
+            };
+            let [low, high] = [low, high].map(|end| end.min(*held.end()).max(*held.start()));
+            let ends = [low, high].map(|end| to_scale(knob, end));
+            self.axes.push(Axis {
+                subject: Subject::Knob(knob),
+                low: ends[0].min(ends[1]),
+                high: ends[0].max(ends[1]),
+            });
+        }
+    }
+
+    /// Each rule that wins on some port is tuned on its own.
+    fn add_curves(&mut self, scenario: &Scenario, ports: &[PortId], limits: EcnLimits) {
+        let topology = scenario.topology();
+        let class = |port: PortId| PortClass::of(topology, port);
+        if ports
+            .iter()
+            .any(|&port| !class(port).long_haul && self.template.rule_for(class(port)).is_none())
+        {
+            self.template.ecn.get_or_insert_default().insert(0, EcnRule::default());
+        }
+        let mut smallest_buffers = BTreeMap::new();
+        for &port in ports {
+            if let Some((rule, _)) = self.template.rule_for(class(port)) {
+                let buffer = scenario.buffer(topology[port].device);
+                smallest_buffers
+                    .entry(rule)
+                    .and_modify(|smallest: &mut Bytes| *smallest = buffer.min(*smallest))
+                    .or_insert(buffer);
+            }
+        }
+        for (rule, buffer) in smallest_buffers {
+            // Marking must start before pausing, which one port's eighth of the buffer sets off.
+            let present = self.curve(&self.template, rule).kmin.0;
+            let highest = (buffer.0 / 8).max(present).min(limits.max_threshold.0).max(1000) as f64;
+            self.axes.extend([
+                Axis {
+                    subject: Subject::Kmin(rule, limits),
+                    low: highest.min(10e3),
+                    high: highest,
+                },
+                Axis { subject: Subject::Ramp(rule, limits), low: 1.0, high: 40.0 },
+                Axis { subject: Subject::Pmax(rule, limits), low: 0.01, high: 1.0 },
+            ]);
+        }
+    }
+
+    /// The point nearest to the start.
+    pub(crate) fn origin(&self) -> Point {
+        let coordinate = |axis: &Axis| {
+            let curve = |rule| self.curve(&self.template, rule);
+            let value = match axis.subject {
+                Subject::Knob(knob) => to_scale(knob, self.template.mlx5.or_default(knob)),
+                Subject::Kmin(rule, _) => curve(rule).kmin.0 as f64,
+                Subject::Ramp(rule, _) => {
+                    curve(rule).kmax.0 as f64 / curve(rule).kmin.0.max(1) as f64
+                }
+                Subject::Pmax(rule, _) => curve(rule).pmax.as_fraction(),
+            };
+            (value.clamp(axis.low, axis.high) / axis.low).ln()
+                / (axis.high / axis.low).ln().max(f64::EPSILON)
+        };
+        self.axes.iter().map(coordinate).collect()
+    }
+
+    pub(crate) fn decode(&self, point: &[f64]) -> Params {
+        let mut params = self.template.clone();
+        let mut kmin = 0;
+        for (axis, coordinate) in self.axes.iter().zip(point) {
+            let value = axis.low * (axis.high / axis.low).powf(*coordinate);
+            let rules = params.ecn.as_deref_mut().unwrap_or_default();
+            match axis.subject {
+                Subject::Knob(knob) => {
+                    let scaled = two_figures(value).clamp(axis.low, axis.high);
+                    params.mlx5.0.insert(knob, from_scale(knob, scaled.round() as u32));
+                }
+                Subject::Kmin(rule, limits) => {
+                    kmin = threshold(value, limits);
+                    rules[rule].curve.kmin = Some(Bytes(kmin));
+                }
+                Subject::Ramp(rule, limits) => {
+                    rules[rule].curve.kmax =
+                        Some(Bytes(threshold(kmin as f64 * value, limits).max(kmin)));
+                }
+                Subject::Pmax(rule, EcnLimits { pmax_step, .. }) => {
+                    let steps = (value / pmax_step.as_fraction()).round().max(1.0) as u64;
+                    rules[rule].curve.pmax =
+                        Some(Probability(steps * pmax_step.0).min(Probability::CERTAIN));
+                }
+            }
+        }
+        params
+    }
+
+    pub(crate) fn differences(&self, start: &Params, tuned: &Params) -> Vec<Difference> {
+        let knobs: BTreeSet<Knob> = tuned.mlx5.0.keys().copied().collect();
+        let mut differences: Vec<Difference> = knobs
+            .into_iter()
+            .map(|knob| {
+                let [old, new] = [start, tuned].map(|params| params.mlx5.or_default(knob));
+                let spec = knob.spec();
+                let is_amount = old > 0 && !matches!(knob, Knob::ClampTarget | Knob::AlphaWeight);
+                let show = |value| {
+                    if spec.unit == "flag" {
+                        format!("{value}")
+                    } else {
+                        format!("{value} {}", spec.unit)
+                    }
+                };
+                let factor = is_amount.then(|| f64::from(new) / f64::from(old));
+                Difference {
+                    name: knob.to_string(),
+                    old: show(old),
+                    new: show(new),
+                    factor,
+                    meaning: spec.meaning,
+                }
+            })
+            .collect();
+        for (index, rule) in tuned.ecn.iter().flatten().enumerate() {
+            let [old, new] = [&self.template, tuned].map(|params| self.curve(params, index));
+            let parts = |Ecn { kmin, kmax, pmax }| {
+                [(kmin.0, kmin.to_string()), (kmax.0, kmax.to_string()), (pmax.0, pmax.to_string())]
+            };
+            let names = [
+                ("kmin", "Queue depth at which marking starts"),
+                ("kmax", "Queue depth beyond which all is marked"),
+                ("pmax", "Share marked at kmax"),
+            ];
+            for ((name, meaning), (old, new)) in
+                names.into_iter().zip(parts(old).into_iter().zip(parts(new)))
+            {
+                let old = Some(old).filter(|_| !start.marks_nothing());
+                differences.push(Difference {
+                    name: if rule.selector().is_empty() {
+                        name.to_owned()
+                    } else {
+                        format!("{name} ({})", rule.selector())
+                    },
+                    factor: old
+                        .as_ref()
+                        .filter(|old| old.0 > 0)
+                        .map(|old| new.0 as f64 / old.0 as f64),
+                    old: old.map_or("no marking".to_owned(), |old| old.1),
+                    new: new.1,
+                    meaning,
+                });
+            }
+        }
+        differences.retain(|difference| difference.old != difference.new);
+        differences
+    }
+
+    fn curve(&self, params: &Params, rule: usize) -> Ecn {
+        params
+            .ecn
+            .iter()
+            .flatten()
+            .nth(rule)
+            .map_or(Ecn::DEFAULT, |rule| rule.curve.or(Ecn::DEFAULT))
+    }
+}
+
+/// A positive quantity in which equal ratios are equal steps. For alpha that is the new weight.
+fn to_scale(knob: Knob, value: u32) -> f64 {
+    f64::from(match knob {
+        Knob::AlphaWeight => 1024 - value,
+        Knob::ClampTarget => value + 1,
+        _ => value.max(1),
+    })
+}
+
+fn from_scale(knob: Knob, scaled: u32) -> u32 {
+    match knob {
+        Knob::AlphaWeight => 1024 - scaled,
+        Knob::ClampTarget => scaled - 1,
+        _ => scaled,
+    }
+}
+
+/// Whole kilobytes, which every vendor's command line takes, on the switch's own step.
+fn threshold(bytes: f64, limits: EcnLimits) -> u64 {
+    let kilobytes = two_figures(bytes / 1000.0).round().max(1.0) as u64;
+    let step = limits.threshold_step.0.max(1);
+    ((1000 * kilobytes).min(limits.max_threshold.0) / step).max(1) * step
+}
+
+/// A third figure would be noise, and harder to read and to type.
+fn two_figures(value: f64) -> f64 {
+    let unit = 10f64.powf(value.log10().floor() - 1.0);
+    (value / unit).round() * unit
+}
