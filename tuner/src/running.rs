@@ -18,6 +18,9 @@ pub struct Start {
     pub bounds: Bounds,
     /// What was assumed, because the fabric did not show it or is not uniform.
     pub caveats: Vec<String>,
+    /// Where devices differ, and `params` has only the commonest value.
+    pub uneven_knobs: Vec<Knob>,
+    pub uneven_ecn: bool,
 }
 
 impl From<Params> for Start {
@@ -42,6 +45,17 @@ impl Start {
         start
     }
 
+    /// Leaves out the commonest values that the search did not move. Pushing them would change
+    /// the devices that differ, perhaps on purpose, for no gain that was shown.
+    pub(crate) fn without_guesses(&self, params: &Params) -> Params {
+        let mut params = params.clone();
+        params.mlx5.0.retain(|knob, value| {
+            !self.uneven_knobs.contains(knob) || self.params.mlx5.0.get(knob) != Some(value)
+        });
+        params.ecn.take_if(|rules| self.uneven_ecn && self.params.ecn.as_ref() == Some(rules));
+        params
+    }
+
     fn take_knobs(&mut self, snapshot: &Snapshot) {
         let ports = snapshot.readings.iter().flat_map(|reading| &reading.device.ports);
         let nics: Vec<&Dcqcn> = ports.filter_map(|port| port.dcqcn.as_ref()).collect();
@@ -58,6 +72,7 @@ impl Start {
                 continue;
             };
             if !unanimous {
+                self.uneven_knobs.push(knob);
                 self.caveats.push(format!(
                     "NICs differ in {knob}; the commonest value, {value}, stands for all"
                 ));
@@ -111,6 +126,7 @@ impl Start {
                     curve,
                 };
                 if !unanimous {
+                    self.uneven_ecn = true;
                     self.caveats.push(format!(
                         "ports with {} differ in ECN; the commonest curve stands for all",
                         rule.selector()

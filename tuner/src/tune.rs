@@ -64,6 +64,9 @@ pub struct Tuning {
     pub caveats: Vec<String>,
     #[serde(skip)]
     pub(crate) start: Params,
+    /// As it was simulated, guesses and all.
+    #[serde(skip)]
+    pub(crate) winner: Params,
     #[serde(skip)]
     pub(crate) steps: Vec<Step>,
 }
@@ -84,6 +87,11 @@ impl Options {
         Self { goal, limits: goal.limits(), budget, seed: 1, width: 8 }
     }
 
+    pub fn check(&self, scenario: &Scenario) -> Result<(), TuneError> {
+        let lacks_flows = self.goal == Goal::Latency && scenario.workload().flows.is_empty();
+        if lacks_flows { Err(TuneError::LatencyOfJobs) } else { Ok(()) }
+    }
+
     /// Far from the small seeds that people give `weir simulate` to check a result.
     pub(crate) fn search_seed(&self, index: usize) -> u64 {
         (self.seed % (1 << 30) + 1) * 1_000_000 + index as u64
@@ -101,9 +109,7 @@ pub fn tune(
     evaluator: &dyn Evaluator,
     watcher: &dyn Watcher,
 ) -> Result<Tuning, TuneError> {
-    if options.goal == Goal::Latency && scenario.workload().flows.is_empty() {
-        return Err(TuneError::LatencyOfJobs);
-    }
+    options.check(scenario)?;
     let space = Space::new(scenario, &start.params, &start.bounds, &options.limits);
     let mut ledger = Ledger::open(&space, options, &start.params, evaluator, watcher);
     check_finished(&ledger.baseline)?;
@@ -130,7 +136,8 @@ pub fn tune(
         baseline: Summary::of(&baseline),
         best: Summary::of(&baseline),
         seeds: seeds.clone(),
-        params: start.params.clone(),
+        params: start.without_guesses(&start.params),
+        winner: start.params.clone(),
         changes: Vec::new(),
         evaluations: (ledger.evaluations * 100.0).floor() / 100.0,
         interrupted,
@@ -163,7 +170,8 @@ pub fn tune(
                     verdict,
                     gain,
                     best: Summary::of(&runs),
-                    params,
+                    params: start.without_guesses(&params),
+                    winner: params,
                     changes,
                     ..tuning
                 });

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{input::unknown, units::Nanos};
+use crate::{input::unknown, units::Nanos, workload::PRIORITIES};
 
 macro_rules! counters {
     ($($(#[$doc:meta])* $variant:ident $name:literal,)*) => {
@@ -207,6 +207,26 @@ impl<T: Copy + Default> Columns<T> {
     /// Everything that is known of one port: its own counters, then each priority's.
     pub fn of_port(&self, port: usize) -> impl Iterator<Item = (Key, T)> {
         self.0.iter().filter_map(move |(&key, column)| Some((key, column.get(port)?)))
+    }
+
+    fn combine(&self, counter: Counter, port: usize, add: fn(T, T) -> T) -> Option<T> {
+        let parts = (0..PRIORITIES as u8)
+            .filter_map(|priority| self.get(counter.of_priority(priority), port));
+        self.get(counter.of_port(), port).or_else(|| parts.reduce(add))
+    }
+}
+
+impl Columns<u64> {
+    /// The port's own counter, or else the sum over the priorities that keep it.
+    pub fn total(&self, counter: Counter, port: usize) -> Option<u64> {
+        self.combine(counter, port, u64::saturating_add)
+    }
+}
+
+impl Columns<f64> {
+    /// The port's own rate, or else the sum over the priorities that have one.
+    pub fn total(&self, counter: Counter, port: usize) -> Option<f64> {
+        self.combine(counter, port, |a, b| a + b)
     }
 }
 

@@ -18,6 +18,7 @@ pub trait Fleet: Sync {
     ) -> impl Future<Output = Result<Option<Value>, DeviceError>> + Send;
 
     /// Writes a whole setting at once, or removes it, and waits for the hardware to follow.
+    /// A value that is already stored is not written again, only confirmed.
     /// After an error the write may or may not have happened: only `get` can tell.
     fn set(
         &self,

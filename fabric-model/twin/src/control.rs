@@ -68,6 +68,11 @@ impl Twin {
         }
     }
 
+    /// Lets every queue's peak start again from its present depth, in the totals too.
+    pub fn clear_watermarks(&mut self) {
+        self.lanes.iter_mut().for_each(|lane| lane.peak_queue_bytes = lane.queue_bytes);
+    }
+
     pub(crate) fn nic_index(&self, port: PortId) -> Option<usize> {
         let port = self.ports.get(port.index())?;
         port.is_nic.then_some(port.owner as usize)

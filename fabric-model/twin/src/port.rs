@@ -152,6 +152,10 @@ impl Lanes {
     pub(crate) fn iter(&self) -> impl Iterator<Item = (PortId, &Lane)> {
         self.0.iter().flat_map(|lanes| (0..).map(PortId).zip(lanes))
     }
+
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Lane> {
+        self.0.iter_mut().flatten()
+    }
 }
 
 impl Index<(PortId, u8)> for Lanes {

@@ -42,7 +42,7 @@ impl Tuning {
         let span = self.baseline.totals.completion_ns.max(self.best.totals.completion_ns);
         let trace = |params| Trace::record(scenario, params, self.seeds[0], span);
         let (before, after) =
-            rayon::join(|| trace(&self.start), || self.changed.then(|| trace(&self.params)));
+            rayon::join(|| trace(&self.start), || self.changed.then(|| trace(&self.winner)));
         let plot = |title, x, y, points: fn(&Trace) -> Vec<(f64, f64)>| {
             let after = after.as_ref().map(|after| Series::line("after", points(after)));
             let series = [Some(Series::line("before", points(&before))), after];

@@ -64,6 +64,9 @@ impl<'a> Layout<'a> {
 
     /// Takes any value, since an undo must restore whatever was there.
     pub(super) fn set(&self, knob: Knob, value: u32) -> Result<(), String> {
+        if self.get(knob) == Ok(Some(value)) {
+            return Ok(());
+        }
         if self.profile.knobs.get(&Text(knob)).is_some_and(|files| self.is_locked(files)) {
             return Err(format!("writing {knob} would clear another setting of this NIC"));
         }

@@ -1,0 +1,42 @@
+//! One writer at a time. The kernel lets go of the lock when its holder dies, however it dies.
+
+use std::{
+    fs::{File, OpenOptions, TryLockError},
+    io::{self, Read, Write},
+    path::Path,
+    thread::sleep,
+    time::Duration,
+};
+
+const FILE: &str = "writer.lock";
+
+pub(crate) struct WriterLock {
+    _file: File,
+}
+
+impl WriterLock {
+    /// Nothing, if another writer has it.
+    pub(super) fn take(folder: &Path, plan: &str) -> io::Result<Option<Self>> {
+        let mut file = OpenOptions::new().create(true).append(true).open(folder.join(FILE))?;
+        // A reader holds it for a moment to learn whether a writer does, so ask more than once.
+        for _ in 0..10 {
+            match file.try_lock() {
+                Ok(()) => {
+                    file.set_len(0)?;
+                    file.write_all(plan.as_bytes())?;
+                    return Ok(Some(Self { _file: file }));
+                }
+                Err(TryLockError::WouldBlock) => sleep(Duration::from_millis(10)),
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
+    /// The plan that a living writer is working on.
+    pub(super) fn holder(folder: &Path) -> Option<String> {
+        let (mut file, mut plan) = (File::open(folder.join(FILE)).ok()?, String::new());
+        let is_held = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        (is_held && file.read_to_string(&mut plan).is_ok()).then_some(plan)
+    }
+}

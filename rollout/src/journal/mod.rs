@@ -1,0 +1,213 @@
+//! Every plan, and how far each of its changes has come. Each call is on disk when it returns.
+
+mod entry;
+mod lock;
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rusqlite::{Connection, Row, TransactionBehavior, params};
+use serde::de::DeserializeOwned;
+use weir_model::{input::unknown, plan::Plan, reading::Timestamp};
+
+use self::entry::word;
+pub use self::entry::{Entry, State, Status, Step};
+pub(crate) use self::lock::WriterLock;
+
+/// A journal's version, SQLite's `user_version`, is the number of these that it has had.
+const MIGRATIONS: [&str; 1] = [include_str!("001-plans.sql")];
+const FILE: &str = "journal.sqlite";
+
+pub struct Journal {
+    folder: PathBuf,
+    connection: Connection,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum JournalError {
+    #[error("the journal cannot be used: {0}")]
+    Database(#[from] rusqlite::Error),
+    #[error("{}: the journal cannot be opened: {cause}", path.display())]
+    Unopenable { path: PathBuf, cause: String },
+    #[error("the journal is damaged: {0}")]
+    Damaged(String),
+    #[error("{0}")]
+    NoSuchPlan(String),
+}
+
+impl Journal {
+    /// Makes the folder and the journal if they are not there.
+    pub fn open(folder: &Path) -> Result<Self, JournalError> {
+        let path = folder.join(FILE);
+        let connect = || -> Result<Connection, Box<dyn std::error::Error>> {
+            std::fs::create_dir_all(folder)?;
+            let mut connection = Connection::open(&path)?;
+            connection.busy_timeout(Duration::from_secs(10))?;
+            connection.execute_batch("PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON")?;
+            migrate(&mut connection)?;
+            Ok(connection)
+        };
+        match connect() {
+            Ok(connection) => Ok(Self { folder: folder.to_owned(), connection }),
+            Err(cause) => Err(JournalError::Unopenable { path, cause: cause.to_string() }),
+        }
+    }
+
+    /// Stores a plan and gives its id. A plan that is already there keeps its history.
+    pub fn propose(&mut self, plan: &Plan, actor: &str) -> Result<String, JournalError> {
+        let id = plan.id();
+        let transaction =
+            self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        if transaction
+            .execute("INSERT OR IGNORE INTO plans VALUES (?, ?)", [&id, &plan.to_json()])?
+            == 1
+        {
+            add_event(&transaction, &id, Status::Planned, actor)?;
+        }
+        transaction.commit()?;
+        Ok(id)
+    }
+
+    /// The plans' ids and statuses, the one that moved last coming last.
+    pub fn statuses(&self) -> Result<Vec<(String, Status)>, JournalError> {
+        let mut query = self.connection.prepare(
+            "SELECT plan, status, max(number) AS last FROM events GROUP BY plan ORDER BY last",
+        )?;
+        let statuses = query.query_and_then([], |row| {
+            let id: String = row.get(0)?;
+            let status = self.status_now(&id, parse_word(row, 1)?);
+            Ok((id, status))
+        })?;
+        statuses.collect()
+    }
+
+    pub fn entry(&self, id: &str) -> Result<Entry, JournalError> {
+        let mut query = self.connection.prepare(
+            "SELECT content, status, time, actor FROM plans JOIN events ON plan = id
+             WHERE id = ? ORDER BY number DESC LIMIT 1",
+        )?;
+        let mut rows = query.query([id])?;
+        let Some(row) = rows.next()? else { return Err(self.no_such_plan(id)) };
+        let plan: Plan = parse_json(&row.get::<_, String>(0)?)?;
+        if plan.id() != id {
+            return Err(JournalError::Damaged(format!("plan {id} no longer matches its id")));
+        }
+        Ok(Entry {
+            id: id.to_owned(),
+            status: self.status_now(id, parse_word(row, 1)?),
+            time: parse_word(row, 2)?,
+            actor: row.get(3)?,
+            steps: self.steps(id, plan.changes().count())?,
+            plan,
+        })
+    }
+
+    pub(crate) fn lock(&self, id: &str) -> io::Result<Option<WriterLock>> {
+        WriterLock::take(&self.folder, id)
+    }
+
+    pub(crate) fn plan_in_progress(&self) -> Option<String> {
+        WriterLock::holder(&self.folder)
+    }
+
+    pub(crate) fn set_status(
+        &self,
+        id: &str,
+        status: Status,
+        actor: &str,
+    ) -> Result<(), JournalError> {
+        Ok(add_event(&self.connection, id, status, actor)?)
+    }
+
+    /// All or none of them.
+    pub(crate) fn record<'a>(
+        &mut self,
+        id: &str,
+        steps: impl Iterator<Item = (usize, &'a Step)>,
+    ) -> Result<(), JournalError> {
+        let transaction =
+            self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let mut store =
+            transaction.prepare("INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?)")?;
+        for (position, step) in steps {
+            let held = step.held.map(|held| serde_json::json!(held).to_string());
+            store.execute(params![id, position as i64, word(step.state), held, step.note])?;
+        }
+        drop(store);
+        Ok(transaction.commit()?)
+    }
+
+    fn steps(&self, id: &str, count: usize) -> Result<Vec<Step>, JournalError> {
+        let mut steps = vec![Step::default(); count];
+        let mut query = self
+            .connection
+            .prepare("SELECT position, state, held, note FROM steps WHERE plan = ?")?;
+        let mut rows = query.query([id])?;
+        while let Some(row) = rows.next()? {
+            let beyond = || JournalError::Damaged(format!("plan {id} has a step with no change"));
+            *steps.get_mut(row.get::<_, u32>(0)? as usize).ok_or_else(beyond)? = Step {
+                state: parse_word(row, 1)?,
+                held: row.get::<_, Option<String>>(2)?.as_deref().map(parse_json).transpose()?,
+                note: row.get(3)?,
+            };
+        }
+        Ok(steps)
+    }
+
+    fn status_now(&self, id: &str, stored: Status) -> Status {
+        let needs_a_writer = matches!(stored, Status::Applying | Status::RollingBack);
+        let is_orphaned = needs_a_writer && self.plan_in_progress().is_none_or(|plan| plan != id);
+        if is_orphaned { Status::Interrupted } else { stored }
+    }
+
+    fn no_such_plan(&self, id: &str) -> JournalError {
+        let known = self.statuses().unwrap_or_default();
+        let nearest = unknown("plan", id, known.iter().map(|(id, _)| id.as_str()));
+        JournalError::NoSuchPlan(format!("{}: {nearest}", self.folder.join(FILE).display()))
+    }
+}
+
+fn migrate(connection: &mut Connection) -> Result<(), Box<dyn std::error::Error>> {
+    let version = |connection: &Connection| {
+        connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
+    };
+    if version(connection)? as usize == MIGRATIONS.len() {
+        return Ok(());
+    }
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let found = version(&transaction)?;
+    let newer = || {
+        format!(
+            "it has version {found}, and this Weir knows up to {}: upgrade Weir",
+            MIGRATIONS.len()
+        )
+    };
+    for migration in MIGRATIONS.get(found as usize..).ok_or_else(newer)? {
+        transaction.execute_batch(migration)?;
+    }
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+    Ok(transaction.commit()?)
+}
+
+fn add_event(
+    connection: &Connection,
+    id: &str,
+    status: Status,
+    actor: &str,
+) -> rusqlite::Result<()> {
+    let values = [id, &Timestamp::now().to_string(), actor, &word(status)];
+    connection
+        .execute("INSERT INTO events (plan, time, actor, status) VALUES (?, ?, ?, ?)", values)
+        .map(drop)
+}
+
+fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T, JournalError> {
+    serde_json::from_str(text).map_err(|error| JournalError::Damaged(error.to_string()))
+}
+
+fn parse_word<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> Result<T, JournalError> {
+    parse_json(&serde_json::Value::String(row.get(column)?).to_string())
+}

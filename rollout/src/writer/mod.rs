@@ -1,0 +1,315 @@
+//! Carries a plan out, or takes it back. It makes no choices, and is safe to repeat.
+
+mod step;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::{StreamExt, future::join_all, stream};
+use serde::Serialize;
+use weir_model::{
+    fleet::{DeviceError, Fleet},
+    plan::{Change, ChangeKind, Value},
+};
+
+use self::step::Direction;
+use crate::{Entry, Journal, JournalError, State, Status, Step, journal::WriterLock};
+
+/// Devices that are written at once. The journal is synced before and after each such batch.
+const BATCH: usize = 64;
+
+/// The sole right to change devices, for the sake of one plan.
+pub struct Writer<'a, F> {
+    journal: &'a mut Journal,
+    fleet: &'a F,
+    actor: &'a str,
+    entry: Entry,
+    changes: Vec<Change>,
+    _lock: WriterLock,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WriterError {
+    /// No device was written.
+    #[error("{0}")]
+    Refused(String),
+    /// No device was written.
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+    #[error("{0}; devices may be half changed: mend that, then run `weir changes`")]
+    Abandoned(JournalError),
+}
+
+pub struct Report {
+    pub verdict: Verdict,
+    pub problems: Vec<Problem>,
+    pub entry: Entry,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Done,
+    /// Nothing was written.
+    Refused,
+    /// A write failed, and every device is as it was before the plan.
+    Undone,
+    /// Devices are left changed or unknown: the entry's outstanding steps.
+    Stuck,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    #[serde(flatten)]
+    pub change: Change,
+    pub problem: String,
+}
+
+impl<'a, F: Fleet> Writer<'a, F> {
+    pub fn new(
+        journal: &'a mut Journal,
+        fleet: &'a F,
+        id: &str,
+        allowed: &[ChangeKind],
+        actor: &'a str,
+    ) -> Result<Self, WriterError> {
+        let lock = journal.lock(id).map_err(|error| {
+            WriterError::Refused(format!("the writer's lock cannot be taken: {error}"))
+        })?;
+        let Some(lock) = lock else {
+            let plan = journal.plan_in_progress().unwrap_or_default();
+            return Err(WriterError::Refused(format!(
+                "another writer is at work, on plan {plan}: wait for it"
+            )));
+        };
+        let entry = journal.entry(id)?;
+        let changes: Vec<Change> = entry.plan.changes().cloned().collect();
+        if let Some(kind) =
+            changes.iter().map(|change| change.setting.kind()).find(|kind| !allowed.contains(kind))
+        {
+            return Err(WriterError::Refused(format!(
+                "the plan changes `{kind}`, which `write.allow` does not list"
+            )));
+        }
+        Ok(Self { journal, fleet, actor, entry, changes, _lock: lock })
+    }
+
+    /// Writes nothing unless every device answers, and has the value that the plan started from.
+    /// If a write then fails, everything is taken back.
+    pub async fn apply(mut self) -> Result<Report, WriterError> {
+        self.check_no_overlap()?;
+        let problems = self.preflight(|_| true, |DeviceError(why)| Some(why)).await;
+        if !problems.is_empty() {
+            return Ok(self.report(Verdict::Refused, problems));
+        }
+        self.set_status(Status::Applying)?;
+        let work = async {
+            let mut problems = self.walk(Direction::Forward).await?;
+            if problems.is_empty() {
+                self.set_status(Status::Applied)?;
+                return Ok((Verdict::Done, problems));
+            }
+            let verdict = self.take_back(Status::Undone, &mut problems).await?;
+            Ok((verdict, problems))
+        };
+        let (verdict, problems) = work.await.map_err(WriterError::Abandoned)?;
+        Ok(self.report(verdict, problems))
+    }
+
+    /// Restores all that it can reach. Somebody else's change stops it before any write, unless
+    /// `skip_conflicts` says to leave those as they are.
+    pub async fn roll_back(mut self, skip_conflicts: bool) -> Result<Report, WriterError> {
+        if !self.entry.status.is_unfinished() && !self.entry.steps.iter().any(Step::is_outstanding)
+        {
+            return Ok(self.report(Verdict::Done, Vec::new()));
+        }
+        let mut problems = Vec::new();
+        if !skip_conflicts {
+            problems = self.preflight(Step::is_outstanding, |_| None).await;
+        }
+        if !problems.is_empty() {
+            return Ok(self.report(Verdict::Refused, problems));
+        }
+        let verdict = self
+            .take_back(Status::RolledBack, &mut problems)
+            .await
+            .map_err(WriterError::Abandoned)?;
+        Ok(self.report(if verdict == Verdict::Undone { Verdict::Done } else { verdict }, problems))
+    }
+
+    async fn take_back(
+        &mut self,
+        success: Status,
+        problems: &mut Vec<Problem>,
+    ) -> Result<Verdict, JournalError> {
+        self.set_status(Status::RollingBack)?;
+        problems.extend(self.walk(Direction::Back).await?);
+        let is_stuck = self.entry.steps.iter().any(Step::is_outstanding);
+        self.set_status(if is_stuck { Status::Stuck } else { success })?;
+        Ok(if is_stuck { Verdict::Stuck } else { Verdict::Undone })
+    }
+
+    /// Building on half of another plan would bury the values that it has yet to restore.
+    fn check_no_overlap(&self) -> Result<(), WriterError> {
+        let targets: BTreeSet<_> = self.changes.iter().map(|change| &change.target).collect();
+        for (id, status) in self.journal.statuses()? {
+            if id == self.entry.id || !status.is_unfinished() {
+                continue;
+            }
+            let other = self.journal.entry(&id)?;
+            if let Some((change, _)) = other
+                .changes()
+                .find(|(change, step)| step.is_outstanding() && targets.contains(&change.target))
+            {
+                return Err(WriterError::Refused(format!(
+                    "plan {id} is {status}, with a change outstanding on {}: first run `weir rollback {id}` or `weir apply {id}`",
+                    change.target
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    async fn preflight(
+        &self,
+        matters: fn(&Step) -> bool,
+        if_unreadable: fn(DeviceError) -> Option<String>,
+    ) -> Vec<Problem> {
+        let values = read(self.fleet, &self.entry, matters).await.into_iter();
+        let problems = values.filter_map(|(position, value)| {
+            let (change, step) = (&self.changes[position], &self.entry.steps[position]);
+            let problem = value
+                .map_or_else(if_unreadable, |present| step::conflict(change, step, present))?;
+            Some(Problem { change: change.clone(), problem })
+        });
+        problems.collect()
+    }
+
+    /// Forward, it stops at the first batch with a failure. Back, it does all that it can.
+    async fn walk(&mut self, direction: Direction) -> Result<Vec<Problem>, JournalError> {
+        let mut problems = Vec::new();
+        for batch in self.batches(direction) {
+            let positions = || batch.iter().flatten().copied();
+            let intents: Vec<Step> = positions()
+                .map(|at| Step { state: State::InDoubt, ..self.entry.steps[at].clone() })
+                .collect();
+            self.journal.record(&self.entry.id, positions().zip(&intents))?;
+
+            let outcomes =
+                join_all(batch.iter().map(|device| self.work_on(device, direction))).await;
+            for (position, step, went_well) in outcomes.into_iter().flatten() {
+                if !went_well {
+                    problems.push(Problem {
+                        change: self.changes[position].clone(),
+                        problem: step.note.clone().unwrap_or_default(),
+                    });
+                }
+                self.entry.steps[position] = step;
+            }
+            self.journal
+                .record(&self.entry.id, positions().map(|at| (at, &self.entry.steps[at])))?;
+            if direction == Direction::Forward && !problems.is_empty() {
+                break;
+            }
+        }
+        Ok(problems)
+    }
+
+    /// One device's changes, in order.
+    async fn work_on(&self, positions: &[usize], direction: Direction) -> Vec<(usize, Step, bool)> {
+        let mut outcomes = Vec::new();
+        for &position in positions {
+            let (change, before) = (&self.changes[position], &self.entry.steps[position]);
+            let (step, went_well) = step::take(self.fleet, change, before, direction).await;
+            outcomes.push((position, step, went_well));
+            if !went_well && direction == Direction::Forward {
+                break;
+            }
+        }
+        outcomes
+    }
+
+    /// Each batch holds devices of one wave, and each device the positions of its changes.
+    fn batches(&self, direction: Direction) -> Vec<Vec<Vec<usize>>> {
+        let is_due = |&at: &usize| {
+            direction == Direction::Forward
+                || (self.entry.steps[at].is_outstanding() && !self.changes[at].irreversible)
+        };
+        let (mut batches, mut start) = (Vec::new(), 0);
+        for wave in self.entry.plan.waves() {
+            let devices = by_device(
+                (start..start + wave.len()).filter(is_due).map(|at| (at, &self.changes[at])),
+            );
+            let devices: Vec<Vec<usize>> =
+                devices.into_iter().map(|of| of.into_iter().map(|(at, _)| at).collect()).collect();
+            batches.extend(devices.chunks(BATCH).map(<[_]>::to_vec));
+            start += wave.len();
+        }
+        if direction == Direction::Back {
+            batches.reverse();
+            batches.iter_mut().flatten().for_each(|positions| positions.reverse());
+        }
+        batches
+    }
+
+    fn set_status(&mut self, status: Status) -> Result<(), JournalError> {
+        self.journal.set_status(&self.entry.id, status, self.actor)?;
+        self.entry.status = status;
+        Ok(())
+    }
+
+    fn report(self, verdict: Verdict, problems: Vec<Problem>) -> Report {
+        Report { verdict, problems, entry: self.entry }
+    }
+}
+
+/// Asks the devices about the steps that a dead writer left in doubt. The journal is not changed.
+pub async fn look_into_doubts(entry: &mut Entry, fleet: &impl Fleet) {
+    let values = read(fleet, entry, |step| step.state == State::InDoubt).await;
+    let changes: Vec<&Change> = entry.plan.changes().collect();
+    for (position, value) in values {
+        let (change, step) = (changes[position], &mut entry.steps[position]);
+        *step = match value {
+            Ok(present) if present == change.old => Step::new(State::Untouched, None),
+            Ok(present) => match step::conflict(change, step, present) {
+                None => Step { state: State::Applied, ..step.clone() },
+                why => Step::new(State::Conflict, why),
+            },
+            Err(DeviceError(why)) => Step::new(State::InDoubt, Some(why)),
+        };
+    }
+}
+
+type Present = Result<Option<Value>, DeviceError>;
+
+/// The present value at each position whose step matters.
+async fn read(
+    fleet: &impl Fleet,
+    entry: &Entry,
+    matters: fn(&Step) -> bool,
+) -> Vec<(usize, Present)> {
+    let wanted = entry.changes().enumerate().filter(|(_, (_, step))| matters(step));
+    let devices = by_device(wanted.map(|(position, (change, _))| (position, change)));
+    let read_device = async |changes: Vec<(usize, &Change)>| {
+        let mut values: Vec<(usize, Present)> = Vec::new();
+        for (position, change) in changes {
+            // A silent device would take its whole timeout again for every setting.
+            let value = match values.last() {
+                Some((_, Err(error))) => Err(error.clone()),
+                _ => fleet.get(&change.target, change.setting).await,
+            };
+            values.push((position, value));
+        }
+        values
+    };
+    stream::iter(devices).map(read_device).buffered(BATCH).concat().await
+}
+
+fn by_device<'a>(
+    changes: impl Iterator<Item = (usize, &'a Change)>,
+) -> Vec<Vec<(usize, &'a Change)>> {
+    let mut devices: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+    for (position, change) in changes {
+        devices.entry(&change.target.device).or_default().push((position, change));
+    }
+    devices.into_values().collect()
+}

@@ -1,0 +1,10 @@
+PRAGMA user_version = 1;
+CREATE TABLE plans (id TEXT PRIMARY KEY, content TEXT NOT NULL) STRICT;
+CREATE TABLE events (number INTEGER PRIMARY KEY, plan TEXT NOT NULL REFERENCES plans, time TEXT NOT NULL, actor TEXT NOT NULL, status TEXT NOT NULL) STRICT;
+CREATE INDEX events_by_plan ON events (plan, number);
+CREATE TABLE steps (plan TEXT NOT NULL REFERENCES plans, position INTEGER NOT NULL, state TEXT NOT NULL, held TEXT, note TEXT, PRIMARY KEY (plan, position)) STRICT, WITHOUT ROWID;
+INSERT INTO plans VALUES ('4a6e968acd81675f', '{"waves":[[{"new":{"kmax_bytes":4000000,"kmin_bytes":2000000,"pmax_ppb":1000000000},"old":{"kmax_bytes":1500000,"kmin_bytes":150000,"pmax_ppb":1000000000},"reaches":["Ethernet0","Ethernet1"],"reason":"params.yaml:2","setting":"ecn","target":{"device":"leaf1","profile":"ROCE"}}],[{"new":80,"old":300,"reason":"params.yaml:1","setting":"rpg_time_reset","target":{"device":"gpu1","port":"eth0"}},{"new":50,"old":5,"reason":"params.yaml:1","setting":"rpg_ai_rate","target":{"device":"gpu1","port":"eth0"}}]]}');
+INSERT INTO events VALUES (1, '4a6e968acd81675f', '2026-12-25T06:00:00.5Z', 'root', 'planned');
+INSERT INTO events VALUES (2, '4a6e968acd81675f', '2026-12-25T06:01:00Z', 'root', 'applying');
+INSERT INTO steps VALUES ('4a6e968acd81675f', 0, 'applied', NULL, NULL);
+INSERT INTO steps VALUES ('4a6e968acd81675f', 1, 'in-doubt', '79', '80 was written, and it reads back as 79');

@@ -1,0 +1,248 @@
+//! `weir collect`.
+
+use std::collections::HashSet;
+
+use clap::Args;
+use tokio::time::{MissedTickBehavior, interval};
+use weir_model::{
+    counters::Counter::{self, *},
+    fleet::Fleet,
+    hostlist::compress,
+    rates::{Rates, Tracker},
+    reading::{PortInfo, Reading, Snapshot},
+    topology::DeviceKind,
+    units::{BitRate, Bytes, Nanos},
+};
+
+use crate::{
+    context::{Context, Devices},
+    diff::gather,
+    failure::{Exit, Failure},
+    output::{note, or_unknown, print, print_json, printable, table},
+};
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// How many polls; 0 is until stopped. After the first, the table shows rates
+    #[arg(long, default_value_t = 1, value_name = "N")]
+    count: u64,
+    /// The time from one poll to the next
+    #[arg(long, default_value = "1s", value_name = "DURATION")]
+    interval: Nanos,
+    #[command(flatten)]
+    devices: Devices,
+}
+
+pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
+    if arguments.interval < Nanos::millis(1) {
+        return Err(Failure::usage("--interval must be at least 1ms"));
+    }
+    let drivers = arguments.devices.drivers(context.config()?.as_ref())?;
+    let mut clock = interval(arguments.interval.into());
+    clock.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    let (mut tracker, mut known_troubles, mut is_complete) =
+        (Tracker::default(), HashSet::new(), true);
+    for poll in 0..if arguments.count == 0 { u64::MAX } else { arguments.count } {
+        clock.tick().await;
+        let snapshot = drivers.poll().await;
+        is_complete &= snapshot.silent.is_empty();
+        let troubles: Vec<String> = troubles(&snapshot).collect();
+        troubles
+            .iter()
+            .filter(|trouble| !known_troubles.contains(*trouble))
+            .for_each(|trouble| note("warning", trouble));
+        known_troubles = troubles.into_iter().collect();
+        if context.json {
+            print_json(&snapshot);
+            continue;
+        }
+        let rates: Vec<Rates> =
+            snapshot.readings.iter().map(|reading| tracker.update(reading)).collect();
+        let heading = format!(
+            "{:.0}: {} of {} devices read",
+            snapshot.time,
+            snapshot.readings.len(),
+            snapshot.expected()
+        );
+        let (heading, rates) = if poll == 0 {
+            (heading + ". Totals:", None)
+        } else {
+            (format!("\n{heading}. Per second:"), Some(&*rates))
+        };
+        let settings = if poll == 0 { settings(&snapshot) } else { String::new() };
+        print(
+            [heading, switch_ports(&snapshot, rates), nics(&snapshot, rates), settings]
+                .into_iter()
+                .filter(|part| !part.is_empty())
+                .collect::<Vec<_>>()
+                .join("\n\n"),
+        );
+    }
+    Ok(Exit::complete_if(is_complete))
+}
+
+fn troubles(snapshot: &Snapshot) -> impl Iterator<Item = String> {
+    let silent = snapshot
+        .silent
+        .iter()
+        .map(|device| format!("{} was not read: {}", device.name, device.error));
+    let partial = snapshot.readings.iter().flat_map(|reading| {
+        reading.unavailable.iter().map(|why| format!("{}: {why}", reading.device.name))
+    });
+    silent.chain(partial)
+}
+
+/// One port, with its totals or with its rates.
+struct Row<'a> {
+    reading: &'a Reading,
+    rates: Option<&'a Rates>,
+    index: usize,
+    port: &'a PortInfo,
+}
+
+fn rows<'a>(snapshot: &'a Snapshot, rates: Option<&'a [Rates]>, kind: DeviceKind) -> Vec<Row<'a>> {
+    let readings =
+        snapshot.readings.iter().enumerate().filter(|(_, reading)| reading.device.kind == kind);
+    let rows = readings.flat_map(|(place, reading)| {
+        let rates = rates.map(|rates| &rates[place]);
+        reading.device.ports.iter().enumerate().map(move |(index, port)| Row {
+            reading,
+            rates,
+            index,
+            port,
+        })
+    });
+    rows.collect()
+}
+
+impl Row<'_> {
+    fn value(&self, counter: Counter) -> Option<u64> {
+        match self.rates {
+            Some(rates) => {
+                rates.per_second.total(counter, self.index).map(|rate| rate.ceil() as u64)
+            }
+            None => self.reading.counters.total(counter, self.index),
+        }
+    }
+
+    fn count(&self, counter: Counter) -> String {
+        or_unknown(self.value(counter))
+    }
+
+    fn traffic(&self, counter: Counter) -> String {
+        let show = |bytes: u64| match self.rates {
+            Some(_) => format!("{:#}", BitRate(bytes.saturating_mul(8))),
+            None => format!("{:#}", Bytes(bytes)),
+        };
+        or_unknown(self.value(counter).map(show))
+    }
+
+    fn link(&self) -> String {
+        if self.port.up == Some(false) { "down".to_owned() } else { or_unknown(self.port.speed) }
+    }
+}
+
+fn switch_ports(snapshot: &Snapshot, rates: Option<&[Rates]>) -> String {
+    let rows = rows(snapshot, rates, DeviceKind::Switch);
+    let headings = [
+        "SWITCH",
+        "PORT",
+        "LINK",
+        "NEIGHBOUR",
+        ">RX",
+        ">TX",
+        ">PFC RX",
+        ">PFC TX",
+        ">PAUSED",
+        ">MARKED",
+        ">RX DROPS",
+        ">TX DROPS",
+    ];
+    let cells = rows.iter().map(|row| {
+        [
+            row.reading.device.name.clone(),
+            row.port.name.clone(),
+            row.link(),
+            or_unknown(row.port.neighbor.as_ref()),
+            row.traffic(RxBytes),
+            row.traffic(TxBytes),
+            row.count(RxPauseFrames),
+            row.count(TxPauseFrames),
+            or_unknown(row.value(RxPauseNanos).map(|nanos| format!("{:#}", Nanos(nanos)))),
+            row.count(EcnMarkedPackets),
+            row.count(RxDrops),
+            row.count(Drops),
+        ]
+    });
+    if rows.is_empty() { String::new() } else { table(headings, cells) }
+}
+
+fn nics(snapshot: &Snapshot, rates: Option<&[Rates]>) -> String {
+    let rows = rows(snapshot, rates, DeviceKind::Host);
+    let headings = [
+        "HOST",
+        "NIC",
+        "RDMA PORT",
+        "LINK",
+        ">RDMA RX",
+        ">RDMA TX",
+        ">CE RX",
+        ">CNP SENT",
+        ">CNP HANDLED",
+        ">TIMEOUTS",
+    ];
+    let cells = rows.iter().map(|row| {
+        [
+            row.reading.device.name.clone(),
+            row.port.name.clone(),
+            or_unknown(row.port.rdma_port.as_ref()),
+            row.link(),
+            row.traffic(RdmaRxBytes),
+            row.traffic(RdmaTxBytes),
+            row.count(CeReceived),
+            row.count(CnpSent),
+            row.count(CnpHandled),
+            row.count(AckTimeouts),
+        ]
+    });
+    if rows.is_empty() { String::new() } else { table(headings, cells) }
+}
+
+/// Devices with the same settings share a line, so that the odd one stands out.
+fn settings(snapshot: &Snapshot) -> String {
+    let mut lines = Vec::new();
+    for device in snapshot.readings.iter().map(|reading| &reading.device) {
+        let profiles = device.ecn_profiles.iter().map(|(name, profile)| {
+            format!(
+                "ECN profile {name} {{{}}}{}",
+                profile.curve,
+                if profile.marking { "" } else { ", not marking" }
+            )
+        });
+        let knobs = device.ports.iter().filter_map(|port| {
+            let unusual = port
+                .dcqcn
+                .as_ref()?
+                .mlx5
+                .0
+                .iter()
+                .filter(|(knob, value)| **value != knob.spec().default);
+            let unusual: Vec<String> =
+                unusual.map(|(knob, value)| format!("{knob}: {value}")).collect();
+            let values = if unusual.is_empty() {
+                String::new()
+            } else {
+                format!(", but for {{{}}}", unusual.join(", "))
+            };
+            Some((format!("DCQCN at the firmware's defaults{values}"), port.name.as_str()))
+        });
+        let knobs = gather(knobs)
+            .into_iter()
+            .map(|(knobs, ports)| format!("{}: {knobs}", ports.join(", ")));
+        lines.extend(profiles.chain(knobs).map(|line| (line, &device.name)));
+    }
+    let lines = gather(lines.into_iter())
+        .into_iter()
+        .map(|(line, devices)| printable(&format!("{} {line}", compress(&devices))));
+    lines.collect::<Vec<_>>().join("\n")
+}

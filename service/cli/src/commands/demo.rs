@@ -1,0 +1,182 @@
+//! `weir demo`: the whole loop, through the same drivers and files as on a real fabric.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde::Serialize;
+use serde_json::json;
+use tokio::time::sleep;
+use weir_lab::{Lab, Setup};
+use weir_model::{
+    counters::Counter,
+    fleet::Fleet,
+    input::Source,
+    params::Params,
+    rates::{Rates, Tracker},
+    reading::Snapshot,
+    units::{BitRate, Nanos},
+};
+use weir_rollout::{Journal, Request, State, Verdict, propose};
+use weir_server::{Config, Drivers};
+use weir_tuner::{Budget, Goal, Options, Start};
+use weir_twin::Equipment;
+
+use super::{
+    lab, plan, simulate,
+    tune::{self, Bar},
+    write::{self, Order},
+};
+use crate::{
+    context::{Context, Narrowing, actor, warn_of_silence},
+    failure::{Exit, Failure},
+    output::{note, print, table},
+};
+
+/// Long enough for several steps of each job, and for new settings to take hold.
+const SETTLING: Nanos = Nanos::seconds(2);
+const WINDOW: Nanos = Nanos::seconds(6);
+const EVALUATIONS: u32 = 100;
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// Keep params.yaml, report.html and the lab's files here
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+/// From the devices' counters, over one window.
+#[derive(Serialize)]
+struct Observation {
+    /// What the NICs sent.
+    throughput_bps: u64,
+    /// Summed over the switches' ports, since sysfs does not show a NIC's pauses.
+    paused_ns: u64,
+    cnps: u64,
+    window_ns: u64,
+}
+
+pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
+    let say = |text: &str| {
+        if context.json {
+            text.lines().filter(|line| !line.is_empty()).take(1).for_each(|line| note("demo", line))
+        } else {
+            print(text)
+        }
+    };
+    let scratch = tempfile::tempdir().map_err(Failure::unwritable(&std::env::temp_dir()))?;
+    let out = arguments.out.as_deref().unwrap_or(scratch.path());
+    let setup = Setup::new(None, None, None, 1)?;
+    let lab = Lab::start(&out.join("lab"), &setup).await?;
+    say(&lab::introduce(&lab, &setup));
+    let config = Config::load(&lab.config)?;
+    let drivers = Narrowing::default().drivers(&config)?;
+
+    say("\n1. Collecting, on the vendors' defaults");
+    let (before, snapshot) = observe(&drivers).await?;
+
+    say("\n2. Tuning on the twin, from what the devices are running");
+    let workload = Source::read(&lab.config.with_file_name("workload.yaml"))?;
+    let scenario = simulate::load(
+        config.topology.clone().unwrap_or_default(),
+        &workload,
+        Equipment::default(),
+    )?;
+    let options = Options::new(Goal::Finish, Budget::Evaluations(EVALUATIONS));
+    let tuning = tune::search(
+        &scenario,
+        &Start::running(&snapshot, scenario.topology()),
+        &options,
+        &Bar::new(out),
+    )?;
+    say(&format!("\n{}", tune::comparison(&tuning)));
+
+    let (params, lines) = Params::parse(&Source::read(&out.join(tune::PARAMS))?)?;
+    let request = Request {
+        params: &params,
+        lines: &lines,
+        snapshot: &snapshot,
+        topology: config.topology.as_ref(),
+        force: false,
+    };
+    let plan = propose(&request)?.plan;
+    say(&format!("\n3. Planning\n\n{}.", plan::describe(&plan)));
+
+    say("\n4. Applying");
+    let id = Journal::open(&config.state_dir)?.propose(&plan, &actor())?;
+    let report = write::carry_out(&config, &id, Order::Apply).await?;
+    if report.verdict != Verdict::Done {
+        return Ok(write::present(&report, Order::Apply, context));
+    }
+    let applied = report.entry.count(State::Applied);
+    say(&format!(
+        "\n{applied} changes were journalled, made and read back.\n\n5. Collecting again"
+    ));
+    let (after, _) = observe(&drivers).await?;
+
+    let ending = match &arguments.out {
+        Some(out) => format!("The tuner's report is {}.", out.join(tune::REPORT).display()),
+        None => "With --out DIR, the tuner's report and the lab's files are kept.".to_owned(),
+    };
+    context.print(
+        || json!({"simulated": true, "before": before, "after": after, "changes_applied": applied, "plan": id, "time_scale": lab.time_scale}),
+        || format!("\n{}\n\nThe fabric was simulated: none of this was measured on hardware.\n{ending}", compare(&before, &after)),
+    );
+    Ok(Exit::Done)
+}
+
+async fn observe(drivers: &Drivers) -> Result<(Observation, Snapshot), Failure> {
+    let mut tracker = Tracker::default();
+    let mut poll_after = async |wait: Nanos| {
+        sleep(wait.into()).await;
+        let snapshot = drivers.poll().await;
+        warn_of_silence(&snapshot);
+        let rates: Vec<Rates> =
+            snapshot.readings.iter().map(|reading| tracker.update(reading)).collect();
+        if snapshot.silent.is_empty() {
+            Ok((rates, snapshot))
+        } else {
+            Err(Failure::new(Exit::Incomplete, "the lab did not answer in full"))
+        }
+    };
+    poll_after(SETTLING).await?;
+    let (rates, snapshot) = poll_after(WINDOW).await?;
+    let per_second = |counter| {
+        let ports = rates.iter().flat_map(|rates| {
+            (0..rates.device.ports.len())
+                .filter_map(move |port| rates.per_second.total(counter, port))
+        });
+        ports.sum::<f64>()
+    };
+    let observation = Observation {
+        throughput_bps: (8.0 * per_second(Counter::RdmaTxBytes)) as u64,
+        paused_ns: (WINDOW.as_seconds() * per_second(Counter::RxPauseNanos)) as u64,
+        cnps: (WINDOW.as_seconds() * per_second(Counter::CnpHandled)) as u64,
+        window_ns: WINDOW.0,
+    };
+    Ok((observation, snapshot))
+}
+
+fn compare(before: &Observation, after: &Observation) -> String {
+    let row = |name: &str, of: fn(&Observation) -> u64, show: fn(u64) -> String| {
+        let change = if of(before) == 0 {
+            String::new()
+        } else {
+            format!("{:+.1}%", 100.0 * (of(after) as f64 / of(before) as f64 - 1.0))
+        };
+        [name.to_owned(), show(of(before)), show(of(after)), change]
+    };
+    let rows = [
+        row(
+            "throughput, all NICs",
+            |seen| seen.throughput_bps,
+            |bps| format!("{:#}", BitRate(bps)),
+        ),
+        row(
+            "time paused, all switch ports",
+            |seen| seen.paused_ns,
+            |nanos| format!("{:#}", Nanos(nanos)),
+        ),
+        row("CNPs handled", |seen| seen.cnps, |count| count.to_string()),
+    ];
+    table([&format!("COLLECTED FROM THE LAB, OVER {WINDOW}"), ">BEFORE", ">AFTER", ">CHANGE"], rows)
+}

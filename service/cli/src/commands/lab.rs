@@ -1,0 +1,64 @@
+//! `weir lab`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+use weir_lab::{Lab, Setup};
+use weir_model::{input::Source, topology::DeviceKind};
+
+use crate::{
+    context::Context,
+    failure::{Exit, Failure},
+    output::count,
+    signals::Stop,
+};
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// Where its weir.yaml, its topology and its hosts' sysfs go
+    #[arg(long)]
+    dir: PathBuf,
+    /// Another fabric than the built-in one
+    #[arg(long, value_name = "FILE", requires = "workload")]
+    topology: Option<PathBuf>,
+    /// Other traffic, which is repeated for ever
+    #[arg(long, value_name = "FILE")]
+    workload: Option<PathBuf>,
+    /// What the devices start with [default: mlx5's and SONiC's defaults]
+    #[arg(long, value_name = "FILE")]
+    params: Option<PathBuf>,
+    /// Decides which packets are marked, and which paths flows take
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+}
+
+pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
+    let read = |file: Option<PathBuf>| file.as_deref().map(Source::read).transpose();
+    let setup = Setup::new(
+        read(arguments.topology)?,
+        read(arguments.workload)?,
+        read(arguments.params)?,
+        arguments.seed,
+    )?;
+    let mut stop = Stop::listen()?;
+    let lab = Lab::start(&arguments.dir, &setup).await?;
+    let config = lab.config.display().to_string();
+    context.print(
+        || json!({"simulated": true, "config": config, "time_scale": lab.time_scale}),
+        || format!("{}\nIt runs until Ctrl-C. In another terminal, try:\n\n  export WEIR_CONFIG={config}\n  weir collect --count 3", introduce(&lab, &setup)),
+    );
+    stop.requested().await;
+    Ok(Exit::Done)
+}
+
+pub(super) fn introduce(lab: &Lab, setup: &Setup) -> String {
+    let switches =
+        setup.topology().devices().filter(|(_, device)| device.kind == DeviceKind::Switch);
+    format!(
+        "This fabric is simulated: {} on gNMI and {} in sysfs.\nIt runs {} times slower than real time, and its counters are scaled up to match.",
+        count(switches.count(), "SONiC switch"),
+        count(setup.topology().nics().count(), "mlx5 NIC"),
+        lab.time_scale
+    )
+}

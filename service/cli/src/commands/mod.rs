@@ -1,0 +1,11 @@
+//! One module for each command.
+
+pub(crate) mod changes;
+pub(crate) mod collect;
+pub(crate) mod demo;
+pub(crate) mod lab;
+pub(crate) mod plan;
+pub(crate) mod simulate;
+pub(crate) mod topology;
+pub(crate) mod tune;
+pub(crate) mod write;

@@ -1,0 +1,183 @@
+//! `weir simulate`, and the flags that `weir tune` shares with it.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+use weir_model::{
+    input::Source,
+    params::Params,
+    routes::Routes,
+    topology::Topology,
+    units::{Bytes, Nanos},
+    workload::Workload,
+};
+use weir_server::Config;
+use weir_twin::{Equipment, Model, Outcome, Scenario, Twin};
+
+use crate::{
+    context::Context,
+    failure::{Exit, Failure},
+    output::{note, table},
+};
+
+/// The table shows only the slowest flows.
+const FLOWS_SHOWN: usize = 16;
+
+#[derive(Args)]
+#[group(id = "simulation")]
+pub(crate) struct Arguments {
+    /// Our YAML or the HPCC text format [default: the configuration's]
+    #[arg(long, value_name = "FILE")]
+    pub(super) topology: Option<PathBuf>,
+    /// Jobs in YAML, or an HPCC flow list
+    #[arg(long, value_name = "FILE")]
+    workload: PathBuf,
+    /// NIC knobs and ECN curves
+    #[arg(long, value_name = "FILE")]
+    pub(super) params: Option<PathBuf>,
+    /// connectx (real equipment, as documented) or hpcc (ns-3, exactly)
+    #[arg(long, default_value_t)]
+    model: Model,
+    /// Every switch's shared buffer [default: the topology's, or 32MiB]
+    #[arg(long, value_parser = positive)]
+    buffer: Option<Bytes>,
+    /// PFC headroom for each port and priority [default: what its cable needs]
+    #[arg(long)]
+    headroom: Option<Bytes>,
+    /// The RoCE MTU, in bytes. Only for connectx
+    #[arg(long, default_value_t = Equipment::default().mtu, value_parser = roce_mtu)]
+    mtu: Bytes,
+    /// The most that a queue pair leaves unacknowledged. Only for connectx
+    #[arg(long, default_value_t = Equipment::default().window, value_parser = positive)]
+    window: Bytes,
+    /// Decides which packets are marked, and in connectx which paths flows take
+    #[arg(long, default_value_t = 1)]
+    pub(super) seed: u64,
+}
+
+pub(crate) fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
+    let config = if arguments.topology.is_none() { context.config()? } else { None };
+    let scenario = arguments.scenario(config.as_ref())?;
+    let params = arguments.params(&scenario)?.unwrap_or_default();
+    let caveats = scenario.caveats(&params);
+    caveats.iter().for_each(|caveat| note("note", caveat));
+    let outcome = Twin::new(&scenario, &params, arguments.seed).finish();
+    let outcome = outcome.map_err(|stall| {
+        Failure::new(Exit::Incomplete, format!("the run cannot finish: {stall}"))
+    })?;
+    let json = || {
+        let mut json = json!(outcome);
+        json["simulated"] = true.into();
+        json["model"] = json!(arguments.model);
+        json["seed"] = arguments.seed.into();
+        json["caveats"] = json!(caveats);
+        json
+    };
+    context.print(json, || {
+        format!(
+            "Simulated, with the {} model and seed {}.\n\n{}",
+            arguments.model,
+            arguments.seed,
+            summary(&scenario, &outcome)
+        )
+    });
+    Ok(Exit::Done)
+}
+
+impl Arguments {
+    pub(super) fn scenario(&self, config: Option<&Config>) -> Result<Scenario, Failure> {
+        let topology = match (&self.topology, config.and_then(|config| config.topology.as_ref())) {
+            (Some(file), _) => Topology::parse(&Source::read(file)?)?,
+            (None, Some(topology)) => topology.clone(),
+            (None, None) => {
+                return Err(Failure::usage("give --topology, or a --config that has one"));
+            }
+        };
+        let Self { model, buffer, headroom, mtu, window, .. } = *self;
+        load(
+            topology,
+            &Source::read(&self.workload)?,
+            Equipment { model, buffer, headroom, mtu, window },
+        )
+    }
+
+    pub(super) fn params(&self, scenario: &Scenario) -> Result<Option<Params>, Failure> {
+        let Some(file) = &self.params else { return Ok(None) };
+        let (params, lines) = Params::parse(&Source::read(file)?)?;
+        params.check_for_twin(&lines, scenario.topology())?;
+        Ok(Some(params))
+    }
+}
+
+pub(super) fn load(
+    topology: Topology,
+    workload: &Source,
+    equipment: Equipment,
+) -> Result<Scenario, Failure> {
+    let routes = Routes::new(topology.into());
+    let workload = Workload::parse(workload, &routes)?;
+    Ok(Scenario::new(routes, workload, equipment)?)
+}
+
+fn summary(scenario: &Scenario, Outcome { flows, jobs, totals }: &Outcome) -> String {
+    let time = |nanos| format!("{:#}", Nanos(nanos));
+    let details = if jobs.is_empty() {
+        let mut slowest: Vec<_> = scenario.workload().flows.iter().zip(flows).zip(1..).collect();
+        slowest.sort_by_key(|((_, run), _)| std::cmp::Reverse(run.fct_ns));
+        let rows = slowest.iter().take(FLOWS_SHOWN).map(|((flow, run), number): &(_, usize)| {
+            let [from, to] =
+                [flow.from, flow.to].map(|nic| scenario.topology().name_of(nic).to_string());
+            [
+                number.to_string(),
+                from,
+                to,
+                flow.size.to_string(),
+                time(run.fct_ns),
+                time(run.unloaded_ns),
+            ]
+        });
+        let rest = flows.len().saturating_sub(FLOWS_SHOWN);
+        let rest = if rest > 0 {
+            format!("\nand {rest} faster flows; --json lists all")
+        } else {
+            String::new()
+        };
+        table([">FLOW", "FROM", "TO", ">SIZE", ">TIME", ">IF ALONE"], rows) + &rest
+    } else {
+        let rows =
+            jobs.iter().map(|job| [job.name.clone(), job.steps.to_string(), time(job.step_ns)]);
+        table(["JOB", ">STEPS", ">STEP TIME"], rows)
+    };
+    let rows = [
+        (
+            if jobs.is_empty() { "mean completion time" } else { "mean step time" },
+            time(totals.mean_fct_ns.round() as u64),
+        ),
+        ("last completion", time(totals.completion_ns)),
+        ("time paused, all ports", time(totals.paused_ns)),
+        ("pause frames", totals.pause_frames.to_string()),
+        ("peak queue", format!("{:#}", Bytes(totals.peak_queue_bytes))),
+        ("packets marked", totals.ecn_marked_packets.to_string()),
+        ("drops", totals.drops.to_string()),
+        ("packet hops", totals.packet_hops.to_string()),
+    ];
+    format!(
+        "{details}\n\n{}",
+        table(["TOTALS", ">"], rows.map(|(name, value)| [name.to_owned(), value]))
+    )
+}
+
+fn positive(text: &str) -> Result<Bytes, String> {
+    let size: Bytes = text.parse().map_err(|error| format!("{error}"))?;
+    if size.0 > 0 { Ok(size) } else { Err("it must be above zero".to_owned()) }
+}
+
+fn roce_mtu(text: &str) -> Result<Bytes, String> {
+    let size = text.parse().map(Bytes).or_else(|_| positive(text))?;
+    if size.0.is_power_of_two() && (256..=4096).contains(&size.0) {
+        Ok(size)
+    } else {
+        Err("RoCE has 256, 512, 1024, 2048 and 4096".to_owned())
+    }
+}

@@ -1,0 +1,182 @@
+//! `weir topology`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueEnum};
+use serde_json::{Value, json};
+use weir_model::{
+    hostlist::compress,
+    input::Source,
+    topology::{DeviceKind, Reach, Topology, generate::Blueprint},
+    units::{BitRate, Bytes, Millimetres},
+};
+
+use crate::{
+    context::Context,
+    diff::gather,
+    failure::{Exit, Failure},
+    output::{count, or_unknown, table},
+};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Check a topology and sum it up. With --json, list every device and link
+    Show {
+        /// Our YAML, or the HPCC text format
+        file: PathBuf,
+    },
+    /// Print the topology of a usual shape of fabric
+    Generate(Generate),
+}
+
+#[derive(Args)]
+pub(crate) struct Generate {
+    shape: Shape,
+    /// Leaves in each pod; a multiple of the rails [default: 4, or 8 with rails]
+    #[arg(long)]
+    leaves: Option<usize>,
+    /// Hosts on each leaf
+    #[arg(long, default_value_t = 8)]
+    hosts_per_leaf: usize,
+    /// Spines in each pod
+    #[arg(long, default_value_t = 4)]
+    spines: usize,
+    /// NICs in each host, each on a leaf of its own [default: 8 for rail-optimised, else 1]
+    #[arg(long)]
+    rails: Option<usize>,
+    /// Pods at each site, for three tiers [default: 2]
+    #[arg(long)]
+    pods: Option<usize>,
+    /// Cores at each site, for three tiers; a multiple of --spines [default: twice --spines]
+    #[arg(long)]
+    cores: Option<usize>,
+    /// Parallel links from each leaf to each spine
+    #[arg(long, default_value_t = 1)]
+    uplinks: usize,
+    /// The speed of the NICs
+    #[arg(long, default_value = "400G")]
+    speed: BitRate,
+    /// The speed between switches [default: --speed]
+    #[arg(long)]
+    fabric_speed: Option<BitRate>,
+    /// Each switch's shared buffer
+    #[arg(long)]
+    buffer: Option<Bytes>,
+    /// Copies of the fabric, joined at their top tier
+    #[arg(long, default_value_t = 1)]
+    sites: usize,
+    /// The length of the links between sites
+    #[arg(long, default_value = "80km")]
+    distance: Millimetres,
+    /// Links from each top switch to its like at each other site
+    #[arg(long, default_value_t = 1)]
+    long_haul_links: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Shape {
+    LeafSpine,
+    #[value(alias = "rail-optimized")]
+    RailOptimised,
+    ThreeTier,
+}
+
+pub(crate) fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
+    let (topology, text): (_, fn(&Topology) -> String) = match command {
+        Command::Show { file } => (Topology::parse(&Source::read(&file)?)?, summary),
+        Command::Generate(shape) => (
+            shape.blueprint().and_then(|plan| plan.build()).map_err(Failure::usage)?,
+            Topology::to_yaml,
+        ),
+    };
+    context.print(|| listing(&topology), || text(&topology));
+    Ok(Exit::Done)
+}
+
+impl Generate {
+    fn blueprint(&self) -> Result<Blueprint, String> {
+        let rails =
+            self.rails.unwrap_or(if self.shape == Shape::RailOptimised { 8 } else { 1 }).max(1);
+        let leaves = self.leaves.unwrap_or(if rails == 1 { 4 } else { rails });
+        if !leaves.is_multiple_of(rails) || self.rails == Some(0) {
+            return Err(format!(
+                "--leaves is {leaves}, and must be a multiple of --rails, which must be at least 1"
+            ));
+        }
+        let (pods, cores) = match (self.shape, self.pods, self.cores) {
+            (Shape::ThreeTier, pods, cores) => {
+                (pods.unwrap_or(2), cores.unwrap_or(self.spines.saturating_mul(2)))
+            }
+            (_, None, None) => (1, 0),
+            _ => return Err("--pods and --cores are for three-tier".to_owned()),
+        };
+        Ok(Blueprint {
+            sites: self.sites,
+            pods,
+            rails,
+            cores,
+            uplinks: self.uplinks,
+            fabric_speed: self.fabric_speed.unwrap_or(self.speed),
+            buffer: self.buffer,
+            long_haul_links: self.long_haul_links,
+            long_haul_length: self.distance,
+            ..Blueprint::leaf_spine(leaves / rails, self.hosts_per_leaf, self.spines, self.speed)
+        })
+    }
+}
+
+fn listing(topology: &Topology) -> Value {
+    let links = topology.links().map(|(port, link)| {
+        let length = if let Some(Reach::Length(length)) = link.reach { Some(length) } else { None };
+        let mut fields = json!({
+            "a": topology.name_of(port),
+            "b": topology.name_of(port.peer()),
+            "speed_bps": link.speed,
+            "length_mm": length,
+            "delay_ns": link.delay(),
+            "long_haul": link.long_haul,
+        });
+        if let Some(fields) = fields.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
+        fields
+    });
+    let devices: Vec<_> = topology.devices().map(|(_, device)| device).collect();
+    json!({"devices": devices, "links": links.collect::<Vec<_>>()})
+}
+
+fn summary(topology: &Topology) -> String {
+    let role = |device: &weir_model::topology::Device| {
+        device.role.clone().unwrap_or(device.kind.to_string())
+    };
+    let devices =
+        topology.devices().map(|(_, device)| ((&device.site, role(device)), &device.name));
+    let devices = gather(devices).into_iter().map(|((site, role), names)| {
+        [or_unknown(site.as_ref()), role, names.len().to_string(), compress(&names)]
+    });
+    let links = topology.links().map(|(port, link)| {
+        let ends = [port, port.peer()].map(|end| role(topology.device_of(end)));
+        let reach = link.reach.map(|reach| match reach {
+            Reach::Length(length) => length.to_string(),
+            Reach::Delay(delay) => delay.to_string(),
+        });
+        (
+            (ends.join(" - ") + if link.long_haul { ", long-haul" } else { "" }, link.speed, reach),
+            (),
+        )
+    });
+    let links = gather(links).into_iter().map(|((ends, speed, reach), all)| {
+        [ends, all.len().to_string(), or_unknown(speed), or_unknown(reach)]
+    });
+    let switches =
+        topology.devices().filter(|(_, device)| device.kind == DeviceKind::Switch).count();
+    format!(
+        "{}, {} with {}, {}\n\n{}\n\n{}",
+        count(switches, "switch"),
+        count(topology.devices().len() - switches, "host"),
+        count(topology.nics().count(), "NIC"),
+        count(topology.links().len(), "link"),
+        table(["SITE", "ROLE", ">COUNT", "DEVICES"], devices),
+        table(["LINKS", ">COUNT", ">SPEED", ">REACH"], links),
+    )
+}

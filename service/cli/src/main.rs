@@ -1,0 +1,80 @@
+//! The `weir` command. It parses arguments, calls the other packages, and prints.
+
+mod commands;
+mod context;
+mod diff;
+mod failure;
+mod output;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::{
+    commands::{changes, collect, demo, lab, plan, simulate, topology, tune, write},
+    context::Context,
+    failure::{Exit, Failure},
+};
+
+#[derive(Parser)]
+#[command(name = "weir", version, about, max_term_width = 100, after_long_help = failure::HELP)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    context: Context,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Collect, tune, apply and verify, on a simulated fabric
+    Demo(demo::Arguments),
+    /// Run a simulated fabric behind real protocols, until stopped
+    Lab(lab::Arguments),
+    /// Read or make a topology
+    #[command(subcommand)]
+    Topology(topology::Command),
+    /// Read counters and settings from switches and NICs
+    Collect(collect::Arguments),
+    /// Run a workload on the twin, once and exactly
+    Simulate(simulate::Arguments),
+    /// Search the twin for better DCQCN and ECN parameters
+    Tune(tune::Arguments),
+    /// Show what a parameters file would change on each device, and save that as a plan
+    Plan(plan::Arguments),
+    /// Carry out a plan. If any write fails, all are taken back
+    Apply(write::Apply),
+    /// Restore the values that a plan replaced
+    Rollback(write::Rollback),
+    /// List the plans and how far each has come
+    Changes(changes::Arguments),
+}
+
+fn main() -> ExitCode {
+    let Arguments { command, context } = Arguments::parse();
+    let runtime =
+        tokio::runtime::Runtime::new().map_err(|error| Failure::new(Exit::Incomplete, error));
+    let exit = runtime.and_then(|runtime| runtime.block_on(run(command, &context))).unwrap_or_else(
+        |failure| {
+            output::note("error", &failure.message);
+            failure.exit
+        },
+    );
+    ExitCode::from(exit as u8)
+}
+
+async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
+    match command {
+        Command::Demo(arguments) => demo::run(arguments, context).await,
+        Command::Lab(arguments) => lab::run(arguments, context).await,
+        Command::Topology(command) => topology::run(command, context),
+        Command::Collect(arguments) => collect::run(arguments, context).await,
+        Command::Simulate(arguments) => simulate::run(arguments, context),
+        Command::Tune(arguments) => tune::run(arguments, context).await,
+        Command::Plan(arguments) => plan::run(arguments, context).await,
+        Command::Apply(arguments) => write::apply(arguments, context).await,
+        Command::Rollback(arguments) => write::roll_back(arguments, context).await,
+        Command::Changes(arguments) => changes::run(arguments, context).await,
+    }
+}

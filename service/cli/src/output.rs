@@ -1,0 +1,95 @@
+//! Everything that is printed. Text from devices and files never reaches the terminal raw.
+
+use std::{
+    fmt::Display,
+    fs,
+    io::{self, ErrorKind, Write},
+    path::Path,
+};
+
+use comfy_table::{CellAlignment, presets};
+use serde::Serialize;
+
+use crate::failure::{Exit, Failure};
+
+/// Stands for what is not known, which is not the same as zero.
+pub(crate) const UNKNOWN: &str = "-";
+
+pub(crate) fn print(text: impl Display) {
+    let lines: Vec<String> = text.to_string().lines().map(printable).collect();
+    emit(&lines.join("\n"));
+}
+
+pub(crate) fn print_json(value: &impl Serialize) {
+    emit(&serde_json::json!(value).to_string());
+}
+
+/// To standard error, as `label: text`.
+pub(crate) fn note(label: &str, text: &str) {
+    let _ = writeln!(io::stderr(), "{label}: {}", printable(text));
+}
+
+/// Results are printed only after the work that must not be cut short, so it is safe to end here.
+fn emit(text: &str) {
+    match writeln!(io::stdout(), "{text}") {
+        Ok(()) => {}
+        // As a shell reports a program that SIGPIPE ended.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(141),
+        Err(error) => {
+            note("error", &format!("the result cannot be written: {error}"));
+            std::process::exit(Exit::Incomplete as i32);
+        }
+    }
+}
+
+/// One line, with no control characters.
+pub(crate) fn printable(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
+    }
+    line
+}
+
+/// A heading that starts with `>` is set to the right, as its column is.
+pub(crate) fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut table = comfy_table::Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .set_header(headings.map(|heading| heading.trim_start_matches('>')));
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    for (column, heading) in table.column_iter_mut().zip(headings) {
+        column.set_padding((0, 2));
+        column.set_cell_alignment(if heading.starts_with('>') {
+            CellAlignment::Right
+        } else {
+            CellAlignment::Left
+        });
+    }
+    table.trim_fmt()
+}
+
+pub(crate) fn or_unknown(value: Option<impl Display>) -> String {
+    value.map_or(UNKNOWN.to_owned(), |value| value.to_string())
+}
+
+/// `1 device`, `2 devices`.
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    let ending = match number {
+        1 => "",
+        _ if noun.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("{number} {noun}{ending}")
+}
+
+/// Whole or not at all.
+pub(crate) fn save(path: &Path, text: &str) -> Result<(), Failure> {
+    let draft = path.with_added_extension("new");
+    fs::write(&draft, text)
+        .and_then(|()| fs::rename(&draft, path))
+        .map_err(Failure::unwritable(path))
+}

@@ -1,0 +1,201 @@
+//! Where a device is, and which driver reads it: a target, as users type it.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use url::{Host, Url, form_urlencoded};
+use weir_model::{input::unknown, topology::DeviceKind};
+use weir_remote::gnmi::{Login, Security};
+
+pub(crate) const REDIS_PORT: u16 = 6379;
+/// SONiC's default.
+pub(crate) const GNMI_PORT: u16 = 8080;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Endpoint {
+    /// A folder that stands for `/sys`.
+    Sysfs(PathBuf),
+    ThisHost,
+    Redis {
+        host: String,
+        port: u16,
+    },
+    Gnmi {
+        host: String,
+        port: u16,
+        security: Security,
+    },
+}
+
+impl Endpoint {
+    pub fn kind(&self) -> DeviceKind {
+        match self {
+            Self::Sysfs(_) | Self::ThisHost => DeviceKind::Host,
+            Self::Redis { .. } | Self::Gnmi { .. } => DeviceKind::Switch,
+        }
+    }
+
+    /// What a device is called that has no other name.
+    pub fn name(&self) -> String {
+        let own = || std::fs::read_to_string("/proc/sys/kernel/hostname").ok();
+        let own = (*self == Self::ThisHost).then(own).flatten();
+        own.map_or_else(|| self.to_string(), |name| name.trim().to_owned())
+    }
+
+    /// Relative paths are taken from `folder`.
+    pub fn anchored(mut self, folder: &Path) -> Self {
+        if let Self::Sysfs(path)
+        | Self::Gnmi { security: Security::Tls { ca: Some(path), .. }, .. } = &mut self
+        {
+            *path = folder.join(&*path);
+        }
+        self
+    }
+}
+
+/// For `gnmi://` targets on the command line, since no secret is ever an argument.
+pub fn login_from_environment() -> Option<Login> {
+    let username = std::env::var("WEIR_GNMI_USERNAME").ok()?;
+    Some(Login { username, password: std::env::var("WEIR_GNMI_PASSWORD").unwrap_or_default() })
+}
+
+/// Reads `HOST`, `HOST:PORT`, or an IPv6 address with or without brackets.
+pub(crate) fn host_and_port(address: &str) -> Result<(String, Option<u16>), String> {
+    if address.parse::<std::net::Ipv6Addr>().is_ok() {
+        return Ok((address.to_owned(), None));
+    }
+    if address.contains('@') {
+        return Err("an address takes no user or password: put them in `credentials`, or in \
+                    WEIR_GNMI_USERNAME and WEIR_GNMI_PASSWORD"
+            .to_owned());
+    }
+    let refuse = |why: &dyn fmt::Display| format!("`{address}` is not HOST or HOST:PORT: {why}");
+    let url = Url::parse(&format!("any://{address}")).map_err(|error| refuse(&error))?;
+    match url.host().filter(|_| !address.contains(['/', '?', '#'])) {
+        Some(Host::Ipv6(host)) => Ok((host.to_string(), url.port())),
+        Some(host) => Ok((host.to_string(), url.port())),
+        None => Err(refuse(&"give a name or an IP address")),
+    }
+}
+
+impl FromStr for Endpoint {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const FORMS: &str = "sysfs:DIR, host:, sonic://HOST:PORT or gnmi://HOST:PORT";
+        let (scheme, rest) = text.split_once(':').ok_or_else(|| format!("a target is {FORMS}"))?;
+        let (address, options) = rest.split_once('?').unwrap_or((rest, ""));
+        let address = || host_and_port(address.trim_start_matches("//").trim_end_matches('/'));
+        match scheme {
+            "sysfs" if !rest.is_empty() => Ok(Self::Sysfs(rest.into())),
+            "host" if rest.is_empty() => Ok(Self::ThisHost),
+            "sonic" if options.is_empty() => {
+                address().map(|(host, port)| Self::Redis { host, port: port.unwrap_or(REDIS_PORT) })
+            }
+            "gnmi" => {
+                let (host, port) = address()?;
+                Ok(Self::Gnmi {
+                    host,
+                    port: port.unwrap_or(GNMI_PORT),
+                    security: security(options)?,
+                })
+            }
+            _ => Err(format!("a target is {FORMS}")),
+        }
+    }
+}
+
+fn security(options: &str) -> Result<Security, String> {
+    let (mut plaintext, mut ca, mut server_name) = (false, None, None);
+    for (key, value) in form_urlencoded::parse(options.as_bytes()) {
+        match (&*key, &*value) {
+            ("plaintext", "" | "true") => plaintext = true,
+            ("plaintext", _) => return Err("write `?plaintext`, or leave it out".to_owned()),
+            ("ca", file) => ca = Some(file.into()),
+            ("server_name", name) => server_name = Some(name.to_owned()),
+            _ => return Err(unknown("option", &key, ["plaintext", "ca", "server_name"])),
+        }
+    }
+    choose_security(plaintext, ca, server_name)
+}
+
+pub(crate) fn choose_security(
+    plaintext: bool,
+    ca: Option<PathBuf>,
+    server_name: Option<String>,
+) -> Result<Security, String> {
+    match (plaintext, ca, server_name) {
+        (false, ca, server_name) => Ok(Security::Tls { ca, server_name }),
+        (true, None, None) => Ok(Security::Plaintext),
+        _ => {
+            Err("`plaintext` contradicts `ca` and `server_name`: keep one or the other".to_owned())
+        }
+    }
+}
+
+/// It parses back.
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bracketed =
+            |host: &str| if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
+        match self {
+            Self::Sysfs(root) => write!(f, "sysfs:{}", root.display()),
+            Self::ThisHost => write!(f, "host:"),
+            Self::Redis { host, port } => write!(f, "sonic://{}:{port}", bracketed(host)),
+            Self::Gnmi { host, port, security } => {
+                let mut options = form_urlencoded::Serializer::new(String::new());
+                match security {
+                    Security::Plaintext => options.append_key_only("plaintext"),
+                    Security::Tls { ca, server_name } => options
+                        .extend_pairs(ca.iter().map(|ca| ("ca", ca.to_string_lossy())))
+                        .extend_pairs(server_name.iter().map(|name| ("server_name", name))),
+                };
+                let text = format!("gnmi://{}:{port}?{}", bracketed(host), options.finish());
+                f.write_str(text.trim_end_matches('?'))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn targets_are_written_as_they_are_read() {
+        for text in [
+            "sysfs:/a b",
+            "host:",
+            "sonic://[::1]:7",
+            "gnmi://leaf:9?plaintext",
+            "gnmi://leaf:9",
+            "gnmi://leaf:9?ca=%2Fa&server_name=b",
+        ] {
+            assert_eq!(
+                text.parse::<Endpoint>().map(|endpoint| endpoint.to_string()).as_deref(),
+                Ok(text)
+            );
+        }
+        assert_eq!("sonic://leaf".parse(), Ok(Endpoint::Redis { host: "leaf".into(), port: 6379 }));
+    }
+
+    #[test]
+    fn a_bad_target_says_why_without_repeating_a_password() {
+        let refusals = [
+            ("leaf01", "a target is"),
+            ("sysfs:", "a target is"),
+            ("gnmi://", "HOST:PORT"),
+            ("gnmi://leaf:99999", "port"),
+            ("gnmi://leaf?plaintxt", "did you mean `plaintext`"),
+            ("gnmi://leaf?plaintext&ca=x", "contradicts"),
+            ("gnmi://admin:hunter2@leaf", "no user or password"),
+        ];
+        for (text, why) in refusals {
+            let error = text.parse::<Endpoint>().err().unwrap_or_default();
+            assert!(error.contains(why) && !error.contains("hunter2"), "{text}: {error}");
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The twin, running as a living fabric: SONiC switches that answer gNMI on loopback, and mlx5
+//! NICs as folders laid out like sysfs. `docs/lab.md` says what it does and does not model.
+//!
+//! It spells every name itself and never reads the drivers' profiles, so that a mistake in one is
+//! not copied into the other.
+
+mod fabric;
+mod files;
+mod host;
+mod setup;
+mod switch;
+mod tally;
+
+use std::{
+    io,
+    net::Ipv4Addr,
+    path::{Path, PathBuf},
+    sync::mpsc,
+    thread::JoinHandle,
+};
+
+use tokio::{net::TcpListener, task::JoinSet};
+use weir_model::topology::DeviceKind;
+
+pub use crate::setup::Setup;
+use crate::{fabric::Fabric, files::Folder, host::Host, switch::Switch};
+
+/// It runs until it is dropped.
+pub struct Lab {
+    /// Where its `weir.yaml` is.
+    pub config: PathBuf,
+    /// Real time over simulated time.
+    pub time_scale: u64,
+    stop: Option<mpsc::Sender<()>>,
+    clock: Option<JoinHandle<()>>,
+    _servers: JoinSet<()>,
+    _folder: Folder,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LabError {
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: io::Error },
+    #[error("{0}")]
+    Refused(String),
+    #[error("the lab cannot start: {0}")]
+    System(#[from] io::Error),
+}
+
+impl Lab {
+    /// `weir.yaml` appears in `folder` once every device answers. Must be called within tokio.
+    pub async fn start(folder: &Path, setup: &Setup) -> Result<Self, LabError> {
+        let folder = Folder::claim(folder)?;
+        let topology = setup.scenario.topology().clone();
+        let (mut hosts, mut switches, mut addresses) = (Vec::new(), Vec::new(), Vec::new());
+        let mut servers = JoinSet::new();
+        for (id, device) in topology.devices() {
+            if device.kind == DeviceKind::Host {
+                let root = files::sysfs_root(&device.name)?;
+                hosts.push(Host::create(&folder.path.join(&root), setup, id, hosts.len())?);
+                addresses.push(root);
+            } else {
+                let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+                addresses.push(listener.local_addr()?.to_string());
+                let switch = Switch::new(setup, id);
+                servers.spawn(switch::serve(listener, switch.tables()));
+                switches.push(switch);
+            }
+        }
+        let mut fabric = Fabric::new(setup, hosts, switches);
+        fabric.tick(fabric::TICK);
+        let config = folder.describe(setup, addresses)?;
+        let (time_scale, (stop, stopped)) = (fabric.time_scale(), mpsc::channel());
+        let clock = std::thread::Builder::new().spawn(move || fabric.run(&stopped))?;
+        Ok(Self {
+            config,
+            time_scale,
+            stop: Some(stop),
+            clock: Some(clock),
+            _servers: servers,
+            _folder: folder,
+        })
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        self.stop = None;
+        let _ = self.clock.take().map(JoinHandle::join);
+    }
+}
+
+impl LabError {
+    fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        |cause| Self::File { path: path.to_owned(), cause }
+    }
+}

@@ -1,0 +1,131 @@
+//! A SONiC switch: its tables, and the daemons that keep them and the ASIC in step.
+
+mod counters;
+mod gnmi;
+mod tables;
+mod wred;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use serde_json::json;
+use weir_model::{
+    ecn::Ecn,
+    params::PortClass,
+    topology::{DeviceId, PortId},
+    units::Bytes,
+    workload::PRIORITIES,
+};
+
+pub(crate) use self::gnmi::serve;
+use self::tables::{Shared, Tables, lock};
+use crate::Setup;
+
+pub(crate) struct Switch {
+    tables: Shared,
+    ports: Vec<Port>,
+    lossless: Vec<u8>,
+    buffer: Bytes,
+    /// Each profile's object id, and the curve that the ASIC has for it.
+    profiles: BTreeMap<String, (String, Option<Ecn>)>,
+    /// When each group of counters was last copied from the ASIC.
+    refreshed: BTreeMap<&'static str, Duration>,
+}
+
+struct Port {
+    id: PortId,
+    name: String,
+}
+
+impl Switch {
+    pub(crate) fn new(setup: &Setup, device: DeviceId) -> Self {
+        let (scenario, topology) = (&setup.scenario, setup.topology());
+        let ports = topology
+            .ports_of(device)
+            .iter()
+            .map(|&id| Port { id, name: topology[id].name.clone() });
+        let switch = Self {
+            tables: Arc::new(Mutex::new(Tables::default())),
+            ports: ports.collect(),
+            lossless: scenario.lossless_priorities(),
+            buffer: scenario.buffer(device),
+            profiles: BTreeMap::new(),
+            refreshed: BTreeMap::new(),
+        };
+        let mut tables = lock(&switch.tables);
+        tables.put(
+            "CONFIG_DB",
+            "DEVICE_METADATA",
+            "localhost",
+            json!({"hostname": topology[device].name}),
+        );
+        counters::configure_polling(&mut tables);
+        let mut curves = Vec::new();
+        for port in &switch.ports {
+            switch.describe_port(&mut tables, setup, port);
+            // Ports share a profile for as long as they can: long-haul ports get their own.
+            let class = PortClass::of(topology, port.id);
+            let curve = (class.long_haul, setup.params.simulated_curve(class));
+            let place = curves.iter().position(|&known| known == curve).unwrap_or_else(|| {
+                curves.push(curve);
+                curves.len() - 1
+            });
+            let name =
+                if place == 0 { "AZURE_LOSSLESS".to_owned() } else { format!("LOSSLESS_{place}") };
+            tables.put("CONFIG_DB", "WRED_PROFILE", &name, wred::entry(curve.1));
+            for priority in &switch.lossless {
+                tables.put(
+                    "CONFIG_DB",
+                    "QUEUE",
+                    &format!("{}|{priority}", port.name),
+                    json!({"wred_profile": name}),
+                );
+            }
+        }
+        drop(tables);
+        switch
+    }
+
+    pub(crate) fn tables(&self) -> Shared {
+        self.tables.clone()
+    }
+
+    fn describe_port(&self, tables: &mut Tables, setup: &Setup, port: &Port) {
+        let (name, speed) = (&port.name, (setup.scenario.speed(port.id).0 / 1_000_000).to_string());
+        let neighbour = setup.topology().name_of(port.id.peer());
+        let lossless: Vec<String> = self.lossless.iter().map(u8::to_string).collect();
+        let settings = json!({"admin_status": "up", "speed": speed, "mtu": "9100"});
+        tables.put("CONFIG_DB", "PORT", name, settings.clone());
+        tables.put("CONFIG_DB", "PORT_QOS_MAP", name, json!({"pfc_enable": lossless.join(",")}));
+        tables.put("APPL_DB", "PORT_TABLE", name, settings);
+        tables.put("APPL_DB", "PORT_TABLE", name, json!({"oper_status": "up", "flap_count": "1"}));
+        let lldp = json!({
+            "lldp_rem_sys_name": neighbour.device,
+            "lldp_rem_port_id": neighbour.port,
+            "lldp_rem_port_id_subtype": "5",
+        });
+        tables.put("APPL_DB", "LLDP_ENTRY_TABLE", name, lldp);
+        tables.put("COUNTERS_DB", "COUNTERS_PORT_NAME_MAP", name, port.oid().into());
+        for priority in 0..PRIORITIES {
+            tables.put(
+                "COUNTERS_DB",
+                "COUNTERS_QUEUE_NAME_MAP",
+                &format!("{name}:{priority}"),
+                port.queue_oid(priority).into(),
+            );
+        }
+    }
+}
+
+impl Port {
+    fn oid(&self) -> String {
+        format!("oid:0x1{:012x}", self.id.0)
+    }
+
+    fn queue_oid(&self, priority: usize) -> String {
+        format!("oid:0x15{:012x}", self.id.index() * PRIORITIES + priority)
+    }
+}
