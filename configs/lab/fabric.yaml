@@ -1,1 +1,47 @@
-x
+# The built-in lab: weir topology generate leaf-spine --spines 2 --speed 100G --buffer 8MiB
+version: 1
+devices:
+  - {name: "spine[01-02]", kind: switch, role: spine, site: a, buffer: 8MiB}
+  - {name: "leaf[01-04]", kind: switch, role: leaf, site: a, buffer: 8MiB}
+  - {name: "gpu[001-032]", kind: host, site: a, nics: {eth0: {rail: 0}}}
+links:
+  - {a: "leaf01:Ethernet0", b: "gpu001:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf01:Ethernet8", b: "gpu002:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf01:Ethernet16", b: "gpu003:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf01:Ethernet24", b: "gpu004:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf01:Ethernet32", b: "gpu005:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf01:Ethernet40", b: "gpu006:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf01:Ethernet48", b: "gpu007:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf01:Ethernet56", b: "gpu008:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf02:Ethernet0", b: "gpu009:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf02:Ethernet8", b: "gpu010:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf02:Ethernet16", b: "gpu011:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf02:Ethernet24", b: "gpu012:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf02:Ethernet32", b: "gpu013:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf02:Ethernet40", b: "gpu014:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf02:Ethernet48", b: "gpu015:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf02:Ethernet56", b: "gpu016:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf03:Ethernet0", b: "gpu017:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf03:Ethernet8", b: "gpu018:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf03:Ethernet16", b: "gpu019:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf03:Ethernet24", b: "gpu020:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf03:Ethernet32", b: "gpu021:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf03:Ethernet40", b: "gpu022:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf03:Ethernet48", b: "gpu023:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf03:Ethernet56", b: "gpu024:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf04:Ethernet0", b: "gpu025:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf04:Ethernet8", b: "gpu026:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf04:Ethernet16", b: "gpu027:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf04:Ethernet24", b: "gpu028:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf04:Ethernet32", b: "gpu029:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf04:Ethernet40", b: "gpu030:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf04:Ethernet48", b: "gpu031:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf04:Ethernet56", b: "gpu032:eth0", speed: 100Gbps, length: 3m}
+  - {a: "leaf01:Ethernet64", b: "spine01:Ethernet0", speed: 100Gbps, length: 30m}
+  - {a: "leaf01:Ethernet72", b: "spine02:Ethernet0", speed: 100Gbps, length: 30m}
+  - {a: "leaf02:Ethernet64", b: "spine01:Ethernet8", speed: 100Gbps, length: 30m}
+  - {a: "leaf02:Ethernet72", b: "spine02:Ethernet8", speed: 100Gbps, length: 30m}
+  - {a: "leaf03:Ethernet64", b: "spine01:Ethernet16", speed: 100Gbps, length: 30m}
+  - {a: "leaf03:Ethernet72", b: "spine02:Ethernet16", speed: 100Gbps, length: 30m}
+  - {a: "leaf04:Ethernet64", b: "spine01:Ethernet24", speed: 100Gbps, length: 30m}
+  - {a: "leaf04:Ethernet72", b: "spine02:Ethernet24", speed: 100Gbps, length: 30m}

@@ -74,7 +74,10 @@ impl Knob {
             return range;
         }
         let stored = if self == Self::ReleaseRate { ANY_LINE_RATE } else { STORED_MAX };
-        let line = line_rate.map_or(u64::MAX, |rate| rate.0 / BitRate::mbps(1).0);
+        // A step that is longer than the line is fast only reaches line rate sooner.
+        let is_step = matches!(self, Self::AdditiveStep | Self::HyperStep);
+        let line =
+            line_rate.filter(|_| !is_step).map_or(u64::MAX, |rate| rate.0 / BitRate::mbps(1).0);
         *range.start()..=line.min(stored.into()) as u32
     }
 

@@ -148,6 +148,6 @@ impl Tuning {
             Series::line("best so far", best),
         ];
         let axes = (Quantity::Count("evaluations"), Quantity::Share("goal, against the start"));
-        Chart::new("Each candidate on the first seed", axes.0, axes.1, series)
+        Chart::new("The search", axes.0, axes.1, series)
     }
 }

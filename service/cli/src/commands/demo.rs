@@ -35,7 +35,7 @@ use crate::{
 /// Long enough for several steps of each job, and for new settings to take hold.
 const SETTLING: Nanos = Nanos::seconds(2);
 const WINDOW: Nanos = Nanos::seconds(6);
-const EVALUATIONS: u32 = 100;
+const EVALUATIONS: u32 = 80;
 
 #[derive(Args)]
 pub(crate) struct Arguments {

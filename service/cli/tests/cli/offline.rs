@@ -1,0 +1,146 @@
+//! The commands that need no device.
+
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+use crate::support::{Desk, Process, Run, in_repository, items, wait_for};
+
+fn reference(scenario: &str, set: &str) -> String {
+    let folder = in_repository("testbeds/campaigns/reference");
+    format!(
+        "--model hpcc --topology {folder}/{scenario}/topology.txt --workload {folder}/{scenario}/flows.txt --params {folder}/params/{set}.yaml"
+    )
+}
+
+#[test]
+fn each_shape_is_generated_and_read_back() {
+    let desk = Desk::new();
+    let shapes = [
+        ("leaf-spine", 4 + 4 + 32, 32 + 16),
+        ("rail-optimised --hosts-per-leaf 2 --spines 2", 8 + 2 + 2, 16 + 16),
+        (
+            "three-tier --sites 2 --leaves 2 --spines 2 --hosts-per-leaf 1",
+            2 * (4 + 4 + 4 + 4),
+            2 * (4 + 8 + 8) + 4,
+        ),
+    ];
+    for (shape, devices, links) in shapes {
+        desk.write("fabric.yaml", &desk.run(&format!("topology generate {shape}")).exits(0).out);
+        let shown = desk.json("topology show fabric.yaml");
+        assert_eq!(
+            (items(&shown["devices"]).count(), items(&shown["links"]).count()),
+            (devices, links)
+        );
+        assert_eq!(shown["links"][0]["speed_bps"], 400_000_000_000u64);
+    }
+    desk.run("topology show fabric.yaml").says("core - core, long-haul").says("80km");
+}
+
+#[test]
+fn simulate_prints_what_ns3_measured() {
+    let file = in_repository("testbeds/campaigns/reference/incast_4/step.json");
+    let ns3: Value = serde_json::from_str(&std::fs::read_to_string(file).unwrap()).unwrap();
+    let ours = Desk::new().json(&format!(
+        "simulate {} --buffer {}",
+        reference("incast_4", "step"),
+        ns3["buffer"].as_str().unwrap()
+    ));
+    assert_eq!(
+        items(&ours["flows"]).map(|flow| flow["fct_ns"].clone()).collect::<Value>(),
+        ns3["runs"][0]["fct_ns"]
+    );
+    for total in [
+        "completion_ns",
+        "mean_fct_ns",
+        "pause_frames",
+        "paused_ns",
+        "peak_queue_bytes",
+        "drops",
+        "packet_hops",
+    ] {
+        assert_eq!(
+            ours[total].as_f64().unwrap(),
+            ns3["runs"][0][total].as_f64().unwrap(),
+            "{total}"
+        );
+    }
+}
+
+#[test]
+fn a_deadlock_is_named_and_ends_the_run() {
+    let desk = Desk::new();
+    let links = (0..5).map(|at| {
+        format!("{at} {} 100Gbps 1us 0\n{} {} 100Gbps 1us 0\n", at + 5, at + 5, (at + 1) % 5 + 5)
+    });
+    desk.write("ring.txt", &format!("10 5 10\n5 6 7 8 9\n{}", links.collect::<String>()));
+    desk.write(
+        "flows.txt",
+        &format!(
+            "5\n{}",
+            (0..5)
+                .map(|at| format!("{at} {} 3 100 100000000 0\n", (at + 2) % 5))
+                .collect::<String>()
+        ),
+    );
+    desk.write("params.yaml", "ecn: []");
+    for command in ["simulate", "simulate --model hpcc", "tune --out out"] {
+        desk.run(&format!(
+            "{command} --topology ring.txt --workload flows.txt --params params.yaml --buffer 2MiB"
+        ))
+        .exits(3)
+        .says("PFC deadlock");
+    }
+}
+
+#[test]
+fn tune_gives_the_same_files_on_one_thread_and_two_and_simulate_confirms_them() {
+    let desk = Desk::new();
+    let inputs = reference("incast_4", "vendor");
+    let [one, two] = [1, 2].map(|threads| {
+        desk.json(&format!("tune {inputs} --evaluations 100 --threads {threads} --out {threads}"))
+    });
+    assert_eq!(
+        (&one, desk.read("1/params.yaml"), desk.read("1/report.html")),
+        (&two, desk.read("2/params.yaml"), desk.read("2/report.html"))
+    );
+    assert!(one["changed"] == true && one["evaluations"].as_f64().unwrap() <= 100.0);
+
+    let inputs = inputs.split(" --params").next().unwrap();
+    let runs = items(&one["seeds"]).map(|seed| {
+        desk.json(&format!("simulate {inputs} --params 1/params.yaml --seed {seed}"))["mean_fct_ns"]
+            .as_f64()
+            .unwrap()
+    });
+    assert!((runs.sum::<f64>() / 8.0 - one["best"]["mean_fct_ns"].as_f64().unwrap()).abs() < 1.0);
+}
+
+#[test]
+fn ctrl_c_ends_a_long_search_with_a_result() {
+    let desk = Desk::new();
+    let mut command =
+        desk.command(&format!("tune {} --budget 1h --out out", reference("incast_4", "vendor")));
+    let mut tune = Process::spawn(command.stdout(Stdio::null()).stderr(Stdio::null()));
+    wait_for(|| desk.path("out").exists().then_some(()));
+    Run::of(Command::new("sh").args(["-c", &format!("kill -INT {}", tune.0.id())])).exits(0);
+    assert!(wait_for(|| tune.0.try_wait().unwrap()).success());
+    assert!(
+        desk.read("out/report.html").contains("interrupted")
+            && desk.read("out/params.yaml").contains("mlx5")
+    );
+}
+
+#[test]
+fn the_examples_load() {
+    let (desk, configs) = (Desk::new(), in_repository("configs"));
+    for params in std::fs::read_dir(format!("{configs}/params")).unwrap() {
+        let inputs =
+            format!("--topology {configs}/lab/fabric.yaml --workload {configs}/lab/workload.yaml");
+        desk.run(&format!("simulate {inputs} --params {}", params.unwrap().path().display()))
+            .exits(0)
+            .says("Simulated");
+    }
+    let config =
+        weir_server::Config::load(format!("{configs}/example/weir.yaml").as_ref()).unwrap();
+    config.require_device("leaf02").unwrap();
+}

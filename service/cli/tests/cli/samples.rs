@@ -1,0 +1,302 @@
+//! The drivers against other people's data: sysfs trees, and SONiC's tables in a real Redis.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use redis::Connection;
+use serde_json::{Value, json};
+
+use crate::support::{Desk, Process, Run, find, free_port, in_repository, items, sample, wait_for};
+
+struct Switch {
+    connection: Connection,
+    target: String,
+    _server: Process,
+}
+
+impl Switch {
+    fn start(desk: &Desk) -> Self {
+        let port = free_port().to_string();
+        let mut command = Command::new("redis-server");
+        command
+            .args(["--bind", "127.0.0.1", "--save", "", "--port", &port, "--dir"])
+            .arg(desk.path(""));
+        let server = Process::spawn(command.stdout(Stdio::null()));
+        let client = redis::Client::open(format!("redis://127.0.0.1:{port}")).unwrap();
+        Self {
+            connection: wait_for(|| client.get_connection().ok()),
+            target: format!("sonic://127.0.0.1:{port}"),
+            _server: server,
+        }
+    }
+
+    fn with_utilities(desk: &Desk, folder: &Path) -> Self {
+        let mut switch = Self::start(desk);
+        for (database, name) in [(0, "appl"), (2, "counters"), (4, "config"), (6, "state")] {
+            switch.load(database, &read_json(&folder.join(format!("{name}_db.json"))));
+        }
+        switch
+    }
+
+    fn load(&mut self, database: u8, hashes: &Value) {
+        let mut pipeline = redis::pipe();
+        pipeline.cmd("SELECT").arg(database);
+        for (key, fields) in hashes.as_object().unwrap() {
+            for (field, value) in fields.as_object().unwrap() {
+                pipeline.hset(key, field, value.as_str().map_or(value.to_string(), str::to_owned));
+            }
+        }
+        pipeline.exec(&mut self.connection).unwrap();
+    }
+
+    fn configuration(&mut self) -> BTreeMap<String, BTreeMap<String, String>> {
+        redis::cmd("SELECT").arg(4).exec(&mut self.connection).unwrap();
+        let keys: Vec<String> = redis::cmd("KEYS").arg("*").query(&mut self.connection).unwrap();
+        keys.into_iter()
+            .map(|key| {
+                (key.clone(), redis::cmd("HGETALL").arg(key).query(&mut self.connection).unwrap())
+            })
+            .collect()
+    }
+
+    fn read(&self, desk: &Desk) -> Value {
+        desk.json(&format!("collect {}", self.target))["devices"][0].clone()
+    }
+}
+
+fn read_json(file: &Path) -> Value {
+    serde_json::from_str(&fs::read_to_string(file).unwrap()).unwrap()
+}
+
+/// A cell that one of SONiC's commands printed.
+fn number(cell: &str) -> Value {
+    cell.replace(',', "").parse::<u64>().map_or(Value::Null, Value::from)
+}
+
+#[test]
+fn sysfs_trees_give_the_values_that_their_projects_expect() {
+    let Some(trees) = sample("nics/sysfs") else { return };
+    let expected = [
+        ("procfs", "mlx5_0/1", "/counters/rdma_rx_bytes", json!(72_505_381_512u64)),
+        ("procfs", "mlx5_0/1", "/counters/rdma_tx_bytes", json!(11_523_046_035_392u64)),
+        ("procfs", "mlx5_0/1", "/speed_bps", json!(8 * 3_125_000_000u64)),
+        ("procfs", "mlx5_0/1", "/counters/ack_timeouts", json!(131)),
+        ("procfs", "mlx5_0/1", "/counters/rx_read_requests", json!(175_528_982)),
+        ("procfs", "mlx5_0/1", "/counter_cache_ms", json!(10)),
+        ("procfs", "mlx5_0/1", "/counters/cnp_sent", Value::Null),
+        ("procfs", "mlx4_0/1", "/counters/rdma_rx_bytes", json!(8_884_894_436u64)),
+        ("procfs", "mlx4_0/1", "/counters/rdma_tx_bytes", json!(106_036_453_180u64)),
+        ("procfs", "eth0", "/dcqcn/mlx5/dce_tcp_g", json!(1019)),
+        ("procfs", "eth0", "/dcqcn/mlx5/rpg_time_reset", json!(300)),
+        ("procfs", "eth0", "/dcqcn/mlx5/rate_to_set_on_first_cnp", json!(10)),
+        ("procfs", "eth0", "/dcqcn/mlx5/cnp_dscp", json!(48)),
+        ("node_exporter", "mlx4_0/1", "/counters/rdma_rx_bytes", json!(18_527_668)),
+        ("node_exporter", "i40iw0/1", "/counters/rdma_rx_bytes", Value::Null),
+        ("node_exporter", "i40iw0/1", "/speed_bps", json!(8 * 1_250_000_000u64)),
+        ("gpud-h100", "mlx5_bond_0/1", "/counter_cache_ms", json!(12)),
+        ("gpud-h100", "mlx5_bond_0/1", "/counters/buffer_overruns", json!(15)),
+        ("gpud-h100", "mlx5_bond_0/1", "/counters/rx_write_requests", json!(3_809_045_607u64)),
+        ("rdma_exporter-basic", "ens1f0np0", "/rdma_port", json!("mlx5_0/1")),
+    ];
+    for (tree, port, field, value) in expected {
+        let snapshot = Desk::new().json(&format!("collect sysfs:{}/{tree}/sys", trees.display()));
+        let port = find(&snapshot["devices"][0]["ports"], "name", port);
+        assert_eq!(port.pointer(field).unwrap_or(&Value::Null), &value, "{tree} {field}");
+    }
+}
+
+#[test]
+fn sonics_tables_in_redis_give_what_its_own_commands_print() {
+    let Some(folder) = sample("switches/sonic/utilities") else { return };
+    let desk = Desk::new();
+    let device = Switch::with_utilities(&desk, &folder).read(&desk);
+    let rows = |command: &str| {
+        let text = fs::read_to_string(folder.join(format!("expected/{command}.txt"))).unwrap();
+        let lines = text.lines().filter(|line| line.starts_with("Ethernet") || line.contains("_"));
+        lines
+            .map(|line| line.split_whitespace().map(str::to_owned).collect())
+            .collect::<Vec<Vec<String>>>()
+    };
+    let mut compared = 0;
+    let mut check = |port: &str, priority: &str, counter: &str, printed: Value| {
+        assert_eq!(
+            find(&device["ports"], "name", port)["priorities"][priority][counter],
+            printed,
+            "{port} {priority} {counter}"
+        );
+        compared += 1;
+    };
+    for (place, row) in rows("pfcstat").iter().enumerate() {
+        let counter = if place < 3 { "rx_pause_frames" } else { "tx_pause_frames" };
+        (0..8).for_each(|priority| {
+            check(&row[0], &priority.to_string(), counter, number(&row[1 + priority]))
+        });
+    }
+    for row in rows("pfcstat-history") {
+        check(&row[0], &row[1][3..], "rx_pause_ns", number(&format!("{}000", row[3])));
+    }
+    let queue_columns = [
+        ("queuestat", ["tx_packets", "tx_bytes", "drops", "dropped_bytes"]),
+        ("wredstat", ["wred_drops", "", "ecn_marked_packets", "ecn_marked_bytes"]),
+    ];
+    for (command, counters) in queue_columns {
+        for row in rows(command).iter().filter(|row| ("UC0"..="UC7").contains(&row[1].as_str())) {
+            let cells = counters.iter().zip(&row[2..]).filter(|(counter, _)| !counter.is_empty());
+            cells.for_each(|(counter, cell)| check(&row[0], &row[1][2..], counter, number(cell)));
+        }
+    }
+    for row in rows("pfcwd-stats") {
+        let ((port, queue), (storms, restores)) =
+            (row[0].split_once(':').unwrap(), row[2].split_once('/').unwrap());
+        check(port, queue, "watchdog_stormed", json!(u8::from(row[1] == "stormed")));
+        check(port, queue, "watchdog_storms", number(storms));
+        check(port, queue, "watchdog_restores", number(restores));
+        check(port, queue, "watchdog_drops", number(row[3].split_once('/').unwrap().1));
+    }
+    assert_eq!(compared, 48 + 24 + 96 + 72 + 12);
+    let printed: BTreeMap<_, _> =
+        rows("ecnconfig").into_iter().map(|row| (row[0].clone(), number(&row[1]))).collect();
+    let profile = json!({
+        "kmin_bytes": printed["green_min_threshold"],
+        "kmax_bytes": printed["green_max_threshold"],
+        "pmax_ppb": printed["green_drop_probability"].as_u64().unwrap() * 10_000_000,
+        "marking": true,
+    });
+    assert_eq!(device["ecn_profiles"]["AZURE_LOSSLESS"], profile);
+}
+
+#[test]
+fn neighbours_come_from_lldp() {
+    let Some(folder) = sample("switches/sonic/snmpagent") else { return };
+    let desk = Desk::new();
+    let mut switch = Switch::start(&desk);
+    switch.load(0, &read_json(&folder.join("appl_db.json")));
+    switch.load(2, &read_json(&folder.join("counters_db.json")));
+    let device = switch.read(&desk);
+    assert_eq!(
+        find(&device["ports"], "name", "Ethernet4")["neighbor"],
+        json!({"device": "switch13", "port": "Ethernet2"})
+    );
+}
+
+#[test]
+fn a_plan_follows_the_queues_to_profiles_of_any_name() {
+    let Some(file) = sample("switches/sonic/rendered/qos-arista7060x6.json") else { return };
+    let desk = Desk::new();
+    let (mut switch, tables) = (Switch::start(&desk), read_json(&file));
+    let entries = tables.as_object().unwrap().iter().flat_map(|(table, entries)| {
+        entries
+            .as_object()
+            .unwrap()
+            .iter()
+            .map(move |(key, fields)| (format!("{table}|{key}"), fields.clone()))
+    });
+    switch.load(4, &entries.collect());
+    desk.write("params.yaml", "ecn: [{kmax: 1MB}]");
+    let plan = desk.json(&format!("plan --params params.yaml {}", switch.target));
+    let reach: Vec<_> = items(&plan["changes"])
+        .map(|change| {
+            (change["target"]["profile"].as_str().unwrap(), items(&change["reaches"]).count())
+        })
+        .collect();
+    assert_eq!(reach, [("WRED_LOSSLESS_Q3", 130), ("WRED_LOSSLESS_Q4", 130)]);
+}
+
+#[test]
+fn a_tuned_plan_reads_back_from_both_and_rollback_restores_every_value() {
+    let (Some(tree), Some(tables)) =
+        (sample("nics/sysfs/procfs/sys"), sample("switches/sonic/utilities"))
+    else {
+        return;
+    };
+    let desk = Desk::new();
+    Run::of(Command::new("cp").args(["-r", "--no-preserve=mode"]).arg(&tree).arg(desk.path("sys")))
+        .exits(0);
+    let mut switch = Switch::with_utilities(&desk, &tables);
+    // SONiC lets the probability be absent, and an undo must leave it absent.
+    let mut removal = redis::pipe();
+    removal
+        .cmd("SELECT")
+        .arg(4)
+        .hdel("WRED_PROFILE|AZURE_LOSSLESS", "green_drop_probability")
+        .exec(&mut switch.connection)
+        .unwrap();
+    let original = switch.configuration();
+    let targets = format!(
+        "targets: [{{name: leaf, target: '{}'}}, {{name: gpu, target: 'sysfs:sys'}}]\n",
+        switch.target
+    );
+    desk.write("weir.yaml", &targets);
+
+    let reference = in_repository("testbeds/campaigns/reference");
+    let inputs = format!(
+        "--topology {reference}/incast_4/topology.txt --workload {reference}/incast_4/flows.txt --params {reference}/params/vendor.yaml"
+    );
+    let tuned =
+        desk.json(&format!("tune {inputs} --model hpcc --evaluations 100 --out tuned"))["params"]
+            .clone();
+    let id = desk.plan(&desk.read("tuned/params.yaml"));
+    desk.run(&format!("apply {id}")).exits(1).says("has no `write`");
+    assert_eq!(switch.configuration(), original);
+
+    desk.write("weir.yaml", &(targets + "write: {allow: [ecn, dcqcn]}"));
+    desk.run(&format!("apply {id}")).exits(0).says("not confirmed in hardware");
+    let profile = &switch.configuration()["WRED_PROFILE|AZURE_LOSSLESS"];
+    assert_eq!(profile["green_max_threshold"], tuned["ecn"][0]["kmax_bytes"].to_string());
+    assert!(profile.contains_key("green_drop_probability") && tuned["mlx5"]["rpg_ai_rate"] != 5);
+    for (knob, value) in tuned["mlx5"].as_object().unwrap() {
+        assert_eq!(
+            desk.read(&format!("sys/class/net/eth0/ecn/roce_rp/{knob}")).trim(),
+            value.to_string()
+        );
+    }
+    desk.run("plan --params tuned/params.yaml").exits(0).says("Nothing to change");
+
+    desk.run(&format!("rollback {id}")).exits(0);
+    assert_eq!(switch.configuration(), original);
+    Run::of(Command::new("diff").arg("-rZ").arg(&tree).arg(desk.path("sys"))).exits(0);
+}
+
+#[test]
+fn one_bad_item_does_not_sink_a_poll_and_device_text_stays_text() {
+    let desk = Desk::new();
+    let mut switch = Switch::start(&desk);
+    let counters = json!({"SAI_PORT_STAT_IF_IN_OCTETS": "18446744073709551000", "SAI_PORT_STAT_IF_OUT_OCTETS": "-5", "SAI_PORT_STAT_IF_IN_ERRORS": "N/A"});
+    switch.load(
+        2,
+        &json!({"COUNTERS_PORT_NAME_MAP": {"Ethernet0": "oid:0x1"}, "COUNTERS:oid:0x1": counters}),
+    );
+    switch.load(0, &json!({"LLDP_ENTRY_TABLE:Ethernet0": {"lldp_rem_sys_name": "a\u{1b}[2J\nb", "lldp_rem_port_id": "eth0"}}));
+    redis::cmd("SET")
+        .arg("PORT_TABLE:Ethernet0")
+        .arg("no hash")
+        .exec(&mut switch.connection)
+        .unwrap();
+    let port = "sys/class/infiniband/mlx5_0/ports/1/counters";
+    fs::create_dir_all(desk.path(&format!("{port}/port_xmit_data"))).unwrap();
+    fs::create_dir_all(desk.path("sys/class/infiniband/irdma0/ports/1")).unwrap();
+    fs::create_dir_all(desk.path("bare")).unwrap();
+    desk.write(&format!("{port}/port_rcv_data"), "25\n");
+
+    let targets =
+        format!("{} sysfs:sys sysfs:bare sonic://127.0.0.1:{}", switch.target, free_port());
+    let run = desk.run(&format!("collect {targets} --count 3 --interval 10ms --json")).exits(3);
+    assert_eq!((run.out.lines().count(), run.err.lines().count()), (3, 3), "{}", run.err);
+    let devices =
+        &serde_json::from_str::<Value>(run.out.lines().next().unwrap()).unwrap()["devices"];
+    assert_eq!(
+        devices[0]["ports"][0]["counters"],
+        json!({"rx_bytes": 18_446_744_073_709_551_000u64})
+    );
+    assert_eq!(
+        find(&devices[1]["ports"], "name", "mlx5_0/1")["counters"],
+        json!({"rdma_rx_bytes": 100})
+    );
+    assert_eq!((&devices[2]["ports"], &devices[2]["error"]), (&json!([]), &Value::Null));
+    assert!(devices[3]["error"].as_str().unwrap().contains("refused"));
+    desk.run(&format!("collect {targets}")).says("3 of 4 devices").says(r"a\u{1b}[2J\nb:eth0");
+}
