@@ -49,7 +49,9 @@ impl Source {
             return Err(unreadable(format!("is larger than the limit of {MAX_FILE}")));
         }
         let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
-        let source = Self::new(name, text.replace("\r\n", "\n").replace('\r', "\n"));
+        // Text that was pasted from a web page has no-break spaces.
+        let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
+        let source = Self::new(name, text);
         let is_bad = |c| c == '\0' || (damaged && c == char::REPLACEMENT_CHARACTER);
         match source.text.lines().position(|line| line.contains(is_bad)) {
             Some(index) => Err(source.error(index + 1, "this is not UTF-8 text: save it as UTF-8")),

@@ -49,7 +49,11 @@ fn describe(error: &Error, expected: &str) -> String {
         Error::Unexpected { expected: "sequence start", .. } => "expected a list".into(),
         other => {
             let text = other.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message).to_owned()
+            let text = text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message);
+            text.replace(
+                "null is not allowed here",
+                "a key has no value: give one, or remove the key",
+            )
         }
     }
 }
