@@ -26,6 +26,8 @@ port_counters:
   - {counter: rx_crc_errors, from: SAI_PORT_STAT_DOT3_STATS_FCS_ERRORS, group: port}
   - {counter: fec_corrected_codewords, from: SAI_PORT_STAT_IF_IN_FEC_CORRECTABLE_FRAMES, group: port}
   - {counter: fec_uncorrectable_codewords, from: SAI_PORT_STAT_IF_IN_FEC_NOT_CORRECTABLE_FRAMES, group: port}
+  - {counter: fec_corrected_bits, from: SAI_PORT_STAT_IF_IN_FEC_CORRECTED_BITS, group: port}
+  - {counter: fec_codewords, from: "SAI_PORT_STAT_IF_IN_FEC_CODEWORD_ERRORS_S{bin}", group: port}
   - {counter: rx_pause_frames, from: "SAI_PORT_STAT_PFC_{priority}_RX_PKTS", group: port}
   - {counter: tx_pause_frames, from: "SAI_PORT_STAT_PFC_{priority}_TX_PKTS", group: port}
   # Only the watchdog polls time paused, and only on the receiving side: NVIDIA ASICs in
@@ -50,6 +52,13 @@ queue_counters:
   - {counter: watchdog_drops, from: PFC_WD_QUEUE_STATS_TX_DROPPED_PACKETS}
   - {counter: watchdog_rx_drops, from: PFC_WD_QUEUE_STATS_RX_DROPPED_PACKETS}
   - {counter: watchdog_stormed, from: PFC_WD_STATUS, words: [operational, stormed]}
+
+# Fields of STATE_DB's TRANSCEIVER_DOM_SENSOR.
+optics:
+  - {counter: module_temperature_mk, from: temperature, unit: celsius}
+  - {counter: rx_power_nw, from: "rx{lane}power", unit: dbm}
+  - {counter: tx_power_nw, from: "tx{lane}power", unit: dbm}
+  - {counter: laser_bias_ua, from: "tx{lane}bias", unit: milliamperes}
 
 # The orchestration agent parses thresholds as signed 32-bit integers, and fails on more.
 ecn: {max_threshold: 2147483647B, threshold_step: 1B, pmax_step: 1%}

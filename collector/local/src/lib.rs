@@ -1,7 +1,11 @@
-//! Reads and sets what is on this machine: NICs through sysfs, and SONiC through its tables.
+//! Reads and sets what is on this machine: NICs through the kernel, and SONiC through its tables.
+//! It also holds what the agent and the server share: their messages, and the metrics.
 
-mod profile;
+pub mod host;
+pub mod kernel;
+pub mod messages;
+pub mod metrics;
+pub mod profile;
 pub mod sonic;
-mod sysfs;
 
-pub use crate::{profile::Profiles, sysfs::Sysfs};
+pub use crate::profile::Profiles;

@@ -1,9 +1,10 @@
-//! The counters that Weir knows, and flat columns to hold them.
+//! The counters that Weir knows: one vocabulary for every vendor.
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::columns::{Column, Columns};
 use crate::{input::unknown, units::Nanos, workload::PRIORITIES};
 
 macro_rules! counters {
@@ -16,6 +17,13 @@ macro_rules! counters {
 
         impl Counter {
             pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn named(name: &str) -> Option<Self> {
+                match name {
+                    $($name => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
 
             pub fn name(self) -> &'static str {
                 match self {
@@ -71,6 +79,8 @@ counters! {
     CnpSent "cnp_sent",
     CnpHandled "cnp_handled",
     CnpIgnored "cnp_ignored",
+    /// In a capture, whoever sent them.
+    CnpsSeen "cnps_seen",
     OutOfSequence "out_of_sequence",
     /// Negative acknowledgements received for a gap in the sequence.
     SequenceNaks "sequence_naks",
@@ -81,25 +91,52 @@ counters! {
     BufferOverruns "buffer_overruns",
     RxReadRequests "rx_read_requests",
     RxWriteRequests "rx_write_requests",
+    RetriesExceeded "retries_exceeded",
+    RetransmittedPackets "retransmitted_packets",
+    SymbolErrors "symbol_errors",
+    FecCorrectedBits "fec_corrected_bits",
+    /// 802.3x pauses, which stop every priority.
+    RxLinkPauseFrames "rx_link_pause_frames",
+    TxLinkPauseFrames "tx_link_pause_frames",
+    /// The NIC found itself pausing its switch for too long.
+    PauseStorms "pause_storms",
+    /// Seconds in which the NIC spent over 30% of its time waiting for PCIe.
+    PcieStalls "pcie_stalls",
+    PcieDrops "pcie_drops",
+    /// A gauge, in thousandths of a kelvin.
+    ModuleTemperature "module_temperature_mk",
+    /// These three are gauges, for each lane of the optics.
+    RxPower "rx_power_nw",
+    TxPower "tx_power_nw",
+    LaserBias "laser_bias_ua",
+    /// Codewords, for each number of symbols that FEC had to correct in them.
+    FecCodewords "fec_codewords",
 }
 
 impl Counter {
     /// A gauge is a present value, and has no rate.
     pub fn is_gauge(self) -> bool {
-        matches!(self, Self::QueueBytes | Self::PeakQueueBytes | Self::WatchdogStormed)
+        use Counter::{ModuleTemperature, PeakQueueBytes, QueueBytes, WatchdogStormed};
+        matches!(self, QueueBytes | PeakQueueBytes | WatchdogStormed | ModuleTemperature)
+            || self.axis() == Axis::Lane
     }
 
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|counter| counter.name() == name)
+    pub fn axis(self) -> Axis {
+        match self {
+            Self::RxPower | Self::TxPower | Self::LaserBias => Axis::Lane,
+            Self::FecCodewords => Axis::Bin,
+            _ => Axis::Priority,
+        }
     }
 
     /// This counter for the whole port.
     pub fn of_port(self) -> Key {
-        Key { priority: None, counter: self }
+        Key { index: None, counter: self }
     }
 
-    pub fn of_priority(self, priority: u8) -> Key {
-        Key { priority: Some(priority), counter: self }
+    /// For one priority, lane or bin.
+    pub fn at(self, index: u8) -> Key {
+        Key { index: Some(index), counter: self }
     }
 }
 
@@ -118,11 +155,49 @@ impl fmt::Display for Counter {
     }
 }
 
-/// Names a column.
+/// What a counter may be divided by, within a port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Axis {
+    Priority,
+    Lane,
+    Bin,
+}
+
+impl Axis {
+    /// Indices run from 0 to one less than this.
+    pub fn length(self) -> u8 {
+        if self == Self::Priority { PRIORITIES as u8 } else { 16 }
+    }
+}
+
+/// Names a column. As text it is `rx_bytes`, or with an index `rx_pause_frames.3`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
-    pub priority: Option<u8>,
     pub counter: Counter,
+    /// A place on the counter's axis. Absent for the whole port.
+    pub index: Option<u8>,
+}
+
+impl Key {
+    /// Nothing, for what only a later version knows.
+    pub fn named(text: &str) -> Option<Self> {
+        let Some((name, index)) = text.split_once('.') else {
+            return Counter::named(text).map(Counter::of_port);
+        };
+        let counter = Counter::named(name)?;
+        index
+            .parse()
+            .ok()
+            .filter(|&index| index < counter.axis().length())
+            .map(|index| counter.at(index))
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.counter.name())?;
+        self.index.map_or(Ok(()), |index| write!(f, ".{index}"))
+    }
 }
 
 /// How a device keeps a counter, which a rate has to allow for.
@@ -151,12 +226,12 @@ pub struct Behaviours {
 
 impl Behaviours {
     pub fn of(&self, key: Key) -> Behaviour {
-        let known = if key.priority.is_some() { &self.priorities } else { &self.counters };
+        let known = if key.index.is_some() { &self.priorities } else { &self.counters };
         known.get(&key.counter).copied().unwrap_or_default()
     }
 
     pub fn declare(&mut self, key: Key, behaviour: Behaviour) {
-        let known = if key.priority.is_some() { &mut self.priorities } else { &mut self.counters };
+        let known = if key.index.is_some() { &mut self.priorities } else { &mut self.counters };
         if behaviour != Behaviour::default() && !key.counter.is_gauge() {
             known.insert(key.counter, behaviour);
         }
@@ -176,63 +251,4 @@ fn known_counters<'de, D: serde::Deserializer<'de>>(
         .into_iter()
         .filter_map(|(name, value)| Some((Counter::named(&name)?, value)))
         .collect())
-}
-
-/// Values by counter and port. What a device does not count is absent, never zero.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Columns<T>(BTreeMap<Key, Column<T>>);
-
-#[derive(Clone, Debug, Default, PartialEq)]
-struct Column<T> {
-    values: Vec<T>,
-    /// A bit for each port.
-    present: Vec<u64>,
-}
-
-impl<T: Copy + Default> Columns<T> {
-    pub fn get(&self, key: Key, port: usize) -> Option<T> {
-        self.0.get(&key)?.get(port)
-    }
-
-    pub fn set(&mut self, key: Key, port: usize, value: T) {
-        let column = self.0.entry(key).or_default();
-        if column.values.len() <= port {
-            column.values.resize(port + 1, T::default());
-            column.present.resize(port / 64 + 1, 0);
-        }
-        column.values[port] = value;
-        column.present[port / 64] |= 1 << (port % 64);
-    }
-
-    /// Everything that is known of one port: its own counters, then each priority's.
-    pub fn of_port(&self, port: usize) -> impl Iterator<Item = (Key, T)> {
-        self.0.iter().filter_map(move |(&key, column)| Some((key, column.get(port)?)))
-    }
-
-    fn combine(&self, counter: Counter, port: usize, add: fn(T, T) -> T) -> Option<T> {
-        let parts = (0..PRIORITIES as u8)
-            .filter_map(|priority| self.get(counter.of_priority(priority), port));
-        self.get(counter.of_port(), port).or_else(|| parts.reduce(add))
-    }
-}
-
-impl Columns<u64> {
-    /// The port's own counter, or else the sum over the priorities that keep it.
-    pub fn total(&self, counter: Counter, port: usize) -> Option<u64> {
-        self.combine(counter, port, u64::saturating_add)
-    }
-}
-
-impl Columns<f64> {
-    /// The port's own rate, or else the sum over the priorities that have one.
-    pub fn total(&self, counter: Counter, port: usize) -> Option<f64> {
-        self.combine(counter, port, |a, b| a + b)
-    }
-}
-
-impl<T: Copy> Column<T> {
-    fn get(&self, port: usize) -> Option<T> {
-        let value = *self.values.get(port)?;
-        (self.present[port / 64] >> (port % 64) & 1 == 1).then_some(value)
-    }
 }

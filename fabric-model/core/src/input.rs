@@ -39,16 +39,18 @@ impl Source {
 
     /// Reads UTF-8, or UTF-16 with a byte-order mark.
     pub fn read(path: &Path) -> Result<Self, InputError> {
-        let name = path.display().to_string();
-        let unreadable = |message| InputError { file: name.clone(), line: None, message };
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_FILE.0 + 1).read_to_end(&mut bytes))
-            .map_err(|error| unreadable(format!("cannot be read: {error}")))?;
-        if bytes.len() as u64 > MAX_FILE.0 {
-            return Err(unreadable(format!("is larger than the limit of {MAX_FILE}")));
-        }
-        let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
+        Self::decode(path.display().to_string(), &read_bytes(path)?)
+    }
+
+    /// For what a device printed, in which a description may be in any encoding.
+    pub fn read_lossy(path: &Path) -> Result<Self, InputError> {
+        let bytes = read_bytes(path)?;
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        Ok(Self::new(path.display().to_string(), text))
+    }
+
+    pub fn decode(name: String, bytes: &[u8]) -> Result<Self, InputError> {
+        let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
         // Text that was pasted from a web page has no-break spaces.
         let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
         let source = Self::new(name, text);
@@ -72,7 +74,7 @@ impl Source {
     }
 
     /// The lines that hold something, without `#` comments, each with its number.
-    pub(crate) fn content_lines(&self) -> impl Iterator<Item = (usize, &str)> {
+    pub fn content_lines(&self) -> impl Iterator<Item = (usize, &str)> {
         self.text.lines().zip(1..).filter_map(|(line, number)| {
             let content = line.split('#').next().unwrap_or_default().trim();
             (!content.is_empty()).then_some((number, content))
@@ -84,6 +86,18 @@ impl Source {
         let first = self.content_lines().next();
         first.is_some_and(|(_, line)| line.starts_with(|c: char| c.is_ascii_digit()))
     }
+}
+
+pub fn read_bytes(path: &Path) -> Result<Vec<u8>, InputError> {
+    let unreadable = |message| InputError { file: path.display().to_string(), line: None, message };
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE.0 + 1).read_to_end(&mut bytes))
+        .map_err(|error| unreadable(format!("cannot be read: {error}")))?;
+    if bytes.len() as u64 > MAX_FILE.0 {
+        return Err(unreadable(format!("is larger than the limit of {MAX_FILE}")));
+    }
+    Ok(bytes)
 }
 
 /// Says that `word` is not a known `noun`, and offers the nearest one that is.

@@ -156,6 +156,15 @@ impl fmt::Display for Setting {
     }
 }
 
+impl std::str::FromStr for ChangeKind {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        serde_json::from_value(name.into())
+            .map_err(|_| crate::input::unknown("kind of change", name, ["ecn", "dcqcn"]))
+    }
+}
+
 impl fmt::Display for ChangeKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

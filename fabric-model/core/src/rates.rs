@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use crate::{
-    counters::{Behaviour, Columns, Counter, Key},
+    counters::{Behaviour, Column, Columns, Counter, Key},
     reading::{Description, PortInfo, Reading, Timestamp},
     units::{BitRate, Nanos},
 };
@@ -33,7 +33,9 @@ pub struct Tracker {
 
 struct History {
     reading: Reading,
-    cells: Columns<Cell>,
+    rates: Columns<f64>,
+    /// Only where there are any.
+    unaccounted_seconds: Columns<f64>,
     /// When any counter of the device last moved.
     moved_at: Timestamp,
     /// For a device that refreshes slowly and does not say so.
@@ -71,7 +73,8 @@ impl Tracker {
         };
         let mut next = History {
             reading: reading.clone(),
-            cells: Columns::default(),
+            rates: Columns::default(),
+            unaccounted_seconds: Columns::default(),
             moved_at: reading.time,
             learned_refresh: None,
         };
@@ -91,61 +94,98 @@ impl Tracker {
 impl History {
     fn advance(&self, next: &mut Self, rates: &mut Rates) {
         let reading = &next.reading;
-        let old_rows: HashMap<_, _> =
-            self.reading.device.ports.iter().map(identity).zip(0..).collect();
-        let rows = reading.device.ports.iter().enumerate();
-        let rows: Vec<(usize, usize)> =
-            rows.filter_map(|(row, port)| Some((*old_rows.get(&identity(port))?, row))).collect();
-        let all = || rows.iter().flat_map(|&(old, new)| self.intervals(reading, old, new));
-
-        if all().all(|(_, interval)| interval.before == interval.after) {
-            next.moved_at = self.moved_at;
-        }
-        // A device that stood wholly still and then leapt past line rate was not idle: it was slow.
+        let old_rows = self.old_rows(&reading.device);
         let still_for = seconds_between(self.moved_at, reading.time);
-        let was_slow = self.moved_at < self.reading.time
-            && still_for <= SLOWEST_REFRESH_SECONDS
-            && all()
-                .any(|(_, i)| i.refresh.is_none() && !i.fits_in(i.seconds) && i.fits_in(still_for));
-        next.learned_refresh = if was_slow { Some(still_for) } else { self.learned_refresh };
-
-        for &(old, new) in &rows {
-            // When one counter restarts, the others may have restarted and already overtaken.
-            if self.intervals(reading, old, new).any(|(_, interval)| interval.delta().is_none()) {
-                rates.resets += 1;
-                continue;
+        let may_be_slow = self.moved_at < self.reading.time && still_for <= SLOWEST_REFRESH_SECONDS;
+        let (mut has_moved, mut was_slow) = (false, false);
+        // When one counter restarts, the port's others may have restarted and already overtaken.
+        let mut restarted = vec![false; old_rows.len()];
+        for (key, _) in reading.counters.iter() {
+            for (row, _, interval) in self.intervals(reading, key, &old_rows) {
+                has_moved |= interval.before != interval.after;
+                restarted[row] |= interval.delta().is_none();
+                // A device that stood wholly still and then leapt past line rate was not idle.
+                was_slow |= may_be_slow
+                    && interval.refresh.is_none()
+                    && !interval.fits_in(interval.seconds)
+                    && interval.fits_in(still_for);
             }
-            for (key, mut interval) in self.intervals(reading, old, new) {
+        }
+        next.moved_at = if has_moved { reading.time } else { self.moved_at };
+        next.learned_refresh = if was_slow { Some(still_for) } else { self.learned_refresh };
+        rates.resets = restarted.iter().filter(|&&restarted| restarted).count();
+
+        let (mut all_rates, mut all_waits) = (Vec::new(), Vec::new());
+        for (key, _) in reading.counters.iter() {
+            let (last_rates, last_waits) =
+                (self.rates.column(key), self.unaccounted_seconds.column(key));
+            let (mut column, mut waits) =
+                (Column::with_capacity(old_rows.len()), Column::default());
+            for (row, old_row, mut interval) in
+                self.intervals(reading, key, &old_rows).filter(|(row, ..)| !restarted[*row])
+            {
                 interval.refresh = interval.refresh.or(next.learned_refresh);
-                let cell = interval.advance(self.cells.get(key, old).unwrap_or_default());
+                let cell = interval.advance(Cell {
+                    unaccounted_seconds: last_waits
+                        .and_then(|waits| waits.get(old_row))
+                        .unwrap_or(0.0),
+                    rate: last_rates.and_then(|rates| rates.get(old_row)),
+                });
                 rates.implausible += usize::from(cell.is_err());
-                let cell = cell.unwrap_or_default();
-                next.cells.set(key, new, cell);
-                if let Some(rate) = cell.rate {
-                    rates.per_second.set(key, new, rate);
+                let Cell { unaccounted_seconds, rate } = cell.unwrap_or_default();
+                rate.into_iter().for_each(|rate| column.set(row, rate));
+                if unaccounted_seconds > 0.0 {
+                    waits.set(row, unaccounted_seconds);
                 }
             }
+            all_rates.push((key, column));
+            all_waits.push((key, waits));
         }
+        rates.per_second = all_rates.into_iter().collect();
+        (next.rates, next.unaccounted_seconds) =
+            (rates.per_second.clone(), all_waits.into_iter().collect());
     }
 
+    /// Where each port was in the last reading.
+    fn old_rows(&self, device: &Arc<Description>) -> Vec<Option<usize>> {
+        if Arc::ptr_eq(device, &self.reading.device) {
+            return (0..device.ports.len()).map(Some).collect();
+        }
+        let old: HashMap<_, _> = self.reading.device.ports.iter().map(identity).zip(0..).collect();
+        device.ports.iter().map(|port| old.get(identity(port)).copied()).collect()
+    }
+
+    /// Each with its port's row, and the row that it had.
     fn intervals(
         &self,
         now: &Reading,
-        old_row: usize,
-        row: usize,
-    ) -> impl Iterator<Item = (Key, Interval)> {
-        let cumulative = now.counters.of_port(row).filter(|(key, _)| !key.counter.is_gauge());
-        cumulative.filter_map(move |(key, after)| {
-            let behaviour = now.device.behaviours.of(key);
-            let interval = Interval {
-                before: self.reading.counters.get(key, old_row)?,
-                after,
-                seconds: seconds_between(self.reading.time, now.time),
-                refresh: behaviour.refresh.map(Nanos::as_seconds),
-                ceiling: ceiling(key.counter, now.device.ports[row].speed),
-                behaviour,
-            };
-            Some((key, interval))
+        key: Key,
+        old_rows: &[Option<usize>],
+    ) -> impl Iterator<Item = (usize, usize, Interval)> {
+        let behaviour = now.device.behaviours.of(key);
+        let (seconds, refresh) = (
+            seconds_between(self.reading.time, now.time),
+            behaviour.refresh.map(Nanos::as_seconds),
+        );
+        let columns = self.reading.counters.column(key).zip(now.counters.column(key));
+        let columns = columns.filter(|_| !key.counter.is_gauge()).into_iter();
+        columns.flat_map(move |(earlier, later)| {
+            later.values().filter_map(move |(row, after)| {
+                let old_row = (*old_rows.get(row)?)?;
+                let ceiling = ceiling(key, now.device.ports[row].speed);
+                Some((
+                    row,
+                    old_row,
+                    Interval {
+                        before: earlier.get(old_row)?,
+                        after,
+                        seconds,
+                        refresh,
+                        ceiling,
+                        behaviour,
+                    },
+                ))
+            })
         })
     }
 }
@@ -204,13 +244,14 @@ impl Interval {
 }
 
 /// The most that a counter can grow in a second.
-fn ceiling(counter: Counter, speed: Option<BitRate>) -> Option<f64> {
+fn ceiling(key: Key, speed: Option<BitRate>) -> Option<f64> {
     use Counter::{RdmaRxBytes, RdmaTxBytes, RxBytes, RxPauseNanos, TxBytes, TxPauseNanos};
-    match counter {
+    match key.counter {
         RxBytes | TxBytes | RdmaRxBytes | RdmaTxBytes => {
             speed.filter(|speed| speed.0 > 0).map(|speed| speed.0 as f64 / 8.0)
         }
-        RxPauseNanos | TxPauseNanos => Some(1e9),
+        // A whole port's time may be the sum of its priorities'.
+        RxPauseNanos | TxPauseNanos => key.index.map(|_| 1e9),
         _ => None,
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    net::IpAddr,
     ops::RangeInclusive,
     sync::{Arc, OnceLock},
     time::Instant,
@@ -13,9 +14,10 @@ use serde::{Deserialize, Serialize};
 use crate::{
     counters::{Behaviours, Columns},
     ecn::{EcnLimits, PartialEcn},
+    flows::SeenFlow,
     knobs::{Knob, Knobs},
     topology::{DeviceKind, PortName},
-    units::BitRate,
+    units::{BitRate, Millimetres},
 };
 
 /// The latest reading of each device, and the devices that were expected and silent.
@@ -26,7 +28,7 @@ pub struct Snapshot {
     pub silent: Vec<Silent>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Silent {
     pub name: String,
     pub kind: DeviceKind,
@@ -45,18 +47,34 @@ pub struct Reading {
     pub counters: Columns<u64>,
     /// What could not be read, and why. The rest of the reading stands.
     pub unavailable: Vec<String>,
+    /// From packets, where the source is a capture or samples of one.
+    pub flows: Vec<SeenFlow>,
 }
 
 /// A device's names, settings and neighbours.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Description {
     pub name: String,
     pub kind: DeviceKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub site: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
+    /// What the device calls itself, which is how its neighbours know it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hostname: Option<String>,
+    /// The profile that it was read with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vendor: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub firmware: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<PortInfo>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub ecn_profiles: BTreeMap<String, EcnProfile>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub ecn_limits: Option<EcnLimits>,
+    #[serde(rename = "behaviour", default, skip_serializing_if = "Behaviours::is_empty")]
     pub behaviours: Behaviours,
 }
 
@@ -91,6 +109,49 @@ pub struct PortInfo {
     pub counter_cache_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dcqcn: Option<Dcqcn>,
+    /// Another name for the port, which its neighbour may use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alias: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mac: Option<String>,
+    /// False if it was shut down on purpose.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
+    /// `none`, `rs`, `fc` (Base-R) or `llrs`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fec: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub driver: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub firmware: Option<String>,
+    /// What decides a packet's priority.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trust: Option<Trust>,
+    /// A digit for each DSCP value from 0 to 63: its priority. `-` where none is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dscp_priorities: Option<String>,
+    /// The length that the port's headroom is sized for.
+    #[serde(rename = "cable_length_mm", skip_serializing_if = "Option::is_none")]
+    pub cable_length: Option<Millimetres>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gids: Vec<Gid>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Trust {
+    Dscp,
+    /// The VLAN tag's priority.
+    Pcp,
+}
+
+/// One filled slot of a NIC's address table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gid {
+    pub index: u16,
+    /// An IPv4 address is given as such.
+    pub address: IpAddr,
+    pub roce_v2: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -130,6 +191,23 @@ impl Snapshot {
     }
 }
 
+impl Reading {
+    pub fn new(
+        device: impl Into<Arc<Description>>,
+        time: Timestamp,
+        counters: Columns<u64>,
+    ) -> Self {
+        Self {
+            device: device.into(),
+            time,
+            epoch: None,
+            counters,
+            unavailable: Vec::new(),
+            flows: Vec::new(),
+        }
+    }
+}
+
 impl Description {
     pub fn new(name: impl Into<String>, kind: DeviceKind) -> Self {
         Self {
@@ -137,6 +215,9 @@ impl Description {
             kind,
             site: None,
             role: None,
+            hostname: None,
+            vendor: None,
+            firmware: None,
             ports: Vec::new(),
             ecn_profiles: BTreeMap::new(),
             ecn_limits: None,

@@ -91,7 +91,7 @@ quantity!(
     Dimension {
         noun: "duration",
         example: "4us, 1s or 5m",
-        units: &[("ns", 1), ("us", K), ("ms", M), ("s", G), ("m", 60 * G), ("h", 3600 * G)],
+        units: &[("ns", 1), ("us", K), ("ms", M), ("s", G), ("m", 60 * G), ("h", 3600 * G), ("d", 86_400 * G)],
         aliases: &[("µs", K), ("μs", K), ("sec", G), ("min", 60 * G)],
     }
 );

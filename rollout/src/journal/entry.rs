@@ -36,7 +36,7 @@ pub enum Status {
     Stuck,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step {
     pub state: State,
     /// What the device made of the new value, if it stored something else.
@@ -70,6 +70,11 @@ impl Entry {
 }
 
 impl Status {
+    /// Unfinished, with nobody at work on it.
+    pub fn is_abandoned(self) -> bool {
+        matches!(self, Self::Interrupted | Self::Stuck)
+    }
+
     /// Neither wholly made nor wholly taken back.
     pub fn is_unfinished(self) -> bool {
         matches!(self, Self::Applying | Self::RollingBack | Self::Interrupted | Self::Stuck)

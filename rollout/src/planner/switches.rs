@@ -27,6 +27,10 @@ impl<'a> Draft<'a> {
         if self.request.params.ecn.is_none() {
             return Ok(Vec::new());
         }
+        if switch.ecn_limits.is_none() && switch.ecn_profiles.is_empty() {
+            self.warn(switch, "left alone: its driver shows no ECN settings".to_owned());
+            return Ok(Vec::new());
+        }
         let bindings = switch.ports.iter().flat_map(PortInfo::lossless_bindings);
         let in_use: BTreeSet<&String> = bindings.map(|binding| &binding.profile).collect();
         if in_use.is_empty() {

@@ -5,7 +5,7 @@ mod step;
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, future::join_all, stream};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use weir_model::{
     fleet::{DeviceError, Fleet},
     plan::{Change, ChangeKind, Value},
@@ -45,7 +45,7 @@ pub struct Report {
     pub entry: Entry,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Done,
@@ -57,7 +57,7 @@ pub enum Verdict {
     Stuck,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problem {
     #[serde(flatten)]
     pub change: Change,

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Mutex, MutexGuard},
 };
 
 use weir_model::{
@@ -53,13 +53,7 @@ pub(crate) fn host(name: &str) -> Description {
 
 fn snapshot(devices: &[Description]) -> Snapshot {
     let time = Timestamp::UNIX_EPOCH;
-    let reading = |device: &Description| Reading {
-        device: Arc::new(device.clone()),
-        time,
-        epoch: None,
-        counters: Columns::default(),
-        unavailable: Vec::new(),
-    };
+    let reading = |device: &Description| Reading::new(device.clone(), time, Columns::default());
     Snapshot { time, readings: devices.iter().map(reading).collect(), silent: Vec::new() }
 }
 

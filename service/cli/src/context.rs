@@ -1,4 +1,4 @@
-//! What all commands share: the configuration, and the choice of devices.
+//! What all commands share: the configuration or the server, and the choice of devices.
 
 use std::{ffi::OsStr, path::PathBuf};
 
@@ -7,12 +7,17 @@ use clap::{
     builder::{StringValueParser, TypedValueParser},
     error::ErrorKind,
 };
-use serde_json::{Value, json};
-use weir_local::Profiles;
-use weir_model::{hostlist::Hostlist, reading::Snapshot, selection::Selection, topology::Topology};
-use weir_server::{Access, Config, Drivers, Endpoint, Member, login_from_environment};
+use serde::Serialize;
+use weir_local::messages::server_url;
+use weir_model::{
+    fleet::Fleet,
+    reading::{Silent, Snapshot},
+    topology::Topology,
+};
+use weir_remote::Profiles;
+use weir_server::{Access, Client, Config, Drivers, Endpoint, Failure, Member, Pace};
 
-use crate::{failure::Failure, output};
+use crate::output;
 
 #[derive(Args)]
 #[command(next_help_heading = "General")]
@@ -20,12 +25,16 @@ pub(crate) struct Context {
     /// The path of weir.yaml
     #[arg(long, global = true, env = "WEIR_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Ask this running server, and not the devices. Its token is in the file WEIR_TOKEN_FILE, and
+    /// its certificate's authority in WEIR_CA_FILE
+    #[arg(long, global = true, env = "WEIR_SERVER", value_name = "URL", hide_env_values = true)]
+    server: Option<String>,
     /// Print the result as JSON, and nothing else
     #[arg(long, global = true)]
     pub(crate) json: bool,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Which devices")]
 pub(crate) struct Narrowing {
     /// Only the devices at these sites
@@ -36,17 +45,24 @@ pub(crate) struct Narrowing {
     role: Vec<String>,
     /// Only these devices, such as leaf[01-04]
     #[arg(long, value_name = "HOSTLIST")]
-    devices: Option<Hostlist>,
+    devices: Option<String>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
+#[group(id = "fleet")]
 pub(crate) struct Devices {
-    /// sysfs:DIR, host:, sonic://HOST:PORT or gnmi://HOST:PORT[?plaintext|?ca=FILE]
-    /// [default: the devices of the configuration]
+    /// host:, sysfs:DIR, sonic://HOST, gnmi://HOST, snmp://HOST, snmpwalk:FILE, pcap:FILE,
+    /// mirror:INTERFACE or sflow://ADDRESS [default: the devices of the configuration]
     #[arg(value_name = "TARGET", value_parser = TargetParser, conflicts_with_all = ["site", "role", "devices"])]
     pub(crate) targets: Vec<Endpoint>,
     #[command(flatten)]
-    narrowing: Narrowing,
+    pub(crate) narrowing: Narrowing,
+}
+
+/// Where readings come from.
+pub(crate) enum Readings {
+    Devices(Drivers),
+    Server(Client, weir_server::Narrowing),
 }
 
 /// Unlike clap's own parsers it does not repeat a bad value, which may hold a password.
@@ -64,25 +80,95 @@ impl Context {
         })
     }
 
-    pub(crate) fn print(&self, json: impl FnOnce() -> Value, text: impl FnOnce() -> String) {
+    pub(crate) fn client(&self) -> Result<Option<Client>, Failure> {
+        let [token, ca] = ["WEIR_TOKEN_FILE", "WEIR_CA_FILE"]
+            .map(|name| std::env::var_os(name).map(PathBuf::from));
+        let connect = |url| {
+            Client::new(server_url(url).map_err(Failure::usage)?, token.as_deref(), ca.as_deref())
+        };
+        self.server.as_deref().map(connect).transpose()
+    }
+
+    /// Targets come before a server, and a server before the configuration.
+    pub(crate) fn readings(&self, devices: &Devices, pace: Pace) -> Result<Readings, Failure> {
+        if !devices.targets.is_empty() {
+            let profiles = self
+                .config()?
+                .map_or_else(|| Profiles::load(None), |config| Ok(config.profiles))?;
+            let members =
+                devices.targets.iter().cloned().map(Member::at).collect::<Result<_, _>>()?;
+            return Ok(Readings::Devices(Drivers::new(members, &profiles, pace)?));
+        }
+        match self.client()? {
+            Some(client) => Ok(Readings::Server(client, devices.narrowing.query())),
+            None => {
+                let config = self.config()?.ok_or_else(|| {
+                    Failure::usage("name a target, such as `host:`, or give --config or --server")
+                })?;
+                devices.narrowing.drivers(&config, pace).map(Readings::Devices)
+            }
+        }
+    }
+
+    pub(crate) fn has_fabric(&self) -> bool {
+        self.config.is_some() || self.server.is_some()
+    }
+
+    /// The server's, or else the configuration's.
+    pub(crate) async fn topology(&self) -> Result<Option<Topology>, Failure> {
+        let Some(client) = self.client()? else {
+            return Ok(self.config()?.and_then(|config| config.topology));
+        };
+        let answer: serde_json::Value = client.get(&["topology"], &()).await?;
+        Ok(Some(Topology::parse(&weir_model::input::Source::new(
+            "the server's topology",
+            answer["yaml"].as_str().unwrap_or_default(),
+        ))?))
+    }
+
+    pub(crate) fn print<T: Serialize>(
+        &self,
+        json: impl FnOnce() -> T,
+        text: impl FnOnce() -> String,
+    ) {
         if self.json { output::print_json(&json()) } else { output::print(text()) }
+    }
+}
+
+impl Readings {
+    pub(crate) async fn poll(&self) -> Result<Snapshot, Failure> {
+        match self {
+            Self::Devices(drivers) => Ok(drivers.poll().await),
+            Self::Server(client, narrowing) => client.get(&["snapshot"], narrowing).await,
+        }
     }
 }
 
 impl Narrowing {
     pub(crate) fn is_given(&self) -> bool {
-        !self.selection().is_everything()
+        !self.site.is_empty() || !self.role.is_empty() || self.devices.is_some()
+    }
+
+    pub(crate) fn query(&self) -> weir_server::Narrowing {
+        let list = |words: &[String]| (!words.is_empty()).then(|| words.join(","));
+        weir_server::Narrowing {
+            site: list(&self.site),
+            role: list(&self.role),
+            devices: self.devices.clone(),
+        }
     }
 
     /// For reading.
-    pub(crate) fn drivers(&self, config: &Config) -> Result<Drivers, Failure> {
-        let selection = self.selection();
+    pub(crate) fn drivers(&self, config: &Config, pace: Pace) -> Result<Drivers, Failure> {
+        let selection = self.query().selection()?;
         selection
             .check(config.topology.as_ref().unwrap_or(&Topology::default()))
             .map_err(Failure::usage)?;
-        for name in self.devices.iter().flat_map(|Hostlist(names)| names) {
-            config.require_device(name).map_err(Failure::usage)?;
-        }
+        selection
+            .names
+            .iter()
+            .try_for_each(|name| config.require_device(name))
+            .map_err(Failure::usage)?;
         let members = config.members(&selection, Access::Read)?;
         if members.is_empty() {
             let why = if self.is_given() {
@@ -92,33 +178,7 @@ impl Narrowing {
             };
             return Err(Failure::usage(format!("{}:1: {why}", config.file())));
         }
-        Ok(Drivers::new(members, &config.profiles))
-    }
-
-    fn selection(&self) -> Selection {
-        let names = self.devices.iter().flat_map(|Hostlist(names)| names.iter().cloned());
-        Selection {
-            sites: self.site.clone(),
-            roles: self.role.clone(),
-            kind: None,
-            names: names.collect(),
-        }
-    }
-}
-
-impl Devices {
-    pub(crate) fn drivers(&self, config: Option<&Config>) -> Result<Drivers, Failure> {
-        let profiles = match config {
-            Some(config) if self.targets.is_empty() => return self.narrowing.drivers(config),
-            None if self.targets.is_empty() => {
-                return Err(Failure::usage("name a target, such as `host:`, or give --config"));
-            }
-            Some(config) => config.profiles.clone(),
-            None => Profiles::load(None)?,
-        };
-        let members =
-            self.targets.iter().map(|target| Member::at(target.clone(), login_from_environment()));
-        Ok(Drivers::new(members.collect(), &profiles))
+        Ok(Drivers::new(members, &config.profiles, pace)?)
     }
 }
 
@@ -144,12 +204,8 @@ pub(crate) fn actor() -> String {
     name.unwrap_or_else(|| "unknown".to_owned())
 }
 
-pub(crate) fn coverage(snapshot: &Snapshot) -> Value {
-    json!({"checked": snapshot.readings.len(), "expected": snapshot.expected(), "silent": snapshot.silent})
-}
-
-pub(crate) fn warn_of_silence(snapshot: &Snapshot) {
-    for silent in &snapshot.silent {
+pub(crate) fn warn_of_silence(silent: &[Silent]) {
+    for silent in silent {
         output::note("warning", &format!("{} was not read: {}", silent.name, silent.error));
     }
 }

@@ -3,22 +3,32 @@
 mod commands;
 mod context;
 mod diff;
-mod failure;
 mod output;
 mod signals;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use weir_server::{Exit, Failure};
 
 use crate::{
-    commands::{changes, collect, demo, lab, plan, simulate, topology, tune, write},
+    commands::{
+        changes, collect, demo, history, lab, plan, serve, simulate, tokens, top, topology, tune,
+        write,
+    },
     context::Context,
-    failure::{Exit, Failure},
 };
 
+const EXIT_STATUSES: &str = "\
+Exit status:
+  0  Done
+  1  A change was refused or undone, and every device is as it was
+  2  Bad usage or input
+  3  Incomplete: a device could not be reached, or a simulation could not finish
+  4  A change failed and left devices changed or unknown";
+
 #[derive(Parser)]
-#[command(name = "weir", version, about, max_term_width = 100, after_long_help = failure::HELP)]
+#[command(name = "weir", version, about, max_term_width = 100, after_long_help = EXIT_STATUSES)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -32,11 +42,20 @@ enum Command {
     Demo(demo::Arguments),
     /// Run a simulated fabric behind real protocols, until stopped
     Lab(lab::Arguments),
-    /// Read or make a topology
+    /// Read, make, discover or convert a topology
     #[command(subcommand)]
     Topology(topology::Command),
     /// Read counters and settings from switches and NICs
     Collect(collect::Arguments),
+    /// Watch the worst ports
+    Top(top::Arguments),
+    /// Keep polling, and serve metrics, the fabric map and the API
+    Serve(serve::Arguments),
+    /// Show or export what the server has kept
+    History(history::Arguments),
+    /// Issue or revoke tokens for the server
+    #[command(subcommand)]
+    Tokens(tokens::Command),
     /// Run a workload on the twin, once and exactly
     Simulate(simulate::Arguments),
     /// Search the twin for better DCQCN and ECN parameters
@@ -53,8 +72,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let Arguments { command, context } = Arguments::parse();
-    let runtime =
-        tokio::runtime::Runtime::new().map_err(|error| Failure::new(Exit::Incomplete, error));
+    let runtime = tokio::runtime::Runtime::new().map_err(Failure::incomplete);
     let exit = runtime.and_then(|runtime| runtime.block_on(run(command, &context))).unwrap_or_else(
         |failure| {
             output::note("error", &failure.message);
@@ -68,9 +86,13 @@ async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
     match command {
         Command::Demo(arguments) => demo::run(arguments, context).await,
         Command::Lab(arguments) => lab::run(arguments, context).await,
-        Command::Topology(command) => topology::run(command, context),
+        Command::Topology(command) => topology::run(command, context).await,
+        Command::Top(arguments) => top::run(arguments, context).await,
+        Command::Serve(arguments) => serve::run(arguments, context).await,
+        Command::History(arguments) => history::run(arguments, context).await,
+        Command::Tokens(command) => tokens::run(command, context),
         Command::Collect(arguments) => collect::run(arguments, context).await,
-        Command::Simulate(arguments) => simulate::run(arguments, context),
+        Command::Simulate(arguments) => simulate::run(arguments, context).await,
         Command::Tune(arguments) => tune::run(arguments, context).await,
         Command::Plan(arguments) => plan::run(arguments, context).await,
         Command::Apply(arguments) => write::apply(arguments, context).await,

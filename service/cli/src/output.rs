@@ -9,8 +9,7 @@ use std::{
 
 use comfy_table::{CellAlignment, presets};
 use serde::Serialize;
-
-use crate::failure::{Exit, Failure};
+use weir_server::{Exit, Failure};
 
 /// Stands for what is not known, which is not the same as zero.
 pub(crate) const UNKNOWN: &str = "-";
@@ -21,7 +20,26 @@ pub(crate) fn print(text: impl Display) {
 }
 
 pub(crate) fn print_json(value: &impl Serialize) {
-    emit(&serde_json::json!(value).to_string());
+    emit(&serde_json::to_string(value).unwrap_or_default());
+}
+
+/// A cell that a spreadsheet would take for a formula gets an apostrophe before it.
+pub(crate) fn print_csv<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
+    let inert = |cell: String| {
+        if cell.trim_start().starts_with(['=', '+', '-', '@']) {
+            format!("'{}", printable(&cell))
+        } else {
+            printable(&cell)
+        }
+    };
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    // Writing to memory cannot fail.
+    rows.into_iter().for_each(|row| drop(writer.write_record(row.map(inert))));
+    if let Some(text) =
+        String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).strip_suffix('\n')
+    {
+        emit(text);
+    }
 }
 
 /// To standard error, as `label: text`.

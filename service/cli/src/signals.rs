@@ -1,15 +1,14 @@
 //! Ctrl-C, and a service manager's request to stop.
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
-
-use crate::failure::{Exit, Failure};
+use weir_server::Failure;
 
 /// From when this is made, neither signal ends the process by itself.
 pub(crate) struct Stop([Signal; 2]);
 
 impl Stop {
     pub(crate) fn listen() -> Result<Self, Failure> {
-        let listen = |kind| signal(kind).map_err(|error| Failure::new(Exit::Incomplete, error));
+        let listen = |kind| signal(kind).map_err(Failure::incomplete);
         Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
     }
 

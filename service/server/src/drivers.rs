@@ -2,88 +2,121 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    fs::File,
+    sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
 use futures_util::{StreamExt, stream};
-use tokio::{
-    sync::{Semaphore, oneshot},
-    time::timeout,
-};
+use tokio::{sync::OnceCell, time::timeout};
 use weir_local::{
-    Profiles, Sysfs,
+    host::{Host, Options},
     sonic::{Redis, Sonic},
 };
 use weir_model::{
     fleet::{DeviceError, Effect, Fleet},
+    input::{InputError, Source},
     plan::{Setting, Target, Value},
     reading::{Description, Reading, Silent, Snapshot, steady_now},
 };
-use weir_remote::gnmi::{Client, Login};
+use weir_remote::{
+    Profiles,
+    gnmi::{Client, Login, openconfig::OpenConfig},
+    packets::{Listener, Tally, read_capture},
+    snmp::{Network, SavedWalk, Secrets, Snmp},
+};
 
-use crate::Endpoint;
+use crate::{Endpoint, endpoint::Dialect, serve::AgentLink};
 
 /// Devices that are read at once.
-const CONCURRENCY: usize = 64;
-const READING_TIMEOUT: Duration = Duration::from_secs(30);
-const SYSFS_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const CONCURRENCY: usize = 256;
+const READING_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A device that is expected to answer.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
     pub name: String,
     pub site: Option<String>,
     pub role: Option<String>,
     pub endpoint: Endpoint,
     pub login: Option<Login>,
+    pub snmp: Option<Secrets>,
+}
+
+/// How the drivers will be used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Pace {
+    pub interval: Duration,
+    /// For how long names and settings may stand before they are read again.
+    pub describe_every: Duration,
 }
 
 pub struct Drivers {
     devices: Vec<Device>,
     by_name: HashMap<String, usize>,
+    agents: HashMap<String, AgentLink>,
 }
 
-struct Device {
-    member: Member,
+pub(crate) struct Device {
+    pub(crate) member: Member,
     driver: Driver,
-    last_description: Mutex<Option<Arc<Description>>>,
+    labeller: Mutex<Labeller>,
 }
 
 enum Driver {
-    Sysfs(Blocking),
+    Host(Host),
     Redis(Sonic<Redis>),
-    Gnmi(Sonic<Client>),
+    Gnmi(Gnmi),
+    Snmp(Snmp<Network>),
+    SavedWalk(Snmp<SavedWalk>),
+    Capture(Tally),
+    Listener(Listener),
+    Agent,
 }
 
-/// A timeout cannot cancel a system call, so a hung NIC keeps its thread. It gets only the one.
-struct Blocking {
-    sysfs: Sysfs,
-    turn: Arc<Semaphore>,
+struct Gnmi {
+    client: Arc<Client>,
+    is_openconfig: OnceCell<bool>,
+    sonic: Sonic<Arc<Client>>,
+    openconfig: OpenConfig,
 }
 
-impl Member {
-    pub fn at(endpoint: Endpoint, login: Option<Login>) -> Self {
-        Self { name: endpoint.name(), site: None, role: None, endpoint, login }
-    }
+/// Gives readings their site and role. Those that say the same share one description.
+#[derive(Default)]
+pub(crate) struct Labeller(Option<[Arc<Description>; 2]>);
+
+impl Pace {
+    pub const ONCE: Self =
+        Self { interval: Duration::from_secs(1), describe_every: Duration::ZERO };
 }
 
 impl Drivers {
-    /// Connects to nothing until it is used.
-    pub fn new(members: Vec<Member>, profiles: &Profiles) -> Self {
+    /// Reads saved walks and captures now, and connects to nothing until it is used.
+    pub fn new(members: Vec<Member>, profiles: &Profiles, pace: Pace) -> Result<Self, InputError> {
         let (mut devices, mut by_name) = (Vec::new(), HashMap::new());
         for member in members {
-            by_name.entry(member.name.clone()).or_insert_with(|| {
-                let driver = Driver::new(&member, profiles);
-                devices.push(Device { member, driver, last_description: Mutex::default() });
-                devices.len() - 1
-            });
+            if !by_name.contains_key(&member.name) {
+                by_name.insert(member.name.clone(), devices.len());
+                devices.push(Device::new(member, profiles, pace)?);
+            }
         }
-        Self { devices, by_name }
+        Ok(Self { devices, by_name, agents: HashMap::new() })
+    }
+
+    pub(crate) fn with_agents(self, agents: HashMap<String, AgentLink>) -> Self {
+        Self { agents, ..self }
+    }
+
+    pub fn member(&self, name: &str) -> Option<&Member> {
+        Some(&self.devices[*self.by_name.get(name)?].member)
     }
 
     fn driver(&self, target: &Target) -> Result<&Driver, DeviceError> {
-        let absent = || DeviceError("the configuration has no such device".to_owned());
+        let absent = || {
+            DeviceError(
+                "the configuration has no such device, and no agent has its name".to_owned(),
+            )
+        };
         Ok(&self.devices[*self.by_name.get(&target.device).ok_or_else(absent)?].driver)
     }
 }
@@ -111,11 +144,14 @@ impl Fleet for Drivers {
     }
 
     async fn get(&self, target: &Target, setting: Setting) -> Result<Option<Value>, DeviceError> {
-        let part = target.part.clone();
+        if let Some(agent) = self.agents.get(&target.device) {
+            return agent.order(&target.part, setting, None).await?.into_value();
+        }
         match self.driver(target)? {
-            Driver::Sysfs(host) => host.call(move |sysfs| sysfs.get(&part, setting)).await,
-            Driver::Redis(switch) => switch.get(&part, setting).await,
-            Driver::Gnmi(switch) => switch.get(&part, setting).await,
+            Driver::Host(host) => host.get(&target.part, setting).await,
+            Driver::Redis(switch) => switch.get(&target.part, setting).await,
+            Driver::Gnmi(switch) => switch.sonic.get(&target.part, setting).await,
+            other => Err(other.cannot()),
         }
     }
 
@@ -125,75 +161,139 @@ impl Fleet for Drivers {
         setting: Setting,
         value: Option<Value>,
     ) -> Result<Effect, DeviceError> {
-        let part = target.part.clone();
+        if let Some(agent) = self.agents.get(&target.device) {
+            return agent.order(&target.part, setting, Some(value)).await?.into_effect();
+        }
         match self.driver(target)? {
-            Driver::Sysfs(host) => host.call(move |sysfs| sysfs.set(&part, setting, value)).await,
-            Driver::Redis(switch) => switch.set(&part, setting, value).await,
-            Driver::Gnmi(switch) => switch.set(&part, setting, value).await,
+            Driver::Host(host) => host.set(&target.part, setting, value).await,
+            Driver::Redis(switch) => switch.set(&target.part, setting, value).await,
+            Driver::Gnmi(switch) => switch.sonic.set(&target.part, setting, value).await,
+            other => Err(other.cannot()),
         }
     }
 }
 
 impl Device {
-    async fn read(&self) -> Result<Reading, DeviceError> {
-        let name = self.member.name.clone();
-        let read = async {
-            match &self.driver {
-                Driver::Sysfs(host) => host.call(move |sysfs| sysfs.read(&name)).await,
-                Driver::Redis(switch) => switch.read(&name).await,
-                Driver::Gnmi(switch) => switch.read(&name).await,
-            }
-        };
+    pub(crate) fn new(member: Member, profiles: &Profiles, pace: Pace) -> Result<Self, InputError> {
+        Ok(Self {
+            driver: Driver::new(&member, profiles, pace)?,
+            member,
+            labeller: Mutex::default(),
+        })
+    }
+
+    pub(crate) async fn read(&self) -> Result<Reading, DeviceError> {
+        let Member { name, site, role, .. } = &self.member;
         let late = |_| DeviceError(format!("it was still answering after {READING_TIMEOUT:?}"));
-        let mut reading = timeout(READING_TIMEOUT, read).await.map_err(late)??;
-        let description = Arc::make_mut(&mut reading.device);
-        (description.site, description.role) = (self.member.site.clone(), self.member.role.clone());
-        if let Ok(mut last) = self.last_description.lock() {
-            let unchanged = last.take().filter(|last| *last == reading.device);
-            reading.device = last.insert(unchanged.unwrap_or(reading.device)).clone();
-        }
-        Ok(reading)
+        let reading = timeout(READING_TIMEOUT, self.driver.read(name)).await.map_err(late)??;
+        Ok(self.labeller.lock().unwrap_or_else(PoisonError::into_inner).label(reading, site, role))
+    }
+}
+
+impl Labeller {
+    pub(crate) fn label(
+        &mut self,
+        reading: Reading,
+        site: &Option<String>,
+        role: &Option<String>,
+    ) -> Reading {
+        let is_current = |[raw, labelled]: &[Arc<Description>; 2]| {
+            (Arc::ptr_eq(raw, &reading.device) || *raw == reading.device)
+                && (&labelled.site, &labelled.role) == (site, role)
+        };
+        let known = self.0.take().filter(is_current).map(|[_, labelled]| labelled);
+        let device = known.unwrap_or_else(|| {
+            Description {
+                site: site.clone(),
+                role: role.clone(),
+                ..Description::clone(&reading.device)
+            }
+            .into()
+        });
+        self.0 = Some([reading.device.clone(), device.clone()]);
+        Reading { device, ..reading }
     }
 }
 
 impl Driver {
-    fn new(member: &Member, profiles: &Profiles) -> Self {
-        let sysfs = |root| {
-            Self::Sysfs(Blocking {
-                sysfs: Sysfs::new(root, profiles),
-                turn: Semaphore::new(1).into(),
-            })
-        };
-        match member.endpoint.clone() {
-            Endpoint::Sysfs(root) => sysfs(root),
-            Endpoint::ThisHost => sysfs("/sys".into()),
+    fn new(
+        member: &Member,
+        profiles: &Profiles,
+        Pace { interval, describe_every }: Pace,
+    ) -> Result<Self, InputError> {
+        let host =
+            |options| Self::Host(Host::new(Options { describe_every, ..options }, &profiles.local));
+        Ok(match member.endpoint.clone() {
+            Endpoint::Sysfs(root) => host(Options::tree(root)),
+            Endpoint::ThisHost => host(Options::this_machine()),
             Endpoint::Redis { host, port } => {
-                Self::Redis(Sonic::new(Redis::new(host, port), profiles))
+                Self::Redis(Sonic::new(Redis::new(host, port), &profiles.local, describe_every))
             }
-            Endpoint::Gnmi { host, port, security } => Self::Gnmi(Sonic::new(
-                Client::new(&host, port, security, member.login.clone()),
-                profiles,
-            )),
+            Endpoint::Gnmi { host, port, security, dialect } => {
+                let client = Arc::new(Client::new(&host, port, security, member.login.clone()));
+                Self::Gnmi(Gnmi {
+                    is_openconfig: OnceCell::new_with(
+                        dialect.map(|dialect| dialect == Dialect::OpenConfig),
+                    ),
+                    sonic: Sonic::new(client.clone(), &profiles.local, describe_every),
+                    openconfig: OpenConfig::new(client.clone(), profiles, interval),
+                    client,
+                })
+            }
+            Endpoint::Snmp { host, port } => {
+                let message = "SNMP needs a community or a user: give `credentials`, or set WEIR_SNMP_COMMUNITY".to_owned();
+                let secrets = member.snmp.clone().ok_or(InputError {
+                    file: member.name.clone(),
+                    line: None,
+                    message,
+                })?;
+                Self::Snmp(Snmp::new(Network::new(host, port, secrets), profiles))
+            }
+            Endpoint::SavedWalk(file) => {
+                Self::SavedWalk(Snmp::new(SavedWalk::parse(&Source::read_lossy(&file)?)?, profiles))
+            }
+            Endpoint::Capture(file) => {
+                let tally = File::open(&file)
+                    .map_err(|error| format!("cannot be read: {error}"))
+                    .and_then(read_capture);
+                Self::Capture(tally.map_err(|message| InputError {
+                    file: file.display().to_string(),
+                    line: None,
+                    message,
+                })?)
+            }
+            Endpoint::Tap(tap) => Self::Listener(Listener::new(tap)),
+            Endpoint::Agent { .. } => Self::Agent,
+        })
+    }
+
+    async fn read(&self, name: &str) -> Result<Reading, DeviceError> {
+        match self {
+            Self::Host(host) => host.read(name).await,
+            Self::Redis(switch) => switch.read(name).await,
+            Self::Gnmi(switch)
+                if *switch
+                    .is_openconfig
+                    .get_or_try_init(|| switch.client.prefers_openconfig())
+                    .await? =>
+            {
+                switch.openconfig.read(name).await
+            }
+            Self::Gnmi(switch) => switch.sonic.read(name).await,
+            Self::Snmp(switch) => switch.read(name).await,
+            Self::SavedWalk(switch) => switch.read(name).await,
+            Self::Capture(tally) => Ok(tally.reading(name, steady_now())),
+            Self::Listener(listener) => listener.read(name),
+            Self::Agent => Err(self.cannot()),
         }
     }
-}
 
-impl Blocking {
-    /// On a thread of its own, which unlike tokio's does not keep the process from ending.
-    async fn call<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Sysfs) -> Result<T, DeviceError> + Send + 'static,
-    ) -> Result<T, DeviceError> {
-        let hung =
-            || DeviceError(format!("a call to its driver has not returned in {SYSFS_TIMEOUT:?}"));
-        let turn = self.turn.clone().try_acquire_owned().map_err(|_| hung())?;
-        let (sysfs, (sender, receiver)) = (self.sysfs.clone(), oneshot::channel());
-        let thread = std::thread::Builder::new().spawn(move || {
-            let result = work(&sysfs);
-            drop(turn);
-            let _ = sender.send(result);
-        });
-        thread.map_err(|error| DeviceError::caused("no thread to read it with", &error))?;
-        timeout(SYSFS_TIMEOUT, receiver).await.ok().and_then(Result::ok).ok_or_else(hung)?
+    fn cannot(&self) -> DeviceError {
+        let why = if matches!(self, Self::Agent) {
+            "it is reached through its agent, which must be connected to a server: use --server"
+        } else {
+            "its driver only reads"
+        };
+        DeviceError(why.to_owned())
     }
 }

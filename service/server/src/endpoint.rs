@@ -8,11 +8,13 @@ use std::{
 
 use url::{Host, Url, form_urlencoded};
 use weir_model::{input::unknown, topology::DeviceKind};
-use weir_remote::gnmi::{Login, Security};
+use weir_remote::{gnmi::Security, packets::Tap};
 
 pub(crate) const REDIS_PORT: u16 = 6379;
 /// SONiC's default.
 pub(crate) const GNMI_PORT: u16 = 8080;
+pub(crate) const SNMP_PORT: u16 = 161;
+const SFLOW_PORT: u16 = 6343;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Endpoint {
@@ -23,31 +25,66 @@ pub enum Endpoint {
         host: String,
         port: u16,
     },
+    /// With no dialect, the switch is asked.
     Gnmi {
         host: String,
         port: u16,
         security: Security,
+        dialect: Option<Dialect>,
     },
+    Snmp {
+        host: String,
+        port: u16,
+    },
+    SavedWalk(PathBuf),
+    Capture(PathBuf),
+    Tap(Tap),
+    /// It dials in. `exporter` is where its own `/metrics` is.
+    Agent {
+        kind: DeviceKind,
+        exporter: Option<String>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Sonic,
+    OpenConfig,
 }
 
 impl Endpoint {
     pub fn kind(&self) -> DeviceKind {
         match self {
             Self::Sysfs(_) | Self::ThisHost => DeviceKind::Host,
-            Self::Redis { .. } | Self::Gnmi { .. } => DeviceKind::Switch,
+            Self::Agent { kind, .. } => *kind,
+            _ => DeviceKind::Switch,
         }
     }
 
     /// What a device is called that has no other name.
     pub fn name(&self) -> String {
-        let own = || std::fs::read_to_string("/proc/sys/kernel/hostname").ok();
-        let own = (*self == Self::ThisHost).then(own).flatten();
-        own.map_or_else(|| self.to_string(), |name| name.trim().to_owned())
+        let own = (*self == Self::ThisHost).then(weir_local::host::own_name).and_then(Result::ok);
+        own.unwrap_or_else(|| self.to_string())
+    }
+
+    /// As a topology would give it.
+    pub fn address(&self) -> Option<String> {
+        match self {
+            Self::Gnmi { host, port: GNMI_PORT, .. } | Self::Snmp { host, port: SNMP_PORT } => {
+                Some(host.clone())
+            }
+            Self::Redis { host, port }
+            | Self::Gnmi { host, port, .. }
+            | Self::Snmp { host, port } => Some(join(host, *port)),
+            _ => None,
+        }
     }
 
     /// Relative paths are taken from `folder`.
     pub fn anchored(mut self, folder: &Path) -> Self {
         if let Self::Sysfs(path)
+        | Self::SavedWalk(path)
+        | Self::Capture(path)
         | Self::Gnmi { security: Security::Tls { ca: Some(path), .. }, .. } = &mut self
         {
             *path = folder.join(&*path);
@@ -56,10 +93,8 @@ impl Endpoint {
     }
 }
 
-/// For `gnmi://` targets on the command line, since no secret is ever an argument.
-pub fn login_from_environment() -> Option<Login> {
-    let username = std::env::var("WEIR_GNMI_USERNAME").ok()?;
-    Some(Login { username, password: std::env::var("WEIR_GNMI_PASSWORD").unwrap_or_default() })
+pub(crate) fn join(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
 /// Reads `HOST`, `HOST:PORT`, or an IPv6 address with or without brackets.
@@ -69,7 +104,7 @@ pub(crate) fn host_and_port(address: &str) -> Result<(String, Option<u16>), Stri
     }
     if address.contains('@') {
         return Err("an address takes no user or password: put them in `credentials`, or in \
-                    WEIR_GNMI_USERNAME and WEIR_GNMI_PASSWORD"
+                    the environment"
             .to_owned());
     }
     let refuse = |why: &dyn fmt::Display| format!("`{address}` is not HOST or HOST:PORT: {why}");
@@ -85,12 +120,22 @@ impl FromStr for Endpoint {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        const FORMS: &str = "sysfs:DIR, host:, sonic://HOST:PORT or gnmi://HOST:PORT";
+        const FORMS: &str = "host:, sysfs:DIR, sonic://HOST, gnmi://HOST, snmp://HOST, snmpwalk:FILE, \
+                             pcap:FILE, mirror:INTERFACE or sflow://ADDRESS";
         let (scheme, rest) = text.split_once(':').ok_or_else(|| format!("a target is {FORMS}"))?;
         let (address, options) = rest.split_once('?').unwrap_or((rest, ""));
         let address = || host_and_port(address.trim_start_matches("//").trim_end_matches('/'));
         match scheme {
             "sysfs" if !rest.is_empty() => Ok(Self::Sysfs(rest.into())),
+            "snmpwalk" if !rest.is_empty() => Ok(Self::SavedWalk(rest.into())),
+            "pcap" if !rest.is_empty() => Ok(Self::Capture(rest.into())),
+            "mirror" if !rest.is_empty() => Ok(Self::Tap(Tap::Mirror(rest.into()))),
+            "snmp" if options.is_empty() => {
+                address().map(|(host, port)| Self::Snmp { host, port: port.unwrap_or(SNMP_PORT) })
+            }
+            "sflow" if options.is_empty() => address().map(|(host, port)| {
+                Self::Tap(Tap::Sflow { host, port: port.unwrap_or(SFLOW_PORT) })
+            }),
             "host" if rest.is_empty() => Ok(Self::ThisHost),
             "sonic" if options.is_empty() => {
                 address().map(|(host, port)| Self::Redis { host, port: port.unwrap_or(REDIS_PORT) })
@@ -101,6 +146,7 @@ impl FromStr for Endpoint {
                     host,
                     port: port.unwrap_or(GNMI_PORT),
                     security: security(options)?,
+                    dialect: None,
                 })
             }
             _ => Err(format!("a target is {FORMS}")),
@@ -136,16 +182,20 @@ pub(crate) fn choose_security(
     }
 }
 
-/// It parses back.
+/// What can be typed parses back.
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bracketed =
-            |host: &str| if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
         match self {
             Self::Sysfs(root) => write!(f, "sysfs:{}", root.display()),
             Self::ThisHost => write!(f, "host:"),
-            Self::Redis { host, port } => write!(f, "sonic://{}:{port}", bracketed(host)),
-            Self::Gnmi { host, port, security } => {
+            Self::Redis { host, port } => write!(f, "sonic://{}", join(host, *port)),
+            Self::Snmp { host, port } => write!(f, "snmp://{}", join(host, *port)),
+            Self::SavedWalk(file) => write!(f, "snmpwalk:{}", file.display()),
+            Self::Capture(file) => write!(f, "pcap:{}", file.display()),
+            Self::Tap(Tap::Mirror(interface)) => write!(f, "mirror:{interface}"),
+            Self::Tap(Tap::Sflow { host, port }) => write!(f, "sflow://{}", join(host, *port)),
+            Self::Agent { .. } => write!(f, "its agent"),
+            Self::Gnmi { host, port, security, .. } => {
                 let mut options = form_urlencoded::Serializer::new(String::new());
                 match security {
                     Security::Plaintext => options.append_key_only("plaintext"),
@@ -153,7 +203,7 @@ impl fmt::Display for Endpoint {
                         .extend_pairs(ca.iter().map(|ca| ("ca", ca.to_string_lossy())))
                         .extend_pairs(server_name.iter().map(|name| ("server_name", name))),
                 };
-                let text = format!("gnmi://{}:{port}?{}", bracketed(host), options.finish());
+                let text = format!("gnmi://{}?{}", join(host, *port), options.finish());
                 f.write_str(text.trim_end_matches('?'))
             }
         }
@@ -170,6 +220,11 @@ mod tests {
             "sysfs:/a b",
             "host:",
             "sonic://[::1]:7",
+            "snmp://leaf:161",
+            "snmpwalk:a",
+            "pcap:a",
+            "mirror:eth1",
+            "sflow://0.0.0.0:6343",
             "gnmi://leaf:9?plaintext",
             "gnmi://leaf:9",
             "gnmi://leaf:9?ca=%2Fa&server_name=b",

@@ -1,11 +1,19 @@
-//! `weir.yaml`, and the fleet of real drivers that it describes.
+//! `weir.yaml`, the fleet of real drivers that it describes, and the server that keeps polling them.
 
+mod client;
 mod config;
 mod drivers;
 mod endpoint;
+mod failure;
+pub mod operations;
+mod serve;
+pub mod tokens;
 
 pub use crate::{
+    client::Client,
     config::{Access, Config},
-    drivers::{Drivers, Member},
-    endpoint::{Endpoint, login_from_environment},
+    drivers::{Drivers, Member, Pace},
+    endpoint::Endpoint,
+    failure::{Exit, Failure},
+    serve::{Narrowing, Server},
 };

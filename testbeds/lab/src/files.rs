@@ -16,6 +16,7 @@ const OURS: [&str; 4] = ["weir.yaml", "fabric.yaml", "workload.yaml", HOSTS];
 
 const CONFIG: &str = "\
 # A simulated fabric, for as long as `weir lab` runs. It rewrites this file when it starts.
+# Each switch answers SNMP v2c too, at the same address, to the community `public`.
 version: 1
 topology: fabric.yaml
 state_dir: state

@@ -1,4 +1,4 @@
-//! The twin, running as a living fabric: SONiC switches that answer gNMI on loopback, and mlx5
+//! The twin, running as a living fabric: SONiC switches that answer gNMI and SNMP on loopback, and mlx5
 //! NICs as folders laid out like sysfs. `docs/lab.md` says what it does and does not model.
 //!
 //! It spells every name itself and never reads the drivers' profiles, so that a mistake in one is
@@ -8,6 +8,7 @@ mod fabric;
 mod files;
 mod host;
 mod setup;
+pub mod snmp;
 mod switch;
 mod tally;
 
@@ -19,7 +20,10 @@ use std::{
     thread::JoinHandle,
 };
 
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::{
+    net::{TcpListener, UdpSocket},
+    task::JoinSet,
+};
 use weir_model::topology::DeviceKind;
 
 pub use crate::setup::Setup;
@@ -60,10 +64,11 @@ impl Lab {
                 hosts.push(Host::create(&folder.path.join(&root), setup, id, hosts.len())?);
                 addresses.push(root);
             } else {
-                let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+                let (listener, socket) = one_port_for_both().await?;
                 addresses.push(listener.local_addr()?.to_string());
                 let switch = Switch::new(setup, id);
                 servers.spawn(switch::serve(listener, switch.tables()));
+                servers.spawn(snmp::serve(socket, switch::cached(switch.tables())));
                 switches.push(switch);
             }
         }
@@ -80,6 +85,17 @@ impl Lab {
             _servers: servers,
             _folder: folder,
         })
+    }
+}
+
+/// So that one address in the topology serves either driver.
+async fn one_port_for_both() -> io::Result<(TcpListener, UdpSocket)> {
+    loop {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        match UdpSocket::bind(listener.local_addr()?).await {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
+            socket => return Ok((listener, socket?)),
+        }
     }
 }
 

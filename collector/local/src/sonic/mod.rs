@@ -1,14 +1,17 @@
 //! A SONiC switch, through its Redis tables. The driver is the same whatever carries them.
 
+mod layout;
 mod qos;
 mod reading;
 mod redis;
 mod wred;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use tokio::sync::Mutex;
 use weir_model::fleet::DeviceError;
 
+use self::layout::Layout;
 pub use self::redis::Redis;
 use crate::profile::{self, Profiles};
 
@@ -23,6 +26,7 @@ pub enum Database {
     Asic,
     Counters,
     Config,
+    State,
 }
 
 /// A way to reach the tables. What does not exist is empty.
@@ -50,15 +54,53 @@ pub trait Tables: Sync {
     ) -> impl Future<Output = Result<(), DeviceError>> + Send;
 }
 
+impl<T: Tables + Send> Tables for Arc<T> {
+    async fn table(&self, database: Database, name: &str) -> Result<Table, DeviceError> {
+        T::table(self, database, name).await
+    }
+
+    async fn entry(
+        &self,
+        database: Database,
+        table: &str,
+        key: Option<&str>,
+    ) -> Result<Fields, DeviceError> {
+        T::entry(self, database, table, key).await
+    }
+
+    async fn configure(
+        &self,
+        table: &str,
+        key: &str,
+        fields: &[(&str, Option<String>)],
+    ) -> Result<(), DeviceError> {
+        T::configure(self, table, key, fields).await
+    }
+}
+
 pub struct Sonic<T> {
     tables: T,
     profile: Arc<profile::Sonic>,
+    describe_every: Duration,
+    layout: Mutex<Option<Layout>>,
 }
 
 impl<T: Tables> Sonic<T> {
-    pub fn new(tables: T, profiles: &Profiles) -> Self {
-        Self { tables, profile: profiles.sonic.clone() }
+    /// Settings and neighbours stand for `describe_every`, unless a port changes.
+    pub fn new(tables: T, profiles: &Profiles, describe_every: Duration) -> Self {
+        Self { tables, profile: profiles.sonic.clone(), describe_every, layout: Mutex::new(None) }
     }
+}
+
+fn or_empty<V: Default>(
+    reply: Result<V, DeviceError>,
+    what: &str,
+    unavailable: &mut Vec<String>,
+) -> V {
+    reply.unwrap_or_else(|error| {
+        unavailable.push(format!("{what}: {error}"));
+        V::default()
+    })
 }
 
 /// From `database_config.json` in sonic-swss-common.
@@ -69,6 +111,7 @@ impl Database {
             Self::Asic => "ASIC_DB",
             Self::Counters => "COUNTERS_DB",
             Self::Config => "CONFIG_DB",
+            Self::State => "STATE_DB",
         }
     }
 
@@ -78,10 +121,11 @@ impl Database {
             Self::Asic => 1,
             Self::Counters => 2,
             Self::Config => 4,
+            Self::State => 6,
         }
     }
 
     fn separator(self) -> char {
-        if self == Self::Config { '|' } else { ':' }
+        if matches!(self, Self::Config | Self::State) { '|' } else { ':' }
     }
 }

@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use weir_model::{reading::EcnBinding, workload::PRIORITIES};
+use weir_model::{
+    reading::{EcnBinding, PortInfo, Trust},
+    workload::PRIORITIES,
+};
 
 use super::Table;
 
 pub(super) struct Qos {
-    /// `PORT_QOS_MAP` and `MAP_PFC_PRIORITY_TO_QUEUE`.
+    /// `PORT_QOS_MAP`, `MAP_PFC_PRIORITY_TO_QUEUE` and `DSCP_TO_TC_MAP`.
     ports: Table,
     queue_maps: Table,
+    dscp_maps: Table,
     bindings: Bindings,
 }
 
@@ -17,8 +21,22 @@ pub(super) struct Qos {
 pub(super) type Bindings = BTreeMap<(String, u8), String>;
 
 impl Qos {
-    pub(super) fn new(ports: Table, queue_maps: Table, queues: &Table) -> Self {
-        Self { ports, queue_maps, bindings: bindings(queues) }
+    pub(super) fn new(ports: Table, queue_maps: Table, dscp_maps: Table, queues: &Table) -> Self {
+        Self { ports, queue_maps, dscp_maps, bindings: bindings(queues) }
+    }
+
+    /// A traffic class is taken to be the priority of the same number, as SONiC's templates have it.
+    pub(super) fn describe(&self, port: &mut PortInfo) {
+        port.pfc_priorities = self.pfc_priorities(&port.name);
+        port.ecn_bindings = self.ecn_bindings(&port.name);
+        let map = [&port.name, "global"]
+            .into_iter()
+            .find_map(|key| self.port_field(key, "dscp_to_tc_map"));
+        if let Some(map) = map.and_then(|map| self.dscp_maps.get(referent(map))) {
+            let class = |dscp: u8| char::from_digit(map.get(&dscp.to_string())?.parse().ok()?, 8);
+            port.dscp_priorities = Some((0..64).map(|dscp| class(dscp).unwrap_or('-')).collect());
+            port.trust = Some(Trust::Dscp);
+        }
     }
 
     pub(super) fn bound_ports(&self) -> impl Iterator<Item = &String> {
@@ -26,7 +44,7 @@ impl Qos {
     }
 
     /// Unknown on a switch that has no QoS configuration at all.
-    pub(super) fn pfc_priorities(&self, port: &str) -> Option<Vec<u8>> {
+    fn pfc_priorities(&self, port: &str) -> Option<Vec<u8>> {
         let list = self.port_field(port, "pfc_enable").unwrap_or_default();
         let priorities = list.split(',').filter_map(|priority| priority.trim().parse().ok());
         (!self.ports.is_empty())
@@ -40,7 +58,7 @@ impl Qos {
         map.and_then(|map| map.get(&priority.to_string())?.parse().ok()).unwrap_or(priority)
     }
 
-    pub(super) fn ecn_bindings(&self, port: &str) -> Vec<EcnBinding> {
+    fn ecn_bindings(&self, port: &str) -> Vec<EcnBinding> {
         let binding = |priority| {
             let profile = self.bindings.get(&(port.to_owned(), self.queue_of(port, priority)))?;
             Some(EcnBinding { priority, profile: profile.clone() })

@@ -92,6 +92,7 @@ impl<T: Tables> Sonic<T> {
         let differing: Vec<_> =
             differing.map(|((field, _), value)| (*field, value.clone())).collect();
         if !differing.is_empty() {
+            self.layout.lock().await.take();
             self.tables.configure(TABLE, name, &differing).await?;
         }
         match self.asic_object(name).await {

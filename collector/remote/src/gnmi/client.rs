@@ -2,17 +2,22 @@
 
 use std::{fmt, path::PathBuf, time::Duration};
 
+use futures_util::{StreamExt, stream};
 use tokio::sync::OnceCell;
 use tonic::{
-    Code, Request, Status,
+    Code, Request, Response, Status, Streaming,
     client::Grpc,
     codegen::http::uri::PathAndQuery,
     transport::{Certificate, Channel, ClientTlsConfig, Endpoint},
 };
 use tonic_prost::ProstCodec;
+use weir_local::sonic::{Database, Tables};
 use weir_model::fleet::DeviceError;
 
-use super::messages::{self, GetRequest, GetResponse, SetRequest, SetResponse};
+use super::messages::{
+    self, CapabilityRequest, CapabilityResponse, GetRequest, GetResponse, SetRequest, SetResponse,
+    SubscribeRequest, SubscribeResponse, SubscriptionList,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const GET_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,7 +35,7 @@ pub enum Security {
     },
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Login {
     pub username: String,
     pub password: String,
@@ -69,6 +74,42 @@ impl Client {
             .map_err(|status| self.explain(&status))
     }
 
+    pub(super) async fn capabilities(&self) -> Result<CapabilityResponse, DeviceError> {
+        self.call(messages::CAPABILITIES, CapabilityRequest {}, GET_TIMEOUT)
+            .await?
+            .map_err(|status| self.explain(&status))
+    }
+
+    /// Whether to read it as OpenConfig. SONiC may offer that too, and has more in its own tables.
+    pub async fn prefers_openconfig(&self) -> Result<bool, DeviceError> {
+        let offer: Result<CapabilityResponse, _> =
+            self.call(messages::CAPABILITIES, CapabilityRequest {}, GET_TIMEOUT).await?;
+        let models = offer.map(|offer| offer.supported_models);
+        let ports = self.entry(Database::Counters, "COUNTERS_PORT_NAME_MAP", None).await;
+        // A switch that answers neither is asked again at the next poll.
+        let Ok(models) = models else { return ports.map(|_| false) };
+        let is_sonic = ports.is_ok_and(|ports| ports.values().any(|id| id.starts_with("oid:")));
+        Ok(!is_sonic && models.iter().any(|model| model.name.ends_with("openconfig-interfaces")))
+    }
+
+    pub(super) async fn subscribe(
+        &self,
+        list: SubscriptionList,
+    ) -> Result<Streaming<SubscribeResponse>, DeviceError> {
+        // Some targets end a subscription whose client has nothing more to say.
+        let requests =
+            stream::iter([SubscribeRequest { subscribe: Some(list) }]).chain(stream::pending());
+        let exchange = async |mut grpc: Grpc<Channel>, request| {
+            grpc.streaming(
+                request,
+                PathAndQuery::from_static(messages::SUBSCRIBE),
+                ProstCodec::default(),
+            )
+            .await
+        };
+        self.send(requests, GET_TIMEOUT, exchange).await?.map_err(|status| self.explain(&status))
+    }
+
     async fn call<Q, R>(
         &self,
         method: &'static str,
@@ -78,6 +119,21 @@ impl Client {
     where
         Q: prost::Message + 'static,
         R: prost::Message + Default + 'static,
+    {
+        let exchange = async |mut grpc: Grpc<Channel>, request| {
+            grpc.unary(request, PathAndQuery::from_static(method), ProstCodec::default()).await
+        };
+        self.send(message, timeout, exchange).await
+    }
+
+    async fn send<Q, R, F>(
+        &self,
+        message: Q,
+        timeout: Duration,
+        exchange: impl FnOnce(Grpc<Channel>, Request<Q>) -> F,
+    ) -> Result<Result<R, Status>, DeviceError>
+    where
+        F: Future<Output = Result<Response<R>, Status>>,
     {
         let mut request = Request::new(message);
         if let Some(Login { username, password }) = &self.login {
@@ -90,15 +146,12 @@ impl Client {
         }
         let channel = self.channel.get_or_try_init(async || self.open()).await?;
         let mut grpc = Grpc::new(channel.clone()).max_decoding_message_size(MAX_REPLY_BYTES);
-        let exchange = async {
+        let reply = async {
             grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
-            let response = grpc
-                .unary(request, PathAndQuery::from_static(method), ProstCodec::default())
-                .await?;
-            Ok(response.into_inner())
+            Ok(exchange(grpc, request).await?.into_inner())
         };
         let late = |_| DeviceError(format!("gNMI at {}: no answer in {timeout:?}", self.address));
-        tokio::time::timeout(timeout, exchange).await.map_err(late)
+        tokio::time::timeout(timeout, reply).await.map_err(late)
     }
 
     fn open(&self) -> Result<Channel, DeviceError> {
@@ -125,7 +178,7 @@ impl Client {
         Ok(endpoint.connect_timeout(CONNECT_TIMEOUT).connect_lazy())
     }
 
-    fn explain(&self, status: &Status) -> DeviceError {
+    pub(super) fn explain(&self, status: &Status) -> DeviceError {
         let what = format!("gNMI at {}: {:.300}", self.address, status.message());
         let DeviceError(mut text) = match std::error::Error::source(status) {
             Some(cause) => DeviceError::caused(what, cause),

@@ -67,11 +67,14 @@ pub struct Notification {
     pub prefix: Option<Path>,
     #[prost(message, repeated, tag = "4")]
     pub update: Vec<Update>,
+    #[prost(message, repeated, tag = "5")]
+    pub delete: Vec<Path>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
 pub enum Encoding {
     Json = 0,
+    Proto = 2,
     JsonIetf = 4,
 }
 
@@ -168,6 +171,8 @@ pub struct SubscriptionList {
     pub subscription: Vec<Subscription>,
     #[prost(enumeration = "ListMode", tag = "5")]
     pub mode: i32,
+    #[prost(enumeration = "Encoding", tag = "8")]
+    pub encoding: i32,
     #[prost(bool, tag = "9")]
     pub updates_only: bool,
 }
@@ -226,6 +231,13 @@ impl Update {
         Self {
             path: Some(path),
             val: Some(TypedValue { value: Some(Value::JsonIetf(value.to_string().into_bytes())) }),
+        }
+    }
+
+    pub(super) fn json_bytes(&self) -> Option<&[u8]> {
+        match self.val.as_ref()?.value.as_ref()? {
+            Value::Json(bytes) | Value::JsonIetf(bytes) => Some(bytes),
+            _ => None,
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod client;
 pub mod messages;
+pub mod openconfig;
 mod sonic;
 
 pub use self::client::{Client, Login, Security};

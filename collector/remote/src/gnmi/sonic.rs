@@ -3,6 +3,9 @@
 //! To read, the prefix's target names the database, and the path is the table and key. To write,
 //! the origin is `sonic-db` and the path begins with the database and the ASIC's namespace.
 
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use weir_local::sonic::{Database, Fields, Table, Tables};
 use weir_model::fleet::DeviceError;
@@ -14,12 +17,7 @@ use super::{
 
 impl Tables for Client {
     async fn table(&self, database: Database, name: &str) -> Result<Table, DeviceError> {
-        let entries = self.object(database, Path::of([name])).await?.into_iter();
-        Ok(entries
-            .filter_map(|(key, entry)| {
-                if let Value::Object(entry) = entry { Some((key, fields(entry))) } else { None }
-            })
-            .collect())
+        self.object(database, Path::of([name]), entries).await
     }
 
     async fn entry(
@@ -28,7 +26,7 @@ impl Tables for Client {
         table: &str,
         key: Option<&str>,
     ) -> Result<Fields, DeviceError> {
-        self.object(database, Path::of([table].into_iter().chain(key))).await.map(fields)
+        self.object(database, Path::of([table].into_iter().chain(key)), fields).await
     }
 
     /// A field at a time within one Set: a value for the whole entry would replace it.
@@ -54,11 +52,12 @@ impl Tables for Client {
 }
 
 impl Client {
-    async fn object(
+    async fn object<T: DeserializeOwned>(
         &self,
         database: Database,
         path: Path,
-    ) -> Result<Map<String, Value>, DeviceError> {
+        shapeless: fn(Map<String, Value>) -> BTreeMap<String, T>,
+    ) -> Result<BTreeMap<String, T>, DeviceError> {
         let prefix = Path { target: database.name().into(), ..Path::default() };
         let request = GetRequest {
             prefix: Some(prefix),
@@ -66,18 +65,33 @@ impl Client {
             encoding: Encoding::JsonIetf.into(),
         };
         let notifications = self.get(request).await?.unwrap_or_default().notification;
-        let mut object = Map::new();
+        let mut object = BTreeMap::new();
         for update in notifications.iter().flat_map(|notification| &notification.update) {
-            let Value::Object(members) = update.json().map_err(DeviceError)? else {
-                return Err(DeviceError(format!(
-                    "{} answered with something that is not a table",
-                    database.name()
-                )));
-            };
-            object.extend(members);
+            // Nearly always it is text throughout, which is much quicker to read.
+            let mut members =
+                match update.json_bytes().and_then(|bytes| serde_json::from_slice(bytes).ok()) {
+                    Some(members) => members,
+                    None => match update.json().map_err(DeviceError)? {
+                        Value::Object(members) => shapeless(members),
+                        _ => {
+                            return Err(DeviceError(format!(
+                                "{} answered with something that is not a table",
+                                database.name()
+                            )));
+                        }
+                    },
+                };
+            object.append(&mut members);
         }
         Ok(object)
     }
+}
+
+fn entries(object: Map<String, Value>) -> Table {
+    let entry = |(key, entry)| {
+        if let Value::Object(entry) = entry { Some((key, fields(entry))) } else { None }
+    };
+    object.into_iter().filter_map(entry).collect()
 }
 
 /// The same counter may come as a string in one reply and a number in the next.

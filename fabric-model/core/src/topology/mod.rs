@@ -2,11 +2,12 @@
 
 mod builder;
 pub mod generate;
+mod guess;
 mod hpcc;
 mod yaml;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, VecDeque},
     fmt,
     net::IpAddr,
     ops::Index,
@@ -14,7 +15,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-pub use self::builder::Builder;
+pub use self::{
+    builder::Builder,
+    guess::{guess_kind, guess_role, kind_in_words},
+};
 use crate::{
     input::{InputError, Source, unknown},
     units::{BitRate, Bytes, Millimetres, Nanos, Probability},
@@ -134,7 +138,36 @@ impl Topology {
     /// Reads our YAML or the HPCC text format, whichever `source` holds.
     pub fn parse(source: &Source) -> Result<Self, InputError> {
         let parse = if source.starts_with_number() { hpcc::parse } else { yaml::parse };
-        Ok(Self { file: source.name().to_owned(), ..parse(source)? })
+        Ok(parse(source)?.written_in(source.name()))
+    }
+
+    /// Names the file that its lines are in.
+    pub fn written_in(self, file: &str) -> Self {
+        Self { file: file.to_owned(), ..self }
+    }
+
+    /// Each device's distance from the nearest host: 0 for hosts, 1 for leaves, and so on.
+    pub fn tiers(&self) -> Vec<Option<u32>> {
+        let mut tiers: Vec<_> = self
+            .devices
+            .iter()
+            .map(|device| (device.kind == DeviceKind::Host).then_some(0))
+            .collect();
+        let mut reached: VecDeque<_> = self
+            .devices()
+            .map(|(id, _)| (id, 0))
+            .filter(|(id, _)| tiers[id.0 as usize].is_some())
+            .collect();
+        while let Some((device, tier)) = reached.pop_front() {
+            for &port in self.ports_of(device) {
+                let next = self[port.peer()].device;
+                if tiers[next.0 as usize].is_none() {
+                    tiers[next.0 as usize] = Some(tier + 1);
+                    reached.push_back((next, tier + 1));
+                }
+            }
+        }
+        tiers
     }
 
     pub fn to_yaml(&self) -> String {

@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, str::FromStr};
 
 use serde::Deserialize;
 
-use super::{Builder, Device, DeviceKind, DeviceState, Link, Nic, PortName, Reach, Topology};
+use super::{
+    Builder, Device, DeviceKind, DeviceState, Link, Nic, PortName, Reach, Topology, guess_kind,
+};
 use crate::{
     hostlist::{self, Hostlist},
     input::{InputError, Source},
@@ -91,25 +93,23 @@ pub(super) fn parse(source: &Source) -> Result<Topology, InputError> {
     Ok(builder.finish())
 }
 
-/// With no `devices`, a host is a device whose ports all have Linux names.
 fn infer_devices(links: &[Located<LinkEntry>]) -> Vec<Located<Device>> {
-    const HOST_PORTS: [&str; 11] =
-        ["eth", "ens", "enp", "eno", "enP", "mlx", "ib", "rdma", "roce", "bond", "rail"];
-    let mut devices: Vec<Located<Device>> = Vec::new();
+    let mut found: Vec<(usize, &str, Vec<&str>)> = Vec::new();
     let mut positions = BTreeMap::new();
     for Located { line, value: link } in links {
         for PortName { device, port } in [&link.a.0, &link.b.0] {
             let position = *positions.entry(device).or_insert_with(|| {
-                devices.push(Located { line: *line, value: Device::new(device, DeviceKind::Host) });
-                devices.len() - 1
+                found.push((*line, device, Vec::new()));
+                found.len() - 1
             });
-            let is_linux = HOST_PORTS.iter().any(|prefix| port.starts_with(prefix));
-            if !is_linux || port.starts_with("ethernet") {
-                devices[position].value.kind = DeviceKind::Switch;
-            }
+            found[position].2.push(port);
         }
     }
-    devices
+    let device = |(line, name, ports): (_, _, Vec<_>)| Located {
+        line,
+        value: Device::new(name, guess_kind(name, ports)),
+    };
+    found.into_iter().map(device).collect()
 }
 
 impl DeviceEntry {

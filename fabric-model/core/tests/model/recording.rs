@@ -19,8 +19,8 @@ fn reads_exact_counts_and_passes_over_unknown_keys() {
     let counters = &snapshot.reading("leaf01").unwrap().counters;
     assert_eq!(counters.get(Counter::RxBytes.of_port(), 0), Some(18_446_744_073_709_551_000));
     assert_eq!(counters.get(Counter::TxBytes.of_port(), 0), Some(18_446_744_073_709_551_001));
-    assert_eq!(counters.get(Counter::RxPauseFrames.of_priority(3), 0), Some(7));
-    assert_eq!(counters.get(Counter::TxPauseFrames.of_priority(3), 0), None);
+    assert_eq!(counters.get(Counter::RxPauseFrames.at(3), 0), Some(7));
+    assert_eq!(counters.get(Counter::TxPauseFrames.at(3), 0), None);
     assert_eq!((snapshot.expected(), snapshot.silent[0].error.as_str()), (4, "timed out"));
 }
 

@@ -6,18 +6,17 @@ use clap::Args;
 use tokio::time::{MissedTickBehavior, interval};
 use weir_model::{
     counters::Counter::{self, *},
-    fleet::Fleet,
     hostlist::compress,
     rates::{Rates, Tracker},
     reading::{PortInfo, Reading, Snapshot},
     topology::DeviceKind,
     units::{BitRate, Bytes, Nanos},
 };
+use weir_server::{Exit, Failure, Pace};
 
 use crate::{
     context::{Context, Devices},
     diff::gather,
-    failure::{Exit, Failure},
     output::{note, or_unknown, print, print_json, printable, table},
 };
 
@@ -37,14 +36,15 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     if arguments.interval < Nanos::millis(1) {
         return Err(Failure::usage("--interval must be at least 1ms"));
     }
-    let drivers = arguments.devices.drivers(context.config()?.as_ref())?;
+    let readings = context
+        .readings(&arguments.devices, Pace { interval: arguments.interval.into(), ..Pace::ONCE })?;
     let mut clock = interval(arguments.interval.into());
     clock.set_missed_tick_behavior(MissedTickBehavior::Skip);
     let (mut tracker, mut known_troubles, mut is_complete) =
         (Tracker::default(), HashSet::new(), true);
     for poll in 0..if arguments.count == 0 { u64::MAX } else { arguments.count } {
         clock.tick().await;
-        let snapshot = drivers.poll().await;
+        let snapshot = readings.poll().await?;
         is_complete &= snapshot.silent.is_empty();
         let troubles: Vec<String> = troubles(&snapshot).collect();
         troubles
@@ -71,11 +71,17 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         };
         let settings = if poll == 0 { settings(&snapshot) } else { String::new() };
         print(
-            [heading, switch_ports(&snapshot, rates), nics(&snapshot, rates), settings]
-                .into_iter()
-                .filter(|part| !part.is_empty())
-                .collect::<Vec<_>>()
-                .join("\n\n"),
+            [
+                heading,
+                switch_ports(&snapshot, rates),
+                nics(&snapshot, rates),
+                flows(&snapshot),
+                settings,
+            ]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n\n"),
         );
     }
     Ok(Exit::complete_if(is_complete))
@@ -206,6 +212,50 @@ fn nics(snapshot: &Snapshot, rates: Option<&[Rates]>) -> String {
         ]
     });
     if rows.is_empty() { String::new() } else { table(headings, cells) }
+}
+
+/// The largest. A flow's figures are totals since it was first seen, and its mean rate.
+fn flows(snapshot: &Snapshot) -> String {
+    const SHOWN: usize = 50;
+    let mut flows: Vec<_> = snapshot.readings.iter().flat_map(|reading| &reading.flows).collect();
+    flows.sort_by_key(|flow| std::cmp::Reverse(flow.bytes));
+    let cells = flows.iter().take(SHOWN).map(|flow| {
+        [
+            flow.id.seen_at.clone(),
+            flow.id.source.to_string(),
+            flow.id.destination.to_string(),
+            flow.id.source_port.to_string(),
+            format!("{:#x}", flow.id.destination_qp),
+            flow.dscp.to_string(),
+            or_unknown(flow.rate_bps.map(|rate| format!("{rate:#}"))),
+            format!("{:#}", Bytes(flow.bytes)),
+            flow.packets.to_string(),
+            flow.ecn_marked_packets.to_string(),
+            flow.cnps.to_string(),
+        ]
+    });
+    let headings = [
+        "FLOW SEEN AT",
+        "SOURCE",
+        "DESTINATION",
+        ">PORT",
+        ">QP",
+        ">DSCP",
+        ">RATE",
+        ">BYTES",
+        ">PACKETS",
+        ">MARKED",
+        ">CNPS",
+    ];
+    match flows.len() {
+        0 => String::new(),
+        1..=SHOWN => table(headings, cells),
+        all => format!(
+            "{}\nand {} smaller flows; --json lists all",
+            table(headings, cells),
+            all - SHOWN
+        ),
+    }
 }
 
 /// Devices with the same settings share a line, so that the odd one stands out.

@@ -6,29 +6,31 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::sleep;
-use weir_lab::{Lab, Setup};
+use weir_lab::Setup;
 use weir_model::{
     counters::Counter,
     fleet::Fleet,
     input::Source,
-    params::Params,
     rates::{Rates, Tracker},
     reading::Snapshot,
     units::{BitRate, Nanos},
 };
-use weir_rollout::{Journal, Request, State, Verdict, propose};
-use weir_server::{Config, Drivers};
+use weir_rollout::{State, Verdict};
+use weir_server::{
+    Config, Drivers, Pace,
+    operations::{self, Order},
+};
+use weir_server::{Exit, Failure};
 use weir_tuner::{Budget, Goal, Options, Start};
 use weir_twin::Equipment;
 
 use super::{
     lab, plan, simulate,
     tune::{self, Bar},
-    write::{self, Order},
+    write,
 };
 use crate::{
     context::{Context, Narrowing, actor, warn_of_silence},
-    failure::{Exit, Failure},
     output::{note, print, table},
 };
 
@@ -66,10 +68,10 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     let scratch = tempfile::tempdir().map_err(Failure::unwritable(&std::env::temp_dir()))?;
     let out = arguments.out.as_deref().unwrap_or(scratch.path());
     let setup = Setup::new(None, None, None, 1)?;
-    let lab = Lab::start(&out.join("lab"), &setup).await?;
+    let lab = lab::start(&out.join("lab"), &setup).await?;
     say(&lab::introduce(&lab, &setup));
     let config = Config::load(&lab.config)?;
-    let drivers = Narrowing::default().drivers(&config)?;
+    let drivers = Narrowing::default().drivers(&config, Pace::ONCE)?;
 
     say("\n1. Collecting, on the vendors' defaults");
     let (before, snapshot) = observe(&drivers).await?;
@@ -90,24 +92,18 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     )?;
     say(&format!("\n{}", tune::comparison(&tuning)));
 
-    let (params, lines) = Params::parse(&Source::read(&out.join(tune::PARAMS))?)?;
-    let request = Request {
-        params: &params,
-        lines: &lines,
-        snapshot: &snapshot,
-        topology: config.topology.as_ref(),
-        force: false,
-    };
-    let plan = propose(&request)?.plan;
+    let request = plan::request(&out.join(tune::PARAMS), false)?;
+    let plan = operations::plan(Some(&config), &snapshot, &request, &actor())?.plan();
     say(&format!("\n3. Planning\n\n{}.", plan::describe(&plan)));
 
     say("\n4. Applying");
-    let id = Journal::open(&config.state_dir)?.propose(&plan, &actor())?;
-    let report = write::carry_out(&config, &id, Order::Apply).await?;
-    if report.verdict != Verdict::Done {
+    let id = plan.id();
+    let report =
+        operations::carry_out(&config, std::convert::identity, &id, Order::Apply, &actor()).await?;
+    if report.result != Verdict::Done {
         return Ok(write::present(&report, Order::Apply, context));
     }
-    let applied = report.entry.count(State::Applied);
+    let applied = report.plan.count(State::Applied);
     say(&format!(
         "\n{applied} changes were journalled, made and read back.\n\n5. Collecting again"
     ));
@@ -129,13 +125,13 @@ async fn observe(drivers: &Drivers) -> Result<(Observation, Snapshot), Failure> 
     let mut poll_after = async |wait: Nanos| {
         sleep(wait.into()).await;
         let snapshot = drivers.poll().await;
-        warn_of_silence(&snapshot);
+        warn_of_silence(&snapshot.silent);
         let rates: Vec<Rates> =
             snapshot.readings.iter().map(|reading| tracker.update(reading)).collect();
         if snapshot.silent.is_empty() {
             Ok((rates, snapshot))
         } else {
-            Err(Failure::new(Exit::Incomplete, "the lab did not answer in full"))
+            Err(Failure::incomplete("the lab did not answer in full"))
         }
     };
     poll_after(SETTLING).await?;

@@ -1,18 +1,14 @@
 //! `weir lab`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
-use weir_lab::{Lab, Setup};
+use weir_lab::{Lab, LabError, Setup};
 use weir_model::{input::Source, topology::DeviceKind};
+use weir_server::{Exit, Failure};
 
-use crate::{
-    context::Context,
-    failure::{Exit, Failure},
-    output::count,
-    signals::Stop,
-};
+use crate::{context::Context, output::count, signals::Stop};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -42,7 +38,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         arguments.seed,
     )?;
     let mut stop = Stop::listen()?;
-    let lab = Lab::start(&arguments.dir, &setup).await?;
+    let lab = start(&arguments.dir, &setup).await?;
     let config = lab.config.display().to_string();
     context.print(
         || json!({"simulated": true, "config": config, "time_scale": lab.time_scale}),
@@ -52,11 +48,18 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     Ok(Exit::Done)
 }
 
+pub(super) async fn start(folder: &Path, setup: &Setup) -> Result<Lab, Failure> {
+    let exit = |error: &LabError| {
+        if matches!(error, LabError::System(_)) { Exit::Incomplete } else { Exit::BadInput }
+    };
+    Lab::start(folder, setup).await.map_err(|error| Failure::new(exit(&error), error))
+}
+
 pub(super) fn introduce(lab: &Lab, setup: &Setup) -> String {
     let switches =
         setup.topology().devices().filter(|(_, device)| device.kind == DeviceKind::Switch);
     format!(
-        "This fabric is simulated: {} on gNMI and {} in sysfs.\nIt runs {} times slower than real time, and its counters are scaled up to match.",
+        "This fabric is simulated: {} on gNMI and SNMP, and {} in sysfs.\nIt runs {} times slower than real time, and its counters are scaled up to match.",
         count(switches.count(), "SONiC switch"),
         count(setup.topology().nics().count(), "mlx5 NIC"),
         lab.time_scale

@@ -3,9 +3,13 @@
 pub(crate) mod changes;
 pub(crate) mod collect;
 pub(crate) mod demo;
+pub(crate) mod history;
 pub(crate) mod lab;
 pub(crate) mod plan;
+pub(crate) mod serve;
 pub(crate) mod simulate;
+pub(crate) mod tokens;
+pub(crate) mod top;
 pub(crate) mod topology;
 pub(crate) mod tune;
 pub(crate) mod write;

@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use serde_json::json;
-use weir_model::{fleet::Fleet, input::Source, params::Params, plan::Plan};
-use weir_rollout::{Journal, Proposal, Request, propose};
-use weir_server::Endpoint;
+use weir_model::{input::Source, params::Params, plan::Plan};
+use weir_server::{
+    Endpoint, Exit, Failure, Pace,
+    operations::{self, PlanRequest, Planned},
+};
 
 use crate::{
-    context::{Context, Devices, actor, coverage, warn_of_silence},
+    context::{Context, Devices, Readings, actor, warn_of_silence},
     diff,
-    failure::{Exit, Failure},
     output::{count, note},
 };
 
@@ -28,61 +28,61 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(mut arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
-    let (params, lines) = Params::parse(&Source::read(&arguments.params)?)?;
-    let config = context.config()?;
+    let request = request(&arguments.params, arguments.force)?;
     // A plan knows such a device only by its target, which must lead there from any folder.
     let here = std::env::current_dir().unwrap_or_default();
     for target in &mut arguments.devices.targets {
         let named = if *target == Endpoint::ThisHost {
-            Endpoint::Sysfs(Path::new("/sys").into())
+            Endpoint::Sysfs("/sys".into())
         } else {
             target.clone()
         };
         *target = named.anchored(&here);
     }
-    let snapshot = arguments.devices.drivers(config.as_ref())?.poll().await;
-    warn_of_silence(&snapshot);
-    let topology = config.as_ref().and_then(|config| config.topology.as_ref());
-    let request = Request {
-        params: &params,
-        lines: &lines,
-        snapshot: &snapshot,
-        topology,
-        force: arguments.force,
-    };
-    let Proposal { plan, warnings } = propose(&request)?;
-    warnings.iter().for_each(|warning| note("warning", warning));
-
-    let saved = config.as_ref().filter(|_| !plan.is_empty());
-    let id = saved
-        .map(|config| Journal::open(&config.state_dir)?.propose(&plan, &actor()))
-        .transpose()?;
-    let json = || {
-        let waves = plan.waves().iter().zip(1..).flat_map(|(wave, number): (_, u32)| {
-            wave.iter().map(move |change| {
-                let mut json = json!(change);
-                json["wave"] = number.into();
-                json
-            })
-        });
-        json!({"id": id, "changes": waves.collect::<Vec<_>>(), "warnings": warnings, "coverage": coverage(&snapshot)})
-    };
-    context.print(json, || {
-        let read =
-            format!("{} of {} devices were read", snapshot.readings.len(), snapshot.expected());
-        match &id {
-            _ if plan.is_empty() => format!("Nothing to change; {read}."),
-            Some(id) => format!(
-                "{}; {read}.\nNothing is changed until you run: weir apply {id}",
-                describe(&plan)
-            ),
-            None => format!(
-                "{}; {read}.\nIt is not saved: to apply it, plan with --config.",
-                describe(&plan)
-            ),
+    let planned: Planned = match context.readings(&arguments.devices, Pace::ONCE)? {
+        Readings::Server(client, narrowing) => {
+            client.post(&["plans"], &narrowing, &request).await?
         }
-    });
-    Ok(Exit::complete_if(snapshot.silent.is_empty()))
+        devices => operations::plan(
+            context.config()?.as_ref(),
+            &devices.poll().await?,
+            &request,
+            &actor(),
+        )?,
+    };
+    warn_of_silence(&planned.coverage.silent);
+    planned.warnings.iter().for_each(|warning| note("warning", warning));
+    context.print(
+        || &planned,
+        || {
+            let (plan, read) = (
+                planned.plan(),
+                format!(
+                    "{} of {} devices were read",
+                    planned.coverage.checked, planned.coverage.expected
+                ),
+            );
+            match &planned.id {
+                _ if plan.is_empty() => format!("Nothing to change; {read}."),
+                Some(id) => format!(
+                    "{}; {read}.\nNothing is changed until you run: weir apply {id}",
+                    describe(&plan)
+                ),
+                None => format!(
+                    "{}; {read}.\nIt is not saved: to apply it, plan with --config.",
+                    describe(&plan)
+                ),
+            }
+        },
+    );
+    Ok(Exit::complete_if(planned.coverage.silent.is_empty()))
+}
+
+/// The file is checked here, before any device is asked anything.
+pub(super) fn request(params: &Path, force: bool) -> Result<PlanRequest, Failure> {
+    let source = Source::read(params)?;
+    Params::parse(&source)?;
+    Ok(PlanRequest { file: source.name().to_owned(), params: source.text().to_owned(), force })
 }
 
 pub(super) fn describe(plan: &Plan) -> String {

@@ -12,12 +12,11 @@ use weir_model::{
     units::{Bytes, Nanos},
     workload::Workload,
 };
-use weir_server::Config;
+use weir_server::{Exit, Failure};
 use weir_twin::{Equipment, Model, Outcome, Scenario, Twin};
 
 use crate::{
     context::Context,
-    failure::{Exit, Failure},
     output::{note, table},
 };
 
@@ -27,15 +26,15 @@ const FLOWS_SHOWN: usize = 16;
 #[derive(Args)]
 #[group(id = "simulation")]
 pub(crate) struct Arguments {
-    /// Our YAML or the HPCC text format [default: the configuration's]
+    /// In any format that `weir topology show` reads [default: the configuration's]
     #[arg(long, value_name = "FILE")]
-    pub(super) topology: Option<PathBuf>,
+    topology: Option<PathBuf>,
     /// Jobs in YAML, or an HPCC flow list
     #[arg(long, value_name = "FILE")]
     workload: PathBuf,
     /// NIC knobs and ECN curves
     #[arg(long, value_name = "FILE")]
-    pub(super) params: Option<PathBuf>,
+    params: Option<PathBuf>,
     /// connectx (real equipment, as documented) or hpcc (ns-3, exactly)
     #[arg(long, default_value_t)]
     model: Model,
@@ -56,16 +55,14 @@ pub(crate) struct Arguments {
     pub(super) seed: u64,
 }
 
-pub(crate) fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
-    let config = if arguments.topology.is_none() { context.config()? } else { None };
-    let scenario = arguments.scenario(config.as_ref())?;
+pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
+    let scenario = arguments.scenario(context).await?;
     let params = arguments.params(&scenario)?.unwrap_or_default();
     let caveats = scenario.caveats(&params);
     caveats.iter().for_each(|caveat| note("note", caveat));
     let outcome = Twin::new(&scenario, &params, arguments.seed).finish();
-    let outcome = outcome.map_err(|stall| {
-        Failure::new(Exit::Incomplete, format!("the run cannot finish: {stall}"))
-    })?;
+    let outcome =
+        outcome.map_err(|stall| Failure::incomplete(format!("the run cannot finish: {stall}")))?;
     let json = || {
         let mut json = json!(outcome);
         json["simulated"] = true.into();
@@ -86,13 +83,13 @@ pub(crate) fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failu
 }
 
 impl Arguments {
-    pub(super) fn scenario(&self, config: Option<&Config>) -> Result<Scenario, Failure> {
-        let topology = match (&self.topology, config.and_then(|config| config.topology.as_ref())) {
-            (Some(file), _) => Topology::parse(&Source::read(file)?)?,
-            (None, Some(topology)) => topology.clone(),
-            (None, None) => {
-                return Err(Failure::usage("give --topology, or a --config that has one"));
-            }
+    pub(super) async fn scenario(&self, context: &Context) -> Result<Scenario, Failure> {
+        let topology = match &self.topology {
+            Some(file) => super::topology::import(file, &weir_inventory::Options::default())?,
+            None => context
+                .topology()
+                .await?
+                .ok_or_else(|| Failure::usage("give --topology, or a --config that has one"))?,
         };
         let Self { model, buffer, headroom, mtu, window, .. } = *self;
         load(

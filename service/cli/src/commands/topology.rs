@@ -1,32 +1,66 @@
 //! `weir topology`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand, ValueEnum};
 use serde_json::{Value, json};
+use weir_inventory::{Imported, Options, Renaming, to_dot, to_slurm};
 use weir_model::{
     hostlist::compress,
-    input::Source,
-    topology::{DeviceKind, Reach, Topology, generate::Blueprint},
+    port_names::short_device,
+    reading::{Description, Reading},
+    topology::{Device, DeviceKind, Reach, Topology, generate::Blueprint},
     units::{BitRate, Bytes, Millimetres},
 };
+use weir_server::{Endpoint, Exit, Failure, Pace};
 
 use crate::{
-    context::Context,
+    context::{Context, Devices, Readings, warn_of_silence},
     diff::gather,
-    failure::{Exit, Failure},
-    output::{count, or_unknown, table},
+    output::{count, note, or_unknown, table},
 };
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Check a topology and sum it up. With --json, list every device and link
-    Show {
-        /// Our YAML, or the HPCC text format
-        file: PathBuf,
+    Show(Input),
+    /// Print the topology that the devices' LLDP neighbours show
+    Discover {
+        #[command(flatten)]
+        devices: Devices,
+        #[arg(long, default_value = "yaml")]
+        to: Format,
+    },
+    /// Print a topology in another format
+    Export {
+        #[command(flatten)]
+        input: Input,
+        #[arg(long, visible_alias = "format", default_value = "yaml")]
+        to: Format,
     },
     /// Print the topology of a usual shape of fabric
     Generate(Generate),
+}
+
+#[derive(Args)]
+pub(crate) struct Input {
+    /// Our YAML, a cabling table (CSV or xlsx), NetBox's cable export, PTM's topology.dot,
+    /// containerlab, Slurm's topology.conf, or the HPCC text format
+    file: PathBuf,
+    /// A table that gives each device's kind, role, site, rack, address, buffer or state
+    #[arg(long, value_name = "FILE")]
+    device_table: Option<PathBuf>,
+    /// What a column holds, if its heading is not a usual one: a_device=Switch
+    #[arg(long, value_name = "FIELD=HEADING")]
+    column: Vec<Renaming>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Format {
+    Yaml,
+    Dot,
+    /// topology.conf, for topology/tree
+    Slurm,
 }
 
 #[derive(Args)]
@@ -81,16 +115,81 @@ enum Shape {
     ThreeTier,
 }
 
-pub(crate) fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
-    let (topology, text): (_, fn(&Topology) -> String) = match command {
-        Command::Show { file } => (Topology::parse(&Source::read(&file)?)?, summary),
+pub(crate) async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
+    let read = |Input { file, device_table, column }| {
+        import(&file, &Options { device_table, columns: column })
+    };
+    let mut exit = Exit::Done;
+    let (topology, format) = match command {
+        Command::Show(input) => (read(input)?, None),
+        Command::Export { input, to } => (read(input)?, Some(to)),
         Command::Generate(shape) => (
             shape.blueprint().and_then(|plan| plan.build()).map_err(Failure::usage)?,
-            Topology::to_yaml,
+            Some(Format::Yaml),
         ),
+        Command::Discover { devices, to } => {
+            (discover(&devices, context, &mut exit).await?, Some(to))
+        }
     };
-    context.print(|| listing(&topology), || text(&topology));
-    Ok(Exit::Done)
+    let text = match format {
+        _ if context.json => String::new(),
+        None => summary(&topology),
+        Some(Format::Yaml) => topology.to_yaml(),
+        Some(Format::Dot) => to_dot(&topology),
+        Some(Format::Slurm) => to_slurm(&topology).map_err(Failure::usage)?,
+    };
+    context.print(|| listing(&topology), || text);
+    Ok(exit)
+}
+
+pub(super) fn import(file: &Path, options: &Options) -> Result<Topology, Failure> {
+    Ok(with_notes(weir_inventory::import(file, options)?))
+}
+
+async fn discover(
+    devices: &Devices,
+    context: &Context,
+    exit: &mut Exit,
+) -> Result<Topology, Failure> {
+    let (readings, config) = (context.readings(devices, Pace::ONCE)?, context.config()?);
+    let snapshot = readings.poll().await?;
+    warn_of_silence(&snapshot.silent);
+    if snapshot.readings.is_empty() {
+        return Err(Failure::incomplete("no device answered"));
+    }
+    let is_whole = |reading: &Reading| {
+        !reading.unavailable.iter().any(|why| why.to_lowercase().contains("lldp"))
+    };
+    snapshot.readings.iter().filter(|reading| !is_whole(reading)).for_each(|reading| {
+        note("warning", &format!("{} did not give all its neighbours", reading.device.name))
+    });
+    *exit = Exit::complete_if(snapshot.silent.is_empty() && snapshot.readings.iter().all(is_whole));
+    let known = |read: &Description| {
+        let member = if let Readings::Devices(drivers) = &readings {
+            drivers.member(&read.name)
+        } else {
+            None
+        };
+        // A device that is known only by its target takes its own name.
+        let name = read
+            .hostname
+            .as_deref()
+            .filter(|_| read.name.parse::<Endpoint>().is_ok())
+            .map_or(read.name.clone(), short_device);
+        let seen = Device {
+            site: read.site.clone(),
+            role: read.role.clone(),
+            address: member.and_then(|member| member.endpoint.address()),
+            ..Device::new(name, read.kind)
+        };
+        config.as_ref().and_then(|config| config.device(&read.name).cloned()).unwrap_or(seen)
+    };
+    Ok(with_notes(weir_inventory::discover(&snapshot, known)?))
+}
+
+fn with_notes(Imported { topology, notes }: Imported) -> Topology {
+    notes.iter().for_each(|text| note("note", text));
+    topology
 }
 
 impl Generate {
@@ -146,9 +245,7 @@ fn listing(topology: &Topology) -> Value {
 }
 
 fn summary(topology: &Topology) -> String {
-    let role = |device: &weir_model::topology::Device| {
-        device.role.clone().unwrap_or(device.kind.to_string())
-    };
+    let role = |device: &Device| device.role.clone().unwrap_or(device.kind.to_string());
     let devices =
         topology.devices().map(|(_, device)| ((&device.site, role(device)), &device.name));
     let devices = gather(devices).into_iter().map(|((site, role), names)| {

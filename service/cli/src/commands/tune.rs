@@ -13,10 +13,8 @@ use std::{
 use clap::{Args, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
-use weir_model::{
-    fleet::Fleet,
-    units::{Nanos, Probability},
-};
+use weir_model::units::{Nanos, Probability};
+use weir_server::{Exit, Failure};
 use weir_tuner::{
     Budget, Goal, Limits, LocalEvaluator, Options, Progress, Start, Tuning, Watcher, tune,
 };
@@ -24,8 +22,7 @@ use weir_twin::Scenario;
 
 use super::simulate;
 use crate::{
-    context::{Context, Narrowing, warn_of_silence},
-    failure::{Exit, Failure},
+    context::{Context, Devices, Narrowing, warn_of_silence},
     output::{note, save, table},
     signals::Stop,
 };
@@ -87,13 +84,12 @@ struct LimitFlags {
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
     let Arguments { simulation, out, goal, narrowing, .. } = &arguments;
-    let is_all_given = simulation.topology.is_some() && simulation.params.is_some();
-    let config = if is_all_given { None } else { context.config()? };
-    let scenario = simulation.scenario(config.as_ref())?;
-    let (start, is_complete) = match (simulation.params(&scenario)?, &config) {
-        (None, Some(config)) => {
-            let snapshot = narrowing.drivers(config)?.poll().await;
-            warn_of_silence(&snapshot);
+    let scenario = simulation.scenario(context).await?;
+    let (start, is_complete) = match (simulation.params(&scenario)?, context.has_fabric()) {
+        (None, true) => {
+            let devices = Devices { targets: Vec::new(), narrowing: narrowing.clone() };
+            let snapshot = context.readings(&devices, weir_server::Pace::ONCE)?.poll().await?;
+            warn_of_silence(&snapshot.silent);
             if snapshot.readings.is_empty() {
                 return Err(Failure::new(
                     Exit::Incomplete,
@@ -118,10 +114,10 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         seed: simulation.seed,
         width: arguments.width.into(),
     };
-    options.check(&scenario)?;
+    options.check(&scenario).map_err(Failure::usage)?;
     let threads =
         rayon::ThreadPoolBuilder::new().num_threads(arguments.threads.unwrap_or(0).into());
-    threads.build_global().map_err(|error| Failure::new(Exit::Incomplete, error))?;
+    threads.build_global().map_err(Failure::incomplete)?;
 
     let watcher = Bar::new(out);
     watcher.stop_on_signal()?;
@@ -150,11 +146,11 @@ pub(super) fn search(
         .map_err(Failure::unwritable(out))?;
     let tuning = tune(scenario, start, options, &LocalEvaluator(scenario), bar);
     bar.bar.finish_and_clear();
-    let tuning = tuning?;
+    let tuning = tuning.map_err(Failure::incomplete)?;
     tuning.caveats.iter().for_each(|caveat| note("note", caveat));
     save(&out.join(PARAMS), &format!("# {}\n{}", tuning.verdict, tuning.params.to_yaml()))?;
     let _ = fs::remove_file(out.join(UNCONFIRMED));
-    let report = tuning.report(scenario).map_err(|error| Failure::new(Exit::Incomplete, error))?;
+    let report = tuning.report(scenario).map_err(Failure::incomplete)?;
     save(&out.join(REPORT), &report)?;
     Ok(tuning)
 }

@@ -1,16 +1,14 @@
 //! `weir apply` and `weir rollback`.
 
 use clap::Args;
-use serde_json::json;
 use weir_model::plan::show;
-use weir_rollout::{Journal, Report, State, Status, Verdict, Writer};
-use weir_server::{Access, Config};
+use weir_rollout::{State, Status, Verdict};
+use weir_server::operations::{self, Order, Outcome, WithStep};
+use weir_server::{Exit, Failure};
 
-use super::changes;
 use crate::{
     context::{Context, actor},
     diff,
-    failure::{Exit, Failure},
     output::{count, note, printable},
 };
 
@@ -29,51 +27,55 @@ pub(crate) struct Rollback {
     skip_conflicts: bool,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Order {
-    Apply,
-    RollBack { skip_conflicts: bool },
-}
-
 pub(crate) async fn apply(Apply { id }: Apply, context: &Context) -> Result<Exit, Failure> {
-    Ok(present(
-        &carry_out(&context.required_config()?, &id, Order::Apply).await?,
-        Order::Apply,
-        context,
-    ))
+    run(&id, Order::Apply, context).await
 }
 
 pub(crate) async fn roll_back(
     Rollback { id, skip_conflicts }: Rollback,
     context: &Context,
 ) -> Result<Exit, Failure> {
-    let order = Order::RollBack { skip_conflicts };
-    Ok(present(&carry_out(&context.required_config()?, &id, order).await?, order, context))
+    run(&id, Order::RollBack { skip_conflicts }, context).await
 }
 
-pub(super) async fn carry_out(config: &Config, id: &str, order: Order) -> Result<Report, Failure> {
-    let read_only = format!(
-        "{} has no `write`, so Weir only reads: add `write: {{allow: [ecn, dcqcn]}}`",
-        config.file()
-    );
-    let allowed = config.allowed().ok_or_else(|| Failure::new(Exit::Refused, read_only))?;
-    let mut journal = Journal::open(&config.state_dir)?;
-    let drivers = config.drivers_for(&journal.entry(id)?.plan, Access::Write)?;
-    let actor = actor();
-    let writer = Writer::new(&mut journal, &drivers, id, allowed, &actor)?;
-    Ok(match order {
-        Order::Apply => writer.apply().await?,
-        Order::RollBack { skip_conflicts } => writer.roll_back(skip_conflicts).await?,
-    })
+async fn run(id: &str, order: Order, context: &Context) -> Result<Exit, Failure> {
+    let outcome = match (context.client()?, order) {
+        (Some(client), Order::Apply) => client.post(&["plans", id, "apply"], &(), &()).await,
+        (Some(client), Order::RollBack { skip_conflicts }) => {
+            client
+                .post(&["plans", id, "rollback"], &[("skip_conflicts", skip_conflicts)], &())
+                .await
+        }
+        (None, _) => {
+            operations::carry_out(
+                &context.required_config()?,
+                std::convert::identity,
+                id,
+                order,
+                &actor(),
+            )
+            .await
+        }
+    };
+    // The server carries on whether or not we are listening.
+    let lost = |failure: Failure| match failure.exit {
+        Exit::Incomplete => Failure::incomplete(format!(
+            "{}; `weir changes` will say what was done",
+            failure.message
+        )),
+        _ => failure,
+    };
+    Ok(present(&outcome.map_err(lost)?, order, context))
 }
 
-pub(super) fn present(report: &Report, order: Order, context: &Context) -> Exit {
-    let Report { verdict, problems, entry } = report;
-    let remarks = entry
-        .changes()
-        .filter(|(_, step)| step.state != State::Conflict && *verdict == Verdict::Done);
-    let remarks =
-        remarks.filter_map(|(change, step)| Some((step.note.as_ref()?, &change.target.device)));
+pub(super) fn present(report: &Outcome, order: Order, context: &Context) -> Exit {
+    let Outcome { result: verdict, problems, plan } = report;
+    let remarks = plan
+        .changes
+        .iter()
+        .filter(|made| made.step.state != State::Conflict && *verdict == Verdict::Done);
+    let remarks = remarks
+        .filter_map(|WithStep { change, step }| Some((step.note.as_ref()?, &change.target.device)));
     for (remark, devices) in diff::gather(remarks) {
         note("warning", &format!("{}: {remark}", weir_model::hostlist::compress(&devices)));
     }
@@ -84,13 +86,7 @@ pub(super) fn present(report: &Report, order: Order, context: &Context) -> Exit 
             &format!("{} {}: {}", problem.change.target, problem.change.setting, problem.problem),
         );
     }
-    let json = || {
-        let mut json = changes::to_json(entry);
-        json["result"] = json!(verdict);
-        json["problems"] = json!(problems);
-        json
-    };
-    context.print(json, || conclusion(report, order));
+    context.print(|| report, || conclusion(report, order));
     match verdict {
         Verdict::Done => Exit::Done,
         Verdict::Refused | Verdict::Undone => Exit::Refused,
@@ -98,7 +94,7 @@ pub(super) fn present(report: &Report, order: Order, context: &Context) -> Exit 
     }
 }
 
-pub(super) fn conclusion(Report { verdict, entry, .. }: &Report, order: Order) -> String {
+fn conclusion(Outcome { result: verdict, plan: entry, .. }: &Outcome, order: Order) -> String {
     let (id, tally) = (&entry.id, |state| count(entry.count(state), "change"));
     let theirs = match entry.count(State::Conflict) {
         0 => String::new(),
@@ -130,8 +126,8 @@ pub(super) fn conclusion(Report { verdict, entry, .. }: &Report, order: Order) -
             format!("Plan {id} failed and is undone: every device is as it was{theirs}.")
         }
         (Verdict::Stuck, _) => {
-            let outstanding = entry.changes().filter(|(_, step)| step.is_outstanding());
-            let lines = outstanding.map(|(change, _)| {
+            let outstanding = entry.changes.iter().filter(|made| made.step.is_outstanding());
+            let lines = outstanding.map(|WithStep { change, .. }| {
                 printable(&format!(
                     "  {} {}: restore {}",
                     change.target,

@@ -7,13 +7,24 @@ use std::{
 
 use serde::{Deserialize, Deserializer, de};
 use weir_model::input::Source;
-use weir_remote::gnmi::Login;
+use weir_remote::{
+    gnmi::Login,
+    snmp::{Secrets, V3},
+};
+
+use crate::{Endpoint, Member};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Credentials {
-    username: String,
-    password: Secret,
+    username: Option<String>,
+    password: Option<Secret>,
+    /// The rest are SNMP's: a community for v2c, or what v3 needs beyond a user and password.
+    community: Option<Secret>,
+    auth: Option<String>,
+    privacy: Option<String>,
+    privacy_password: Option<Secret>,
+    context: Option<String>,
 }
 
 enum Secret {
@@ -22,8 +33,55 @@ enum Secret {
 }
 
 impl Credentials {
-    pub(super) fn login(&self, folder: &Path) -> Result<Login, String> {
-        Ok(Login { username: self.username.clone(), password: self.password.read(folder)? })
+    /// For targets on the command line, since no secret is ever an argument.
+    pub(super) fn from_environment(endpoint: &Endpoint) -> Option<Self> {
+        let protocol = if matches!(endpoint, Endpoint::Snmp { .. }) { "SNMP" } else { "GNMI" };
+        let name = |field| format!("WEIR_{protocol}_{field}");
+        let text = |field| std::env::var(name(field)).ok();
+        let secret = |field| text(field).map(|_| Secret::Environment(name(field)));
+        let credentials = Self {
+            username: text("USERNAME"),
+            password: secret("PASSWORD"),
+            community: secret("COMMUNITY").filter(|_| text("USERNAME").is_none()),
+            auth: text("AUTH"),
+            privacy: text("PRIVACY"),
+            privacy_password: secret("PRIVACY_PASSWORD"),
+            context: text("CONTEXT"),
+        };
+        (credentials.username.is_some() || credentials.community.is_some()).then_some(credentials)
+    }
+
+    /// Reads the secrets that this member's driver needs, and gives them to it.
+    pub(super) fn admit(&self, member: &mut Member, folder: &Path) -> Result<(), String> {
+        let login = || match (&self.username, &self.password, &self.community) {
+            (Some(username), Some(password), None) => {
+                Ok(Login { username: username.clone(), password: password.read(folder)? })
+            }
+            _ => Err("give a `username` and a `password`; or for SNMP v2c, a `community` alone"
+                .to_owned()),
+        };
+        match (&member.endpoint, &self.community) {
+            (Endpoint::Gnmi { .. }, _) => member.login = Some(login()?),
+            (Endpoint::Snmp { .. }, Some(community)) if self.username.is_none() => {
+                member.snmp = Some(Secrets::Community(community.read(folder)?))
+            }
+            (Endpoint::Snmp { .. }, _) => {
+                let Login { username, password } = login()?;
+                if self.privacy.is_some() && self.privacy_password.is_none() {
+                    return Err("`privacy` needs a `privacy_password`".to_owned());
+                }
+                let key = self.privacy_password.as_ref().map(|key| key.read(folder)).transpose()?;
+                let secrets = Secrets::V3(V3 {
+                    username,
+                    authentication: (self.auth.clone().unwrap_or("SHA-256".to_owned()), password),
+                    privacy: key.map(|key| (self.privacy.clone().unwrap_or("AES".to_owned()), key)),
+                    context: self.context.clone().unwrap_or_default(),
+                });
+                member.snmp = Some(secrets.check().map(|()| secrets)?);
+            }
+            _ => {}
+        }
+        Ok(())
     }
 }
 

@@ -13,7 +13,7 @@ use weir_model::{
 use super::credentials::Credentials;
 use crate::{
     Endpoint,
-    endpoint::{GNMI_PORT, REDIS_PORT, choose_security, host_and_port},
+    endpoint::{Dialect, GNMI_PORT, REDIS_PORT, SNMP_PORT, choose_security, host_and_port, join},
 };
 
 #[derive(Deserialize)]
@@ -22,7 +22,7 @@ pub(super) struct Group {
     #[serde(default, rename = "match")]
     criteria: Criteria,
     driver: Driver,
-    /// For addresses that give none.
+    /// For addresses that give none. For agents, that of their own `/metrics`.
     port: Option<u16>,
     pub(super) credentials: Option<Located<Credentials>>,
     #[serde(default)]
@@ -45,21 +45,32 @@ struct Criteria {
 enum Driver {
     SonicGnmi,
     SonicRedis,
+    OpenconfigGnmi,
+    Snmp,
     Sysfs,
+    Agent,
 }
 
 impl Group {
-    /// A driver reads one kind of device, and so selects no other.
+    /// Most drivers read one kind of device, and so select no other.
     pub(super) fn selection(&self, topology: &Topology) -> Result<Selection, String> {
         let Criteria { role, site, kind, devices } = &self.criteria;
-        let driven =
-            if self.driver == Driver::Sysfs { DeviceKind::Host } else { DeviceKind::Switch };
+        let driven = match self.driver {
+            Driver::Sysfs => DeviceKind::Host,
+            Driver::Agent => kind.unwrap_or(if role.0.is_empty() {
+                DeviceKind::Host
+            } else {
+                DeviceKind::Switch
+            }),
+            _ => DeviceKind::Switch,
+        };
         let names = devices.iter().flat_map(|Text(Hostlist(names))| names);
         let names = names.map(|name| topology.require_device(name).map(|_| name.clone()));
+        let is_narrowed = self.driver == Driver::Agent && (!role.0.is_empty() || devices.is_some());
         let selection = Selection {
             sites: site.0.clone(),
             roles: role.0.clone(),
-            kind: Some(driven),
+            kind: if is_narrowed { *kind } else { Some(driven) },
             names: names.collect::<Result<_, _>>()?,
         };
         // A role may be listed for devices that are yet to come, as long as the group has some now.
@@ -71,38 +82,56 @@ impl Group {
                 "this group matches no {driven}, and its driver reads nothing else"
             ));
         }
-        let has_gnmi_keys = self.credentials.is_some()
-            || self.plaintext
-            || self.ca.is_some()
-            || self.server_name.is_some();
-        if has_gnmi_keys && self.driver != Driver::SonicGnmi {
-            return Err(
-                "`credentials`, `plaintext`, `ca` and `server_name` are for the driver sonic-gnmi"
-                    .to_owned(),
-            );
+        let is_gnmi = matches!(self.driver, Driver::SonicGnmi | Driver::OpenconfigGnmi);
+        if !is_gnmi && (self.plaintext || self.ca.is_some() || self.server_name.is_some()) {
+            return Err("`plaintext`, `ca` and `server_name` are for gNMI".to_owned());
+        }
+        match (self.driver, &self.credentials) {
+            (Driver::Snmp, None) => {
+                return Err("SNMP needs `credentials`: a community, or a user".to_owned());
+            }
+            (Driver::SonicRedis | Driver::Sysfs | Driver::Agent, Some(_)) => {
+                return Err("this driver takes no `credentials`".to_owned());
+            }
+            _ => {}
         }
         choose_security(self.plaintext, self.ca.clone(), self.server_name.clone())?;
         Ok(selection)
     }
 
     pub(super) fn endpoint(&self, device: &Device) -> Result<Endpoint, String> {
-        let address = device
-            .address
-            .as_ref()
-            .ok_or_else(|| format!("`{}` needs an `address`", device.name))?;
+        let address = || {
+            device.address.as_ref().ok_or_else(|| format!("`{}` needs an `address`", device.name))
+        };
         let place = |usual| {
-            host_and_port(address).map(|(host, port)| (host, port.or(self.port).unwrap_or(usual)))
+            host_and_port(address()?)
+                .map(|(host, port)| (host, port.or(self.port).unwrap_or(usual)))
+        };
+        let gnmi = |dialect| {
+            let server_name =
+                self.server_name.as_ref().map(|name| name.replace("{name}", &device.name));
+            let security = choose_security(self.plaintext, self.ca.clone(), server_name)?;
+            place(GNMI_PORT).map(|(host, port)| Endpoint::Gnmi {
+                host,
+                port,
+                security,
+                dialect: Some(dialect),
+            })
         };
         match self.driver {
-            Driver::Sysfs => Ok(Endpoint::Sysfs(address.into())),
+            Driver::Sysfs => Ok(Endpoint::Sysfs(address()?.into())),
             Driver::SonicRedis => {
                 place(REDIS_PORT).map(|(host, port)| Endpoint::Redis { host, port })
             }
-            Driver::SonicGnmi => {
-                let server_name =
-                    self.server_name.as_ref().map(|name| name.replace("{name}", &device.name));
-                let security = choose_security(self.plaintext, self.ca.clone(), server_name)?;
-                place(GNMI_PORT).map(|(host, port)| Endpoint::Gnmi { host, port, security })
+            Driver::SonicGnmi => gnmi(Dialect::Sonic),
+            Driver::OpenconfigGnmi => gnmi(Dialect::OpenConfig),
+            Driver::Snmp => place(SNMP_PORT).map(|(host, port)| Endpoint::Snmp { host, port }),
+            Driver::Agent => {
+                let host = place(0).map_or(device.name.clone(), |(host, _)| host);
+                Ok(Endpoint::Agent {
+                    kind: device.kind,
+                    exporter: self.port.map(|port| join(&host, port)),
+                })
             }
         }
     }

@@ -2,27 +2,37 @@
 
 mod credentials;
 mod group;
+mod serving;
 
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use weir_local::Profiles;
 use weir_model::{
+    history::Retention,
     input::{InputError, Source, unknown},
     plan::{ChangeKind, Plan},
     selection::Selection,
     topology::{Device, DeviceState, Topology},
     yaml::{self, Located, Text, Version},
 };
-use weir_remote::gnmi::Login;
+use weir_remote::Profiles;
 
-use self::{credentials::Credentials, group::Group};
-use crate::{Drivers, Endpoint, Member, login_from_environment};
+pub(crate) use self::serving::Serving;
+use self::{
+    credentials::Credentials,
+    group::Group,
+    serving::{Keeping, Serve},
+};
+use crate::{Drivers, Endpoint, Member, Pace};
 
 pub struct Config {
     pub topology: Option<Topology>,
     pub state_dir: PathBuf,
     pub profiles: Profiles,
+    /// Absent if history is switched off.
+    pub retention: Option<Retention>,
+    pub(crate) serving: Serving,
+    pub(crate) has_own_profiles: bool,
     source: Source,
     /// Relative paths are taken from here.
     folder: PathBuf,
@@ -52,7 +62,12 @@ struct File {
     #[serde(default, rename = "version")]
     _version: Version,
     topology: Option<Located<PathBuf>>,
+    device_table: Option<PathBuf>,
+    #[serde(default)]
+    columns: Vec<Text<weir_inventory::Renaming>>,
     state_dir: Option<PathBuf>,
+    serve: Option<Located<Serve>>,
+    history: Option<Located<Keeping>>,
     profiles: Option<Located<PathBuf>>,
     #[serde(default)]
     groups: Vec<Located<Group>>,
@@ -86,10 +101,13 @@ impl Config {
         let blame = |line, error: InputError| {
             if error.line.is_some() { error } else { source.error(line, error) }
         };
+        let options = weir_inventory::Options {
+            device_table: file.device_table.map(|table| folder.join(table)),
+            columns: file.columns.into_iter().map(|Text(renaming)| renaming).collect(),
+        };
         let topology = file.topology.map(|Located { line, value }| {
-            Source::read(&folder.join(value))
-                .and_then(|text| Topology::parse(&text))
-                .map_err(|error| blame(line, error))
+            let imported = weir_inventory::import(&folder.join(value), &options);
+            imported.map(|imported| imported.topology).map_err(|error| blame(line, error))
         });
         if let Some(Located { line, value }) =
             file.profiles.as_ref().filter(|p| !folder.join(&p.value).is_dir())
@@ -99,6 +117,9 @@ impl Config {
         let mut config = Self {
             topology: topology.transpose()?,
             state_dir: folder.join(file.state_dir.unwrap_or_else(|| "state".into())),
+            has_own_profiles: file.profiles.is_some(),
+            retention: Keeping::settle(file.history, &source)?,
+            serving: Serve::settle(file.serve, &source, &folder)?,
             profiles: Profiles::load(file.profiles.map(|p| folder.join(p.value)).as_deref())?,
             source,
             folder,
@@ -116,6 +137,11 @@ impl Config {
         self.write.as_ref().map(|write| &*write.allow)
     }
 
+    /// The file that lists the tokens.
+    pub fn tokens_file(&self) -> Option<&Path> {
+        self.serving.tokens.as_deref()
+    }
+
     pub fn file(&self) -> &str {
         self.source.name()
     }
@@ -125,22 +151,22 @@ impl Config {
         selection: &Selection,
         access: Access,
     ) -> Result<Vec<Member>, InputError> {
-        let mut logins: Vec<Option<Option<Login>>> = vec![None; self.credentials.len()];
-        let mut members = Vec::new();
-        for Listed { device, endpoint, credentials } in
-            self.devices.iter().filter(|listed| selection.matches(&listed.device))
-        {
-            let login = match &mut logins[*credentials] {
-                _ if !matches!(endpoint, Endpoint::Gnmi { .. }) => None,
-                Some(login) => login.clone(),
-                unread => unread
-                    .insert(self.login(self.credentials[*credentials].as_ref(), access)?)
-                    .clone(),
-            };
+        let member = |Listed { device, endpoint, credentials }: &Listed| {
             let Device { name, site, role, .. } = device.clone();
-            members.push(Member { name, site, role, endpoint: endpoint.clone(), login });
-        }
-        Ok(members)
+            let member =
+                Member { name, site, role, endpoint: endpoint.clone(), login: None, snmp: None };
+            self.admit(member, self.credentials[*credentials].as_ref(), access)
+        };
+        self.devices.iter().filter(|listed| selection.matches(&listed.device)).map(member).collect()
+    }
+
+    pub fn history_dir(&self) -> PathBuf {
+        self.state_dir.join("history")
+    }
+
+    /// What the topology says of a device, if it has it.
+    pub fn device(&self, name: &str) -> Option<&Device> {
+        self.topology.as_ref().and_then(|topology| Some(&topology[topology.find_device(name)?]))
     }
 
     pub fn require_device(&self, name: &str) -> Result<(), String> {
@@ -158,27 +184,25 @@ impl Config {
         let selection = Selection { names, ..Selection::default() };
         let mut members = self.members(&selection, access)?;
         for endpoint in selection.names.iter().filter_map(|name| name.parse().ok()) {
-            members.push(Member::at(
-                endpoint,
-                self.login(None, access)?.or_else(login_from_environment),
-            ));
+            members.push(self.admit(Member::at(endpoint)?, None, access)?);
         }
-        Ok(Drivers::new(members, &self.profiles))
+        Drivers::new(members, &self.profiles, Pace::ONCE)
     }
 
-    /// The login for a device whose own credentials are `own`.
-    fn login(
+    /// Gives a member its secrets, from `own` unless it is to be written. SNMP is never written.
+    fn admit(
         &self,
+        mut member: Member,
         own: Option<&Located<Credentials>>,
         access: Access,
-    ) -> Result<Option<Login>, InputError> {
+    ) -> Result<Member, InputError> {
         let for_writing = self.write.as_ref().and_then(|write| write.credentials.as_ref());
-        let chosen = for_writing.filter(|_| access == Access::Write).or(own);
-        chosen
-            .map(|given| {
-                given.value.login(&self.folder).map_err(|why| self.source.error(given.line, why))
-            })
-            .transpose()
+        let is_written =
+            access == Access::Write && matches!(member.endpoint, Endpoint::Gnmi { .. });
+        if let Some(Located { line, value }) = for_writing.filter(|_| is_written).or(own) {
+            value.admit(&mut member, &self.folder).map_err(|why| self.source.error(*line, why))?;
+        }
+        Ok(member)
     }
 
     /// The last group that matches a device wins. One that none matches is not polled.
@@ -228,11 +252,8 @@ impl Config {
                     .source
                     .error(line, format!("`{name}` already has a target: remove one")));
             }
-            let known = self
-                .topology
-                .as_ref()
-                .and_then(|topology| Some(topology[topology.find_device(&name)?].clone()));
-            let device = known.unwrap_or_else(|| Device::new(&name, endpoint.kind()));
+            let device =
+                self.device(&name).cloned().unwrap_or_else(|| Device::new(&name, endpoint.kind()));
             if device.kind != endpoint.kind() {
                 return Err(self.source.error(
                     line,
@@ -247,5 +268,24 @@ impl Config {
             self.credentials.push(credentials);
         }
         Ok(())
+    }
+}
+
+impl Member {
+    /// A device that is given on the command line. Its secrets come from the environment.
+    pub fn at(endpoint: Endpoint) -> Result<Self, InputError> {
+        let mut member = Self {
+            name: endpoint.name(),
+            site: None,
+            role: None,
+            endpoint,
+            login: None,
+            snmp: None,
+        };
+        let admitted = Credentials::from_environment(&member.endpoint)
+            .map_or(Ok(()), |given| given.admit(&mut member, Path::new("")));
+        admitted
+            .map_err(|message| InputError { file: member.name.clone(), line: None, message })
+            .map(|()| member)
     }
 }

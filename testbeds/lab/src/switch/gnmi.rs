@@ -205,6 +205,7 @@ fn notification(
         timestamp: now(),
         prefix: prefix.cloned(),
         update: vec![Update::json_ietf(path.clone(), &value)],
+        delete: Vec::new(),
     })
 }
 

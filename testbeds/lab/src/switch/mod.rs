@@ -2,6 +2,7 @@
 
 mod counters;
 mod gnmi;
+mod mib;
 mod tables;
 mod wred;
 
@@ -20,8 +21,8 @@ use weir_model::{
     workload::PRIORITIES,
 };
 
-pub(crate) use self::gnmi::serve;
 use self::tables::{Shared, Tables, lock};
+pub(crate) use self::{gnmi::serve, mib::cached};
 use crate::Setup;
 
 pub(crate) struct Switch {

@@ -1,6 +1,8 @@
-# NVIDIA mlx5 NICs, through sysfs. Names and widths are those of the Linux drivers
-# (drivers/infiniband/core/sysfs.c, and hw/mlx5/counters.c and cong.c beside it).
+# NVIDIA mlx5. Names and widths are those of the Linux drivers: drivers/infiniband/core/sysfs.c,
+# hw/mlx5/counters.c and cong.c, and Documentation/networking/.../mlx5/counters.rst.
 version: 1
+drivers: [mlx5_core]
+devices: [mlx5]
 
 # Files under /sys/class/infiniband/<device>/ports/<n>/.
 counters:
@@ -24,9 +26,36 @@ counters:
   - {counter: out_of_sequence, from: hw_counters/out_of_sequence, bits: 32}
   - {counter: sequence_naks, from: hw_counters/packet_seq_err, bits: 32}
   - {counter: ack_timeouts, from: hw_counters/local_ack_timeout_err, bits: 32}
+  - {counter: retries_exceeded, from: hw_counters/req_transport_retries_exceeded, bits: 32}
   - {counter: out_of_buffer, from: hw_counters/out_of_buffer, bits: 32}
   - {counter: rx_read_requests, from: hw_counters/rx_read_requests, bits: 32}
   - {counter: rx_write_requests, from: hw_counters/rx_write_requests, bits: 32}
+
+# `ethtool -S`. Its plain rx_bytes and tx_bytes are counted in software, without RDMA.
+statistics:
+  - {counter: rx_bytes, from: rx_bytes_phy}
+  - {counter: tx_bytes, from: tx_bytes_phy}
+  - {counter: rx_packets, from: rx_packets_phy}
+  - {counter: tx_packets, from: tx_packets_phy}
+  - {counter: rx_drops, from: rx_discards_phy}
+  - {counter: drops, from: tx_discards_phy}
+  - {counter: rx_crc_errors, from: rx_crc_errors_phy}
+  - {counter: symbol_errors, from: rx_pcs_symbol_err_phy}
+  - {counter: fec_corrected_bits, from: rx_corrected_bits_phy}
+  - {counter: link_downs, from: link_down_events_phy}
+  - {counter: rx_link_pause_frames, from: rx_global_pause}
+  - {counter: tx_link_pause_frames, from: tx_global_pause}
+  - {counter: pause_storms, from: tx_pause_storm_warning_events}
+  - {counter: pcie_stalls, from: [outbound_pci_stalled_rd_events, outbound_pci_stalled_wr_events]}
+  - {counter: pcie_drops, from: outbound_pci_buffer_overflow}
+  - {counter: rx_bytes, from: "rx_prio{priority}_bytes"}
+  - {counter: tx_bytes, from: "tx_prio{priority}_bytes"}
+  - {counter: rx_drops, from: "rx_prio{priority}_discards"}
+  # These exist only for priorities with PFC on.
+  - {counter: rx_pause_frames, from: "rx_prio{priority}_pause"}
+  - {counter: tx_pause_frames, from: "tx_prio{priority}_pause"}
+  - {counter: rx_pause_ns, from: "rx_prio{priority}_pause_duration", unit: us}
+  - {counter: tx_pause_ns, from: "tx_prio{priority}_pause_duration", unit: us}
 
 # ofed: under /sys/class/net/<interface>/ecn/. debugfs: under /sys/kernel/debug/mlx5/<pci>/cc_params/.
 knobs:

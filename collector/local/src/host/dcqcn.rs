@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use weir_model::{knobs::Knob, reading::Dcqcn, units::BitRate, workload::PRIORITIES, yaml::Text};
 
 use super::{discover::Nic, file};
-use crate::profile::{KnobFiles, Mlx5};
+use crate::profile::{self, KnobFiles};
 
 pub(super) struct Layout<'a> {
-    profile: &'a Mlx5,
+    profile: &'a profile::Nic,
     /// NVIDIA's own driver has both. The kernel's has only debugfs, which needs root.
     ofed: Option<PathBuf>,
     debugfs: Option<PathBuf>,
@@ -16,7 +16,11 @@ pub(super) struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     /// Nothing, for a NIC that has no such knobs.
-    pub(super) fn of(root: &Path, nic: &Nic, profile: &'a Mlx5) -> Result<Option<Self>, String> {
+    pub(super) fn of(
+        root: &Path,
+        nic: &Nic,
+        profile: &'a profile::Nic,
+    ) -> Result<Option<Self>, String> {
         let ofed = nic
             .interface
             .as_ref()

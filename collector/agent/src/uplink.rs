@@ -1,0 +1,191 @@
+//! The connection to the server: readings go up, one at a time, and orders come down.
+
+use std::{
+    convert::Infallible,
+    error::Error,
+    hash::{BuildHasher, RandomState},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::{SinkExt, StreamExt};
+use rustls::{
+    ClientConfig, RootCertStore,
+    pki_types::{CertificateDer, pem::PemObject},
+};
+use tokio::{
+    net::TcpStream,
+    sync::watch,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+use tokio_tungstenite::{
+    Connector, MaybeTlsStream, WebSocketStream, connect_async_tls_with_config,
+    tungstenite::{self, Message, client::IntoClientRequest, protocol::WebSocketConfig},
+};
+use url::Url;
+use weir_local::messages::{self, Down, Hello, Packer, Up};
+use weir_model::{input::Source, reading::steady_now};
+
+use crate::{
+    backlog::{Backlog, Next},
+    device::Device,
+    log,
+};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+const LONGEST_WAIT: Duration = Duration::from_secs(15);
+
+type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
+type Failure = Box<dyn Error + Send + Sync>;
+
+pub(crate) struct Uplink {
+    server: Url,
+    token_file: Option<PathBuf>,
+    tls: Option<Arc<ClientConfig>>,
+    hello: Hello,
+    device: Arc<Device>,
+    backlog: watch::Sender<Backlog>,
+}
+
+impl Uplink {
+    pub(crate) fn new(
+        server: Url,
+        token_file: Option<PathBuf>,
+        ca: Option<&Path>,
+        hello: Hello,
+        device: Arc<Device>,
+        backlog: watch::Sender<Backlog>,
+    ) -> Result<Self, String> {
+        let tls = ca
+            .map(|file| trusting(file).map_err(|error| format!("{}: {error}", file.display())))
+            .transpose()?;
+        let uplink = Self { server, token_file, tls, hello, device, backlog };
+        uplink.token().map_err(|error| error.to_string())?;
+        Ok(uplink)
+    }
+
+    pub(crate) async fn run(self) {
+        let (mut wait, mut last_trouble) = (Duration::ZERO, String::new());
+        loop {
+            let mut was_heard = false;
+            let Err(trouble) = self.converse(&mut was_heard).await;
+            let trouble = format!("warning: {}: {trouble}", self.server);
+            if was_heard || trouble != last_trouble {
+                log(&trouble);
+            }
+            last_trouble = trouble;
+            wait = (if was_heard { Duration::ZERO } else { 2 * wait })
+                .clamp(Duration::from_millis(250), LONGEST_WAIT);
+            // So that thousands of agents do not all come back in the same instant.
+            let chance = RandomState::new().hash_one(()) as f64 / u64::MAX as f64;
+            sleep(wait.mul_f64(0.5 + chance / 2.0)).await;
+        }
+    }
+
+    async fn converse(&self, was_heard: &mut bool) -> Result<Infallible, Failure> {
+        let mut socket = timeout(PATIENCE, self.connect()).await??;
+        send(
+            &mut socket,
+            Up { hello: Some(Hello { time: steady_now(), ..self.hello.clone() }), ..Up::default() },
+        )
+        .await?;
+        let (mut news, mut packer, mut told) = (self.backlog.subscribe(), Packer::default(), 0);
+        let mut answer_due: Option<Instant> = None;
+        loop {
+            let next =
+                answer_due.is_none().then(|| news.borrow_and_update().next(&mut told)).flatten();
+            if let Some(next) = next {
+                let (reading, failure) = match next {
+                    Next::Fresh(reading) => (Some(packer.pack(&reading, false)), None),
+                    Next::Late(reading) => (Some(packer.pack(&reading, true)), None),
+                    Next::Failure(why) => (None, Some(why)),
+                };
+                answer_due = reading.is_some().then(|| Instant::now() + PATIENCE);
+                send(&mut socket, Up { reading, failure, ..Up::default() }).await?;
+            }
+            let message = tokio::select! {
+                biased;
+                message = socket.next() => message.ok_or("the server hung up")??,
+                _ = news.changed() => continue,
+                () = sleep_until(answer_due.unwrap_or_else(Instant::now)), if answer_due.is_some() => return Err("the server does not answer".into()),
+            };
+            let Message::Text(text) = message else { continue };
+            let Down { refusal, received, order } = serde_json::from_str(&text)?;
+            if let Some(why) = refusal {
+                return Err(format!("the server refuses: {why}").into());
+            }
+            if !std::mem::replace(was_heard, true) {
+                log(&format!("reporting to {} as {}", self.server, self.hello.name));
+            }
+            if let Some(time) = received {
+                self.backlog.send_modify(|backlog| backlog.forget(time));
+                answer_due = None;
+            }
+            if let Some(order) = order {
+                let answer = self.device.obey(order).await;
+                send(&mut socket, Up { answer: Some(answer), ..Up::default() }).await?;
+            }
+        }
+    }
+
+    async fn connect(&self) -> Result<Socket, Failure> {
+        let address = format!(
+            "{}{}",
+            self.server.as_str().replacen("http", "ws", 1).trim_end_matches('/'),
+            messages::PATH
+        );
+        let mut request = address.into_client_request()?;
+        if let Some(token) = self.token()? {
+            request.headers_mut().insert("authorization", format!("Bearer {token}").parse()?);
+        }
+        let config = WebSocketConfig::default()
+            .read_buffer_size(4096)
+            .max_message_size(Some(messages::MAX_MESSAGE_BYTES));
+        match connect_async_tls_with_config(
+            request,
+            Some(config),
+            true,
+            self.tls.clone().map(Connector::Rustls),
+        )
+        .await
+        {
+            Ok((socket, _)) => Ok(socket),
+            Err(tungstenite::Error::Http(reply)) => {
+                let body = String::from_utf8_lossy(reply.body().as_deref().unwrap_or_default());
+                Err(format!("the server refuses: {} {body:.200}", reply.status()).into())
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn token(&self) -> Result<Option<String>, Failure> {
+        Ok(self
+            .token_file
+            .as_deref()
+            .map(Source::read)
+            .transpose()?
+            .map(|file| file.text().trim().to_owned()))
+    }
+}
+
+async fn send(socket: &mut Socket, message: Up) -> Result<(), Failure> {
+    Ok(timeout(PATIENCE, socket.send(Message::text(serde_json::to_string(&message)?))).await??)
+}
+
+fn trusting(authority: &Path) -> Result<Arc<ClientConfig>, Failure> {
+    let mut roots = RootCertStore::empty();
+    for certificate in CertificateDer::pem_file_iter(authority)? {
+        roots.add(certificate?)?;
+    }
+    if roots.is_empty() {
+        return Err("it holds no certificate".into());
+    }
+    let builder =
+        ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    Ok(builder
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth()
+        .into())
+}

@@ -1,0 +1,207 @@
+//! A folder of Parquet files, with an index of where each device is. It appears whole or not at all.
+
+use std::{
+    fs::{self, File},
+    io,
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+use weir_model::{history::Entry, reading::Timestamp};
+
+use crate::{list, parquet, put_in_order, rows::Rows};
+
+pub(crate) const FULL: &str = "full";
+pub(crate) const THINNED: &str = "thinned";
+pub(crate) const UNFINISHED: &str = "unfinished";
+const INDEX: &str = "index.json";
+/// A query decodes a whole row group, and a file is held in memory until it is written.
+const ROWS_IN_A_GROUP: usize = 2048;
+const CELLS_IN_A_FILE: usize = 3_000_000;
+
+/// Named `FIRST-LAST-ID.KIND`, where the first two are the seconds that it covers.
+#[derive(Clone)]
+pub(crate) struct Segment {
+    pub(crate) path: PathBuf,
+    pub(crate) seconds: Range<i64>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Index {
+    /// The spools and segments that it was made from, which are no longer needed.
+    pub(crate) replaces: Vec<String>,
+    groups: Vec<Group>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Group {
+    file: String,
+    number: usize,
+    devices: Vec<String>,
+}
+
+/// Reads a segment a device at a time. In order of name, each row group is decoded only once.
+pub(crate) struct Reader {
+    path: PathBuf,
+    index: Index,
+    decoded: Option<(usize, Rows)>,
+}
+
+impl Segment {
+    /// Oldest first.
+    pub(crate) fn all(folder: &Path) -> io::Result<Vec<Self>> {
+        let segment = |path: PathBuf| {
+            let mut numbers = path.file_stem()?.to_str()?.split('-').map(str::parse);
+            Some(Self { seconds: numbers.next()?.ok()?..numbers.next()?.ok()?, path })
+        };
+        let mut all: Vec<Self> = [list(folder, FULL)?, list(folder, THINNED)?]
+            .concat()
+            .into_iter()
+            .filter_map(segment)
+            .collect();
+        all.sort_by_key(|segment| segment.seconds.end);
+        Ok(all)
+    }
+
+    /// From each device's entries, in order of name. Its sources are deleted once it is on disk.
+    pub(crate) fn make(
+        folder: &Path,
+        kind: &str,
+        sources: &[PathBuf],
+        devices: impl Iterator<Item = io::Result<Vec<Entry>>>,
+    ) -> io::Result<()> {
+        let id = Timestamp::now().as_nanosecond();
+        let draft = folder.join(format!("{id}.{UNFINISHED}"));
+        fs::create_dir(&draft)?;
+        let replaces = sources
+            .iter()
+            .filter_map(|source| Some(source.file_name()?.to_str()?.to_owned()))
+            .collect();
+        let mut maker = Maker {
+            folder: &draft,
+            index: Index { replaces, groups: Vec::new() },
+            waiting: Vec::new(),
+            files: 0,
+        };
+        let (mut first, mut last) = (i64::MAX, 0);
+        for entries in devices {
+            let mut entries = entries?;
+            put_in_order(&mut entries);
+            for second in entries.iter().map(|entry| entry.time().as_second().max(0)) {
+                (first, last) = (first.min(second), last.max(second + 1));
+            }
+            maker.add(&entries)?;
+        }
+        maker.flush()?;
+        if maker.index.groups.is_empty() {
+            fs::remove_dir(&draft)?;
+        } else {
+            fs::write(draft.join(INDEX), serde_json::to_vec(&maker.index)?)?;
+            [draft.join(INDEX), draft.clone()]
+                .iter()
+                .try_for_each(|path| File::open(path)?.sync_all())?;
+            fs::rename(&draft, folder.join(format!("{first:010}-{last:010}-{id}.{kind}")))?;
+            File::open(folder)?.sync_all()?;
+        }
+        sources.iter().try_for_each(|source| remove(source))
+    }
+
+    pub(crate) fn is_thinned(&self) -> bool {
+        self.path.extension().is_some_and(|kind| kind == THINNED)
+    }
+
+    pub(crate) fn index(&self) -> io::Result<Index> {
+        Ok(serde_json::from_slice(&fs::read(self.path.join(INDEX))?)?)
+    }
+
+    pub(crate) fn reader(&self) -> io::Result<Reader> {
+        Ok(Reader { path: self.path.clone(), index: self.index()?, decoded: None })
+    }
+}
+
+/// A segment is renamed first, so that no reader finds half of one.
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    if !path.is_dir() {
+        return fs::remove_file(path);
+    }
+    let doomed = path.with_extension(UNFINISHED);
+    fs::rename(path, &doomed).and_then(|()| fs::remove_dir_all(doomed))
+}
+
+struct Maker<'a> {
+    folder: &'a Path,
+    index: Index,
+    waiting: Vec<Rows>,
+    files: usize,
+}
+
+impl Maker<'_> {
+    fn add(&mut self, entries: &[Entry]) -> io::Result<()> {
+        let Some(first) = entries.first() else { return Ok(()) };
+        if self.waiting.last().is_none_or(|rows| rows.len() >= ROWS_IN_A_GROUP) {
+            if self
+                .waiting
+                .iter()
+                .map(|rows| rows.len() * (rows.counters.len() + 10))
+                .sum::<usize>()
+                >= CELLS_IN_A_FILE
+            {
+                self.flush()?;
+            }
+            self.index.groups.push(Group {
+                file: self.file_name(),
+                number: self.waiting.len(),
+                devices: Vec::new(),
+            });
+            self.waiting.push(Rows::default());
+        }
+        if let Some((rows, group)) = self.waiting.last_mut().zip(self.index.groups.last_mut()) {
+            rows.add(entries);
+            group.devices.push(first.device().to_owned());
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        if !self.waiting.is_empty() {
+            parquet::write(&self.folder.join(self.file_name()), std::mem::take(&mut self.waiting))?;
+            self.files += 1;
+        }
+        Ok(())
+    }
+
+    fn file_name(&self) -> String {
+        format!("{:04}.parquet", self.files)
+    }
+}
+
+impl Reader {
+    pub(crate) fn devices(&self) -> impl Iterator<Item = &String> {
+        self.index.groups.iter().flat_map(|group| &group.devices)
+    }
+
+    pub(crate) fn entries(&mut self, device: &str) -> io::Result<Vec<Entry>> {
+        let groups = &self.index.groups;
+        let place = groups.partition_point(|group| {
+            group.devices.last().is_some_and(|last| last.as_str() < device)
+        });
+        let Some(group) =
+            groups.get(place).filter(|group| group.devices.iter().any(|name| name == device))
+        else {
+            return Ok(Vec::new());
+        };
+        let file = self.path.join(&group.file);
+        let named =
+            |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", file.display()));
+        let (_, rows) = match self.decoded.take().filter(|(decoded, _)| *decoded == place) {
+            Some(decoded) => self.decoded.insert(decoded),
+            None => {
+                self.decoded.insert((place, parquet::read(&file, group.number).map_err(named)?))
+            }
+        };
+        rows.runs()
+            .find(|(name, _)| *name == device)
+            .map_or(Ok(Vec::new()), |(_, range)| rows.entries(range).map_err(named))
+    }
+}

@@ -1,0 +1,80 @@
+//! Takes entries off the queue and appends them to the open spool.
+
+use std::{
+    io,
+    sync::mpsc::{Receiver, RecvTimeoutError},
+    time::{Duration, Instant},
+};
+
+use weir_model::{history::Entry, reading::Timestamp};
+
+use crate::{Shared, lock, spool::Appender};
+
+const SPOOL_LASTS: Duration = Duration::from_secs(300);
+const LARGEST_SPOOL: u64 = 512 << 20;
+const LOOK_AT_DISK: Duration = Duration::from_secs(1);
+
+struct Writer<'a> {
+    shared: &'a Shared,
+    open: Option<(Appender, Instant)>,
+    /// When the disk last had room.
+    had_room: Option<Instant>,
+}
+
+/// Until the queue is closed.
+pub(crate) fn run(shared: &Shared, entries: &Receiver<Entry>) {
+    let mut writer = Writer { shared, open: None, had_room: None };
+    loop {
+        let entry = match entries.recv_timeout(LOOK_AT_DISK) {
+            Ok(entry) => Some(entry),
+            Err(RecvTimeoutError::Timeout) => None,
+            Err(RecvTimeoutError::Disconnected) => return writer.seal(),
+        };
+        // A spool is a small part of the cap, since only whole segments can be deleted.
+        let largest = LARGEST_SPOOL.min(shared.retention().max_size.0 / 8);
+        if writer.open.as_ref().is_some_and(|(spool, opened)| {
+            opened.elapsed() >= SPOOL_LASTS || spool.length() >= largest
+        }) {
+            writer.seal();
+        }
+        let Some(entry) = entry else { continue };
+        let result = writer.append(entry);
+        if result.is_err() {
+            writer.seal();
+        }
+        let mut health = lock(&shared.health);
+        *(if result.is_ok() { &mut health.kept } else { &mut health.dropped }) += 1;
+        health.error = result.err().map(|error| format!("{}: {error}", shared.folder.display()));
+    }
+}
+
+impl Writer<'_> {
+    fn append(&mut self, entry: Entry) -> io::Result<()> {
+        if self.had_room.is_none_or(|time| time.elapsed() >= LOOK_AT_DISK) {
+            if self.shared.shortage()? > 0 {
+                return Err(io::Error::other(format!(
+                    "the disk has less than {} free",
+                    self.shared.retention().min_free
+                )));
+            }
+            self.had_room = Some(Instant::now());
+        }
+        let (spool, _) = match &mut self.open {
+            Some(open) => open,
+            closed => {
+                let path = self
+                    .shared
+                    .folder
+                    .join(format!("{:020}.spool", Timestamp::now().as_nanosecond()));
+                *lock(&self.shared.open_spool) = Some(path.clone());
+                closed.insert((Appender::create(&path)?, Instant::now()))
+            }
+        };
+        spool.append(entry)
+    }
+
+    fn seal(&mut self) {
+        (self.open, self.had_room) = (None, None);
+        *lock(&self.shared.open_spool) = None;
+    }
+}

@@ -1,0 +1,130 @@
+//! A topology while it is gathered, from a source that may not say what its devices are.
+
+use std::collections::{BTreeMap, HashMap};
+
+use weir_model::{
+    input::InputError,
+    topology::{Builder, Device, DeviceKind, Link, PortName, Topology, guess_kind, guess_role},
+};
+
+use crate::Imported;
+
+pub(crate) struct Draft {
+    file: String,
+    nodes: Vec<Node>,
+    /// By name in lower case: people do not keep to one.
+    places: HashMap<String, usize>,
+    /// Each with its line.
+    links: Vec<(usize, [End; 2], Link)>,
+    /// The lines that were skipped, by reason.
+    skipped: BTreeMap<String, Vec<usize>>,
+    pub(crate) notes: Vec<String>,
+}
+
+/// A place in `nodes`, and a port.
+type End = (usize, String);
+
+pub(crate) struct Node {
+    line: usize,
+    /// Its own `kind` is settled at the end, from this or by guessing.
+    pub(crate) device: Device,
+    pub(crate) kind: Option<DeviceKind>,
+}
+
+impl Draft {
+    pub(crate) fn new(file: &str) -> Self {
+        Self {
+            file: file.to_owned(),
+            nodes: Vec::new(),
+            places: HashMap::new(),
+            links: Vec::new(),
+            skipped: BTreeMap::new(),
+            notes: Vec::new(),
+        }
+    }
+
+    pub(crate) fn from(topology: &Topology, file: &str) -> Self {
+        let mut draft = Self::new(file);
+        for (_, device) in topology.devices() {
+            *draft.node(&device.name, 1) =
+                Node { line: 1, device: device.clone(), kind: Some(device.kind) };
+        }
+        for (port, link) in topology.links() {
+            draft.link([port, port.peer()].map(|end| topology.name_of(end)), *link, 1);
+        }
+        draft
+    }
+
+    /// Adds it if it is new.
+    pub(crate) fn node(&mut self, name: &str, line: usize) -> &mut Node {
+        let place = self.place(name, line);
+        &mut self.nodes[place]
+    }
+
+    pub(crate) fn link(&mut self, ends: [PortName; 2], link: Link, line: usize) {
+        let ends = ends.map(|PortName { device, port }| (self.place(&device, line), port));
+        self.links.push((line, ends, link));
+    }
+
+    pub(crate) fn skip(&mut self, reason: impl Into<String>, line: usize) {
+        self.skipped.entry(reason.into()).or_default().push(line);
+    }
+
+    pub(crate) fn finish(self) -> Result<Imported, InputError> {
+        let Self { file, nodes, links, skipped, mut notes, .. } = self;
+        let error = |line, message| InputError { file: file.clone(), line: Some(line), message };
+        notes.extend(skipped.iter().map(|(reason, lines)| {
+            format!("skipped {}, from line {}: {reason}", lines.len(), lines[0])
+        }));
+        if nodes.is_empty() {
+            return Err(error(
+                1,
+                ["it has no device and no link".to_owned()]
+                    .into_iter()
+                    .chain(notes)
+                    .collect::<Vec<_>>()
+                    .join("; "),
+            ));
+        }
+        let mut ports = vec![Vec::new(); nodes.len()];
+        links
+            .iter()
+            .flat_map(|(_, ends, _)| ends)
+            .for_each(|(place, port)| ports[*place].push(port.as_str()));
+        let (mut builder, mut guessed) = (Builder::default(), [0, 0]);
+        for (Node { line, device, kind }, ports) in nodes.iter().zip(ports) {
+            let mut device = Device {
+                kind: kind.unwrap_or_else(|| guess_kind(&device.name, ports)),
+                ..device.clone()
+            };
+            guessed[usize::from(device.kind == DeviceKind::Host)] += usize::from(kind.is_none());
+            if device.kind == DeviceKind::Switch && device.role.is_none() {
+                device.role = guess_role(&device.name).map(str::to_owned);
+            }
+            builder.add_device(device, *line).map_err(|why| error(*line, why))?;
+        }
+        for (line, ends, link) in &links {
+            let ends = ends
+                .each_ref()
+                .map(|(place, port)| PortName::new(&nodes[*place].device.name, port));
+            builder.add_link(ends, *link, *line).map_err(|why| error(*line, why))?;
+        }
+        if let [switches, hosts] = guessed
+            && switches + hosts > 0
+        {
+            notes.push(format!("by their names and ports, {switches} devices are taken for switches and {hosts} for hosts; a device table can say"));
+        }
+        Ok(Imported { topology: builder.finish().written_in(&file), notes })
+    }
+
+    fn place(&mut self, name: &str, line: usize) -> usize {
+        *self.places.entry(name.to_lowercase()).or_insert_with(|| {
+            self.nodes.push(Node {
+                line,
+                device: Device::new(name, DeviceKind::Switch),
+                kind: None,
+            });
+            self.nodes.len() - 1
+        })
+    }
+}

@@ -1,0 +1,122 @@
+//! Topologies from what operators already have, and for the systems that they already run.
+
+mod containerlab;
+mod discover;
+mod dot;
+mod draft;
+mod slurm;
+mod table;
+
+use std::path::{Path, PathBuf};
+
+use weir_model::{
+    input::{InputError, Source, read_bytes},
+    topology::Topology,
+};
+
+pub use crate::{
+    discover::discover, dot::write as to_dot, slurm::write as to_slurm, table::Renaming,
+};
+use crate::{draft::Draft, table::Sheet};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// A table that adds each device's kind, role, site, address and so on.
+    pub device_table: Option<PathBuf>,
+    /// For headings that are not among the usual ones.
+    pub columns: Vec<Renaming>,
+}
+
+pub struct Imported {
+    pub topology: Topology,
+    /// What was skipped or guessed.
+    pub notes: Vec<String>,
+}
+
+/// Recognises the format by the file's content.
+pub fn import(file: &Path, options: &Options) -> Result<Imported, InputError> {
+    let mut draft = match Content::read(file)? {
+        Content::Workbook(sheets) => table::import(&sheets, &options.columns)?,
+        Content::Text(source) => match Format::of(&source) {
+            Format::Ours if options.device_table.is_none() => {
+                return Ok(Imported { topology: Topology::parse(&source)?, notes: Vec::new() });
+            }
+            Format::Ours => Draft::from(&Topology::parse(&source)?, source.name()),
+            Format::Containerlab => containerlab::read(&source)?,
+            Format::Dot => dot::read(&source)?,
+            Format::Slurm => slurm::read(&source)?,
+            Format::Table => table::import(&Sheet::from_text(&source), &options.columns)?,
+        },
+    };
+    if let Some(file) = &options.device_table {
+        let sheets = match Content::read(file)? {
+            Content::Workbook(sheets) => sheets,
+            Content::Text(source) => Sheet::from_text(&source),
+        };
+        table::add_devices(&sheets, &options.columns, &mut draft)?;
+    }
+    draft.finish()
+}
+
+enum Content {
+    Workbook(Vec<Sheet>),
+    Text(Source),
+}
+
+impl Content {
+    fn read(file: &Path) -> Result<Self, InputError> {
+        let (name, bytes) = (file.display().to_string(), read_bytes(file)?);
+        match bytes[..] {
+            [b'P', b'K', 3, 4, ..] => Sheet::from_workbook(&name, bytes).map(Self::Workbook),
+            [0xd0, 0xcf, 0x11, 0xe0, ..] => Err(Source::new(name, "")
+                .error(1, "this is an old or encrypted Excel file: save it as xlsx or CSV")),
+            _ => Source::decode(name, &bytes).map(Self::Text),
+        }
+    }
+}
+
+enum Format {
+    /// Our YAML, or the HPCC text format.
+    Ours,
+    Containerlab,
+    Dot,
+    Slurm,
+    Table,
+}
+
+impl Format {
+    fn of(source: &Source) -> Self {
+        let lines = || source.content_lines().map(|(_, line)| line.to_lowercase());
+        let any_begins = |starts: &[&str]| {
+            lines().any(|line| {
+                starts
+                    .iter()
+                    .any(|start| line.trim_start_matches(['"', '\'', '{', ' ']).starts_with(start))
+            })
+        };
+        let has_key = |key: &str| {
+            any_begins(&[&format!("{key}:"), &format!("{key}\":"), &format!("{key} :")])
+        };
+        let is_counts =
+            |line: String| line.split_whitespace().all(|word| word.parse::<u64>().is_ok());
+        let is_graph = |line: String| {
+            line.split([' ', '\t', '{', '"'])
+                .take(2)
+                .any(|word| ["graph", "digraph"].contains(&word))
+        };
+        if any_begins(&["switchname=", "blockname="]) {
+            Self::Slurm
+        } else if lines().take(100).any(is_graph) && source.text().contains('{') {
+            Self::Dot
+        } else if has_key("topology") && has_key("nodes") {
+            Self::Containerlab
+        } else if lines().next().is_none_or(is_counts)
+            || ["devices", "links", "version"].into_iter().any(has_key)
+            || any_begins(&["- "])
+        {
+            Self::Ours
+        } else {
+            Self::Table
+        }
+    }
+}

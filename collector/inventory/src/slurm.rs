@@ -1,0 +1,128 @@
+//! Slurm's `topology.conf`, and the output of `scontrol show topology`.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use weir_model::{
+    hostlist::{Hostlist, compress, natural_order},
+    input::{InputError, Source},
+    topology::{DeviceId, DeviceKind, Link, PortName, Topology},
+};
+
+use crate::draft::Draft;
+
+const MAX_NAMES: usize = 1_000_000;
+
+/// Slurm knows no ports, so each is named after the device at its far end.
+pub(crate) fn read(source: &Source) -> Result<Draft, InputError> {
+    let (mut draft, mut names_so_far) = (Draft::new(source.name()), 0);
+    for (line, text) in source.content_lines() {
+        let fields: HashMap<String, &str> = text
+            .split_whitespace()
+            .filter_map(|field| field.split_once('='))
+            .map(|(key, value)| (key.to_lowercase(), value))
+            .collect();
+        let mut list = |key| {
+            let Some(text) = fields.get(key).filter(|text| **text != "(null)") else {
+                return Ok(Vec::new());
+            };
+            let Hostlist(names) = text.parse().map_err(|why| source.error(line, why))?;
+            names_so_far += names.len();
+            if names_so_far > MAX_NAMES {
+                Err(source.error(line, format!("it names more than {MAX_NAMES} devices")))
+            } else {
+                Ok(names)
+            }
+        };
+        // `scontrol` lists a host under every switch above it.
+        let is_leaf =
+            fields.get("level").map_or(!fields.contains_key("switches"), |level| *level == "0");
+        let (hosts, below) = (if is_leaf { list("nodes")? } else { Vec::new() }, list("switches")?);
+        let children = hosts
+            .iter()
+            .map(|name| (name, DeviceKind::Host))
+            .chain(below.iter().map(|name| (name, DeviceKind::Switch)));
+        match (fields.get("switchname"), fields.get("blockname")) {
+            (Some(&switch), _) => {
+                draft.node(switch, line).kind = Some(DeviceKind::Switch);
+                for (child, kind) in children {
+                    draft.node(child, line).kind = Some(kind);
+                    draft.link(
+                        [PortName::new(switch, child), PortName::new(child, switch)],
+                        Link::default(),
+                        line,
+                    );
+                }
+            }
+            (None, Some(&block)) => {
+                for host in &hosts {
+                    let node = draft.node(host, line);
+                    (node.kind, node.device.rack) =
+                        (Some(DeviceKind::Host), Some(block.to_owned()));
+                }
+            }
+            (None, None) if fields.contains_key("blocksizes") => {}
+            (None, None) => {
+                return Err(source.error(line, "a line begins with SwitchName= or BlockName="));
+            }
+        }
+    }
+    Ok(draft)
+}
+
+/// Slurm wants a tree. Switches over the same hosts or switches, as a group's rails and a pod's
+/// spines are, become one, under the first's name.
+pub fn write(topology: &Topology) -> Result<String, String> {
+    let tiers = topology.tiers();
+    let tier = |device: DeviceId| tiers[device.0 as usize];
+    let list = |devices: &BTreeSet<DeviceId>| {
+        let mut names: Vec<&str> =
+            devices.iter().map(|&device| topology[device].name.as_str()).collect();
+        names.sort_by_cached_key(|name| natural_order(name));
+        match names
+            .iter()
+            .find(|name| !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)))
+        {
+            Some(name) => Err(format!("`{name}` cannot be a name in Slurm")),
+            None => Ok(compress(&names)),
+        }
+    };
+    let (mut text, mut stands_for, mut tops) = (String::new(), HashMap::new(), BTreeSet::new());
+    for level in 1..=tiers.iter().flatten().copied().max().unwrap_or(0) {
+        let mut by_children: BTreeMap<BTreeSet<DeviceId>, DeviceId> = BTreeMap::new();
+        for (switch, _) in topology.devices().filter(|&(device, _)| tier(device) == Some(level)) {
+            let below = topology
+                .ports_of(switch)
+                .iter()
+                .map(|port| topology[port.peer()].device)
+                .filter(|&peer| tier(peer) == Some(level - 1));
+            let children =
+                below.map(|child| stands_for.get(&child).copied().unwrap_or(child)).collect();
+            stands_for.insert(switch, *by_children.entry(children).or_insert(switch));
+        }
+        for (children, switch) in by_children {
+            text += &format!(
+                "SwitchName={} {}={}\n",
+                list(&[switch].into())?,
+                if level == 1 { "Nodes" } else { "Switches" },
+                list(&children)?
+            );
+            tops.retain(|top| !children.contains(top));
+            tops.insert(switch);
+        }
+    }
+    // A job spans only hosts that have a switch in common, so tops that are cabled together get one.
+    let joins_two_tops = |(port, _): (weir_model::topology::PortId, &Link)| {
+        let [a, b] = [port, port.peer()].map(|end| {
+            stands_for.get(&topology[end].device).filter(|switch| tops.contains(switch))
+        });
+        a.is_some() && b.is_some() && a != b
+    };
+    if topology.links().any(joins_two_tops) {
+        text += &format!("SwitchName=weir-root Switches={}\n", list(&tops)?);
+    }
+    if text.is_empty() {
+        Err("no host is cabled to a switch, so there is nothing for Slurm".to_owned())
+    } else {
+        Ok(text)
+    }
+}

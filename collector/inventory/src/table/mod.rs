@@ -1,0 +1,143 @@
+//! Cabling tables and device tables, in CSV or xlsx.
+
+mod cables;
+mod headings;
+mod sheet;
+
+use weir_model::{
+    input::{InputError, unknown},
+    topology::{DeviceKind, DeviceState, kind_in_words},
+};
+
+pub use self::headings::Renaming;
+pub(crate) use self::sheet::Sheet;
+use self::{
+    headings::{Subject, Table, plain},
+    sheet::Row,
+};
+use crate::draft::Draft;
+
+/// Stands for a cell such as `1/1` that a spreadsheet took for a date.
+const DATE: &str = "(a date)";
+
+/// A workbook may have its devices on another sheet.
+pub(crate) fn import(sheets: &[Sheet], renamings: &[Renaming]) -> Result<Draft, InputError> {
+    let (cables, devices) = (
+        Table::find(sheets, Subject::Links, renamings)?,
+        Table::find(sheets, Subject::Devices, renamings),
+    );
+    let is_apart = |devices: &Table<'_>| {
+        cables.as_ref().is_none_or(|cables| cables.sheet.name != devices.sheet.name)
+    };
+    let nearest = Table::nearest(sheets, renamings);
+    let is_half_cabling = cables.is_none()
+        && nearest.as_ref().is_some_and(|table| table.has("b_device") || table.has("b_port"));
+    let devices = devices.ok().flatten().filter(|devices| is_apart(devices) && !is_half_cabling);
+    let Some(first) = cables.as_ref().or(devices.as_ref()) else {
+        return Err(no_headings(sheets, nearest));
+    };
+    let mut draft = Draft::new(&first.sheet.name);
+    cables.map_or(Ok(()), |table| cables::add(&table, &mut draft))?;
+    devices.map_or(Ok(()), |table| add_rows(&table, &mut draft))?;
+    Ok(draft)
+}
+
+pub(crate) fn add_devices(
+    sheets: &[Sheet],
+    renamings: &[Renaming],
+    draft: &mut Draft,
+) -> Result<(), InputError> {
+    let missing = || {
+        at_start(
+            sheets,
+            "a device table needs a `name` column and at least one of kind, role, site, rack, address, buffer and state",
+        )
+    };
+    add_rows(&Table::find(sheets, Subject::Devices, renamings)?.ok_or_else(missing)?, draft)
+}
+
+fn add_rows(table: &Table<'_>, draft: &mut Draft) -> Result<(), InputError> {
+    table.rows().try_for_each(|row| {
+        add_device(table, row, draft).map_err(|why| table.sheet.error(row.line, why))
+    })
+}
+
+fn add_device(table: &Table<'_>, row: &Row, draft: &mut Draft) -> Result<(), String> {
+    let cell = |field| table.cell(row, field);
+    let is_a_note = row.cells.iter().filter(|cell| !cell.is_empty()).count() == 1
+        && cell("name").is_some_and(|name| name.contains(' '));
+    let Some(name) = cell("name").filter(|_| !is_a_note) else {
+        draft.skip("rows of the device table that name no device", row.line);
+        return Ok(());
+    };
+    let node = draft.node(name, row.line);
+    let stated = cell("kind")
+        .map(|kind| kind_in_words(kind).ok_or_else(|| unknown("kind", kind, ["switch", "host"])))
+        .transpose()?;
+    node.kind = stated
+        .or_else(|| [cell("role"), cell("type")].into_iter().flatten().find_map(kind_in_words))
+        .or(node.kind);
+    // An address may have its network's length after it.
+    let address = cell("address").map(|text| {
+        text.split_once('/')
+            .filter(|(ip, _)| ip.parse::<std::net::IpAddr>().is_ok())
+            .map_or(text, |(ip, _)| ip)
+    });
+    let device = &mut node.device;
+    for (field, value) in [
+        (&mut device.role, cell("role")),
+        (&mut device.site, cell("site")),
+        (&mut device.rack, cell("rack")),
+        (&mut device.address, address),
+    ] {
+        *field = value.map(str::to_owned).or(field.take());
+    }
+    if let Some(buffer) = cell("buffer").filter(|_| node.kind != Some(DeviceKind::Host)) {
+        device.buffer = Some(buffer.parse().map_err(|why| format!("{why}"))?);
+    }
+    device.state = match cell("status").map(plain).as_deref() {
+        None => device.state,
+        Some("active") => DeviceState::Active,
+        Some("commissioning" | "staged") => DeviceState::Commissioning,
+        Some("maintenance" | "offline" | "failed" | "decommissioning") => DeviceState::Maintenance,
+        Some("planned" | "inventory") => DeviceState::Planned,
+        Some(other) => {
+            return Err(unknown(
+                "state",
+                other,
+                ["active", "commissioning", "maintenance", "planned"],
+            ));
+        }
+    };
+    Ok(())
+}
+
+fn no_headings(sheets: &[Sheet], nearest: Option<Table<'_>>) -> InputError {
+    let Some(table) = nearest else { return at_start(sheets, "the table is empty") };
+    let has_only_ids = table.headings.cells.iter().map(|heading| plain(heading)).any(|heading| {
+        heading.ends_with("id") && (heading.contains("termination") || heading.contains("side"))
+    });
+    let missing: Vec<&str> = ["a_device", "a_port", "b_device", "b_port"]
+        .into_iter()
+        .filter(|field| !table.has(field))
+        .collect();
+    let message = if has_only_ids {
+        "this export has only the ids of the cables' ends: in NetBox choose Export, All Data, which has Device A and Termination A".to_owned()
+    } else {
+        format!(
+            "no heading for {} among `{:.200}`: add a row of headings, or name each with --column, as in --column {}=HEADING",
+            missing.join(", "),
+            table.headings.cells.join("`, `"),
+            missing.first().unwrap_or(&"a_device"),
+        )
+    };
+    table.sheet.error(table.headings.line, message)
+}
+
+fn at_start(sheets: &[Sheet], message: &str) -> InputError {
+    InputError {
+        file: sheets.first().map(|sheet| sheet.name.clone()).unwrap_or_default(),
+        line: Some(1),
+        message: message.to_owned(),
+    }
+}

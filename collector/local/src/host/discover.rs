@@ -1,0 +1,256 @@
+//! Finds each RDMA port, and the network interface and PCI function that belong to it.
+
+use std::{
+    fs,
+    net::Ipv6Addr,
+    path::{Path, PathBuf},
+};
+
+use weir_model::{
+    reading::{Gid, PortInfo},
+    units::BitRate,
+};
+
+use super::{Options, file};
+use crate::Profiles;
+
+/// It has InfiniBand's standard counters, which are the best guess for a NIC that we do not know.
+const USUAL_PROFILE: &str = "mlx5";
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(super) struct Nic {
+    /// Its network interface, or else its RDMA port.
+    pub(super) name: String,
+    pub(super) profile: String,
+    /// The RDMA port's name and folder.
+    pub(super) rdma: Option<(String, PathBuf)>,
+    pub(super) interface: Option<PathBuf>,
+    pub(super) pci_address: Option<String>,
+    pub(super) is_virtual: bool,
+    /// For the port of an Ascend accelerator.
+    pub(super) chip: Option<u32>,
+    driver: Option<String>,
+    id: Option<String>,
+}
+
+pub(super) fn nics(options: &Options, profiles: &Profiles) -> Result<Vec<Nic>, String> {
+    let root = &options.root;
+    fs::read_dir(root).map_err(|error| format!("cannot read {}: {error}", root.display()))?;
+    let (devices, interfaces) = (root.join("class/infiniband"), root.join("class/net"));
+    let mut nics: Vec<Nic> = Vec::new();
+    for device in file::list(&devices)?.into_iter().filter(|name| !matches(&options.exclude, name))
+    {
+        let folder = devices.join(&device);
+        for number in file::list(&folder.join("ports")).unwrap_or_default() {
+            let rdma_port = format!("{device}/{number}");
+            // Soft-RoCE can sit on an interface that already has a port, and GUIDs get cloned.
+            let interface = interface_of(&folder, &number)
+                .filter(|name| nics.iter().all(|nic| nic.name != *name));
+            let interface_folder = interface.as_ref().map(|name| interfaces.join(name));
+            let nic =
+                Nic::of_function([&folder].into_iter().chain(&interface_folder), &device, profiles);
+            let id = nic.pci_address.clone().or_else(|| file::text(&folder.join("node_guid")));
+            let id = id
+                .map(|id| format!("{id}/{number}"))
+                .filter(|id| nics.iter().all(|nic| nic.id.as_ref() != Some(id)));
+            let rdma = Some((rdma_port.clone(), folder.join("ports").join(number)));
+            nics.push(Nic {
+                name: interface.unwrap_or(rdma_port),
+                rdma,
+                interface: interface_folder,
+                id,
+                ..nic
+            });
+        }
+    }
+    // The second port of a bond has knobs of its own and no RDMA device.
+    for name in file::list(&interfaces)? {
+        let folder = interfaces.join(&name);
+        if nics.iter().all(|nic| nic.name != name)
+            && (matches(&options.include, &name) || folder.join("ecn").is_dir())
+        {
+            let nic = Nic::of_function([&folder], "", profiles);
+            nics.push(Nic { name, interface: Some(folder), id: nic.pci_address.clone(), ..nic });
+        }
+    }
+    let nodes = options.dev.as_ref().and_then(|dev| file::list(dev).ok()).unwrap_or_default();
+    for chip in nodes.iter().filter_map(|node| node.strip_prefix("davinci")?.parse().ok()) {
+        nics.push(Nic {
+            name: format!("npu{chip}"),
+            profile: "ascend".into(),
+            chip: Some(chip),
+            ..Nic::default()
+        });
+    }
+    nics.retain(|nic| !matches(&options.exclude, &nic.name));
+    Ok(nics)
+}
+
+fn matches(patterns: &[String], name: &str) -> bool {
+    patterns.iter().any(|pattern| {
+        pattern.strip_suffix('*').map_or(name == pattern, |stem| name.starts_with(stem))
+    })
+}
+
+/// The PCI function's own interface if it has one, since a GID may name a VLAN or a bond.
+fn interface_of(device: &Path, port: &str) -> Option<String> {
+    let gid_interfaces = device.join("ports").join(port).join("gid_attrs/ndevs");
+    let slots = file::list(&gid_interfaces).unwrap_or_default();
+    let by_gid = || slots.iter().find_map(|slot| file::text(&gid_interfaces.join(slot)));
+
+    let net = device.join("device/net");
+    let mut own = file::list(&net).unwrap_or_default();
+    let index = port.parse::<u32>().ok()?.saturating_sub(1);
+    own.retain(|name| file::number(&net.join(name).join("dev_port")).unwrap_or(0) == index);
+    // In switchdev mode the function also lists its representors.
+    let chosen = if own.len() == 1 {
+        own.pop()
+    } else {
+        by_gid().filter(|name| own.is_empty() || own.contains(name))
+    };
+    chosen.or_else(|| own.into_iter().next()).filter(|name| !name.contains('/') && name != "..")
+}
+
+/// What a link names. A copied tree has lost its links, and has the same in `uevent`.
+fn linked(class_entry: &Path, link: &str, variable: &str) -> Option<String> {
+    let by_link = fs::read_link(class_entry.join(link))
+        .ok()
+        .and_then(|target| Some(target.file_name()?.to_str()?.to_owned()));
+    by_link.or_else(|| {
+        let uevent = fs::read_to_string(class_entry.join("device/uevent")).ok()?;
+        uevent.lines().find_map(|line| Some(line.strip_prefix(variable)?.to_owned()))
+    })
+}
+
+impl Nic {
+    /// From the class entries that lead to its PCI function. udev renames RDMA devices, so the
+    /// driver says more than the name does.
+    fn of_function<'a>(
+        entries: impl IntoIterator<Item = &'a PathBuf> + Clone,
+        rdma_name: &str,
+        profiles: &Profiles,
+    ) -> Self {
+        let first = |link, variable| {
+            entries.clone().into_iter().find_map(|entry| linked(entry, link, variable))
+        };
+        let driver = first("device/driver", "DRIVER=");
+        let by_driver = profiles.nics.iter().find(|(_, profile)| {
+            driver.as_ref().is_some_and(|name| profile.drivers.contains(name))
+        });
+        let by_name = || {
+            profiles
+                .nics
+                .iter()
+                .find(|(_, profile)| profile.devices.iter().any(|stem| rdma_name.starts_with(stem)))
+        };
+        Self {
+            profile: by_driver.or_else(by_name).map_or(USUAL_PROFILE, |(name, _)| name).to_owned(),
+            pci_address: first("device", "PCI_SLOT_NAME="),
+            is_virtual: entries
+                .into_iter()
+                .any(|entry| entry.join("device/physfn").symlink_metadata().is_ok()),
+            driver,
+            ..Self::default()
+        }
+    }
+
+    /// What is known without asking the card.
+    pub(super) fn identify(&self) -> PortInfo {
+        PortInfo {
+            name: self.name.clone(),
+            id: self.id.clone(),
+            rdma_port: self.rdma.as_ref().map(|(name, _)| name.clone()),
+            driver: self.driver.clone(),
+            ..PortInfo::default()
+        }
+    }
+
+    pub(super) fn describe(&self) -> PortInfo {
+        PortInfo {
+            up: self.is_up(),
+            speed: self.speed(),
+            mtu: self.interface_attribute("mtu").and_then(|mtu| mtu.parse().ok()),
+            mac: self.interface_attribute("address"),
+            link_layer: self.port_attribute("link_layer"),
+            counter_cache_ms: self
+                .port_attribute("hw_counters/lifespan")
+                .and_then(|time| time.parse().ok()),
+            firmware: self.port_attribute("../../fw_ver"),
+            gids: self.gids(),
+            ..self.identify()
+        }
+    }
+
+    pub(super) fn is_up(&self) -> Option<bool> {
+        let state = self
+            .port_attribute("state")
+            .map(|state| state.ends_with("ACTIVE") || state.ends_with("ACTIVE_DEFER"));
+        state.or_else(|| {
+            self.interface_attribute("operstate")
+                .filter(|state| state != "unknown")
+                .map(|state| state == "up")
+        })
+    }
+
+    pub(super) fn interface_name(&self) -> Option<&str> {
+        self.interface.as_ref().map(|_| self.name.as_str())
+    }
+
+    /// Empty slots read as zeros, and may lie between filled ones. They fill from the start, so
+    /// a long run of them is the end.
+    fn gids(&self) -> Vec<Gid> {
+        const LONGEST_HOLE: u16 = 32;
+        let mut gids: Vec<Gid> = Vec::new();
+        for index in 0..=u16::MAX - LONGEST_HOLE {
+            if index > gids.last().map_or(0, |last| last.index) + LONGEST_HOLE {
+                break;
+            }
+            let address = self
+                .port_attribute(&format!("gids/{index}"))
+                .and_then(|gid| gid.parse::<Ipv6Addr>().ok());
+            let Some(address) = address.filter(|address| address.segments()[4..] != [0; 4]) else {
+                continue;
+            };
+            let kind = self.port_attribute(&format!("gid_attrs/types/{index}"));
+            gids.push(Gid {
+                index,
+                address: address.to_canonical(),
+                roce_v2: kind.as_deref() == Some("RoCE v2"),
+            });
+        }
+        gids
+    }
+
+    /// The RDMA port gives its speed in InfiniBand's terms, which some Ethernet speeds do not fit.
+    /// A bond's port carries more than the one interface that it is named after.
+    fn speed(&self) -> Option<BitRate> {
+        let of_interface = || {
+            self.interface_attribute("speed")?.parse().ok().filter(|&mbps: &u32| mbps != u32::MAX)
+        };
+        let of_port = || {
+            self.port_attribute("rate")?
+                .split(" Gb/sec")
+                .next()
+                .and_then(|gbps| format!("{gbps}G").parse().ok())
+        };
+        let is_bond = self.rdma.as_ref().is_some_and(|(name, _)| name.contains("bond"));
+        let speeds = [of_interface().map(|mbps| BitRate::mbps(mbps.into())), of_port()];
+        let mut speeds = speeds.into_iter().flatten().filter(|speed| speed.0 > 0);
+        if is_bond { speeds.max().map(|speed| speed.max(self.bond_speed())) } else { speeds.next() }
+    }
+
+    fn bond_speed(&self) -> BitRate {
+        let mbps = self
+            .interface_attribute("master/speed")
+            .and_then(|mbps| mbps.parse::<i32>().ok()?.try_into().ok());
+        BitRate::mbps(mbps.unwrap_or(0))
+    }
+
+    fn port_attribute(&self, name: &str) -> Option<String> {
+        file::text(&self.rdma.as_ref()?.1.join(name))
+    }
+
+    fn interface_attribute(&self, name: &str) -> Option<String> {
+        file::text(&self.interface.as_ref()?.join(name))
+    }
+}

@@ -1,0 +1,243 @@
+//! A host's NICs. Any call into a driver may block for as long as the firmware likes, and no
+//! timeout can cancel it. So each NIC is read on a thread of its own, and never on two.
+
+mod ascend;
+mod dcqcn;
+mod discover;
+mod file;
+mod reader;
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use futures_util::future::join_all;
+use tokio::sync::oneshot;
+use weir_model::{
+    counters::{Behaviours, Columns},
+    fleet::{DeviceError, Effect},
+    knobs::Knob,
+    plan::{Part, Setting, Value},
+    reading::{Description, PortInfo, Reading, steady_now},
+    topology::DeviceKind,
+};
+
+use self::{dcqcn::Layout, discover::Nic, reader::Reader};
+use crate::{
+    Profiles,
+    kernel::{Kernel, Linux},
+};
+
+#[derive(Clone)]
+pub struct Options {
+    /// Stands for `/sys`.
+    pub root: PathBuf,
+    /// Absent for a tree that is not this machine's own.
+    pub kernel: Option<Arc<dyn Kernel>>,
+    /// Ascend's `hccn_tool`, which is run for each `davinci` device under `dev`.
+    pub hccn_tool: PathBuf,
+    pub dev: Option<PathBuf>,
+    /// Interfaces to read though they have no RDMA, and NICs never to touch. A name may end in `*`.
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+    /// For how long names and settings stand before they are read again.
+    pub describe_every: Duration,
+    pub patience: Duration,
+}
+
+pub struct Host {
+    options: Arc<Options>,
+    profiles: Profiles,
+    /// For finding NICs and for writing, which can block too.
+    control: Lane<()>,
+    known: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    found_at: Option<Instant>,
+    nics: Vec<(Nic, Lane<Reader>)>,
+    description: Option<Arc<Description>>,
+}
+
+/// State that only one thread at a time works on.
+struct Lane<T>(Arc<tokio::sync::Mutex<T>>);
+
+impl Options {
+    pub fn this_machine() -> Self {
+        Self {
+            kernel: Some(Arc::new(Linux)),
+            dev: Some("/dev".into()),
+            ..Self::tree("/sys".into())
+        }
+    }
+
+    pub fn tree(root: PathBuf) -> Self {
+        Self {
+            root,
+            kernel: None,
+            hccn_tool: "/usr/local/Ascend/driver/tools/hccn_tool".into(),
+            dev: None,
+            include: Vec::new(),
+            exclude: Vec::new(),
+            describe_every: Duration::ZERO,
+            patience: Duration::from_secs(3),
+        }
+    }
+}
+
+/// This machine's name, without its domain.
+pub fn own_name() -> std::io::Result<String> {
+    let name = std::fs::read_to_string("/proc/sys/kernel/hostname")?;
+    Ok(name.trim().split('.').next().unwrap_or_default().to_owned())
+}
+
+impl Host {
+    pub fn new(options: Options, profiles: &Profiles) -> Self {
+        Self {
+            options: options.into(),
+            profiles: profiles.clone(),
+            control: Lane::new(()),
+            known: Mutex::default(),
+        }
+    }
+
+    /// A host with no RDMA device has no ports, which is no error.
+    pub async fn read(&self, name: &str) -> Result<Reading, DeviceError> {
+        let is_fresh =
+            self.known().found_at.is_some_and(|time| time.elapsed() < self.options.describe_every);
+        if !is_fresh {
+            self.find_nics().await?;
+        }
+        let (nics, time) = (self.known().nics.clone(), steady_now());
+        let reads = nics
+            .iter()
+            .map(|(_, lane)| lane.run(self.options.patience, move |reader| reader.read(!is_fresh)));
+        let (mut ports, mut counters, mut behaviours, mut unavailable) =
+            (Vec::new(), Columns::default(), Behaviours::default(), Vec::new());
+        for (row, (result, (nic, _))) in join_all(reads).await.into_iter().zip(&nics).enumerate() {
+            let sample = result.unwrap_or_else(|DeviceError(why)| reader::Sample::failed(nic, why));
+            for (key, value, behaviour) in sample.values {
+                counters.set(key, row, value);
+                behaviours.declare(key, behaviour);
+            }
+            unavailable.extend(sample.problems.iter().map(|why| format!("{}: {why}", nic.name)));
+            ports.push(sample.port);
+        }
+        let device = self.describe(name, &ports, behaviours);
+        Ok(Reading { unavailable, ..Reading::new(device, time, counters) })
+    }
+
+    pub async fn get(&self, part: &Part, setting: Setting) -> Result<Option<Value>, DeviceError> {
+        Ok(self.with_knob(part, setting, |layout, knob| layout.get(knob)).await?.map(Value::Number))
+    }
+
+    /// The driver sends each write to the firmware before it returns.
+    pub async fn set(
+        &self,
+        part: &Part,
+        setting: Setting,
+        value: Option<Value>,
+    ) -> Result<Effect, DeviceError> {
+        let Some(Value::Number(number)) = value else {
+            return Err(DeviceError(format!("{setting} takes a number, and cannot be removed")));
+        };
+        let result =
+            self.with_knob(part, setting, move |layout, knob| layout.set(knob, number)).await;
+        self.known().found_at = None;
+        result.map(|()| Effect::Applied)
+    }
+
+    /// The NIC is found afresh, since its name may have passed to another.
+    async fn with_knob<T: Send + 'static>(
+        &self,
+        part: &Part,
+        setting: Setting,
+        act: impl FnOnce(&Layout<'_>, Knob) -> Result<T, String> + Send + 'static,
+    ) -> Result<T, DeviceError> {
+        let (Part::Port(port), Setting::Knob(knob)) = (part.clone(), setting) else {
+            return Err(DeviceError(format!("a host has no {setting} on {part}")));
+        };
+        let (options, profiles) = (self.options.clone(), self.profiles.clone());
+        let work = move |_: &mut ()| {
+            let nic = discover::nics(&options, &profiles)?.into_iter().find(|nic| nic.name == port);
+            let nic = nic.ok_or_else(|| format!("there is no NIC called {port}"))?;
+            let layout = Layout::of(&options.root, &nic, &profiles.nics[&nic.profile])?;
+            act(&layout.ok_or_else(|| format!("{port} shows no DCQCN knobs"))?, knob)
+        };
+        self.control.run(self.options.patience, work).await?.map_err(DeviceError)
+    }
+
+    async fn find_nics(&self) -> Result<(), DeviceError> {
+        let (options, profiles) = (self.options.clone(), self.profiles.clone());
+        let found =
+            self.control.run(self.options.patience, move |()| discover::nics(&options, &profiles));
+        let found = found.await?.map_err(DeviceError)?;
+        let mut known = self.known();
+        let lanes = found.into_iter().map(|nic| {
+            let old = known.nics.iter().find(|(old, _)| *old == nic).map(|(_, lane)| lane.clone());
+            let new =
+                || Lane::new(Reader::new(nic.clone(), self.options.clone(), self.profiles.clone()));
+            (nic.clone(), old.unwrap_or_else(new))
+        });
+        (known.nics, known.found_at) = (lanes.collect(), Some(Instant::now()));
+        Ok(())
+    }
+
+    /// The same one as last time, if nothing has changed.
+    fn describe(
+        &self,
+        name: &str,
+        ports: &[Arc<PortInfo>],
+        behaviours: Behaviours,
+    ) -> Arc<Description> {
+        let mut known = self.known();
+        let is_current = |old: &Arc<Description>| {
+            old.name == name
+                && old.behaviours == behaviours
+                && old.ports.iter().eq(ports.iter().map(|port| &**port))
+        };
+        let current = known.description.take().filter(is_current).unwrap_or_else(|| {
+            let ports = ports.iter().map(|port| PortInfo::clone(port)).collect();
+            Arc::new(Description { ports, behaviours, ..Description::new(name, DeviceKind::Host) })
+        });
+        known.description.insert(current).clone()
+    }
+
+    fn known(&self) -> std::sync::MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T: Send + 'static> Lane<T> {
+    fn new(state: T) -> Self {
+        Self(Arc::new(state.into()))
+    }
+
+    /// On a thread of its own, which unlike tokio's does not keep the process from ending.
+    async fn run<R: Send + 'static>(
+        &self,
+        patience: Duration,
+        work: impl FnOnce(&mut T) -> R + Send + 'static,
+    ) -> Result<R, DeviceError> {
+        let hung = || DeviceError(format!("a call to its driver has not returned in {patience:?}"));
+        // Waiting out a short call is no sign of a hang. A long one is not waited for at each poll.
+        let turn = tokio::time::timeout(patience / 10, self.0.clone().lock_owned()).await;
+        let (mut state, (sender, receiver)) = (turn.map_err(|_| hung())?, oneshot::channel());
+        let thread = std::thread::Builder::new().spawn(move || {
+            let result = work(&mut state);
+            drop(state);
+            let _ = sender.send(result);
+        });
+        thread.map_err(|error| DeviceError::caused("no thread to read it with", &error))?;
+        tokio::time::timeout(patience, receiver).await.ok().and_then(Result::ok).ok_or_else(hung)
+    }
+}
+
+impl<T> Clone for Lane<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}

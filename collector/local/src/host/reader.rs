@@ -1,0 +1,185 @@
+//! One poll of one NIC, from every source that it has.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use weir_model::{
+    counters::{Behaviour, Key},
+    reading::PortInfo,
+};
+
+use super::{Options, ascend, dcqcn::Layout, discover::Nic, file};
+use crate::{
+    Profiles,
+    kernel::{Kernel, Values},
+    profile::{self, Rule},
+};
+
+pub(super) struct Reader {
+    nic: Nic,
+    options: Arc<Options>,
+    profiles: Profiles,
+    /// What was learnt when the NIC was last described.
+    survey: Option<Survey>,
+    /// The names in the profile's `statistics`, each with a place for its value.
+    statistics: HashMap<Vec<u8>, Option<u64>>,
+}
+
+struct Survey {
+    port: Arc<PortInfo>,
+    /// The rules whose files could be read. Each read is a firmware command, and one that fails
+    /// may fill the kernel's log, so the rest wait for the next survey.
+    files: Vec<Rule>,
+    optics: Values,
+    has_fec_counters: bool,
+    problems: Vec<String>,
+}
+
+pub(super) struct Sample {
+    pub(super) port: Arc<PortInfo>,
+    pub(super) values: Vec<(Key, u64, Behaviour)>,
+    pub(super) problems: Vec<String>,
+}
+
+/// The first source to give a counter keeps it.
+#[derive(Default)]
+struct Found(BTreeMap<Key, (u64, Behaviour)>);
+
+impl Sample {
+    pub(super) fn failed(nic: &Nic, why: String) -> Self {
+        Self { port: nic.identify().into(), values: Vec::new(), problems: vec![why] }
+    }
+}
+
+impl Reader {
+    pub(super) fn new(nic: Nic, options: Arc<Options>, profiles: Profiles) -> Self {
+        let names = profiles.nics[&nic.profile].statistics.0.iter().flat_map(|rule| &rule.from);
+        let statistics = names.map(|name| (name.clone().into_bytes(), None)).collect();
+        Self { nic, options, profiles, survey: None, statistics }
+    }
+
+    pub(super) fn read(&mut self, survey_again: bool) -> Sample {
+        let (mut found, mut problems) = (Found::default(), Vec::new());
+        let link = self.kernel().map(|(kernel, interface)| kernel.link(interface));
+        let link = link.and_then(|link| {
+            link.map_err(|error| problems.push(format!("link state: {error}"))).ok()
+        });
+        let is_current = |survey: &Survey| {
+            !survey_again && (self.nic.chip.is_some() || survey.port.up == self.nic.is_up())
+        };
+        let mut survey = self
+            .survey
+            .take()
+            .filter(is_current)
+            .unwrap_or_else(|| self.survey(link.as_ref().map(|link| link.enabled)));
+
+        // A virtual function shares its port, which is read once, from the physical function.
+        if !self.nic.is_virtual {
+            problems.extend(
+                self.read_statistics(&survey.port, &mut found)
+                    .err()
+                    .map(|why| format!("driver statistics: {why}")),
+            );
+            let fec = self.kernel().filter(|_| survey.has_fec_counters);
+            found.add_all(
+                fec.and_then(|(kernel, interface)| kernel.fec_counters(interface).ok())
+                    .unwrap_or_default(),
+            );
+        }
+        if let Some(link) = link {
+            found.add_all(link.errors);
+            // RDMA bypasses the kernel, whose count would make a busy NIC look idle.
+            if self.nic.rdma.is_none() && survey.port.dcqcn.is_none() {
+                found.add_all(link.traffic);
+            }
+        }
+        if let Some((_, folder)) = &self.nic.rdma {
+            survey.files.retain(|rule| {
+                match rule.read(None, |name| file::read(&folder.join(name))) {
+                    Ok(value) => value
+                        .map(|value| found.add(rule.key, value, rule.behaviour(None)))
+                        .is_some(),
+                    Err(why) => {
+                        survey.problems.push(why);
+                        false
+                    }
+                }
+            });
+        }
+        found.add_all(survey.optics.iter().copied());
+        problems.extend(survey.problems.iter().cloned());
+        let values =
+            found.0.into_iter().map(|(key, (value, behaviour))| (key, value, behaviour)).collect();
+        Sample { port: self.survey.insert(survey).port.clone(), values, problems }
+    }
+
+    fn survey(&self, enabled: Option<bool>) -> Survey {
+        let (mut port, mut problems) = (PortInfo { enabled, ..self.nic.describe() }, Vec::new());
+        let (mut optics, mut has_fec_counters) = (Values::new(), false);
+        if let Some(chip) = self.nic.chip {
+            ascend::describe(&self.options.hccn_tool, chip, &mut port);
+        }
+        if let Some((kernel, interface)) = self.kernel().filter(|_| !self.nic.is_virtual) {
+            problems = kernel.describe(interface, &mut port);
+            has_fec_counters =
+                kernel.fec_counters(interface).is_ok_and(|counters| !counters.is_empty());
+            optics = kernel
+                .optics(interface)
+                .map_err(|error| problems.push(format!("optics: {error}")))
+                .unwrap_or_default();
+        }
+        let layout = Layout::of(&self.options.root, &self.nic, self.profile())
+            .map_err(|why| problems.push(why));
+        port.dcqcn =
+            layout.ok().flatten().and_then(|layout| layout.read(port.speed, &mut problems));
+        Survey {
+            port: port.into(),
+            files: self.profile().counters.0.clone(),
+            optics,
+            has_fec_counters,
+            problems,
+        }
+    }
+
+    fn read_statistics(&mut self, port: &PortInfo, found: &mut Found) -> std::io::Result<()> {
+        let values = &mut self.statistics;
+        values.values_mut().for_each(|value| *value = None);
+        let mut keep = |name: &[u8], value| {
+            values.get_mut(name).into_iter().for_each(|slot| *slot = Some(value))
+        };
+        match (self.nic.chip, &self.options.kernel, self.nic.interface_name()) {
+            (Some(chip), ..) => ascend::statistics(&self.options.hccn_tool, chip, &mut keep)?,
+            (None, Some(kernel), Some(interface)) => kernel.statistics(interface, &mut keep)?,
+            _ => return Ok(()),
+        }
+        for rule in &self.profile().statistics.0 {
+            let sum = rule.from.iter().try_fold(0u64, |sum, name| {
+                Some(sum.wrapping_add((*self.statistics.get(name.as_bytes())?)?))
+            });
+            if let Some(value) = sum.and_then(|sum| rule.convert(sum, port.speed)) {
+                found.add(rule.key, value, rule.behaviour(None));
+            }
+        }
+        Ok(())
+    }
+
+    fn kernel(&self) -> Option<(&dyn Kernel, &str)> {
+        self.options.kernel.as_deref().zip(self.nic.interface_name())
+    }
+
+    fn profile(&self) -> &profile::Nic {
+        &self.profiles.nics[&self.nic.profile]
+    }
+}
+
+impl Found {
+    fn add(&mut self, key: Key, value: u64, behaviour: Behaviour) {
+        self.0.entry(key).or_insert((value, behaviour));
+    }
+
+    fn add_all(&mut self, values: impl IntoIterator<Item = (Key, u64)>) {
+        values.into_iter().for_each(|(key, value)| self.add(key, value, Behaviour::default()));
+    }
+}

@@ -1,0 +1,164 @@
+//! What an agent and its server say to each other, as JSON over a WebSocket.
+//!
+//! A message is an object with one key. Keys and counters that a reader does not know are passed
+//! over, so either side may be the newer one for as long as `VERSION` stays the same.
+
+use std::{net::IpAddr, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+use weir_model::{
+    counters::Columns,
+    fleet::{DeviceError, Effect},
+    plan::{Part, Setting, Value},
+    reading::{Description, Reading, Timestamp},
+    units::Nanos,
+};
+
+pub const VERSION: u32 = 1;
+pub const PATH: &str = "/api/v1/agent";
+pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
+pub const MAX_PORTS: usize = 2048;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Up {
+    /// Always the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hello: Option<Hello>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reading: Option<Packed>,
+    /// Why there is no reading this time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Answer>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Down {
+    /// The last. It says why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
+    /// The time of a reading that the agent need not keep any longer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub received: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<Order>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Hello {
+    pub version: u32,
+    pub name: String,
+    /// The agent's clock, so that the server can allow for one that is wrong.
+    pub time: Timestamp,
+    #[serde(rename = "interval_ns")]
+    pub interval: Nanos,
+    /// Where it serves `/metrics` itself.
+    pub metrics_port: Option<u16>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Packed {
+    pub time: Timestamp,
+    /// Left out when it is that of the connection's last reading.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<Arc<Description>>,
+    pub counters: Columns<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unavailable: Vec<String>,
+    /// From the backlog: for history alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub late: bool,
+}
+
+/// Reads a setting, or with `write` writes it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Order {
+    pub id: u64,
+    pub part: Part,
+    pub setting: Setting,
+    pub write: bool,
+    pub value: Option<Value>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Answer {
+    pub id: u64,
+    pub value: Option<Value>,
+    pub unconfirmed: Option<String>,
+    pub error: Option<String>,
+}
+
+/// A server's address. Without TLS it must be on this machine, since a token would be sent in clear.
+pub fn server_url(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| ["http", "https"].contains(&url.scheme()) && url.password().is_none());
+    let url = url.ok_or("write the server as https://HOST:PORT, with no password in it")?;
+    if url.scheme() == "http" && !url.host_str().is_some_and(is_loopback) {
+        return Err("a server on another machine needs https://".to_owned());
+    }
+    Ok(url)
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+/// The description that one connection last carried. Both ends keep one.
+#[derive(Default)]
+pub struct Packer(Option<Arc<Description>>);
+
+impl Packer {
+    pub fn pack(&mut self, reading: &Reading, late: bool) -> Packed {
+        let is_known = self
+            .0
+            .replace(reading.device.clone())
+            .is_some_and(|last| Arc::ptr_eq(&last, &reading.device) || last == reading.device);
+        let Reading { time, device, counters, unavailable, .. } = reading.clone();
+        Packed { time, device: (!is_known).then_some(device), counters, unavailable, late }
+    }
+
+    /// `adopt` is given each new description, to make it the server's own.
+    pub fn unpack(
+        &mut self,
+        packed: Packed,
+        adopt: impl FnOnce(&mut Description),
+    ) -> Result<Reading, String> {
+        if let Some(mut device) = packed.device {
+            adopt(Arc::make_mut(&mut device));
+            self.0 = Some(device);
+        }
+        let device = self.0.clone().ok_or("the first reading must describe its device")?;
+        if device.ports.len() > MAX_PORTS {
+            return Err(format!("a device may have at most {MAX_PORTS} ports"));
+        }
+        let mut names: Vec<&str> = device.ports.iter().map(|port| port.name.as_str()).collect();
+        names.sort_unstable();
+        if names.windows(2).any(|pair| pair[0] == pair[1]) {
+            return Err("two ports have one name".to_owned());
+        }
+        if let Some((key, _)) =
+            packed.counters.iter().find(|(_, column)| column.iter().len() > device.ports.len())
+        {
+            return Err(format!("{key} has more values than the device has ports"));
+        }
+        Ok(Reading {
+            unavailable: packed.unavailable,
+            ..Reading::new(device, packed.time, packed.counters)
+        })
+    }
+}
+
+impl Answer {
+    pub fn into_value(self) -> Result<Option<Value>, DeviceError> {
+        self.error.map_or(Ok(self.value), |error| Err(DeviceError(error)))
+    }
+
+    pub fn into_effect(mut self) -> Result<Effect, DeviceError> {
+        let effect = self.unconfirmed.take().map_or(Effect::Applied, Effect::Unconfirmed);
+        self.into_value().map(|_| effect)
+    }
+}

@@ -1,0 +1,101 @@
+//! Keeps one subscription alive. Each subtree has its own, since a target ends a whole
+//! subscription over one path that it does not know.
+
+use std::{collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
+use weir_model::{
+    fleet::DeviceError,
+    reading::{Timestamp, steady_now},
+};
+
+use super::leaves::Leaves;
+use crate::gnmi::{
+    Client,
+    messages::{Encoding, Path, Response, StreamMode, Subscription, SubscriptionList},
+};
+
+const SILENT_INTERVALS: u32 = 3;
+const FIRST_ANSWER: Duration = Duration::from_secs(10);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+
+/// What a stream has said since it was opened. When it is lost, so is all that.
+#[derive(Default)]
+pub(super) struct Feed {
+    pub(super) leaves: Leaves,
+    pub(super) is_synced: bool,
+    pub(super) last_sample: Option<Timestamp>,
+    pub(super) error: Option<String>,
+}
+
+pub(super) struct Stream {
+    pub(super) client: Arc<Client>,
+    pub(super) wanted: Arc<HashSet<String>>,
+    pub(super) path: String,
+    pub(super) interval: Duration,
+    pub(super) feed: watch::Sender<Feed>,
+}
+
+impl Stream {
+    /// Samples show that the target is alive, so we send no HTTP/2 pings for it to object to.
+    pub(super) async fn keep_alive(self) {
+        let mut wait = Duration::ZERO;
+        loop {
+            let opened = Instant::now();
+            let Err(DeviceError(why)) = self.follow().await;
+            self.feed.send_replace(Feed { error: Some(why), ..Feed::default() });
+            wait = if opened.elapsed() > LONGEST_WAIT { Duration::ZERO } else { wait };
+            wait = (2 * wait).clamp(Duration::from_millis(500), LONGEST_WAIT);
+            sleep(wait).await;
+        }
+    }
+
+    async fn follow(&self) -> Result<Infallible, DeviceError> {
+        let offered = self.client.capabilities().await?.supported_encodings;
+        let encoding = [Encoding::Proto, Encoding::JsonIetf]
+            .into_iter()
+            .find(|&encoding| offered.contains(&encoding.into()));
+        let subscription = Subscription {
+            path: Some(Path::of(self.path.split('/').filter(|name| !name.is_empty()))),
+            mode: StreamMode::Sample.into(),
+            sample_interval: self.interval.as_nanos() as u64,
+        };
+        let list = SubscriptionList {
+            subscription: vec![subscription],
+            encoding: encoding.unwrap_or(Encoding::Json).into(),
+            ..SubscriptionList::default()
+        };
+        let mut responses = self.client.subscribe(list).await?;
+        loop {
+            let (is_synced, is_empty) = {
+                let feed = self.feed.borrow();
+                (feed.is_synced, feed.last_sample.is_none())
+            };
+            let patience = if is_synced { SILENT_INTERVALS * self.interval } else { FIRST_ANSWER };
+            match timeout(patience, responses.message()).await {
+                // A subtree with nothing in it has nothing to send.
+                Err(_) if is_synced && is_empty => {}
+                Err(_) => {
+                    return Err(DeviceError(format!(
+                        "stale: the stream is open, and has sent nothing for {patience:?}"
+                    )));
+                }
+                Ok(Err(status)) => return Err(self.client.explain(&status)),
+                Ok(Ok(None)) => {
+                    return Err(DeviceError("the target ended the subscription".to_owned()));
+                }
+                Ok(Ok(Some(message))) => self.feed.send_modify(|feed| match &message.response {
+                    Some(Response::Update(notification)) => {
+                        feed.leaves.apply(notification, &self.wanted);
+                        feed.last_sample = Some(steady_now());
+                    }
+                    Some(Response::Sync(_)) => (feed.is_synced, feed.error) = (true, None),
+                    None => {}
+                }),
+            }
+        }
+    }
+}

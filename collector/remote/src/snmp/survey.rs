@@ -1,0 +1,158 @@
+//! What changes seldom: the vendor, the ports, the neighbours and the optics.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+use tokio::time::Instant;
+use weir_model::{
+    counters::{Column, Key},
+    fleet::DeviceError,
+    port_names::plain_port,
+    reading::{Description, PortInfo},
+    topology::DeviceKind,
+    units::BitRate,
+};
+
+use super::{Agent, Oid, Rows, Value, Vendors, Walks, lldp, optics, profile, value::at};
+
+const SYSTEM: [u32; 7] = [1, 3, 6, 1, 2, 1, 1];
+const IF_TABLE: [u32; 9] = [1, 3, 6, 1, 2, 1, 2, 2, 1];
+const IFX_TABLE: [u32; 10] = [1, 3, 6, 1, 2, 1, 31, 1, 1, 1];
+pub(super) const OPER_STATUS: [u32; 10] = [1, 3, 6, 1, 2, 1, 2, 2, 1, 8];
+/// Port channels are left out with the rest: they would count their members twice.
+const ETHERNET_TYPES: [u64; 2] = [6, 117];
+
+pub(super) struct Survey {
+    pub(super) made_at: Instant,
+    /// It stands only for as long as these do.
+    pub(super) states: Arc<Rows>,
+    pub(super) vendor: String,
+    pub(super) device: Arc<Description>,
+    /// The port's row for each `ifIndex`, each `entPhysicalIndex`, and each plain name.
+    pub(super) rows: HashMap<u32, usize>,
+    pub(super) entities: HashMap<u32, usize>,
+    names: HashMap<String, usize>,
+    pub(super) optics: BTreeMap<Key, Column<u64>>,
+    pub(super) lengths: HashMap<Oid, usize>,
+    pub(super) unavailable: Vec<String>,
+}
+
+pub(super) fn under(table: &[u32], column: u32) -> Oid {
+    [table, &[column]].concat()
+}
+
+impl Survey {
+    pub(super) async fn make<A: Agent>(
+        name: &str,
+        vendors: &Vendors,
+        walks: &mut Walks<'_, A>,
+        made_at: Instant,
+    ) -> Result<Self, DeviceError> {
+        let scalars = [1, 2, 5].map(|scalar| [&SYSTEM[..], &[scalar, 0]].concat());
+        let system = walks.agent.get(&scalars.each_ref().map(|oid| &oid[..])).await?;
+        let text = |place: usize| system.get(place)?.text();
+        let object_id = if let Some(Value::Oid(oid)) = system.get(1) { &oid[..] } else { &[] };
+        let vendor = profile::detect(vendors, object_id, &text(0).unwrap_or_default());
+        let device = Description {
+            hostname: text(2),
+            vendor: Some(vendor.to_owned()),
+            firmware: text(0).map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")),
+            ..Description::new(name, DeviceKind::Switch)
+        };
+        let mut survey = Self {
+            made_at,
+            states: walks.column("link states", &OPER_STATUS).await?,
+            vendor: vendor.to_owned(),
+            device: device.into(),
+            rows: HashMap::new(),
+            entities: HashMap::new(),
+            names: HashMap::new(),
+            optics: BTreeMap::new(),
+            lengths: HashMap::new(),
+            unavailable: Vec::new(),
+        };
+        survey
+            .add_ports(walks, vendors.get(vendor).is_some_and(|vendor| vendor.names_from_index))
+            .await?;
+        for (row, neighbour) in lldp::neighbours(walks, &survey).await? {
+            Arc::make_mut(&mut survey.device).ports[row].neighbor = Some(neighbour);
+        }
+        optics::add(walks, &mut survey, vendors).await?;
+        survey.unavailable = std::mem::take(&mut walks.unavailable);
+        Ok(survey)
+    }
+
+    pub(super) fn row_named(&self, name: &str) -> Option<usize> {
+        self.names.get(&plain_port(name)).copied()
+    }
+
+    async fn add_ports<A: Agent>(
+        &mut self,
+        walks: &mut Walks<'_, A>,
+        names_from_index: bool,
+    ) -> Result<(), DeviceError> {
+        let mut columns = Vec::new();
+        for oid in [2, 3, 4, 5, 6, 7]
+            .map(|column| under(&IF_TABLE, column))
+            .into_iter()
+            .chain([1, 15].map(|column| under(&IFX_TABLE, column)))
+        {
+            columns.push(walks.column("the interfaces", &oid).await?);
+        }
+        let [descriptions, types, mtus, speeds, macs, wishes, names, high_speeds] = &columns[..]
+        else {
+            return Ok(());
+        };
+        let listed = if descriptions.len() > names.len() { descriptions } else { names };
+        if listed.is_empty() {
+            return Err(DeviceError(
+                walks
+                    .unavailable
+                    .pop()
+                    .unwrap_or("it shows no interfaces: is IF-MIB in its view?".to_owned()),
+            ));
+        }
+        let (ports, mut taken) = (&mut Arc::make_mut(&mut self.device).ports, HashSet::new());
+        for (index, _) in listed.iter() {
+            let &[if_index] = &index[..] else { continue };
+            let count = |rows| at(rows, index).and_then(Value::count);
+            if count(types).is_some_and(|kind| !ETHERNET_TYPES.contains(&kind)) {
+                continue;
+            }
+            let numbered = (names_from_index && (1..1000).contains(&if_index))
+                .then(|| format!("Ethernet{}", if_index - 1));
+            let spellings: Vec<String> = numbered
+                .into_iter()
+                .chain([names, descriptions].into_iter().filter_map(|rows| at(rows, index)?.text()))
+                .collect();
+            let name = spellings.first().filter(|name| taken.insert((*name).clone()));
+            // ifSpeed stops at its highest value, a little over 4 Gb/s.
+            let slow_speed = count(speeds).filter(|&bps| bps < u32::MAX.into()).map(BitRate);
+            let speed = count(high_speeds)
+                .filter(|&mbps| (1..1 << 32).contains(&mbps))
+                .map(BitRate::mbps)
+                .or(slow_speed);
+            self.rows.insert(if_index, ports.len());
+            for spelling in spellings.iter().rev() {
+                self.names.entry(plain_port(spelling)).or_insert(ports.len());
+            }
+            ports.push(PortInfo {
+                name: name.cloned().unwrap_or_else(|| format!("ifIndex {if_index}")),
+                alias: spellings
+                    .iter()
+                    .find(|other| Some(*other) != name && !other.contains(' '))
+                    .cloned(),
+                id: Some(if_index.to_string()),
+                up: count(&self.states).map(|state| state == 1),
+                enabled: count(wishes).map(|wish| wish == 1),
+                speed: speed.filter(|speed| speed.0 > 0),
+                mtu: count(mtus).and_then(|mtu| mtu.try_into().ok()).filter(|&mtu| mtu > 0),
+                mac: at(macs, index).and_then(Value::mac),
+                ..PortInfo::default()
+            });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,220 @@
+//! `weir history`.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::Args;
+use serde_json::json;
+use weir_model::{
+    counters::Counter,
+    history::{HistoryError, Query, parse_time},
+    hostlist::{Hostlist, compress},
+    rates::Tracker,
+    reading::{Snapshot, Timestamp},
+    topology::PortName,
+};
+use weir_server::{Client, Exit, Failure};
+
+use super::top::figures;
+use crate::{
+    context::Context,
+    output::{print, print_csv, print_json, table},
+};
+
+/// Asked for at a time. Where that is too much, it is halved.
+const WINDOW: Duration = Duration::from_secs(6 * 3600);
+const MOST_TABLE_ROWS: usize = 100_000;
+
+#[derive(Args)]
+#[command(
+    after_help = "It prints a table of rates; with --json, a recording of the raw counters; with --csv, those as rows."
+)]
+pub(crate) struct Arguments {
+    /// Single ports, as leaf01:Ethernet0 [default: all]
+    #[arg(value_name = "DEVICE:PORT")]
+    ports: Vec<PortName>,
+    /// Every port of these devices
+    #[arg(long, value_name = "HOSTLIST")]
+    devices: Option<Hostlist>,
+    /// RFC 3339, or such as `2h ago`
+    #[arg(long, default_value = "1h ago", value_name = "TIME")]
+    since: String,
+    #[arg(long, default_value = "now", value_name = "TIME")]
+    until: String,
+    /// Print a row for each counter of each port at each time
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    /// Only these counters
+    #[arg(long, value_delimiter = ',', requires = "csv")]
+    counters: Vec<Counter>,
+}
+
+enum Keeper {
+    Folder(PathBuf),
+    Server(Client),
+}
+
+pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
+    let now = Timestamp::now();
+    let (since, until) = (
+        parse_time(&arguments.since, now).map_err(Failure::usage)?,
+        parse_time(&arguments.until, now).map_err(Failure::usage)?,
+    );
+    if since >= until {
+        return Err(Failure::usage("--since must be before --until"));
+    }
+    let keeper = context.client()?.map_or_else(
+        || context.required_config().map(|config| Keeper::Folder(config.history_dir())),
+        |client| Ok(Keeper::Server(client)),
+    )?;
+    let devices =
+        arguments.devices.iter().flat_map(|Hostlist(names)| names.iter().cloned()).collect();
+    let mut query =
+        Query { since, until, devices, ports: arguments.ports.iter().cloned().collect() };
+    let (mut tracker, mut rows, mut found, mut window) =
+        (Tracker::default(), Vec::new(), 0, WINDOW);
+    if arguments.csv {
+        print_csv([["time", "device", "port", "counter", "index", "value", "per_second"]
+            .map(str::to_owned)]);
+    }
+    while query.since < until.min(now) {
+        query.until = query.since.checked_add(window).unwrap_or(until).min(until);
+        let snapshots = match keeper.ask(&query).await {
+            Err(failure)
+                if failure.message.starts_with(HistoryError::TOO_MUCH)
+                    && window > Duration::from_secs(1) =>
+            {
+                window /= 4;
+                continue;
+            }
+            answer => answer?,
+        };
+        // Empty stretches, as before history began, are crossed ever faster.
+        (query.since, window) =
+            (query.until, if snapshots.is_empty() { window * 2 } else { window });
+        for snapshot in snapshots {
+            found += snapshot.silent.len()
+                + snapshot
+                    .readings
+                    .iter()
+                    .filter(|reading| !reading.device.ports.is_empty())
+                    .count();
+            if context.json {
+                print_json(&snapshot);
+            } else if arguments.csv {
+                print_csv(counter_rows(&snapshot, &mut tracker, &arguments.counters));
+            } else {
+                rows.extend(rate_rows(&snapshot, &mut tracker));
+            }
+        }
+        if rows.len() > MOST_TABLE_ROWS {
+            return Err(Failure::usage(format!(
+                "that is over {MOST_TABLE_ROWS} rows: name some ports, or use --csv or --json"
+            )));
+        }
+    }
+    if found == 0 {
+        return Err(Failure::incomplete(format!(
+            "history has nothing of those ports from {since:.0} to {until:.0}"
+        )));
+    }
+    if !rows.is_empty() {
+        print(table(
+            [
+                "TIME",
+                "DEVICE",
+                "PORT",
+                ">RX",
+                ">TX",
+                ">LOAD",
+                ">PAUSED",
+                ">PFC RX/s",
+                ">PFC TX/s",
+                ">MARKS/s",
+                ">DROPS/s",
+                ">ERRORS/s",
+            ],
+            rows,
+        ));
+    }
+    Ok(Exit::Done)
+}
+
+impl Keeper {
+    async fn ask(&self, query: &Query) -> Result<Vec<Snapshot>, Failure> {
+        let client = match self {
+            Self::Folder(folder) => return Ok(weir_history::query(folder, query)?),
+            Self::Server(client) => client,
+        };
+        let ports = query.ports.iter().map(PortName::to_string).collect::<Vec<_>>().join(",");
+        let lists = [("devices", compress(&Vec::from_iter(&query.devices))), ("ports", ports)];
+        let given = lists
+            .into_iter()
+            .filter(|(_, list)| !list.is_empty())
+            .map(|(key, list)| (key, json!(list)));
+        client
+            .get_lines(
+                &["history"],
+                &given
+                    .chain([("since", json!(query.since)), ("until", json!(query.until))])
+                    .collect::<Vec<_>>(),
+            )
+            .await
+    }
+}
+
+fn rate_rows(snapshot: &Snapshot, tracker: &mut Tracker) -> Vec<[String; 12]> {
+    let row = |time: Timestamp, names: [&str; 2], figures: &[String]| {
+        let mut cells = [format!("{time:.0}")]
+            .into_iter()
+            .chain(names.map(str::to_owned))
+            .chain(figures.iter().cloned());
+        std::array::from_fn(|_| cells.next().unwrap_or_default())
+    };
+    let mut rows: Vec<_> = snapshot
+        .silent
+        .iter()
+        .map(|device| row(snapshot.time, [&device.name, "(not read)"], &[]))
+        .collect();
+    for reading in &snapshot.readings {
+        rows.extend(
+            tracker
+                .update(reading)
+                .loads()
+                .map(|port| row(reading.time, [&port.device, &port.port], &figures(&port))),
+        );
+    }
+    rows
+}
+
+fn counter_rows(
+    snapshot: &Snapshot,
+    tracker: &mut Tracker,
+    wanted: &[Counter],
+) -> Vec<[String; 7]> {
+    let mut rows = Vec::new();
+    for reading in &snapshot.readings {
+        let (rates, time) = (tracker.update(reading).per_second, reading.time.to_string());
+        for (row, port) in reading.device.ports.iter().enumerate() {
+            for (key, value) in reading
+                .counters
+                .of_port(row)
+                .filter(|(key, _)| wanted.is_empty() || wanted.contains(&key.counter))
+            {
+                let (index, rate) = (
+                    key.index.map(|index| index.to_string()),
+                    rates.get(key, row).map(|rate| rate.to_string()),
+                );
+                rows.push([
+                    time.clone(),
+                    reading.device.name.clone(),
+                    port.name.clone(),
+                    key.counter.to_string(),
+                    index.unwrap_or_default(),
+                    value.to_string(),
+                    rate.unwrap_or_default(),
+                ]);
+            }
+        }
+    }
+    rows
+}

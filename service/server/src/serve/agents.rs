@@ -1,0 +1,258 @@
+//! The server's end of an agent's connection.
+
+use std::{collections::HashMap, convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
+
+use axum::extract::ws::{Message, WebSocket};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, sleep_until, timeout},
+};
+use weir_local::messages::{Answer, Down, Hello, Order, Packed, Packer, Up, VERSION};
+use weir_model::{
+    fleet::DeviceError,
+    history::Entry,
+    plan::{Part, Setting, Value},
+    reading::{Timestamp, steady_now},
+    topology::DeviceKind,
+};
+
+use super::{Shared, fabric::Handle, log};
+use crate::{Endpoint, drivers::Labeller, tokens::Role};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+const ORDER_TIMEOUT: Duration = Duration::from_secs(30);
+/// A smaller difference between the clocks may be no more than the time that the hello took.
+const TRUSTED_SKEW: Duration = Duration::from_secs(2);
+
+/// The way to a connected agent.
+#[derive(Clone)]
+pub(crate) struct AgentLink(mpsc::Sender<(Order, oneshot::Sender<Answer>)>);
+
+impl AgentLink {
+    /// Reads a setting, or writes `value` to it.
+    pub(crate) async fn order(
+        &self,
+        part: &Part,
+        setting: Setting,
+        value: Option<Option<Value>>,
+    ) -> Result<Answer, DeviceError> {
+        let order = Order {
+            id: 0,
+            part: part.clone(),
+            setting,
+            write: value.is_some(),
+            value: value.flatten(),
+        };
+        let (sender, receiver) = oneshot::channel();
+        let exchange = async {
+            self.0.send((order, sender)).await.ok()?;
+            receiver.await.ok()
+        };
+        timeout(ORDER_TIMEOUT, exchange)
+            .await
+            .ok()
+            .flatten()
+            .ok_or_else(|| DeviceError("its agent does not answer".to_owned()))
+    }
+}
+
+struct Session {
+    shared: Arc<Shared>,
+    /// Checked again at each message, so that a token that is revoked ends the connection.
+    secret: Option<String>,
+    hello: Hello,
+    handle: Handle,
+    link: mpsc::WeakSender<(Order, oneshot::Sender<Answer>)>,
+    /// The agent's clock and ours at one moment, if they differ.
+    clocks: Option<(Timestamp, Timestamp)>,
+    packer: Packer,
+    labeller: Labeller,
+}
+
+pub(super) async fn attend(
+    mut socket: WebSocket,
+    shared: Arc<Shared>,
+    secret: Option<String>,
+    peer: SocketAddr,
+) {
+    let (link, orders) = mpsc::channel(4);
+    let greeted =
+        timeout(PATIENCE, receive(&mut socket)).await.unwrap_or(Err("it said nothing".to_owned()));
+    let why = match greeted.and_then(|up| Session::open(shared, secret, up.hello, link, peer)) {
+        Ok(mut session) => {
+            let Err(why) = session.converse(&mut socket, orders).await;
+            session.close(&why);
+            why
+        }
+        Err(why) => {
+            log(&format!("warning: an agent at {} is refused: {why}", peer.ip()));
+            why
+        }
+    };
+    let _ = send(&mut socket, Down { refusal: Some(why), ..Down::default() }).await;
+}
+
+impl Session {
+    fn open(
+        shared: Arc<Shared>,
+        secret: Option<String>,
+        hello: Option<Hello>,
+        link: mpsc::Sender<(Order, oneshot::Sender<Answer>)>,
+        peer: SocketAddr,
+    ) -> Result<Self, String> {
+        let hello = hello.ok_or("the first message must be a hello")?;
+        if hello.version != VERSION {
+            return Err(format!(
+                "this server speaks version {VERSION}, and the agent {}",
+                hello.version
+            ));
+        }
+        if hello.name.is_empty() || hello.name.len() > 253 || hello.name.contains(char::is_control)
+        {
+            return Err("a name is 1 to 253 printable characters".to_owned());
+        }
+        authorise(&shared, secret.as_deref(), &hello.name)?;
+        let (handle, now) = (shared.fabric.handle(&hello.name, DeviceKind::Host), steady_now());
+        let weak_link = link.downgrade();
+        let mut watch = handle.lock();
+        if watch
+            .endpoint
+            .as_ref()
+            .is_some_and(|endpoint| !matches!(endpoint, Endpoint::Agent { .. }))
+        {
+            return Err(format!("the server polls {} itself: give it `driver: agent`", hello.name));
+        }
+        // An earlier connection ends when its link is dropped here.
+        watch.agent = Some(AgentLink(link));
+        if let Some(port) = hello
+            .metrics_port
+            .filter(|_| !matches!(watch.endpoint, Some(Endpoint::Agent { exporter: Some(_), .. })))
+        {
+            watch.exporter = Some(SocketAddr::new(peer.ip(), port).to_string());
+        }
+        drop(watch);
+        let clocks = (now.duration_since(hello.time).unsigned_abs() > TRUSTED_SKEW)
+            .then_some((hello.time, now));
+        Ok(Self {
+            shared,
+            secret,
+            hello,
+            handle,
+            link: weak_link,
+            clocks,
+            packer: Packer::default(),
+            labeller: Labeller::default(),
+        })
+    }
+
+    async fn converse(
+        &mut self,
+        socket: &mut WebSocket,
+        mut orders: mpsc::Receiver<(Order, oneshot::Sender<Answer>)>,
+    ) -> Result<Infallible, String> {
+        let patience =
+            (3 * Duration::from(self.hello.interval).min(Duration::from_secs(3600))).max(PATIENCE);
+        let (mut waiting, mut last_id, mut heard_at) =
+            (HashMap::<u64, oneshot::Sender<Answer>>::new(), 0, Instant::now());
+        loop {
+            let down = tokio::select! {
+                up = receive(socket) => {
+                    let Up { reading, failure, answer, .. } = up?;
+                    authorise(&self.shared, self.secret.as_deref(), &self.hello.name)?;
+                    heard_at = Instant::now();
+                    if let Some((asker, answer)) = answer.and_then(|answer| Some((waiting.remove(&answer.id)?, answer))) {
+                        let _ = asker.send(answer);
+                    }
+                    if let Some(why) = failure {
+                        self.shared.fabric.take(&self.handle, Err(DeviceError(format!("{why:.1000}"))));
+                    }
+                    let Some(packed) = reading else { continue };
+                    Down { received: Some(self.take(packed)?), ..Down::default() }
+                }
+                order = orders.recv() => {
+                    let (order, asker) = order.ok_or("another agent has connected under this name")?;
+                    last_id += 1;
+                    waiting.retain(|_, asker| !asker.is_closed());
+                    waiting.insert(last_id, asker);
+                    Down { order: Some(Order { id: last_id, ..order }), ..Down::default() }
+                }
+                () = sleep_until(heard_at + patience) => return Err(format!("it has sent nothing for {patience:?}")),
+            };
+            send(socket, down).await?;
+        }
+    }
+
+    /// Gives the reading's time by the agent's clock.
+    fn take(&mut self, packed: Packed) -> Result<Timestamp, String> {
+        let (time, is_late, settings) = (packed.time, packed.late, self.shared.settings());
+        let mut reading =
+            self.packer.unpack(packed, |device| device.name.clone_from(&self.hello.name))?;
+        if let Some((theirs, ours)) = self.clocks {
+            reading.time =
+                ours.checked_add(time.duration_since(theirs)).map_err(|error| error.to_string())?;
+        }
+        if reading.time > steady_now() + PATIENCE || reading.time < Timestamp::UNIX_EPOCH {
+            return Err("its clock has drifted from ours".to_owned());
+        }
+        let (site, role) = settings
+            .config
+            .device(&self.hello.name)
+            .map_or((&None, &None), |device| (&device.site, &device.role));
+        let reading = self.labeller.label(reading, site, role);
+        if is_late {
+            self.shared.fabric.remember(Entry::Read(reading));
+        } else {
+            let mut watch = self.handle.lock();
+            watch.device.site.clone_from(site);
+            watch.device.role.clone_from(role);
+            drop(watch);
+            self.shared.fabric.take(&self.handle, Ok(reading));
+        }
+        Ok(time)
+    }
+
+    /// Unless a newer connection has taken its place.
+    fn close(&self, why: &str) {
+        let is_ours = |link: &mut AgentLink| {
+            self.link.upgrade().is_some_and(|ours| ours.same_channel(&link.0))
+        };
+        let was_current = self.handle.lock().agent.take_if(is_ours).is_some();
+        if was_current {
+            self.shared
+                .fabric
+                .take(&self.handle, Err(DeviceError(format!("its agent is gone: {why}"))));
+        }
+    }
+}
+
+fn authorise(shared: &Shared, secret: Option<&str>, name: &str) -> Result<(), String> {
+    let settings = shared.settings();
+    let Some(tokens) = &settings.tokens else { return Ok(()) };
+    match secret.and_then(|secret| tokens.find(secret)).filter(|token| token.role == Role::Agent) {
+        Some(token) if token.name == name => Ok(()),
+        Some(token) => {
+            Err(format!("this token is for {}, and cannot report for {name}", token.name))
+        }
+        None => Err("its token is no longer valid".to_owned()),
+    }
+}
+
+async fn receive(socket: &mut WebSocket) -> Result<Up, String> {
+    loop {
+        if let Message::Text(text) = socket
+            .recv()
+            .await
+            .ok_or("the connection was closed")?
+            .map_err(|error| error.to_string())?
+        {
+            return serde_json::from_str(&text)
+                .map_err(|error| format!("a message is not sound: {:.200}", error.to_string()));
+        }
+    }
+}
+
+async fn send(socket: &mut WebSocket, message: Down) -> Result<(), String> {
+    let sent =
+        timeout(PATIENCE, socket.send(Message::text(serde_json::json!(message).to_string()))).await;
+    sent.map_err(|_| "it takes nothing that we send".to_owned())?.map_err(|error| error.to_string())
+}

@@ -1,0 +1,118 @@
+//! The metrics of Weir itself, and of how each device is answering.
+
+use std::sync::atomic::Ordering;
+
+use weir_local::metrics::{Family, Scrape};
+use weir_model::selection::Selection;
+
+use super::{Shared, fabric::Watch};
+
+type Figure = fn(&Watch) -> Option<f64>;
+
+const OF_EACH_DEVICE: [(&str, &str, Figure); 9] = [
+    ("weir_device_up", "1 if the device's last poll succeeded", |watch| {
+        Some(f64::from(watch.latest.is_ok()))
+    }),
+    ("weir_device_last_sample_timestamp_seconds", "When it was last read; 0 if never", |watch| {
+        Some(watch.last_sample.map_or(0.0, |time| time.as_millisecond() as f64 / 1e3))
+    }),
+    ("weir_device_unavailable", "Things that its last poll could not read", |watch| {
+        Some(watch.latest.as_ref().ok()?.unavailable.len() as f64)
+    }),
+    ("weir_device_poll_duration_seconds", "How long its last poll took", |watch| {
+        Some(watch.totals.last_duration?.as_secs_f64())
+    }),
+    ("weir_device_polls_total", "Polls, failed or not", |watch| Some(watch.totals.polls as f64)),
+    ("weir_device_failed_polls_total", "Polls that gave no reading", |watch| {
+        Some(watch.totals.failures as f64)
+    }),
+    (
+        "weir_device_skipped_polls_total",
+        "Polls left out because the last was still going",
+        |watch| Some(watch.totals.skipped as f64),
+    ),
+    ("weir_device_resets_total", "Times that a port's counters started again", |watch| {
+        Some(watch.totals.resets as f64)
+    }),
+    (
+        "weir_device_implausible_deltas_total",
+        "Increases that the link could not have carried",
+        |watch| Some(watch.totals.implausible as f64),
+    ),
+];
+
+pub(super) fn scrape(shared: &Shared) -> Scrape {
+    let mut families =
+        Vec::from(OF_EACH_DEVICE.map(|(name, help, _)| Family { name, help, samples: Vec::new() }));
+    let (mut agents, mut kinds) = (0, Vec::new());
+    let readings = shared.fabric.each(&Selection::default(), |watch| {
+        let site = watch.device.site.iter().map(|site| ("site", site.clone()));
+        let labels: Vec<_> = site.chain([("device", watch.device.name.clone())]).collect();
+        for (family, (_, _, figure)) in families.iter_mut().zip(OF_EACH_DEVICE) {
+            family.samples.extend(figure(watch).map(|value| (labels.clone(), value)));
+        }
+        let role = watch.device.role.iter().map(|role| ("role", role.clone()));
+        kinds.push((
+            labels
+                .into_iter()
+                .chain([("kind", watch.device.kind.to_string())])
+                .chain(role)
+                .collect(),
+            1.0,
+        ));
+        agents += u32::from(watch.agent.is_some());
+        watch.latest.clone().ok()
+    });
+    let long_haul = long_haul_ports(shared);
+    families.extend([
+        Family { name: "weir_device_info", help: "What each expected device is", samples: kinds },
+        Family {
+            name: "weir_long_haul_info",
+            help: "The ports of links between sites",
+            samples: long_haul,
+        },
+        Family::single("weir_agents", "Agents that are connected", agents.into()),
+        Family::single(
+            "weir_config_reload_failed",
+            "1 if the last reload failed, and an older configuration is in force",
+            f64::from(shared.reload_failed.load(Ordering::Relaxed)),
+        ),
+    ]);
+    if let Some(health) = shared.fabric.history.as_ref().map(|history| history.health()) {
+        families.extend([
+            Family::single(
+                "weir_history_failing",
+                "1 while history cannot be written or tidied",
+                f64::from(health.error.or(health.upkeep_error).is_some()),
+            ),
+            Family::single(
+                "weir_history_size_bytes",
+                "History's size on disk",
+                health.size_bytes as f64,
+            ),
+            Family::single("weir_history_readings_total", "Readings kept", health.kept as f64),
+            Family::single(
+                "weir_history_dropped_readings_total",
+                "Readings that could not be kept",
+                health.dropped as f64,
+            ),
+        ]);
+    }
+    Scrape { readings, families, all_priorities: shared.settings().config.serving.all_priorities }
+}
+
+fn long_haul_ports(shared: &Shared) -> Vec<(Vec<(&'static str, String)>, f64)> {
+    let settings = shared.settings();
+    let Some(topology) = &settings.config.topology else { return Vec::new() };
+    let sample = |port| {
+        let (name, site) = (topology.name_of(port), topology.device_of(port).site.clone());
+        (
+            site.map(|site| ("site", site))
+                .into_iter()
+                .chain([("device", name.device), ("port", name.port)])
+                .collect(),
+            1.0,
+        )
+    };
+    topology.ports().filter(|&port| topology.link_of(port).long_haul).map(sample).collect()
+}

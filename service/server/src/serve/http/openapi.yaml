@@ -1,0 +1,273 @@
+openapi: 3.1.0
+info:
+  title: Weir
+  version: "1"
+  description: Later releases may add routes and fields, and will keep these. Null means unknown.
+security: [{token: []}]
+paths:
+  /healthz:
+    get:
+      summary: "The process is alive"
+      security: []
+      responses:
+        "200": {description: OK, content: {text/plain: {schema: {type: string}}}}
+  /readyz:
+    get:
+      summary: "Every device that the server polls has been tried; 503 until then"
+      security: []
+      responses:
+        "200": {description: OK, content: {text/plain: {schema: {type: string}}}}
+  /api/v1/openapi.json:
+    get:
+      summary: "This document"
+      security: []
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object}}}}
+  /metrics:
+    get:
+      summary: "Counters and Weir's own health, in Prometheus's text format"
+      responses:
+        "200": {description: OK, content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/discovery:
+    get:
+      summary: "The agents' own /metrics, for Prometheus's HTTP discovery"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Targets'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/status:
+    get:
+      summary: "The version, the devices that are silent, and the health of history"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Status'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/snapshot:
+    get:
+      summary: "The latest reading of each device, with any flows"
+      parameters:
+        - $ref: '#/components/parameters/site'
+        - $ref: '#/components/parameters/role'
+        - $ref: '#/components/parameters/devices'
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Snapshot'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/ports:
+    get:
+      summary: "The worst ports, with their rates"
+      parameters:
+        - $ref: '#/components/parameters/site'
+        - $ref: '#/components/parameters/role'
+        - $ref: '#/components/parameters/devices'
+        - $ref: '#/components/parameters/order'
+        - $ref: '#/components/parameters/limit'
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Ports'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/topology:
+    get:
+      summary: "The configured topology, or else the one that LLDP shows, as `yaml`"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/map:
+    get:
+      summary: "What the fabric map draws. Its shape may change with the page"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/history:
+    get:
+      summary: "A recording of a time range, with one snapshot on each line"
+      parameters:
+        - $ref: '#/components/parameters/since'
+        - $ref: '#/components/parameters/until'
+        - $ref: '#/components/parameters/devices'
+        - $ref: '#/components/parameters/ports'
+      responses:
+        "200": {description: OK, content: {application/x-ndjson: {schema: {$ref: '#/components/schemas/Snapshot'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/series:
+    get:
+      summary: "One port's rates over a time range"
+      parameters:
+        - $ref: '#/components/parameters/since'
+        - $ref: '#/components/parameters/until'
+        - $ref: '#/components/parameters/device'
+        - $ref: '#/components/parameters/port'
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Series'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/agent:
+    get:
+      summary: "An agent's WebSocket. Needs that node's token"
+      responses:
+        "101": {description: Switching protocols}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/reload:
+    post:
+      summary: "Reads the configuration again. Needs an operator"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/plans:
+    get:
+      summary: "Every plan, and how far it has come"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Plans'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+    post:
+      summary: "Makes and saves a plan. Needs an operator"
+      parameters:
+        - $ref: '#/components/parameters/site'
+        - $ref: '#/components/parameters/role'
+        - $ref: '#/components/parameters/devices'
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/PlanRequest'}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Planned'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/plans/{id}:
+    get:
+      summary: "One plan"
+      parameters:
+        - $ref: '#/components/parameters/id'
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Plans'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/plans/{id}/apply:
+    post:
+      summary: "Carries out a plan. Needs an operator. `result` says how it ended"
+      parameters:
+        - $ref: '#/components/parameters/id'
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Outcome'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/plans/{id}/rollback:
+    post:
+      summary: "Takes a plan back. Needs an operator"
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/skip_conflicts'
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Outcome'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  responses:
+    Failure:
+      description: 400 bad input, 401 no token, 403 the wrong role, 409 refused, 503 incomplete or busy
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error, kind]
+            properties:
+              error: {type: string}
+              kind: {enum: [refused, bad-input, incomplete, left-changed]}
+  parameters:
+    site: {name: site, in: query, schema: {type: string}, description: "Sites, with commas"}
+    role: {name: role, in: query, schema: {type: string}, description: "Roles, with commas"}
+    devices: {name: devices, in: query, schema: {type: string}, description: A hostlist}
+    ports: {name: ports, in: query, schema: {type: string}, description: "DEVICE:PORT, with commas"}
+    device: {name: device, in: query, required: true, schema: {type: string}}
+    port: {name: port, in: query, required: true, schema: {type: string}}
+    since: {name: since, in: query, schema: {type: string, default: 1h ago}, description: "RFC 3339, or `2h ago`"}
+    until: {name: until, in: query, schema: {type: string, default: now}}
+    order: {name: order, in: query, schema: {enum: [worst, load, pauses, marks, errors], default: worst}}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 0, default: 100}}
+    skip_conflicts: {name: skip_conflicts, in: query, schema: {type: boolean, default: false}}
+    id: {name: id, in: path, required: true, schema: {type: string}}
+  schemas:
+    Time: {type: string, format: date-time}
+    Figure: {type: [number, "null"]}
+    Coverage:
+      type: object
+      required: [checked, expected, silent]
+      properties:
+        checked: {type: integer}
+        expected: {type: integer}
+        silent: {type: array, items: {type: object, required: [name, kind, error]}}
+    Status:
+      type: object
+      required: [version, coverage, history]
+      properties: {coverage: {$ref: '#/components/schemas/Coverage'}}
+    Targets: {type: array, items: {type: object, required: [targets, labels]}}
+    Snapshot:
+      type: object
+      required: [time, devices]
+      properties:
+        time: {$ref: '#/components/schemas/Time'}
+        devices:
+          type: array
+          items:
+            type: object
+            required: [name, kind, ports]
+            properties:
+              kind: {enum: [switch, host]}
+              error: {type: string}
+              flows: {type: array, items: {type: object}}
+              ports:
+                type: array
+                items:
+                  type: object
+                  required: [name, counters]
+                  properties:
+                    counters: {type: object, additionalProperties: {type: integer}}
+                    priorities: {type: object, additionalProperties: {type: object}}
+    Rates:
+      type: object
+      description: "`load` and `paused` are shares, and events are for each second"
+      required: [device, port]
+      properties:
+        speed_bps: {$ref: '#/components/schemas/Figure'}
+        rx_bps: {$ref: '#/components/schemas/Figure'}
+        tx_bps: {$ref: '#/components/schemas/Figure'}
+        load: {$ref: '#/components/schemas/Figure'}
+        paused: {$ref: '#/components/schemas/Figure'}
+        rx_pause_frames: {$ref: '#/components/schemas/Figure'}
+        tx_pause_frames: {$ref: '#/components/schemas/Figure'}
+        marks: {$ref: '#/components/schemas/Figure'}
+        drops: {$ref: '#/components/schemas/Figure'}
+        errors: {$ref: '#/components/schemas/Figure'}
+    Ports:
+      type: object
+      required: [time, coverage, ports]
+      properties:
+        coverage: {$ref: '#/components/schemas/Coverage'}
+        ports: {type: array, items: {$ref: '#/components/schemas/Rates'}}
+    Series:
+      type: object
+      required: [points]
+      properties:
+        points:
+          type: array
+          items:
+            type: object
+            required: [time, rates]
+            properties: {rates: {oneOf: [{$ref: '#/components/schemas/Rates'}, {type: "null"}]}}
+    Changes: {type: array, items: {type: object, required: [target, setting, old, new, reason]}}
+    PlanRequest:
+      type: object
+      required: [file, params]
+      properties:
+        file: {type: string, description: What to call it in errors}
+        params: {type: string, description: The text of a parameters file}
+        force: {type: boolean}
+    Planned:
+      type: object
+      required: [id, changes, warnings, coverage]
+      properties: {changes: {$ref: '#/components/schemas/Changes'}}
+    Progress:
+      type: object
+      required: [id, status, time, actor, changes]
+      properties: {changes: {$ref: '#/components/schemas/Changes'}}
+    Plans:
+      type: object
+      required: [plans]
+      properties: {plans: {type: array, items: {$ref: '#/components/schemas/Progress'}}}
+    Outcome:
+      allOf: [{$ref: '#/components/schemas/Progress'}]
+      required: [result, problems]
+      properties: {result: {enum: [done, refused, undone, stuck]}}

@@ -1,0 +1,92 @@
+//! What the fabric map shows. The page beside this file draws it.
+
+use serde::Serialize;
+use weir_model::{
+    load::PortLoad,
+    port_names::Directory,
+    rates::Rates,
+    reading::{Snapshot, Timestamp},
+    topology::{DeviceKind, Topology},
+};
+
+#[derive(Serialize)]
+pub(super) struct Map {
+    time: Timestamp,
+    checked: usize,
+    expected: usize,
+    devices: Vec<Node>,
+    links: Vec<Edge>,
+}
+
+#[derive(Serialize)]
+struct Node {
+    name: String,
+    site: Option<String>,
+    /// 0 for a host, 1 for a leaf, and so on.
+    tier: u32,
+    /// Why it was not read, if it should have been.
+    error: Option<String>,
+}
+
+/// Each figure is that of the worse end, and is absent if neither end gives it.
+#[derive(Serialize)]
+struct Edge {
+    /// A place in `devices`, and a port.
+    ends: [(u32, String); 2],
+    down: bool,
+    load: Option<f32>,
+    paused: Option<f32>,
+    pause_frames: Option<f32>,
+    marks: Option<f32>,
+    errors: Option<f32>,
+}
+
+pub(super) fn draw(topology: &Topology, snapshot: &Snapshot, rates: &[Rates]) -> Map {
+    let node = |((_, device), tier): ((_, &weir_model::topology::Device), Option<u32>)| Node {
+        name: device.name.clone(),
+        site: device.site.clone(),
+        // With no host in sight, a name is all that says what is above what.
+        tier: tier.unwrap_or(
+            if device.kind == DeviceKind::Switch && device.role.as_deref() == Some("spine") {
+                2
+            } else {
+                1
+            },
+        ),
+        error: None,
+    };
+    let mut devices: Vec<Node> = topology.devices().zip(topology.tiers()).map(node).collect();
+    for (silent, id) in snapshot
+        .silent
+        .iter()
+        .filter_map(|silent| Some((silent, topology.find_device(&silent.name)?)))
+    {
+        devices[id.0 as usize].error = Some(silent.error.clone());
+    }
+    let directory = Directory::new(rates.iter().map(|rates| &*rates.device));
+    let edge = |(port, _): (weir_model::topology::PortId, _)| {
+        let ends = [port, port.peer()];
+        let loads = ends.map(|end| {
+            directory.port(&topology.name_of(end)).map(|(place, row)| rates[place].load_of(row))
+        });
+        let worse = |of: fn(&PortLoad) -> [Option<f64>; 2]| {
+            loads.iter().flatten().flat_map(of).flatten().reduce(f64::max).map(|value| value as f32)
+        };
+        Edge {
+            ends: ends.map(|end| (topology[end].device.0, topology[end].name.clone())),
+            down: loads.iter().flatten().any(|load| load.up == Some(false)),
+            load: worse(|end| [end.load, None]),
+            paused: worse(|end| [end.paused, None]),
+            pause_frames: worse(|end| [end.rx_pause_frames, end.tx_pause_frames]),
+            marks: worse(|end| [end.marks, None]),
+            errors: worse(|end| [end.errors, end.drops]),
+        }
+    };
+    Map {
+        time: snapshot.time,
+        checked: snapshot.readings.len(),
+        expected: snapshot.expected(),
+        devices,
+        links: topology.links().map(edge).collect(),
+    }
+}

@@ -1,0 +1,132 @@
+// The panel beside the map. Names come from devices, so they are only ever set as text.
+
+import { colour, compact, fetchJson, level, percent, perSecond } from "./model.js";
+
+/** @import {Fabric, Figure, Link, View} from "./model.js" */
+/** @import {Pick} from "./canvas.js" */
+/** @typedef {{time: string, rates: Record<string, Figure> | null}} Point */
+
+const LISTED = 100;
+
+/** @param {number} rate */
+const bits = (rate) => `${compact(rate / 1e9)} Gb/s`;
+
+/** @type {[string, string, (value: number) => string][]} */
+const CHARTS = [
+  ["Sent", "tx_bps", bits],
+  ["Received", "rx_bps", bits],
+  ["Time paused", "paused", percent],
+  ["Pause frames received", "rx_pause_frames", perSecond],
+  ["Pause frames sent", "tx_pause_frames", perSecond],
+  ["ECN marks", "marks", perSecond],
+  ["Drops", "drops", perSecond],
+  ["Errors", "errors", perSecond],
+];
+
+/**
+ * @param {string} tag
+ * @param {string} className
+ * @param {(Node | string)[]} children
+ */
+export function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+/** @param {string} background */
+export function swatch(background) {
+  const made = element("span", "swatch");
+  made.style.background = background;
+  return made;
+}
+
+/**
+ * @param {Fabric} fabric
+ * @param {View} view
+ * @param {Pick | undefined} pick
+ * @param {(pick: Pick | undefined) => void} choose
+ * @returns {Promise<Node[]>}
+ */
+export async function describe(fabric, view, pick, choose) {
+  /** @type {(className: string, next: Pick | undefined, ...children: (Node | string)[]) => HTMLElement} */
+  const button = (className, next, ...children) =>
+    Object.assign(element("button", className, ...children), { onclick: () => choose(next) });
+  /** @type {(link: Link, near: number) => string[]} */
+  const names = (link, near) =>
+    link.ends
+      .toSorted((a, b) => Number(b[0] === near) - Number(a[0] === near))
+      .map(([device, port]) => `${fabric.devices[device].name}:${port}`);
+
+  if (pick?.link) {
+    const [[near, port], [far]] = pick.link.ends.toSorted((a, b) => Number(b[0] === pick.device) - Number(a[0] === pick.device));
+    const [here, there] = names(pick.link, near);
+    return [
+      button("", { device: near }, `‹ ${fabric.devices[near].name}`),
+      element("h2", "", here),
+      button("row", { device: far, link: pick.link }, `cabled to ${there} ›`),
+      ...(await history(fabric.devices[near].name, port)),
+    ];
+  }
+  const links = fabric.links.filter((link) => !pick || link.ends.some(([device]) => device === pick.device));
+  /** @param {Link} link */
+  const rank = (link) => (link.down ? Number.MAX_VALUE : (view.of(link) ?? -1));
+  const worst = links.sort((a, b) => rank(b) - rank(a)).slice(0, pick ? undefined : LISTED);
+  const rows = worst.map((link) => {
+    const [device, value] = [pick?.device ?? link.ends[0][0], view.of(link)];
+    const text = link.down ? "down" : value === null ? "unknown" : view.show(value);
+    const name = element("span", "name", names(link, device).join(" – "));
+    return button("row", { device, link }, swatch(colour(level(link, view))), name, element("span", "value", text));
+  });
+  if (pick) {
+    const { name, error } = fabric.devices[pick.device];
+    return [button("", undefined, "‹ Whole fabric"), element("h2", "", name), element("p", "alert", error ?? ""), ...rows];
+  }
+  const silent = [...fabric.devices.entries()].filter(([, device]) => device.error).slice(0, 10);
+  const missing = silent.map(([device, { name }]) => button("row alert", { device }, `${name} is not answering`));
+  return [...missing, element("h2", "", `Worst links by ${view.label.replace(/^[A-Z](?=[a-z])/, (c) => c.toLowerCase())}`), ...rows];
+}
+
+/**
+ * @param {string} device
+ * @param {string} port
+ * @returns {Promise<Node[]>}
+ */
+async function history(device, port) {
+  try {
+    const { points } = /** @type {{points: Point[]}} */ (await fetchJson(`series?${new URLSearchParams({ device, port })}`));
+    const charts = CHARTS.flatMap(([title, key, show]) => chart(points, title, key, show));
+    if (!charts.length) return [element("p", "faint", "There are no rates for this port in the last hour.")];
+    const [from, to] = [points[0], points[points.length - 1]].map((point) => new Date(point.time).toLocaleTimeString());
+    return [element("p", "faint", `From ${from} to ${to}`), ...charts];
+  } catch (error) {
+    return [element("p", "alert", `${error}`)];
+  }
+}
+
+/**
+ * From zero to its peak, with a gap wherever the value is unknown.
+ * @param {Point[]} points
+ * @param {string} title
+ * @param {string} key
+ * @param {(value: number) => string} show
+ */
+function chart(points, title, key, show) {
+  const values = points.map((point) => point.rates?.[key] ?? null);
+  const known = values.filter((value) => value !== null);
+  if (!known.length) return [];
+  const peak = Math.max(...known);
+  if (peak === 0) return [element("h3", "", `${title}: none`)];
+  const times = points.map((point) => Date.parse(point.time));
+  const span = times[times.length - 1] - times[0] || 1;
+  const steps = values.map((value, place) => {
+    const verb = values[place - 1] == null ? "M" : "L";
+    return value === null ? "" : `${verb}${(times[place] - times[0]) / span} ${1 - value / peak}h0`;
+  });
+  const [svg, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  svg.setAttribute("viewBox", "0 0 1 1");
+  svg.setAttribute("preserveAspectRatio", "none");
+  path.setAttribute("d", steps.join(""));
+  svg.append(path);
+  return [element("h3", "", `${title}: ${show(known[known.length - 1])}, peak ${show(peak)}`), svg];
+}

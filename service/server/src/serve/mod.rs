@@ -1,0 +1,208 @@
+//! `weir serve`: polls on schedule, takes in the agents, and answers from what it last heard.
+
+mod agents;
+mod fabric;
+mod health;
+mod http;
+mod map;
+mod pollers;
+
+use std::{
+    io::Write,
+    net::{SocketAddr, TcpListener},
+    path::PathBuf,
+    sync::{
+        Arc, PoisonError, RwLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use axum_server::tls_rustls::RustlsConfig;
+use hyper_util::rt::TokioTimer;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::{
+    sync::{Mutex, Semaphore},
+    task::JoinHandle,
+};
+use weir_model::{history::History, reading::Timestamp, selection::Selection};
+
+pub(crate) use self::agents::AgentLink;
+pub use self::fabric::Narrowing;
+use self::{fabric::Fabric, pollers::Pollers};
+use crate::{Access, Config, Failure, tokens::Tokens};
+
+/// Answers that hold the whole fabric in memory while they are made.
+const LARGE_ANSWERS_AT_ONCE: usize = 4;
+const HEADERS_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// It runs until it is dropped.
+pub struct Server {
+    pub url: String,
+    shared: Arc<Shared>,
+    listener: JoinHandle<std::io::Result<()>>,
+}
+
+struct Shared {
+    file: PathBuf,
+    address: SocketAddr,
+    settings: RwLock<Arc<Settings>>,
+    tls: Option<RustlsConfig>,
+    fabric: Arc<Fabric>,
+    pollers: Mutex<Pollers>,
+    reload_failed: AtomicBool,
+    large_answers: Arc<Semaphore>,
+}
+
+/// What a reload replaces.
+struct Settings {
+    config: Config,
+    tokens: Option<Tokens>,
+}
+
+impl Server {
+    pub async fn start(
+        config: Config,
+        listen: Option<SocketAddr>,
+        history: Option<Arc<dyn History>>,
+    ) -> Result<Self, Failure> {
+        // Each agent and each switch takes a socket, and the usual soft limit is 1024.
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit { current: getrlimit(Resource::Nofile).maximum, ..getrlimit(Resource::Nofile) },
+        );
+        let settings = Settings::new(config, listen)?;
+        let (wanted, tls) = (settings.config.serving.listen, settings.tls().await?);
+        let cannot_listen = |error| Failure::usage(format!("cannot listen on {wanted}: {error}"));
+        let socket = TcpListener::bind(wanted)
+            .and_then(|socket| socket.set_nonblocking(true).map(|()| socket))
+            .map_err(cannot_listen)?;
+        // Thousands of agents come back at once after a restart.
+        let _ = rustix::net::listen(&socket, 4096);
+        let address = socket.local_addr().map_err(cannot_listen)?;
+
+        let (fabric, mut pollers) = (Arc::new(Fabric::new(history)), Pollers::default());
+        pollers.follow(
+            &settings.config,
+            settings.config.members(&Selection::default(), Access::Read)?,
+            &fabric,
+        )?;
+        let shared = Arc::new(Shared {
+            file: settings.config.file().into(),
+            address,
+            settings: RwLock::new(settings.into()),
+            tls: tls.clone(),
+            fabric,
+            pollers: pollers.into(),
+            reload_failed: false.into(),
+            large_answers: Semaphore::new(LARGE_ANSWERS_AT_ONCE).into(),
+        });
+        let service =
+            http::routes(shared.clone()).into_make_service_with_connect_info::<SocketAddr>();
+        let mut server = axum_server::from_tcp(socket)
+            .map_err(cannot_listen)?
+            .acceptor(axum_server::accept::NoDelayAcceptor);
+        server
+            .http_builder()
+            .http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEADERS_TIMEOUT)
+            .max_buf_size(64 << 10);
+        let (scheme, listener) = match tls {
+            Some(tls) => (
+                "https",
+                tokio::spawn(
+                    server
+                        .map(|plain| {
+                            axum_server::tls_rustls::RustlsAcceptor::new(tls).acceptor(plain)
+                        })
+                        .serve(service),
+                ),
+            ),
+            None => ("http", tokio::spawn(server.serve(service))),
+        };
+        Ok(Self { url: format!("{scheme}://{address}"), shared, listener })
+    }
+
+    /// A configuration that cannot be used is logged, and the old one stays.
+    pub async fn reload(&self) {
+        let _ = self.shared.reload().await;
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.listener.abort();
+    }
+}
+
+impl Shared {
+    fn settings(&self) -> Arc<Settings> {
+        self.settings.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    async fn reload(&self) -> Result<(), Failure> {
+        let result = self.replace_settings().await;
+        self.reload_failed.store(result.is_err(), Ordering::Relaxed);
+        log(&result.as_ref().map_or_else(
+            |failure| format!("error: not reloaded: {}", failure.message),
+            |()| "reloaded".to_owned(),
+        ));
+        result
+    }
+
+    /// Devices that stay keep their readings, rates and connections.
+    async fn replace_settings(&self) -> Result<(), Failure> {
+        let mut pollers = self.pollers.lock().await;
+        let (old, new) =
+            (self.settings(), Settings::new(Config::load(&self.file)?, Some(self.address))?);
+        let fixed = |config: &Config| {
+            (config.state_dir.clone(), config.serving.tls.is_some(), config.retention.is_some())
+        };
+        if fixed(&old.config) != fixed(&new.config) {
+            return Err(Failure::usage(
+                "changing `state_dir`, or switching `tls` or `history` on or off, takes a restart",
+            ));
+        }
+        let tls = new.tls().await?;
+        pollers.follow(
+            &new.config,
+            new.config.members(&Selection::default(), Access::Read)?,
+            &self.fabric,
+        )?;
+        if let Some((running, renewed)) = self.tls.as_ref().zip(tls) {
+            running.reload_from_config(renewed.get_inner());
+        }
+        if let Some((history, retention)) = self.fabric.history.as_ref().zip(new.config.retention) {
+            history.set_retention(retention);
+        }
+        *self.settings.write().unwrap_or_else(PoisonError::into_inner) = new.into();
+        Ok(())
+    }
+}
+
+impl Settings {
+    fn new(mut config: Config, listen: Option<SocketAddr>) -> Result<Self, Failure> {
+        config.serving.listen = listen.unwrap_or(config.serving.listen);
+        config.serving.check().map_err(Failure::usage)?;
+        Ok(Self { tokens: config.tokens_file().map(Tokens::load).transpose()?, config })
+    }
+
+    async fn tls(&self) -> Result<Option<RustlsConfig>, Failure> {
+        let Some([certificate, key]) = &self.config.serving.tls else { return Ok(None) };
+        let unusable = |error| {
+            Failure::usage(format!("{} and {}: {error}", certificate.display(), key.display()))
+        };
+        RustlsConfig::from_pem_file(certificate, key).await.map(Some).map_err(unusable)
+    }
+}
+
+/// One line, whatever a device has put in it.
+fn log(line: &str) {
+    let _ = writeln!(
+        std::io::stderr(),
+        "{:.0} {:.1000}",
+        Timestamp::now(),
+        line.replace(char::is_control, " ")
+    );
+}
