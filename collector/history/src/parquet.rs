@@ -5,6 +5,7 @@ use std::{
     collections::BTreeSet,
     fs::File,
     io::{self, BufWriter, Cursor},
+    ops::Range,
     os::unix::fs::FileExt,
     path::Path,
     sync::Arc,
@@ -23,12 +24,22 @@ use polars_parquet::{
         ZstdLevel, row_group_iter,
     },
 };
+use serde::{Deserialize, Serialize};
 use weir_model::counters::Key;
 
 use crate::{damaged, rows::Rows};
 
-/// Each of `groups` is a row group, which can be read without the others.
-pub(crate) fn write(path: &Path, groups: Vec<Rows>) -> io::Result<()> {
+/// A stretch of a file, with its CRC-32. polars checks none, and would read a flipped bit as a count.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Checked {
+    start: u64,
+    end: u64,
+    crc32: u32,
+}
+
+/// Each of `groups` is a row group, which can be read without the others. Gives for each what that
+/// takes: its own bytes, and the file's footer.
+pub(crate) fn write(path: &Path, groups: Vec<Rows>) -> io::Result<Vec<[Checked; 2]>> {
     let keys: BTreeSet<Key> =
         groups.iter().flat_map(|rows| rows.counters.keys().copied()).collect();
     let schema: Arc<ArrowSchema> = Arc::new(
@@ -50,7 +61,7 @@ pub(crate) fn write(path: &Path, groups: Vec<Rows>) -> io::Result<()> {
         compression: CompressionOptions::Zstd(ZstdLevel::try_new(1).ok()),
         data_page_size: None,
     };
-    let file = File::create(path)?;
+    let mut file = File::create_new(path)?;
     let mut writer =
         FileWriter::try_new(BufWriter::new(&file), ArrowSchema::clone(&schema), options)
             .map_err(io::Error::other)?;
@@ -69,7 +80,19 @@ pub(crate) fn write(path: &Path, groups: Vec<Rows>) -> io::Result<()> {
         writer.write(rows.len() as u64, columns).map_err(io::Error::other)?;
     }
     writer.end(None).map_err(io::Error::other)?;
-    writer.into_inner().into_inner()?.sync_all()
+    writer.into_inner().into_inner()?.sync_all()?;
+    let groups = read_metadata(&mut file).map_err(io::Error::other)?.row_groups;
+    let end = groups.last().map_or(0, |last| last.full_byte_range().end);
+    let footer = Checked::new(&file, end..file.metadata()?.len())?;
+    groups.iter().map(|group| Ok([Checked::new(&file, group.full_byte_range())?, footer])).collect()
+}
+
+impl Checked {
+    fn new(file: &File, Range { start, end }: Range<u64>) -> io::Result<Self> {
+        let mut bytes = vec![0; end.min(file.metadata()?.len()).saturating_sub(start) as usize];
+        file.read_exact_at(&mut bytes, start)?;
+        Ok(Self { start, end, crc32: crc32fast::hash(&bytes) })
+    }
 }
 
 fn arrays<'a>(
@@ -98,8 +121,13 @@ fn arrays<'a>(
     fixed.into_iter().map(|(name, array)| (name.to_owned(), array)).chain(counters)
 }
 
-pub(crate) fn read(path: &Path, group: usize) -> io::Result<Rows> {
+pub(crate) fn read(path: &Path, group: usize, checks: [Checked; 2]) -> io::Result<Rows> {
     let mut file = File::open(path)?;
+    for Checked { start, end, crc32 } in checks {
+        if Checked::new(&file, start..end)?.crc32 != crc32 {
+            return Err(damaged("it has changed since it was written"));
+        }
+    }
     let size = file.metadata()?.len();
     // polars asserts where a damaged file could only be met with an error.
     let decode = std::panic::AssertUnwindSafe(|| {

@@ -39,6 +39,7 @@ struct Group {
     file: String,
     number: usize,
     devices: Vec<String>,
+    checks: [parquet::Checked; 2],
 }
 
 /// Reads a segment a device at a time. In order of name, each row group is decoded only once.
@@ -153,6 +154,7 @@ impl Maker<'_> {
                 file: self.file_name(),
                 number: self.waiting.len(),
                 devices: Vec::new(),
+                checks: Default::default(),
             });
             self.waiting.push(Rows::default());
         }
@@ -165,7 +167,14 @@ impl Maker<'_> {
 
     fn flush(&mut self) -> io::Result<()> {
         if !self.waiting.is_empty() {
-            parquet::write(&self.folder.join(self.file_name()), std::mem::take(&mut self.waiting))?;
+            let checks = parquet::write(
+                &self.folder.join(self.file_name()),
+                std::mem::take(&mut self.waiting),
+            )?;
+            for (group, checks) in self.index.groups.iter_mut().rev().zip(checks.into_iter().rev())
+            {
+                group.checks = checks;
+            }
             self.files += 1;
         }
         Ok(())
@@ -196,9 +205,9 @@ impl Reader {
             |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", file.display()));
         let (_, rows) = match self.decoded.take().filter(|(decoded, _)| *decoded == place) {
             Some(decoded) => self.decoded.insert(decoded),
-            None => {
-                self.decoded.insert((place, parquet::read(&file, group.number).map_err(named)?))
-            }
+            None => self
+                .decoded
+                .insert((place, parquet::read(&file, group.number, group.checks).map_err(named)?)),
         };
         rows.runs()
             .find(|(name, _)| *name == device)

@@ -1,6 +1,6 @@
 //! Entries in the order in which they came. Each is one write, so a kill tears at most the last.
 //!
-//! A record is its length and checksum, the device's name, the time, a header in JSON if anything
+//! A record is its length and a checksum that runs on from the device's last, the device's name, the time, a header in JSON if anything
 //! but the counters has changed, and the counters as differences from the device's last record.
 
 use std::{
@@ -39,6 +39,7 @@ pub(crate) struct Appender {
     file: File,
     length: u64,
     last: HashMap<String, Reading>,
+    checksums: HashMap<String, u32>,
     record: Vec<u8>,
 }
 
@@ -48,6 +49,7 @@ impl Appender {
             file: File::create_new(path)?,
             length: 0,
             last: HashMap::new(),
+            checksums: HashMap::new(),
             record: Vec::new(),
         })
     }
@@ -70,6 +72,7 @@ impl Appender {
             ]
             .concat(),
         );
+        let last_checksum = self.checksums.entry(name.to_owned()).or_default();
         match entry {
             Entry::Missed(silent, _) => {
                 put_header(record, Some(Header { missed: Some(silent), ..Header::default() }))?
@@ -84,12 +87,19 @@ impl Appender {
                     .insert(reading.device.name.clone(), Reading { flows: Vec::new(), ..reading });
             }
         }
-        let frame = [(record.len() - FRAME) as u32, crc32fast::hash(&record[FRAME..])]
-            .map(u32::to_le_bytes);
+        *last_checksum = continue_checksum(*last_checksum, &record[FRAME..]);
+        let frame = [(record.len() - FRAME) as u32, *last_checksum].map(u32::to_le_bytes);
         record[..8].copy_from_slice(frame.as_flattened());
         self.length += record.len() as u64;
         self.file.write_all(record)
     }
+}
+
+/// So that a record that has gone missing is noticed in the next, which builds on it.
+fn continue_checksum(last: u32, record: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(last);
+    hasher.update(record);
+    hasher.finalize()
 }
 
 fn header(reading: &Reading, last: Option<&Reading>) -> Option<Header> {
@@ -186,14 +196,15 @@ impl Spool {
 
     /// Up to the first record that is not sound, since each builds on the last.
     pub(crate) fn entries(&self, device: &str) -> Vec<Entry> {
-        let (mut chain, mut record) = (Chain::default(), Vec::new());
+        let (mut chain, mut record, mut last) = (Chain::default(), Vec::new(), 0);
         let records = self.devices.get(device).into_iter().flatten();
         let decode = |&(at, length, checksum): &(u64, usize, u32)| {
             record.resize(length, 0);
             self.file
                 .read_exact_at(&mut record, at)
                 .ok()
-                .filter(|()| crc32fast::hash(&record) == checksum)?;
+                .filter(|()| continue_checksum(last, &record) == checksum)?;
+            last = checksum;
             chain.decode(&record[device.len()..])
         };
         records.map_while(decode).collect()

@@ -116,7 +116,10 @@ pub fn neighbour(
     description: Option<&str>,
 ) -> Option<PortName> {
     let [system, chassis, id, description] = [system, chassis, port_id, description].map(|field| {
-        field.map(|text| text.trim_matches(['\0', ' '])).filter(|text| !text.is_empty())
+        // Dell OS10 has words for a field that was not sent.
+        field
+            .map(|text| text.trim_matches(['\0', ' ']))
+            .filter(|text| !["", "Not Advertised"].contains(text))
     });
     let mac = id.and_then(plain_mac);
     let is_opaque = mac.is_some() || id.is_none_or(|id| id.parse::<u64>().is_ok());

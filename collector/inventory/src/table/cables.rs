@@ -1,6 +1,6 @@
 //! A table with a row for each cable: a cabling sheet, or NetBox's export.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use weir_model::{
     input::InputError,
@@ -38,6 +38,9 @@ pub(super) fn add(table: &Table<'_>, draft: &mut Draft) -> Result<(), InputError
             Some(reason) => draft.skip(reason, row.line),
             None => cables.push(cable(table, row).map_err(|why| table.sheet.error(row.line, why))?),
         }
+    }
+    if !table.has("a_type") && table.headings.cells.iter().any(|cell| cell == "Termination A") {
+        find_panels(&mut cables);
     }
     let cables = through_panels(cables, draft);
     let mut sites: HashMap<&str, BTreeSet<&str>> = HashMap::new();
@@ -152,6 +155,18 @@ fn parse_length(text: &str) -> Result<Millimetres, String> {
     count
         .map(|count| Millimetres((count * millimetres).round() as u64))
         .ok_or_else(|| format!("`{text}` is not a length"))
+}
+
+/// NetBox's export does not say what kind a port is. It allows a port one cable, so a name that has
+/// two is a panel's front and rear.
+fn find_panels(cables: &mut [Cable<'_>]) {
+    let mut seen = HashSet::new();
+    let ends = cables.iter().flat_map(|cable| cable.ends);
+    let panels: HashSet<_> =
+        ends.filter(|end| !seen.insert(*end)).map(|end| (end.site, end.device)).collect();
+    for end in cables.iter_mut().flat_map(|cable| &mut cable.ends) {
+        end.is_front = panels.contains(&(end.site, end.device)).then(|| seen.remove(end));
+    }
 }
 
 /// Joins the cables on either side of a patch panel, where its front and rear ports have one name.

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use weir_model::{fleet::DeviceError, port_names::neighbour, topology::PortName};
+use weir_model::{
+    fleet::DeviceError,
+    port_names::{neighbour, plain_mac},
+    topology::PortName,
+};
 
 use super::{
     Agent, Rows, Value, Walks,
@@ -69,7 +73,7 @@ pub(super) async fn neighbours<A: Agent>(
             let value = at(rows, index)?;
             // Some agents leave the subtype out, and then six bytes that are not text are a MAC.
             let is_mac = at(kinds, index).map_or_else(
-                || value.text().is_none_or(|text| !text.chars().all(|c| c.is_ascii_graphic())),
+                || value.text().is_none_or(|text| !is_printable(&text)),
                 |kind| kind.count() == Some(mac_kind),
             );
             value.mac().filter(|_| is_mac).or_else(|| value.text())
@@ -98,8 +102,12 @@ pub(super) async fn neighbours<A: Agent>(
 /// number is taken for an `ifIndex` only if the local table gives no name at all.
 fn local_row(survey: &Survey, number: u32, local: [Option<&Value>; 2]) -> Option<usize> {
     let by_name = local.iter().flatten().find_map(|value| survey.row_named(&value.text()?));
-    let is_nameless = local[0].is_none_or(|id| {
-        id.mac().is_some() || id.text().is_none_or(|text| text.parse::<u32>().is_ok())
+    let is_nameless = local[0].and_then(Value::text).is_none_or(|id| {
+        !is_printable(&id) || plain_mac(&id).is_some() || id.parse::<u32>().is_ok()
     });
     by_name.or_else(|| survey.rows.get(&number).copied().filter(|_| is_nameless))
+}
+
+fn is_printable(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_graphic() || c == ' ')
 }

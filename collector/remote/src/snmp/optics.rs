@@ -15,6 +15,7 @@ use super::{
 const ENTITIES: [u32; 11] = [1, 3, 6, 1, 2, 1, 47, 1, 1, 1, 1];
 const DESCRIPTION: u32 = 2;
 const NAME: u32 = 7;
+const SONIC_MODULES: u32 = 1_000_000_000;
 const WHAT: &str = "optics";
 
 pub(super) async fn add<A: Agent>(
@@ -74,7 +75,8 @@ async fn add_sensors<A: Agent>(
             // Scale 9 is units, and each step is a factor of a thousand.
             let exponent = 3.0 * (number(scales)? - 9.0) - number(decimals).unwrap_or(0.0);
             let measured = unit.measure(value.number()? * 10f64.powf(exponent))?;
-            let (row, key) = locate(&at(descriptions, index)?.text()?, unit, survey)?;
+            let (row, key) =
+                locate(&at(descriptions, index)?.text()?, *index.first()?, unit, survey)?;
             number(statuses).is_none_or(|status| status == 1.0).then_some((row, key, measured))
         };
         if let Some((row, key, measured)) = sensor() {
@@ -86,7 +88,7 @@ async fn add_sensors<A: Agent>(
 
 /// Sensors are told apart only in words: `DOM RX Power Sensor for Ethernet52/1`, or
 /// `Ethernet1/1 Lane 1 Transceiver Receive Power Sensor`.
-fn locate(description: &str, unit: Unit, survey: &Survey) -> Option<(usize, Key)> {
+fn locate(description: &str, entity: u32, unit: Unit, survey: &Survey) -> Option<(usize, Key)> {
     let description = description.to_lowercase();
     let words: Vec<&str> = description.split([' ', ',', '(', ')']).collect();
     let has = |any: [&str; 2]| any.iter().any(|word| words.contains(word));
@@ -99,7 +101,13 @@ fn locate(description: &str, unit: Unit, survey: &Survey) -> Option<(usize, Key)
     };
     let stated_lane =
         words.windows(2).find(|pair| pair[0] == "lane").and_then(|pair| pair[1].parse().ok());
-    let (row, lane): (usize, u8) = words.iter().find_map(|word| {
+    // SONiC numbers a module's sensors after its `ifIndex`, and may call the port something else.
+    let by_number = || {
+        let row = *survey.rows.get(&(entity.checked_sub(SONIC_MODULES)? / 100))?;
+        let lane = description.rsplit_once('/').map_or(Some(1), |(_, lane)| lane.parse().ok())?;
+        description.starts_with("dom ").then_some((row, lane))
+    };
+    let by_name = words.iter().find_map(|word| {
         let whole = survey.row_named(word).or_else(|| survey.row_named(&format!("{word}/1")));
         // Arista names a lane as if it were a port of its own, whether or not it is one.
         let of_lane = || {
@@ -110,7 +118,8 @@ fn locate(description: &str, unit: Unit, survey: &Survey) -> Option<(usize, Key)
             ))
         };
         whole.map(|row| (row, stated_lane.unwrap_or(1))).or_else(of_lane)
-    })?;
+    });
+    let (row, lane): (usize, u8) = by_name.or_else(by_number)?;
     let lane = lane.checked_sub(1).filter(|&lane| lane < counter.axis().length())?;
     Some((
         row,

@@ -4,9 +4,9 @@ use super::DeviceKind;
 
 const ROLES: [&str; 7] = ["superspine", "spine", "leaf", "core", "border", "agg", "tor"];
 const SWITCHES: [&str; 6] = ["switch", "sw", "router", "rtr", "fanout", "devsonic"];
-const HOSTS: [&str; 12] = [
-    "gpu", "npu", "host", "node", "server", "srv", "client", "worker", "compute", "storage", "dgx",
-    "hgx",
+const HOSTS: [&str; 13] = [
+    "gpu", "npu", "host", "node", "server", "serv", "srv", "client", "worker", "compute",
+    "storage", "dgx", "hgx",
 ];
 const LINUX_PORTS: [&str; 11] =
     ["eth", "ens", "enp", "eno", "enP", "mlx", "ib", "rdma", "roce", "bond", "rail"];

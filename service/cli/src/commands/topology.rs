@@ -6,7 +6,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use serde_json::{Value, json};
 use weir_inventory::{Imported, Options, Renaming, to_dot, to_slurm};
 use weir_model::{
-    hostlist::compress,
+    hostlist::{compress, natural_order},
     port_names::short_device,
     reading::{Description, Reading},
     topology::{Device, DeviceKind, Reach, Topology, generate::Blueprint},
@@ -248,8 +248,10 @@ fn summary(topology: &Topology) -> String {
     let role = |device: &Device| device.role.clone().unwrap_or(device.kind.to_string());
     let devices =
         topology.devices().map(|(_, device)| ((&device.site, role(device)), &device.name));
-    let devices = gather(devices).into_iter().map(|((site, role), names)| {
-        [or_unknown(site.as_ref()), role, names.len().to_string(), compress(&names)]
+    let devices = gather(devices).into_iter().map(|((site, role), mut names)| {
+        names.sort_by_cached_key(|name| natural_order(name));
+        let list = console::truncate_str(&compress(&names), 80, "…").into_owned();
+        [or_unknown(site.as_ref()), role, names.len().to_string(), list]
     });
     let links = topology.links().map(|(port, link)| {
         let ends = [port, port.peer()].map(|end| role(topology.device_of(end)));

@@ -9,8 +9,9 @@ use std::{
 
 use redis::Connection;
 use serde_json::{Value, json};
+use weir_kit::sample;
 
-use crate::support::{Desk, Process, Run, find, free_port, in_repository, items, sample, wait_for};
+use crate::support::{Desk, Process, Run, find, free_port, in_repository, items, wait_for};
 
 struct Switch {
     connection: Connection,

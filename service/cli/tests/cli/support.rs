@@ -1,8 +1,8 @@
 use std::{
     fs,
-    io::{BufRead, BufReader, Write},
+    io::{BufRead, BufReader},
     net::TcpListener,
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{Child, Command, Stdio},
     thread::sleep,
     time::{Duration, Instant},
@@ -125,16 +125,6 @@ impl Drop for Process {
     fn drop(&mut self) {
         let _ = (self.0.kill(), self.0.wait());
     }
-}
-
-/// Other people's device output. Where it is absent, that is said past the test harness's capture.
-pub(crate) fn sample(path: &str) -> Option<PathBuf> {
-    let folder = std::env::var_os("WEIR_SAMPLES").filter(|folder| !folder.is_empty());
-    if folder.is_none() {
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        let _ = writeln!(std::io::stderr(), "NOT RUN: {test} needs WEIR_SAMPLES");
-    }
-    folder.map(|folder| Path::new(&folder).join(path))
 }
 
 pub(crate) fn in_repository(path: &str) -> String {

@@ -1,0 +1,78 @@
+use weir_inventory::Options;
+use weir_model::topology::Reach;
+
+use crate::{links, read, read_with, refusal};
+
+pub(crate) const CLEAN: &str = "a_device,a_port,b_device,b_port,speed,length
+leaf01,Ethernet0,gpu001,eth0,400G,3m
+leaf01,Ethernet8,spine01,Ethernet0,400G,30m
+leaf01,Ethernet16,spine01,Ethernet8,400G,30m
+leaf01,Ethernet24,leaf01,Ethernet32
+";
+
+#[test]
+fn the_ways_in_which_a_table_is_saved_change_nothing() {
+    let clean = read(CLEAN).unwrap().topology;
+    assert_eq!(clean.links().len(), 4, "parallel links and a loop all stay");
+    let utf16 = format!("\u{feff}{}", CLEAN.replace(',', "\t"));
+    let variants = [
+        format!("\u{feff}{}", CLEAN.replace(',', ";").replace('\n', "\r\n")).into_bytes(),
+        utf16.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("Hall 2 cabling\n\n{}\n,,,\n", CLEAN.replace(',', " , ")).into_bytes(),
+        format!("{CLEAN}GPU001,eth0,leaf01,Ethernet0,400G,3m\n").into_bytes(),
+        CLEAN
+            .replace(
+                "a_device,a_port,b_device,b_port",
+                "Source Host,Source Port,Z Device,Z Interface",
+            )
+            .into_bytes(),
+        CLEAN
+            .replace("speed,length", "Speed (Gbps),Length (m)")
+            .replace("G,", ",")
+            .replace("m\n", "\n")
+            .into_bytes(),
+    ];
+    for (place, variant) in variants.into_iter().enumerate() {
+        assert_eq!(read(variant).unwrap().topology.to_yaml(), clean.to_yaml(), "variant {place}");
+    }
+}
+
+#[test]
+fn other_headings_can_be_named() {
+    let odd = CLEAN.replace("a_device", "Von");
+    assert!(refusal(&odd).1.contains("--column a_device=HEADING"));
+    let options = Options { columns: vec!["a_device=von".parse().unwrap()], ..Options::default() };
+    assert_eq!(read_with(odd, &options).unwrap().topology.links().len(), 4);
+}
+
+#[test]
+fn a_fault_is_named_with_its_line() {
+    let faults = [
+        ("leaf01,Ethernet0,gpu002,eth0", 6, "line 2"),
+        ("leaf01,,gpu002,eth0", 6, "a_port is empty"),
+        ("leaf02,Ethernet0,gpu002,eth0,400", 6, "unit"),
+        ("\n\nleaf02,Ethernet0,gpu002,eth0,400G,1,5m", 8, "more cells than there are headings"),
+    ];
+    for (row, line, why) in faults {
+        let found = refusal(format!("{CLEAN}{row}"));
+        assert!(found.0 == line && found.1.contains(why), "{found:?}");
+    }
+    let only_ids = "id,termination_a_id,termination_b_id,status\n1,5,6,connected";
+    assert!(refusal(only_ids).1.contains("Export, All Data"));
+}
+
+#[test]
+fn netbox_panels_are_traced_and_a_name_is_one_sites() {
+    let export = "ID,Termination A,Termination B,Device A,Device B,Site A,Site B,Status,Type,Length
+1,swp1,1,leaf,PP,north,north,Connected,SMF,2 Meters
+2,1,1,PP,PP,north,south,Connected,SMF,80 Kilometers
+3,1,swp1,PP,leaf,south,south,Connected,SMF,10 Feet
+4,swp2,2,leaf,PP,north,north,Connected,,
+5,PSU1,1,leaf,pdu,north,north,Connected,Power,
+6,swp3,eth0,leaf,gpu1,north,north,Planned,,";
+    let imported = read(export).unwrap();
+    assert_eq!(links(&imported.topology), ["north/leaf:swp1 south/leaf:swp1"]);
+    let (_, link) = imported.topology.links().next().unwrap();
+    assert!(link.long_haul && link.reach == Some(Reach::Length("80005048mm".parse().unwrap())));
+    assert_eq!(imported.notes.iter().filter(|note| note.starts_with("skipped 1,")).count(), 3);
+}

@@ -1,0 +1,7 @@
+#![allow(clippy::unwrap_used)]
+
+mod kernel;
+mod machine;
+mod messages;
+mod metrics;
+mod nics;
