@@ -16,11 +16,9 @@ const MAX_NAMES: usize = 1_000_000;
 pub(crate) fn read(source: &Source) -> Result<Draft, InputError> {
     let (mut draft, mut names_so_far) = (Draft::new(source.name()), 0);
     for (line, text) in source.content_lines() {
-        let fields: HashMap<String, &str> = text
-            .split_whitespace()
-            .filter_map(|field| field.split_once('='))
-            .map(|(key, value)| (key.to_lowercase(), value))
-            .collect();
+        let tight = text.split('=').map(str::trim).collect::<Vec<_>>().join("=");
+        let fields = tight.split_whitespace().map(field).collect::<Result<HashMap<_, _>, _>>();
+        let fields = fields.map_err(|why| source.error(line, why))?;
         let mut list = |key| {
             let Some(text) = fields.get(key).filter(|text| **text != "(null)") else {
                 return Ok(Vec::new());
@@ -67,6 +65,15 @@ pub(crate) fn read(source: &Source) -> Result<Draft, InputError> {
         }
     }
     Ok(draft)
+}
+
+fn field(word: &str) -> Result<(String, &str), String> {
+    let pair = word.split_once('=').map(|(key, value)| {
+        let unquoted = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+        (key.to_lowercase(), unquoted.unwrap_or(value))
+    });
+    pair.filter(|(_, value)| !value.contains('"'))
+        .ok_or_else(|| format!("`{word:.60}` is not KEY=VALUE: a value holds no spaces"))
 }
 
 /// Slurm wants a tree. Switches over the same hosts or switches, as a group's rails and a pod's

@@ -46,7 +46,7 @@ impl Source {
     pub fn read_lossy(path: &Path) -> Result<Self, InputError> {
         let bytes = read_bytes(path)?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        Ok(Self::new(path.display().to_string(), text))
+        Ok(Self::new(path.display().to_string(), text.replace("\r\n", "\n").replace('\r', "\n")))
     }
 
     pub fn decode(name: String, bytes: &[u8]) -> Result<Self, InputError> {

@@ -65,11 +65,15 @@ fn add_rows(table: &Table<'_>, draft: &mut Draft) -> Result<(), InputError> {
 fn add_device(table: &Table<'_>, row: &Row, draft: &mut Draft) -> Result<(), String> {
     let cell = |field| table.cell(row, field);
     let is_a_note = row.cells.iter().filter(|cell| !cell.is_empty()).count() == 1
-        && cell("name").is_some_and(|name| name.contains(' '));
+        && cell("name")
+            .is_some_and(|name| name.contains(' ') || !name.contains(char::is_alphanumeric));
     let Some(name) = cell("name").filter(|_| !is_a_note) else {
         draft.skip("rows of the device table that name no device", row.line);
         return Ok(());
     };
+    if name.contains(char::is_control) {
+        return Err(format!("{name:.60?} is not a name: use printable characters"));
+    }
     let node = draft.node(name, row.line);
     let stated = cell("kind")
         .map(|kind| kind_in_words(kind).ok_or_else(|| unknown("kind", kind, ["switch", "host"])))

@@ -46,6 +46,7 @@ fn ptm_and_containerlab_give_the_same_fabric() {
 fn slurms_hosts_attach_to_the_lowest_switches_only() {
     let topology = read(SCONTROL).unwrap().topology;
     assert_eq!((topology.nics().count(), topology.links().len()), (8, 10));
+    assert!(refusal("SwitchName=leaf1 Nodes=gpu1, gpu2").1.contains("holds no spaces"));
     let written = to_slurm(&topology).unwrap();
     assert!(
         written.contains("SwitchName=leaf1 Nodes=gpu[008-010")

@@ -12,6 +12,8 @@ use super::{
 const FLOW_SAMPLE: u32 = 1;
 const EXPANDED_FLOW_SAMPLE: u32 = 3;
 const PACKET_HEADER: u32 = 1;
+/// The kind of source that is numbered by `ifIndex`.
+const INTERFACE: u32 = 0;
 
 /// What is sound in a damaged datagram still counts.
 pub fn add_datagram(tally: &mut Tally, datagram: &[u8], time: Timestamp) {
@@ -33,17 +35,20 @@ fn take_datagram(tally: &mut Tally, mut datagram: Xdr<'_>, time: Timestamp) -> O
         let (format, mut sample) = (datagram.word()?, datagram.opaque()?);
         let (source, rate, input, records) = match format {
             FLOW_SAMPLE => sample.words().map(|[_, source, rate, _, _, input, _, records]| {
-                (source & 0xff_ffff, rate, input, records)
+                ([source >> 24, source & 0xff_ffff], rate, input, records)
             })?,
             EXPANDED_FLOW_SAMPLE => {
-                sample.words().map(|[_, _, source, rate, _, _, _, input, _, _, records]| {
-                    (source, rate, input, records)
+                sample.words().map(|[_, kind, source, rate, _, _, _, input, _, _, records]| {
+                    ([kind, source], rate, input, records)
                 })?
             }
             _ => continue,
         };
         // An agent that samples all its ports as one source says which the packet came in by.
-        let seen_at = format!("{agent}/{}", if source == 0 { input } else { source });
+        let seen_at = format!(
+            "{agent}/{}",
+            if let [INTERFACE, port @ 1..=u32::MAX] = source { port } else { input }
+        );
         for _ in 0..records {
             let (format, mut record) = (sample.word()?, sample.opaque()?);
             if format != PACKET_HEADER {

@@ -1,6 +1,6 @@
 //! `weir serve`.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{io::ErrorKind, net::SocketAddr, sync::Arc};
 
 use clap::Args;
 use serde_json::json;
@@ -9,7 +9,7 @@ use weir_history::Store;
 use weir_model::history::History;
 use weir_server::{Exit, Failure, Server};
 
-use crate::{context::Context, signals::Stop};
+use crate::{context::Context, output::note, signals::Stop};
 
 #[derive(Args)]
 #[command(
@@ -26,11 +26,13 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     let (mut stop, mut hangup) =
         (Stop::listen()?, signal(SignalKind::hangup()).map_err(Failure::incomplete)?);
     let folder = config.history_dir();
-    let history = config
-        .retention
-        .map(|retention| Store::open(&folder, retention))
-        .transpose()
-        .map_err(Failure::unwritable(&folder))?;
+    let history = match config.retention.map(|retention| Store::open(&folder, retention)) {
+        Some(Err(error)) if error.kind() == ErrorKind::StorageFull => {
+            note("warning", &format!("{}: {error}: this run keeps no history", folder.display()));
+            None
+        }
+        opened => opened.transpose().map_err(Failure::unwritable(&folder))?,
+    };
     let server = Server::start(
         config,
         arguments.listen,

@@ -1,10 +1,11 @@
 //! Our gNMI messages against gRPC's own stack and the stubs that pygnmi compiled from the specification.
 
-use std::process::Command;
-
 use serde_json::json;
 
-use crate::support::{Desk, Process, Run, find, python};
+use crate::{
+    server::make_certificate,
+    support::{Desk, Process, Run, find, python},
+};
 
 #[test]
 fn pygnmi_can_get_set_and_subscribe_against_the_lab() {
@@ -20,9 +21,7 @@ fn pygnmi_can_get_set_and_subscribe_against_the_lab() {
 #[test]
 fn the_driver_reads_and_writes_a_python_server_over_verified_tls() {
     let desk = Desk::new();
-    let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=leaf \
-                   -addext subjectAltName=DNS:leaf -addext basicConstraints=CA:FALSE";
-    Run::of(Command::new("openssl").args(request.split(' ')).current_dir(desk.path(""))).exits(0);
+    make_certificate(&desk, "DNS:leaf");
     let (_server, port) = Process::start(
         python("gnmi_server.py").env("GRPC_VERBOSITY", "ERROR").current_dir(desk.path("")),
     );
