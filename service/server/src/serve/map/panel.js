@@ -1,12 +1,23 @@
 // The panel beside the map. Names come from devices, so they are only ever set as text.
 
-import { colour, compact, fetchJson, level, percent, perSecond } from "./model.js";
+import {
+  colour,
+  compact,
+  fetchJson,
+  level,
+  percent,
+  perSecond,
+  portName,
+  reading,
+} from "./model.js";
 
 /** @import {Fabric, Figure, Link, View} from "./model.js" */
 /** @import {Pick} from "./canvas.js" */
 /** @typedef {{time: string, rates: Record<string, Figure> | null}} Point */
 
 const LISTED = 100;
+/** Of silent devices, and of links that are down, so that they leave room for the rest. */
+const FAULTS_LISTED = 8;
 
 /** @param {number} rate */
 const bits = (rate) => `${compact(rate / 1e9)} Gb/s`;
@@ -56,10 +67,12 @@ export async function describe(fabric, view, pick, choose) {
   const names = (link, near) =>
     link.ends
       .toSorted((a, b) => Number(b[0] === near) - Number(a[0] === near))
-      .map(([device, port]) => `${fabric.devices[device].name}:${port}`);
+      .map((end) => portName(fabric, end));
 
   if (pick?.link) {
-    const [[near, port], [far]] = pick.link.ends.toSorted((a, b) => Number(b[0] === pick.device) - Number(a[0] === pick.device));
+    const [[near, port], [far]] = pick.link.ends.toSorted(
+      (a, b) => Number(b[0] === pick.device) - Number(a[0] === pick.device),
+    );
     const [here, there] = names(pick.link, near);
     return [
       button("", { device: near }, `‹ ${fabric.devices[near].name}`),
@@ -68,23 +81,66 @@ export async function describe(fabric, view, pick, choose) {
       ...(await history(fabric.devices[near].name, port)),
     ];
   }
-  const links = fabric.links.filter((link) => !pick || link.ends.some(([device]) => device === pick.device));
+  const links = fabric.links.filter(
+    (link) => !pick || link.ends.some(([device]) => device === pick.device),
+  );
   /** @param {Link} link */
-  const rank = (link) => (link.down ? Number.MAX_VALUE : (view.of(link) ?? -1));
-  const worst = links.sort((a, b) => rank(b) - rank(a)).slice(0, pick ? undefined : LISTED);
-  const rows = worst.map((link) => {
-    const [device, value] = [pick?.device ?? link.ends[0][0], view.of(link)];
-    const text = link.down ? "down" : value === null ? "unknown" : view.show(value);
-    const name = element("span", "name", names(link, device).join(" – "));
-    return button("row", { device, link }, swatch(colour(level(link, view))), name, element("span", "value", text));
-  });
+  const row = (link) => {
+    const device = pick?.device ?? link.ends[0][0];
+    const [here, there] = names(link, device);
+    const name = element("span", "name", here, element("span", "faint", ` – ${there}`));
+    const value = element("span", "value", reading(link, view));
+    return button("row", { device, link }, swatch(colour(level(link, view))), name, value);
+  };
+  const down = links.filter((link) => link.down);
+  const up = links
+    .filter((link) => !link.down)
+    .sort((a, b) => (view.of(b) ?? -1) - (view.of(a) ?? -1));
   if (pick) {
     const { name, error } = fabric.devices[pick.device];
-    return [button("", undefined, "‹ Whole fabric"), element("h2", "", name), element("p", "alert", error ?? ""), ...rows];
+    const heading = [
+      button("", undefined, "‹ Whole fabric"),
+      element("h2", "", name),
+      element("p", "alert", error ?? ""),
+    ];
+    return [...heading, ...[...down, ...up].map(row)];
   }
-  const silent = [...fabric.devices.entries()].filter(([, device]) => device.error).slice(0, 10);
-  const missing = silent.map(([device, { name }]) => button("row alert", { device }, `${name} is not answering`));
-  return [...missing, element("h2", "", `Worst links by ${view.label.replace(/^[A-Z](?=[a-z])/, (c) => c.toLowerCase())}`), ...rows];
+  if (!links.length)
+    return [
+      element("p", "faint", "No links are known. Give the server a topology, or switch LLDP on."),
+    ];
+  const silent = [...fabric.devices.entries()].filter(([, device]) => device.error);
+  return [
+    ...faults("Devices not read", silent, ([device, { name }]) =>
+      button("row alert", { device }, name),
+    ),
+    ...faults("Links down", down, row),
+    element(
+      "h2",
+      "",
+      `Worst links by ${view.label.replace(/^[A-Z](?=[a-z])/, (c) => c.toLowerCase())}`,
+    ),
+    ...up.slice(0, LISTED).map(row),
+  ];
+}
+
+/**
+ * @template T
+ * @param {string} title
+ * @param {T[]} all
+ * @param {(item: T) => Node} row
+ */
+function faults(title, all, row) {
+  if (!all.length) return [];
+  const more =
+    all.length > FAULTS_LISTED
+      ? [element("p", "faint", `and ${all.length - FAULTS_LISTED} more`)]
+      : [];
+  return [
+    element("h2", "", `${title}: ${all.length}`),
+    ...all.slice(0, FAULTS_LISTED).map(row),
+    ...more,
+  ];
 }
 
 /**
@@ -94,10 +150,15 @@ export async function describe(fabric, view, pick, choose) {
  */
 async function history(device, port) {
   try {
-    const { points } = /** @type {{points: Point[]}} */ (await fetchJson(`series?${new URLSearchParams({ device, port })}`));
+    const { points } = /** @type {{points: Point[]}} */ (
+      await fetchJson(`series?${new URLSearchParams({ device, port })}`)
+    );
     const charts = CHARTS.flatMap(([title, key, show]) => chart(points, title, key, show));
-    if (!charts.length) return [element("p", "faint", "There are no rates for this port in the last hour.")];
-    const [from, to] = [points[0], points[points.length - 1]].map((point) => new Date(point.time).toLocaleTimeString());
+    if (!charts.length)
+      return [element("p", "faint", "There are no rates for this port in the last hour.")];
+    const [from, to] = [points[0], points[points.length - 1]].map((point) =>
+      new Date(point.time).toLocaleTimeString(),
+    );
     return [element("p", "faint", `From ${from} to ${to}`), ...charts];
   } catch (error) {
     return [element("p", "alert", `${error}`)];
@@ -115,7 +176,7 @@ function chart(points, title, key, show) {
   const values = points.map((point) => point.rates?.[key] ?? null);
   const known = values.filter((value) => value !== null);
   if (!known.length) return [];
-  const peak = Math.max(...known);
+  const peak = known.reduce((a, b) => Math.max(a, b));
   if (peak === 0) return [element("h3", "", `${title}: none`)];
   const times = points.map((point) => Date.parse(point.time));
   const span = times[times.length - 1] - times[0] || 1;
@@ -123,10 +184,20 @@ function chart(points, title, key, show) {
     const verb = values[place - 1] == null ? "M" : "L";
     return value === null ? "" : `${verb}${(times[place] - times[0]) / span} ${1 - value / peak}h0`;
   });
-  const [svg, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  const [svg, path] = ["svg", "path"].map((tag) =>
+    document.createElementNS("http://www.w3.org/2000/svg", tag),
+  );
   svg.setAttribute("viewBox", "0 0 1 1");
   svg.setAttribute("preserveAspectRatio", "none");
   path.setAttribute("d", steps.join(""));
   svg.append(path);
-  return [element("h3", "", `${title}: ${show(known[known.length - 1])}, peak ${show(peak)}`), svg];
+  const latest = values[values.length - 1];
+  return [
+    element(
+      "h3",
+      "",
+      `${title}: ${latest === null ? "unknown" : show(latest)}, peak ${show(peak)}`,
+    ),
+    svg,
+  ];
 }
