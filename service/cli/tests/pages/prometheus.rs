@@ -1,0 +1,108 @@
+//! The example configuration, the rules and the dashboards' queries, in a real Prometheus.
+
+use std::{
+    fs::{self, File},
+    io::{BufRead, BufReader, Write},
+    net::TcpListener,
+    process::Command,
+    thread,
+};
+
+use serde_json::{Map, Value, json};
+use weir_local::metrics::Scrape;
+use weir_model::{counters::Counter, reading::Snapshot};
+
+use crate::{
+    rig::{replaced, script, start_lab, start_server, two_sites},
+    support::{Desk, Process, Run, in_repository, wait_for},
+};
+
+#[test]
+fn the_rules_pass_promtool_and_their_cases() {
+    let promtool = |arguments: &str| {
+        let folder = in_repository("configs/prometheus");
+        Run::of(Command::new("promtool").args(arguments.split(' ')).current_dir(folder))
+    };
+    promtool("check rules --lint-fatal rules.yaml").exits(0);
+    promtool("test rules rules.test.yaml").exits(0);
+}
+
+#[test]
+fn prometheus_scrapes_the_lab_and_answers_every_query() {
+    let desk = Desk::new();
+    let _lab = start_lab(&desk, &two_sites(&desk));
+    expect_an_agent(&desk, start_exporter());
+    make_certificate(&desk);
+    let (_server, url) = start_server(&desk, "tls: {certificate: weir-ca.pem, key: key.pem}");
+    let (_prometheus, address) = start_prometheus(&desk, url.strip_prefix("https://").unwrap());
+    desk.write("exportable.txt", &scrape_of_every_counter());
+    for name in ["scraping.js", "dashboard_queries.js"] {
+        script(&desk, name, &[&format!("http://{address}")]).exits(0);
+    }
+}
+
+/// Stands in for an agent's `/metrics`, and gives its port.
+fn start_exporter() -> u16 {
+    const BODY: &str = "weir_agent_up 1\nweir_port_up{device=\"spare\",port=\"eth0\"} 1\n";
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            let _ = write!(stream, "HTTP/1.0 200 OK\r\nContent-Type: text/plain\r\n\r\n{BODY}");
+        }
+    });
+    port
+}
+
+/// It never dials in, so it is also the dashboards' device that is not read.
+fn expect_an_agent(desk: &Desk, port: u16) {
+    let device = "devices:\n  - {name: spare, kind: host, site: b, address: 127.0.0.1}\n";
+    desk.write("fabric.yaml", &replaced(&desk.read("fabric.yaml"), "devices:\n", device));
+    let config = replaced(&desk.read("weir.yaml"), "{kind: host}", "{devices: \"gpu[001-008]\"}");
+    let group =
+        format!("groups:\n  - {{match: {{devices: spare}}, driver: agent, port: {port}}}\n");
+    desk.write("weir.yaml", &replaced(&config, "groups:\n", &group));
+}
+
+fn make_certificate(desk: &Desk) {
+    let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=weir \
+        -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out weir-ca.pem";
+    Run::of(Command::new("openssl").args(arguments.split(' ')).current_dir(desk.path(""))).exits(0);
+}
+
+/// On the example's files, with only the server's address and the interval changed.
+fn start_prometheus(desk: &Desk, server: &str) -> (Process, String) {
+    let example = |name| fs::read_to_string(in_repository(&format!("configs/prometheus/{name}")));
+    let config = replaced(&example("prometheus.yaml").unwrap(), "weir.example.net:9740", server);
+    assert!(!config.contains("example.net"), "Prometheus would reach beyond loopback");
+    desk.write("prometheus.yaml", &replaced(&config, "interval: 15s", "interval: 2s"));
+    desk.write("rules.yaml", &example("rules.yaml").unwrap());
+    let mut prometheus = Process::spawn(
+        Command::new("prometheus")
+            .args(["--config.file=prometheus.yaml", "--web.listen-address=127.0.0.1:0"])
+            .arg("--storage.tsdb.path=samples")
+            .current_dir(desk.path(""))
+            .stderr(File::create(desk.path("prometheus.log")).unwrap()),
+    );
+    let address = wait_for(|| {
+        let log = desk.read("prometheus.log");
+        assert!(prometheus.0.try_wait().unwrap().is_none(), "{log}");
+        let (_, rest) = log.split_once("msg=\"Listening on\" address=")?;
+        log.contains("ready to receive").then(|| rest.lines().next().unwrap().to_owned())
+    });
+    (prometheus, address)
+}
+
+/// What the encoder makes of a port that has every counter.
+fn scrape_of_every_counter() -> String {
+    let all: Map<_, _> =
+        Counter::ALL.iter().map(|counter| (counter.name().to_owned(), Value::from(1))).collect();
+    let port = json!({"name": "p", "counters": all, "priorities": {"3": all}, "lanes": {"0": all}});
+    let device = json!({"name": "d", "kind": "switch", "ports": [port]});
+    let line = json!({"time": "2026-01-01T00:00:00Z", "devices": [device]});
+    let Snapshot { readings, .. } = serde_json::from_value(line).unwrap();
+    let mut text = String::new();
+    Scrape { readings, families: Vec::new(), all_priorities: true }.encode(&mut text).unwrap();
+    text
+}
