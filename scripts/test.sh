@@ -3,7 +3,10 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-packages=(build-essential openssl python3-venv redis-server shellcheck)
+packages=(
+  build-essential chromium curl iproute2 lldpd openssl openvswitch-switch procps prometheus
+  prometheus-node-exporter prometheus-snmp-exporter python3-venv redis-server shellcheck snmp snmpd tshark
+)
 missing=()
 for package in "${packages[@]}"; do
   dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
@@ -22,6 +25,8 @@ if ! cmp -s scripts/requirements.txt "$venv/requirements.txt"; then
   "$venv/bin/pip" install -q -r scripts/requirements.txt
   cp scripts/requirements.txt "$venv/"
 fi
+
+npm ci --ignore-scripts --no-audit --no-fund
 
 PATH="$venv/bin:$PATH:/usr/sbin" cargo test --locked --workspace "$@"
 

@@ -13,6 +13,12 @@ groups:
 targets:
   - {name: gpu001, target: "host:"}
 
+# For agents on other hosts, add the group {match: {kind: host}, driver: agent}, and this.
+# serve:
+#   listen: 0.0.0.0:9740
+#   tls: {certificate: /etc/weir/server.pem, key: /etc/weir/server.key}
+#   tokens: /etc/weir/tokens.yaml
+
 # Without this, Weir only reads.
 # write:
 #   allow: [ecn, dcqcn]

@@ -15,3 +15,4 @@ mod server;
 mod sflow;
 mod snmp;
 mod support;
+mod workbook;

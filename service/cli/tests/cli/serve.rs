@@ -33,7 +33,7 @@ fn the_lab_is_served_as_clean_metrics_and_as_the_openapi_document_says() {
     let server = Server::start(&desk, 0);
     wait_for(|| (server.ask("/readyz", &[]).0 == 200).then_some(()));
     server.wait_for("weir_priority_tx_pause_frames_total", 1.0);
-    server.wait_for("weir_device_polls_total{device=\"gpu032\"}", 3.0);
+    server.wait_for("weir_device_polls_total{site=\"a\",device=\"gpu032\"}", 3.0);
     lint_metrics(&desk, &server.get("/metrics"));
 
     let routes =

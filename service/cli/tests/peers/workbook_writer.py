@@ -1,0 +1,19 @@
+"""Saves cables.xlsx, with a title, a number for a port, and devices on a second sheet."""
+
+import openpyxl
+
+if __name__ == "__main__":
+    workbook = openpyxl.Workbook()
+    for title, rows in {
+        "Cabling": [
+            ["Hall 2"],
+            [],
+            [None, "From", "From port", "To", "To port", "Speed (Gbps)"],
+            [None, "a1", 7, "b1", "eth0", 400],
+        ],
+        "Devices": [["Hostname", "Role", "Site"], ["a1", "leaf", "north"]],
+    }.items():
+        sheet = workbook.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    workbook.save("cables.xlsx")
