@@ -4,7 +4,7 @@ import openpyxl
 
 if __name__ == "__main__":
     workbook = openpyxl.Workbook()
-    for title, rows in {
+    sheets: dict[str, list[list[object]]] = {
         "Cabling": [
             ["Hall 2"],
             [],
@@ -12,7 +12,8 @@ if __name__ == "__main__":
             [None, "a1", 7, "b1", "eth0", 400],
         ],
         "Devices": [["Hostname", "Role", "Site"], ["a1", "leaf", "north"]],
-    }.items():
+    }
+    for title, rows in sheets.items():
         sheet = workbook.create_sheet(title)
         for row in rows:
             sheet.append(row)

@@ -270,4 +270,4 @@ components:
     Outcome:
       allOf: [{$ref: '#/components/schemas/Progress'}]
       required: [result, problems]
-      properties: {result: {enum: [done, refused, undone, stuck]}}
+      properties: {result: {enum: [done, refused, undone, stuck]}, problems: {type: array}}
