@@ -21,6 +21,7 @@ use std::{
         mpsc::{self, SyncSender},
     },
     thread::{self, JoinHandle},
+    time::Duration,
 };
 
 use weir_model::{
@@ -84,7 +85,13 @@ impl Store {
     /// Writes out what is waiting, and does at once the upkeep that would be due at `now`.
     pub fn close(mut self, now: Timestamp) -> io::Result<()> {
         self.stop_writing();
-        keeper::tidy(&self.shared, now)
+        let (result, shared) = (keeper::tidy(&self.shared, now), Arc::downgrade(&self.shared));
+        drop(self);
+        // The keeper may be in a round of its own, and until that ends the folder stays locked.
+        while shared.strong_count() > 0 {
+            thread::sleep(Duration::from_millis(5));
+        }
+        result
     }
 
     fn stop_writing(&mut self) {

@@ -111,10 +111,6 @@ fn readings_come_back_exactly_from_the_spool_and_from_parquet() {
 #[test]
 fn version_1_opens_whole() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/version-1");
-    if std::env::var_os("MAKE").is_some() {
-        fill(&folder, Retention::default(), entries("a", 0..42)).close(at(0)).unwrap();
-        drop(fill(&folder, Retention::default(), entries("a", 42..44).chain(entries("b", 18..22))));
-    }
     assert_eq!(stored(&folder, "a"), Vec::from_iter(entries("a", 0..44)));
     assert_eq!(stored(&folder, "b"), Vec::from_iter(entries("b", 18..22)));
 }

@@ -1,6 +1,6 @@
 //! Flat columns of counters. What a device does not count is absent, never zero.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{cmp::Ordering, collections::BTreeMap, fmt, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -107,11 +107,17 @@ impl<T: Copy + Default> Column<T> {
 
     #[inline]
     pub fn set(&mut self, port: usize, value: T) {
-        if self.values.len() <= port {
-            self.values.resize(port + 1, T::default());
+        match self.values.len().cmp(&port) {
+            Ordering::Equal => self.values.push(value),
+            Ordering::Greater => self.values[port] = value,
+            Ordering::Less => {
+                self.values.resize(port, T::default());
+                self.values.push(value);
+            }
+        }
+        if self.more_present.len() < port / 64 {
             self.more_present.resize(port / 64, 0);
         }
-        self.values[port] = value;
         *(if port < 64 { &mut self.present } else { &mut self.more_present[port / 64 - 1] }) |=
             1 << (port % 64);
     }
@@ -165,11 +171,13 @@ impl<'de> Deserialize<'de> for Columns<u64> {
             }
 
             fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let mut columns = Vec::new();
+                let (mut columns, mut ports) = (Vec::new(), 0);
                 while let Some(name) = map.next_key::<String>()? {
                     match Key::named(&name) {
                         Some(key) => {
-                            columns.push((key, Column::from_iter(map.next_value::<Vec<_>>()?)))
+                            let column = map.next_value_seed(Column::with_capacity(ports))?;
+                            ports = column.values.len();
+                            columns.push((key, column));
                         }
                         None => drop(map.next_value::<de::IgnoredAny>()?),
                     }
@@ -179,5 +187,36 @@ impl<'de> Deserialize<'de> for Columns<u64> {
         }
 
         deserializer.deserialize_map(Visitor)
+    }
+}
+
+/// Fills an empty column that has been given room, so that reading it takes one allocation.
+impl<'de> de::DeserializeSeed<'de> for Column<u64> {
+    type Value = Self;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor(Column<u64>);
+
+        impl<'de> de::Visitor<'de> for Visitor {
+            type Value = Column<u64>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a list of counts")
+            }
+
+            fn visit_seq<A: de::SeqAccess<'de>>(
+                self,
+                mut list: A,
+            ) -> Result<Self::Value, A::Error> {
+                let (Self(mut column), mut port) = (self, 0);
+                while let Some(value) = list.next_element::<Option<u64>>()? {
+                    value.into_iter().for_each(|value| column.set(port, value));
+                    port += 1;
+                }
+                Ok(column)
+            }
+        }
+
+        deserializer.deserialize_seq(Visitor(self))
     }
 }

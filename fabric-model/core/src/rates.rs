@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use crate::{
     counters::{Behaviour, Column, Columns, Counter, Key},
     reading::{Description, PortInfo, Reading, Timestamp},
-    units::{BitRate, Nanos},
+    units::Nanos,
 };
 
 /// How far past its physical ceiling a counter may seem to run before we disbelieve it.
@@ -56,6 +56,8 @@ struct Interval {
     after: u64,
     seconds: f64,
     refresh: Option<f64>,
+    /// The device is known to have refreshed it.
+    is_fresh: bool,
     ceiling: Option<f64>,
     behaviour: Behaviour,
 }
@@ -100,8 +102,13 @@ impl History {
         let (mut has_moved, mut was_slow) = (false, false);
         // When one counter restarts, the port's others may have restarted and already overtaken.
         let mut restarted = vec![false; old_rows.len()];
-        for (key, _) in reading.counters.iter() {
-            for (row, _, interval) in self.intervals(reading, key, &old_rows) {
+        // Most columns stand still, and so can show neither a restart nor a leap.
+        let in_place = old_rows.iter().enumerate().all(|(row, &old)| old == Some(row));
+        let has_changed = |&(key, column): &(Key, &Column<u64>)| {
+            !in_place || self.reading.counters.column(key) != Some(column)
+        };
+        for (key, later) in reading.counters.iter().filter(has_changed) {
+            self.each_interval(reading, (key, later), &old_rows, |row, _, interval| {
                 has_moved |= interval.before != interval.after;
                 restarted[row] |= interval.delta().is_none();
                 // A device that stood wholly still and then leapt past line rate was not idle.
@@ -109,22 +116,29 @@ impl History {
                     && interval.refresh.is_none()
                     && !interval.fits_in(interval.seconds)
                     && interval.fits_in(still_for);
-            }
+            });
         }
         next.moved_at = if has_moved { reading.time } else { self.moved_at };
         next.learned_refresh = if was_slow { Some(still_for) } else { self.learned_refresh };
         rates.resets = restarted.iter().filter(|&&restarted| restarted).count();
 
+        // Counters that are refreshed with the ports' bytes are fresh if those have moved.
+        let bytes = Counter::TxBytes.of_port();
+        let bytes_moved = self.reading.counters.column(bytes) != reading.counters.column(bytes);
+        let refreshed = reading.device.behaviours.of(bytes).refresh.filter(|_| bytes_moved);
+
         let (mut all_rates, mut all_waits) = (Vec::new(), Vec::new());
-        for (key, _) in reading.counters.iter() {
+        for (key, later) in reading.counters.iter().filter(|(key, _)| !key.counter.is_gauge()) {
             let (last_rates, last_waits) =
                 (self.rates.column(key), self.unaccounted_seconds.column(key));
             let (mut column, mut waits) =
                 (Column::with_capacity(old_rows.len()), Column::default());
-            for (row, old_row, mut interval) in
-                self.intervals(reading, key, &old_rows).filter(|(row, ..)| !restarted[*row])
-            {
+            self.each_interval(reading, (key, later), &old_rows, |row, old_row, mut interval| {
+                if restarted[row] {
+                    return;
+                }
                 interval.refresh = interval.refresh.or(next.learned_refresh);
+                interval.is_fresh = refreshed.is_some() && interval.behaviour.refresh == refreshed;
                 let cell = interval.advance(Cell {
                     unaccounted_seconds: last_waits
                         .and_then(|waits| waits.get(old_row))
@@ -137,7 +151,7 @@ impl History {
                 if unaccounted_seconds > 0.0 {
                     waits.set(row, unaccounted_seconds);
                 }
-            }
+            });
             all_rates.push((key, column));
             all_waits.push((key, waits));
         }
@@ -156,48 +170,42 @@ impl History {
     }
 
     /// Each with its port's row, and the row that it had.
-    fn intervals(
+    fn each_interval(
         &self,
         now: &Reading,
-        key: Key,
+        (key, later): (Key, &Column<u64>),
         old_rows: &[Option<usize>],
-    ) -> impl Iterator<Item = (usize, usize, Interval)> {
+        mut visit: impl FnMut(usize, usize, Interval),
+    ) {
+        let earlier = self.reading.counters.column(key).filter(|_| !key.counter.is_gauge());
+        let Some(earlier) = earlier else { return };
         let behaviour = now.device.behaviours.of(key);
         let (seconds, refresh) = (
             seconds_between(self.reading.time, now.time),
             behaviour.refresh.map(Nanos::as_seconds),
         );
-        let columns = self.reading.counters.column(key).zip(now.counters.column(key));
-        let columns = columns.filter(|_| !key.counter.is_gauge()).into_iter();
-        columns.flat_map(move |(earlier, later)| {
-            later.values().filter_map(move |(row, after)| {
-                let old_row = (*old_rows.get(row)?)?;
-                let ceiling = ceiling(key, now.device.ports[row].speed);
-                Some((
-                    row,
-                    old_row,
-                    Interval {
-                        before: earlier.get(old_row)?,
-                        after,
-                        seconds,
-                        refresh,
-                        ceiling,
-                        behaviour,
-                    },
-                ))
-            })
-        })
+        for (row, (&old_row, port)) in old_rows.iter().zip(&now.device.ports).enumerate() {
+            let Some(old_row) = old_row else { continue };
+            let Some((before, after)) = earlier.get(old_row).zip(later.get(row)) else { continue };
+            let ceiling = ceiling(key, port);
+            visit(
+                row,
+                old_row,
+                Interval { before, after, seconds, refresh, is_fresh: false, ceiling, behaviour },
+            );
+        }
     }
 }
 
 impl Interval {
+    #[inline]
     fn advance(&self, cell: Cell) -> Result<Cell, Implausible> {
         let Some(delta) = self.delta().filter(|_| self.is_telling()) else {
             return Ok(Cell::default());
         };
         let refresh = self.refresh.unwrap_or(0.0);
         let elapsed = cell.unaccounted_seconds + self.seconds;
-        if delta == 0 && elapsed < 1.5 * refresh && cell.rate != Some(0.0) {
+        if delta == 0 && !self.is_fresh && elapsed < 1.5 * refresh && cell.rate != Some(0.0) {
             // The device has had no occasion to tell us more, so the last rate stands.
             return Ok(Cell { unaccounted_seconds: elapsed, ..cell });
         }
@@ -244,11 +252,11 @@ impl Interval {
 }
 
 /// The most that a counter can grow in a second.
-fn ceiling(key: Key, speed: Option<BitRate>) -> Option<f64> {
+fn ceiling(key: Key, port: &PortInfo) -> Option<f64> {
     use Counter::{RdmaRxBytes, RdmaTxBytes, RxBytes, RxPauseNanos, TxBytes, TxPauseNanos};
     match key.counter {
         RxBytes | TxBytes | RdmaRxBytes | RdmaTxBytes => {
-            speed.filter(|speed| speed.0 > 0).map(|speed| speed.0 as f64 / 8.0)
+            port.speed.filter(|speed| speed.0 > 0).map(|speed| speed.0 as f64 / 8.0)
         }
         // A whole port's time may be the sum of its priorities'.
         RxPauseNanos | TxPauseNanos => key.index.map(|_| 1e9),

@@ -59,8 +59,9 @@ impl<'a> Layout<'a> {
     }
 
     pub(super) fn get(&self, knob: Knob) -> Result<Option<u32>, String> {
-        let Some(path) = self.path(knob) else { return Ok(None) };
-        let Some(text) = file::read(&path)? else { return Ok(None) };
+        let found = self.paths(knob).find_map(|path| Some((file::read(&path).transpose()?, path)));
+        let Some((text, path)) = found else { return Ok(None) };
+        let text = text?;
         // The drivers print these unsigned fields with `%d`.
         let value = text.parse().ok().or_else(|| text.parse().ok().map(i32::cast_unsigned));
         value.map(Some).ok_or_else(|| format!("{} holds {text:.40?}", path.display()))
@@ -74,16 +75,16 @@ impl<'a> Layout<'a> {
         if self.profile.knobs.get(&Text(knob)).is_some_and(|files| self.is_locked(files)) {
             return Err(format!("writing {knob} would clear another setting of this NIC"));
         }
-        file::write(&self.path(knob).ok_or_else(|| format!("this NIC has no {knob}"))?, value)
+        let path = self.paths(knob).find(|path| path.exists());
+        file::write(&path.ok_or_else(|| format!("this NIC has no {knob}"))?, value)
     }
 
-    fn path(&self, knob: Knob) -> Option<PathBuf> {
-        let files = self.profile.knobs.get(&Text(knob))?;
-        let places = [(&self.ofed, &files.ofed), (&self.debugfs, &files.debugfs)];
-        places
-            .into_iter()
+    /// Where it may be, the better place first.
+    fn paths(&self, knob: Knob) -> impl Iterator<Item = PathBuf> {
+        let files = self.profile.knobs.get(&Text(knob)).into_iter();
+        files
+            .flat_map(|files| [(&self.ofed, &files.ofed), (&self.debugfs, &files.debugfs)])
             .filter_map(|(folder, name)| Some(folder.as_ref()?.join(name)))
-            .find(|path| path.exists())
     }
 
     fn is_locked(&self, files: &KnobFiles) -> bool {

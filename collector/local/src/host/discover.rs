@@ -95,8 +95,8 @@ fn matches(patterns: &[String], name: &str) -> bool {
 /// The PCI function's own interface if it has one, since a GID may name a VLAN or a bond.
 fn interface_of(device: &Path, port: &str) -> Option<String> {
     let gid_interfaces = device.join("ports").join(port).join("gid_attrs/ndevs");
-    let slots = file::list(&gid_interfaces).unwrap_or_default();
-    let by_gid = || slots.iter().find_map(|slot| file::text(&gid_interfaces.join(slot)));
+    let slots = || file::list(&gid_interfaces).unwrap_or_default();
+    let by_gid = || slots().iter().find_map(|slot| file::text(&gid_interfaces.join(slot)));
 
     let net = device.join("device/net");
     let mut own = file::list(&net).unwrap_or_default();
@@ -200,14 +200,16 @@ impl Nic {
     /// a long run of them is the end.
     fn gids(&self) -> Vec<Gid> {
         const LONGEST_HOLE: u16 = 32;
-        let mut gids: Vec<Gid> = Vec::new();
+        let Some((_, port)) = &self.rdma else { return Vec::new() };
+        let (mut gids, port): (Vec<Gid>, _) = (Vec::new(), file::Folder::open(port));
         for index in 0..=u16::MAX - LONGEST_HOLE {
             if index > gids.last().map_or(0, |last| last.index) + LONGEST_HOLE {
                 break;
             }
-            let address = self
-                .port_attribute(&format!("gids/{index}"))
-                .and_then(|gid| gid.parse::<Ipv6Addr>().ok());
+            let address = port
+                .read(&format!("gids/{index}"))
+                .ok()
+                .and_then(|gid| gid?.parse::<Ipv6Addr>().ok());
             let Some(address) = address.filter(|address| address.segments()[4..] != [0; 4]) else {
                 continue;
             };

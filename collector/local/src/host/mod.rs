@@ -9,7 +9,7 @@ mod reader;
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError, mpsc},
     time::{Duration, Instant},
 };
 
@@ -63,7 +63,10 @@ struct Known {
 }
 
 /// State that only one thread at a time works on.
-struct Lane<T>(Arc<tokio::sync::Mutex<T>>);
+struct Lane<T>(Arc<tokio::sync::Mutex<(T, Option<Worker>)>>);
+
+/// A thread that ends when this is dropped. Starting one for each poll costs a fifth of the poll.
+type Worker = mpsc::Sender<Box<dyn FnOnce() + Send>>;
 
 impl Options {
     pub fn this_machine() -> Self {
@@ -213,7 +216,7 @@ impl Host {
 
 impl<T: Send + 'static> Lane<T> {
     fn new(state: T) -> Self {
-        Self(Arc::new(state.into()))
+        Self(Arc::new((state, None).into()))
     }
 
     /// On a thread of its own, which unlike tokio's does not keep the process from ending.
@@ -226,14 +229,22 @@ impl<T: Send + 'static> Lane<T> {
         // Waiting out a short call is no sign of a hang. A long one is not waited for at each poll.
         let turn = tokio::time::timeout(patience / 10, self.0.clone().lock_owned()).await;
         let (mut state, (sender, receiver)) = (turn.map_err(|_| hung())?, oneshot::channel());
-        let thread = std::thread::Builder::new().spawn(move || {
-            let result = work(&mut state);
+        let worker = state.1.take().map_or_else(start_worker, Ok)?;
+        let _ = worker.clone().send(Box::new(move || {
+            let result = work(&mut state.0);
+            // Not after a panic, so that the next call gets a new thread.
+            state.1 = Some(worker);
             drop(state);
             let _ = sender.send(result);
-        });
-        thread.map_err(|error| DeviceError::caused("no thread to read it with", &error))?;
+        }));
         tokio::time::timeout(patience, receiver).await.ok().and_then(Result::ok).ok_or_else(hung)
     }
+}
+
+fn start_worker() -> Result<Worker, DeviceError> {
+    let (worker, jobs): (Worker, _) = mpsc::channel();
+    let thread = std::thread::Builder::new().spawn(move || jobs.into_iter().for_each(|job| job()));
+    thread.map(|_| worker).map_err(|error| DeviceError::caused("no thread to read it with", &error))
 }
 
 impl<T> Clone for Lane<T> {

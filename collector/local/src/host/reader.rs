@@ -25,6 +25,7 @@ pub(super) struct Reader {
     survey: Option<Survey>,
     /// The names in the profile's `statistics`, each with a place for its value.
     statistics: HashMap<Vec<u8>, Option<u64>>,
+    counters: file::Kept,
 }
 
 struct Survey {
@@ -57,7 +58,7 @@ impl Reader {
     pub(super) fn new(nic: Nic, options: Arc<Options>, profiles: Profiles) -> Self {
         let names = profiles.nics[&nic.profile].statistics.0.iter().flat_map(|rule| &rule.from);
         let statistics = names.map(|name| (name.clone().into_bytes(), None)).collect();
-        Self { nic, options, profiles, survey: None, statistics }
+        Self { nic, options, profiles, survey: None, statistics, counters: file::Kept::default() }
     }
 
     pub(super) fn read(&mut self, survey_again: bool) -> Sample {
@@ -97,7 +98,7 @@ impl Reader {
         }
         if let Some((_, folder)) = &self.nic.rdma {
             survey.files.retain(|rule| {
-                match rule.read(None, |name| file::read(&folder.join(name))) {
+                match rule.read(None, |name| self.counters.read(folder, name)) {
                     Ok(value) => value
                         .map(|value| found.add(rule.key, value, rule.behaviour(None)))
                         .is_some(),

@@ -15,8 +15,8 @@ use weir_local::sonic::{Database, Tables};
 use weir_model::fleet::DeviceError;
 
 use super::messages::{
-    self, CapabilityRequest, CapabilityResponse, GetRequest, GetResponse, SetRequest, SetResponse,
-    SubscribeRequest, SubscribeResponse, SubscriptionList,
+    self, CapabilityRequest, CapabilityResponse, GetRequest, GetResponse, RawResponse, SetRequest,
+    SetResponse, SubscribeRequest, SubscriptionList,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -95,7 +95,7 @@ impl Client {
     pub(super) async fn subscribe(
         &self,
         list: SubscriptionList,
-    ) -> Result<Streaming<SubscribeResponse>, DeviceError> {
+    ) -> Result<Streaming<RawResponse>, DeviceError> {
         // Some targets end a subscription whose client has nothing more to say.
         let requests =
             stream::iter([SubscribeRequest { subscribe: Some(list) }]).chain(stream::pending());

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use prost::{Enumeration, Message, Oneof};
+use prost::{Enumeration, Message, Oneof, bytes::Bytes};
 
 pub const CAPABILITIES: &str = "/gnmi.gNMI/Capabilities";
 pub const GET: &str = "/gnmi.gNMI/Get";
@@ -215,6 +215,34 @@ pub enum Response {
     /// Every path has been sent once.
     #[prost(bool, tag = "3")]
     Sync(bool),
+}
+
+/// A [`SubscribeResponse`] whose updates' paths stay encoded. Every sample repeats them, and
+/// decoding them would be most of its cost.
+#[derive(Message)]
+pub(super) struct RawResponse {
+    #[prost(message, optional, tag = "1")]
+    pub(super) update: Option<RawNotification>,
+    #[prost(bool, optional, tag = "3")]
+    pub(super) sync: Option<bool>,
+}
+
+#[derive(Message)]
+pub(super) struct RawNotification {
+    #[prost(message, optional, tag = "2")]
+    pub(super) prefix: Option<Path>,
+    #[prost(message, repeated, tag = "4")]
+    pub(super) update: Vec<RawUpdate>,
+    #[prost(message, repeated, tag = "5")]
+    pub(super) delete: Vec<Path>,
+}
+
+#[derive(Message)]
+pub(super) struct RawUpdate {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub(super) path: Bytes,
+    #[prost(message, optional, tag = "3")]
+    pub(super) val: Option<TypedValue>,
 }
 
 impl Path {

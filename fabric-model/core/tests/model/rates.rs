@@ -116,3 +116,14 @@ fn counters_follow_a_port_through_renaming_and_not_through_a_breakout() {
         [Some(20.0), Some(10.0), None]
     );
 }
+
+#[test]
+fn a_counter_that_stands_while_its_group_moves_has_stopped() {
+    let (mut tracker, second) = (Tracker::default(), json!({"refresh_ns": GB}));
+    let behaviour = json!({"tx_bytes": second, "link_downs": second});
+    let rates = [(0, 0), (1, 5), (2, 5)].map(|(time, downs)| {
+        let ports = json!([{"name": "p", "counters": {"tx_bytes": time, "link_downs": downs}}]);
+        poll(&mut tracker, time, &behaviour, ports).per_second.get(LinkDowns.of_port(), 0)
+    });
+    assert_eq!(rates, [None, Some(5.0), Some(0.0)]);
+}

@@ -3,23 +3,54 @@
 //! A leaf is named by its path, without module prefixes or the key that chooses the port. Other
 //! keys stay, in brackets: `qos/interfaces/interface/output/queues/queue[3]/state/transmit-pkts`.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, HashMap},
+};
 
+use prost::Message;
 use serde_json::Value;
 
-use crate::gnmi::messages::{Notification, Path};
+use crate::gnmi::messages::{Path, RawNotification, RawUpdate, Update};
 
 const MAX_PORTS: usize = 4096;
 const MAX_LEAVES_OF_A_PORT: usize = 1024;
 const MAX_TEXT: usize = 1024;
+const MAX_ROUTES: usize = 16_384;
 /// The members by which OpenConfig's lists are keyed.
 const KEYS: [&str; 5] = ["name", "interface-id", "index", "priority", "id"];
 pub(super) const NEIGHBOURS: &str = "lldp/interfaces/interface/neighbors/neighbor[";
 
-pub(super) type PortLeaves = BTreeMap<String, String>;
+/// The paths of the leaves that we use, in order.
+pub(super) struct Wanted(Vec<String>);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Name {
+    /// A place in [`Wanted`].
+    Wanted(usize),
+    OfNeighbour(Box<str>),
+}
+
+pub(super) enum Leaf {
+    Count(u64),
+    Text(Box<str>),
+}
+
+pub(super) type PortLeaves = BTreeMap<Name, Leaf>;
 
 #[derive(Default)]
-pub(super) struct Leaves(pub(super) BTreeMap<String, PortLeaves>);
+pub(super) struct Leaves {
+    pub(super) ports: BTreeMap<String, PortLeaves>,
+    /// By the prefix's path and whether it names a port, and then by an update's encoded path.
+    routes: HashMap<(String, bool), HashMap<Vec<u8>, Route>>,
+    route_count: usize,
+}
+
+/// Where an update leads: to the port that its own path names, if any, and to a leaf that we use.
+struct Route {
+    port: Option<String>,
+    name: Option<Name>,
+}
 
 #[derive(Clone, Default)]
 struct Place {
@@ -27,9 +58,39 @@ struct Place {
     path: String,
 }
 
+impl Wanted {
+    pub(super) fn new(mut paths: Vec<String>) -> Self {
+        paths.sort();
+        paths.dedup();
+        Self(paths)
+    }
+
+    pub(super) fn name(&self, path: &str) -> Option<Name> {
+        let place = self.0.binary_search_by(|wanted| wanted.as_str().cmp(path)).ok();
+        let is_of_neighbour = path.starts_with(NEIGHBOURS) && path.len() <= MAX_TEXT;
+        place.map(Name::Wanted).or_else(|| is_of_neighbour.then(|| Name::OfNeighbour(path.into())))
+    }
+
+    pub(super) fn path<'a>(&'a self, name: &'a Name) -> &'a str {
+        match name {
+            Name::Wanted(place) => &self.0[*place],
+            Name::OfNeighbour(path) => path,
+        }
+    }
+}
+
+impl Leaf {
+    pub(super) fn text(&self) -> Cow<'_, str> {
+        match self {
+            Self::Count(count) => count.to_string().into(),
+            Self::Text(text) => Cow::Borrowed(text),
+        }
+    }
+}
+
 impl Leaves {
     /// Timestamps are passed over: some targets stamp a leaf with the time that it last changed.
-    pub(super) fn apply(&mut self, notification: &Notification, wanted: &HashSet<String>) {
+    pub(super) fn apply(&mut self, notification: RawNotification, wanted: &Wanted) {
         let prefix = Place::default().along(notification.prefix.as_ref());
         for path in &notification.delete {
             let gone = prefix.clone().along(Some(path));
@@ -38,53 +99,78 @@ impl Leaves {
                     rest.is_empty() || rest.starts_with(['/', '[']) || gone.path.is_empty()
                 })
             };
-            self.0.retain(|port, leaves| {
+            self.ports.retain(|port, leaves| {
                 if gone.port.as_ref().is_none_or(|name| name == port) {
-                    leaves.retain(|leaf, _| !is_gone(leaf));
+                    leaves.retain(|leaf, _| !is_gone(wanted.path(leaf)));
                 }
                 !leaves.is_empty()
             });
         }
-        for update in &notification.update {
-            if let Ok(value) = update.json() {
-                self.add(prefix.clone().along(update.path.as_ref()), value, wanted);
+        if self.route_count > MAX_ROUTES {
+            (self.routes, self.route_count) = Default::default();
+        }
+        // Long paths are not worth their room.
+        let (mut unkept, key) = (HashMap::new(), (prefix.path.clone(), prefix.port.is_some()));
+        let routes =
+            if key.0.len() <= MAX_TEXT { self.routes.entry(key).or_default() } else { &mut unkept };
+        self.route_count += usize::from(routes.is_empty());
+        for RawUpdate { path, val } in notification.update {
+            let Ok(value) = (Update { path: None, val }).json() else { continue };
+            if let Some(Route { port, name }) = routes.get(&path[..]).filter(|_| !value.is_object())
+            {
+                keep(&mut self.ports, prefix.port.as_ref().or(port.as_ref()), name.clone(), value);
+                continue;
             }
+            let Ok(decoded) = Path::decode(&path[..]) else { continue };
+            let place = prefix.clone().along(Some(&decoded));
+            if !value.is_object() && path.len() <= MAX_TEXT && self.route_count <= MAX_ROUTES {
+                let route = Route { port: place.port.clone(), name: wanted.name(&place.path) };
+                routes.insert(path.to_vec(), route);
+                self.route_count += 1;
+            }
+            add(&mut self.ports, place, value, wanted);
         }
     }
+}
 
-    /// A value may be one leaf, or a whole subtree.
-    fn add(&mut self, place: Place, value: Value, wanted: &HashSet<String>) {
-        match value {
-            Value::Object(members) => {
-                for (name, member) in members {
-                    let Value::Array(items) = member else {
-                        self.add(place.clone().down(&name, None), member, wanted);
-                        continue;
-                    };
-                    for item in items {
-                        let key = KEYS.iter().find_map(|key| item.get(key)).cloned().map(text);
-                        self.add(place.clone().down(&name, key.as_deref()), item, wanted);
-                    }
-                }
-            }
-            Value::Array(_) | Value::Null => {}
-            leaf => {
-                let Some(port) = place
-                    .port
-                    .filter(|_| wanted.contains(&place.path) || place.path.starts_with(NEIGHBOURS))
-                else {
-                    return;
+/// A value may be one leaf, or a whole subtree.
+fn add(ports: &mut BTreeMap<String, PortLeaves>, place: Place, value: Value, wanted: &Wanted) {
+    match value {
+        Value::Object(members) => {
+            for (name, member) in members {
+                let Value::Array(items) = member else {
+                    add(ports, place.clone().down(&name, None), member, wanted);
+                    continue;
                 };
-                if self.0.len() < MAX_PORTS || self.0.contains_key(&port) {
-                    let (leaves, text) = (self.0.entry(port).or_default(), text(leaf));
-                    let has_room =
-                        leaves.len() < MAX_LEAVES_OF_A_PORT || leaves.contains_key(&place.path);
-                    if has_room && text.len().max(place.path.len()) <= MAX_TEXT {
-                        leaves.insert(place.path, text);
-                    }
+                for item in items {
+                    let key = KEYS.iter().find_map(|key| item.get(key)).cloned().map(text);
+                    add(ports, place.clone().down(&name, key.as_deref()), item, wanted);
                 }
             }
         }
+        leaf => keep(ports, place.port.as_ref(), wanted.name(&place.path), leaf),
+    }
+}
+
+fn keep(
+    ports: &mut BTreeMap<String, PortLeaves>,
+    port: Option<&String>,
+    name: Option<Name>,
+    value: Value,
+) {
+    let Some((port, name)) = port.zip(name) else { return };
+    let leaf = match (value.as_u64(), value) {
+        (Some(count), _) => Leaf::Count(count),
+        (_, Value::Array(_) | Value::Null) => return,
+        (_, Value::String(text)) if text.len() > MAX_TEXT => return,
+        (_, other) => Leaf::Text(text(other).into()),
+    };
+    if let Some(leaves) = ports.get_mut(port) {
+        if leaves.len() < MAX_LEAVES_OF_A_PORT || leaves.contains_key(&name) {
+            leaves.insert(name, leaf);
+        }
+    } else if ports.len() < MAX_PORTS {
+        ports.insert(port.clone(), [(name, leaf)].into());
     }
 }
 

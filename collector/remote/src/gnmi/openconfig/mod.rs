@@ -3,11 +3,7 @@
 mod leaves;
 mod stream;
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde::Deserialize;
 use tokio::{
@@ -17,7 +13,7 @@ use tokio::{
 };
 use weir_local::profile::Rules;
 use weir_model::{
-    counters::Columns,
+    counters::{Column, Key},
     fleet::DeviceError,
     hostlist::natural_order,
     port_names::{neighbour, plain_mac},
@@ -28,7 +24,7 @@ use weir_model::{
 };
 
 use self::{
-    leaves::{NEIGHBOURS, PortLeaves},
+    leaves::{Leaf, NEIGHBOURS, Name, PortLeaves, Wanted},
     stream::{Feed, Stream},
 };
 use super::Client;
@@ -69,6 +65,7 @@ struct Subtree {
 pub struct OpenConfig {
     client: Arc<Client>,
     profile: Arc<Profile>,
+    wanted: Arc<Wanted>,
     interval: Duration,
     /// Opened by the first read, and closed when this is dropped.
     streams: OnceCell<(JoinSet<()>, Vec<watch::Receiver<Feed>>)>,
@@ -76,8 +73,12 @@ pub struct OpenConfig {
 
 impl OpenConfig {
     pub fn new(client: Arc<Client>, profiles: &Profiles, interval: Duration) -> Self {
+        let counters =
+            profiles.openconfig.counters.0.iter().flat_map(|rule| rule.from.iter().cloned());
+        let settings = SETTINGS.map(|(parent, leaf)| format!("{parent}{leaf}"));
         Self {
             client,
+            wanted: Wanted::new(counters.chain(settings).collect()).into(),
             profile: profiles.openconfig.clone(),
             interval: interval.max(Duration::from_secs(1)),
             streams: OnceCell::new(),
@@ -87,8 +88,18 @@ impl OpenConfig {
     /// The latest sample, with the time at which it came. Only the first subtree must be there.
     pub async fn read(&self, name: &str) -> Result<Reading, DeviceError> {
         let (_, feeds) = self.streams.get_or_init(async || self.open()).await;
-        for mut feed in feeds.iter().cloned() {
+        for (mut feed, subtree) in feeds.iter().cloned().zip(&self.profile.subscriptions) {
             let _ = feed.wait_for(|feed| feed.is_synced || feed.error.is_some()).await;
+            // Samples fall due at about the time of a poll, and one that came just after would be lost.
+            let age = feed
+                .borrow()
+                .last_sample
+                .map(|time| steady_now().duration_since(time).unsigned_abs());
+            if let Some(age) =
+                age.filter(|&age| subtree.every.is_none() && age > self.interval * 3 / 4)
+            {
+                let _ = timeout((self.interval * 3 / 2).saturating_sub(age), feed.changed()).await;
+            }
             let settled =
                 async { while matches!(timeout(QUIET, feed.changed()).await, Ok(Ok(()))) {} };
             let _ = timeout(10 * QUIET, settled).await;
@@ -106,13 +117,13 @@ impl OpenConfig {
             });
         let mut unavailable: Vec<String> = failures.collect();
         let mut ports: BTreeMap<&String, Vec<&PortLeaves>> =
-            first.leaves.0.keys().map(|port| (port, Vec::new())).collect();
-        for (port, leaves) in feeds.iter().flat_map(|feed| &feed.leaves.0) {
+            first.leaves.ports.keys().map(|port| (port, Vec::new())).collect();
+        for (port, leaves) in feeds.iter().flat_map(|feed| &feed.leaves.ports) {
             ports.get_mut(port).into_iter().for_each(|all| all.push(leaves));
         }
         let mut ports: Vec<Port<'_>> = ports
             .into_iter()
-            .map(|(name, leaves)| Port { name, leaves })
+            .map(|(name, leaves)| Port { name, leaves, wanted: &self.wanted })
             .filter(Port::is_ethernet)
             .collect();
         ports.sort_by_cached_key(|port| natural_order(port.name));
@@ -121,19 +132,22 @@ impl OpenConfig {
             vendor: Some("openconfig".to_owned()),
             ..Description::new(name, DeviceKind::Switch)
         };
-        let mut counters = Columns::default();
-        for (row, port) in ports.iter().enumerate() {
-            let info = port.describe();
-            for rule in self.profile.counters.0.iter().rev() {
-                match rule.read(info.speed, |path| Ok(port.leaf(path))) {
-                    Ok(value) => {
-                        value.into_iter().for_each(|value| counters.set(rule.key, row, value))
-                    }
+        device.ports = ports.iter().map(Port::describe).collect();
+        let mut columns: BTreeMap<Key, Column<u64>> = BTreeMap::new();
+        for rule in self.profile.counters.0.iter().rev() {
+            let names: Vec<_> = rule.from.iter().map(|path| self.wanted.name(path)).collect();
+            let name = |path: &str| names[rule.from.iter().position(|from| from == path)?].as_ref();
+            let column =
+                columns.entry(rule.key).or_insert_with(|| Column::with_capacity(ports.len()));
+            for (row, (port, info)) in ports.iter().zip(&device.ports).enumerate() {
+                match rule.read(info.speed, |path| Ok(name(path).and_then(|name| port.named(name))))
+                {
+                    Ok(value) => value.into_iter().for_each(|value| column.set(row, value)),
                     Err(why) => unavailable.push(format!("{}: {why}", port.name)),
                 }
             }
-            device.ports.push(info);
         }
+        let counters = columns.into_iter().collect();
         Ok(Reading {
             unavailable,
             ..Reading::new(device, first.last_sample.unwrap_or_else(steady_now), counters)
@@ -141,10 +155,6 @@ impl OpenConfig {
     }
 
     fn open(&self) -> (JoinSet<()>, Vec<watch::Receiver<Feed>>) {
-        let counters = self.profile.counters.0.iter().flat_map(|rule| rule.from.iter().cloned());
-        let wanted: Arc<HashSet<String>> = Arc::new(
-            counters.chain(SETTINGS.map(|(parent, leaf)| format!("{parent}{leaf}"))).collect(),
-        );
         let mut tasks = JoinSet::new();
         let feeds = self.profile.subscriptions.iter().map(|Subtree { path, every }| {
             let (feed, receiver) = watch::channel(Feed::default());
@@ -152,7 +162,7 @@ impl OpenConfig {
             tasks.spawn(
                 Stream {
                     client: self.client.clone(),
-                    wanted: wanted.clone(),
+                    wanted: self.wanted.clone(),
                     path: path.clone(),
                     interval,
                     feed,
@@ -170,11 +180,16 @@ impl OpenConfig {
 struct Port<'a> {
     name: &'a str,
     leaves: Vec<&'a PortLeaves>,
+    wanted: &'a Wanted,
 }
 
 impl Port<'_> {
-    fn leaf(&self, path: &str) -> Option<&str> {
-        self.leaves.iter().find_map(|leaves| leaves.get(path)).map(String::as_str)
+    fn leaf(&self, path: &str) -> Option<Cow<'_, str>> {
+        self.named(&self.wanted.name(path)?)
+    }
+
+    fn named(&self, name: &Name) -> Option<Cow<'_, str>> {
+        self.leaves.iter().find_map(|leaves| leaves.get(name)).map(Leaf::text)
     }
 
     fn is_ethernet(&self) -> bool {
@@ -182,8 +197,9 @@ impl Port<'_> {
     }
 
     fn describe(&self) -> PortInfo {
+        let settings = SETTINGS.map(|(parent, leaf)| self.leaf(&format!("{parent}{leaf}")));
         let [state, wish, mtu, _, set_speed, agreed_speed, mac, fec] =
-            SETTINGS.map(|(parent, leaf)| self.leaf(&format!("{parent}{leaf}")));
+            settings.each_ref().map(Option::as_deref);
         // Identities are such as `openconfig-if-ethernet:SPEED_400GB`.
         let speed =
             |identity: &str| identity.split_once("SPEED_")?.1.trim_end_matches('B').parse().ok();
@@ -210,14 +226,15 @@ impl Port<'_> {
             .leaves
             .iter()
             .flat_map(|leaves| leaves.keys())
+            .map(|name| self.wanted.path(name))
             .filter(|path| path.starts_with(NEIGHBOURS));
         let state = paths.find_map(|path| path.strip_suffix("/port-id"))?;
         let field = |name| self.leaf(&format!("{state}/{name}"));
         neighbour(
-            field("system-name"),
-            field("chassis-id"),
-            field("port-id"),
-            field("port-description"),
+            field("system-name").as_deref(),
+            field("chassis-id").as_deref(),
+            field("port-id").as_deref(),
+            field("port-description").as_deref(),
         )
     }
 }

@@ -1,7 +1,7 @@
 //! Keeps one subscription alive. Each subtree has its own, since a target ends a whole
 //! subscription over one path that it does not know.
 
-use std::{collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use tokio::{
     sync::watch,
@@ -12,10 +12,10 @@ use weir_model::{
     reading::{Timestamp, steady_now},
 };
 
-use super::leaves::Leaves;
+use super::leaves::{Leaves, Wanted};
 use crate::gnmi::{
     Client,
-    messages::{Encoding, Path, Response, StreamMode, Subscription, SubscriptionList},
+    messages::{Encoding, Path, StreamMode, Subscription, SubscriptionList},
 };
 
 const SILENT_INTERVALS: u32 = 3;
@@ -33,7 +33,7 @@ pub(super) struct Feed {
 
 pub(super) struct Stream {
     pub(super) client: Arc<Client>,
-    pub(super) wanted: Arc<HashSet<String>>,
+    pub(super) wanted: Arc<Wanted>,
     pub(super) path: String,
     pub(super) interval: Duration,
     pub(super) feed: watch::Sender<Feed>,
@@ -87,13 +87,14 @@ impl Stream {
                 Ok(Ok(None)) => {
                     return Err(DeviceError("the target ended the subscription".to_owned()));
                 }
-                Ok(Ok(Some(message))) => self.feed.send_modify(|feed| match &message.response {
-                    Some(Response::Update(notification)) => {
+                Ok(Ok(Some(message))) => self.feed.send_modify(|feed| {
+                    if let Some(notification) = message.update {
                         feed.leaves.apply(notification, &self.wanted);
                         feed.last_sample = Some(steady_now());
                     }
-                    Some(Response::Sync(_)) => (feed.is_synced, feed.error) = (true, None),
-                    None => {}
+                    if message.sync.is_some() {
+                        (feed.is_synced, feed.error) = (true, None);
+                    }
                 }),
             }
         }

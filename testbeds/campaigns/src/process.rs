@@ -1,0 +1,89 @@
+//! A program under measurement: what it has cost, by the kernel's account.
+
+use std::{
+    env,
+    fs::{self, File},
+    net::{Ipv4Addr, SocketAddr, TcpListener},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+use tempfile::NamedTempFile;
+use tokio::{net::TcpStream, time::sleep};
+
+const STARTS_WITHIN: Duration = Duration::from_secs(60);
+
+/// It is killed when this is dropped.
+pub(crate) struct Process {
+    pub(crate) address: SocketAddr,
+    child: Child,
+    log: NamedTempFile,
+}
+
+impl Process {
+    /// Returns once it listens on the loopback address that it was given with `listen_flag`.
+    pub(crate) async fn listening(command: &mut Command, listen_flag: &str) -> Result<Self> {
+        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let (log, program) = (NamedTempFile::new()?, command.get_program().to_owned());
+        // The environment could name a server to report to, or tune a runtime.
+        command.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
+        let child = command
+            .arg(format!("{listen_flag}={address}"))
+            .stdout(Stdio::null())
+            .stderr(File::create(log.path())?)
+            .spawn()
+            .with_context(|| format!("cannot run {}", program.display()))?;
+        let (mut process, began) = (Self { address, child, log }, Instant::now());
+        while TcpStream::connect(address).await.is_err() {
+            if process.child.try_wait()?.is_some() || began.elapsed() > STARTS_WITHIN {
+                bail!("{} did not start:\n{}", program.display(), process.last_words());
+            }
+            sleep(Duration::from_millis(20)).await;
+        }
+        Ok(process)
+    }
+
+    pub(crate) async fn weir_serve(config: &Path) -> Result<Self> {
+        let mut command = Command::new(ours("weir")?);
+        Self::listening(command.arg("serve").arg("--config").arg(config), "--listen").await
+    }
+
+    /// User and system time of all its threads, those that have ended too.
+    pub(crate) fn cpu_seconds(&self) -> Result<f64> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
+        let (_, after_name) = stat.rsplit_once(')').context("a process has no name")?;
+        let ticks = after_name.split_whitespace().skip(11).take(2).map(str::parse::<f64>);
+        Ok(ticks.sum::<Result<f64, _>>()? / rustix::param::clock_ticks_per_second() as f64)
+    }
+
+    /// The most that has ever been resident, in millions of bytes.
+    pub(crate) fn peak_megabytes(&self) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        Ok(peak.context("the process has ended")?.trim().parse::<f64>()? * 1024.0 / 1e6)
+    }
+
+    pub(crate) fn last_words(&self) -> String {
+        let log = fs::read_to_string(self.log.path()).unwrap_or_default();
+        let lines: Vec<&str> = log.lines().collect();
+        lines[lines.len().saturating_sub(10)..].join("\n")
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = (self.child.kill(), self.child.wait());
+    }
+}
+
+/// One of Weir's binaries: beside this one, or for a test, in the folder above.
+pub(crate) fn ours(name: &str) -> Result<PathBuf> {
+    let this = env::current_exe()?;
+    let mut places = this.ancestors().skip(1).take(2).map(|folder| folder.join(name));
+    let found = places.find(|path| path.is_file());
+    found.with_context(|| {
+        format!("there is no {name}: run `cargo build --workspace` in this profile")
+    })
+}

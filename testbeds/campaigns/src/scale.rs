@@ -1,0 +1,155 @@
+//! What one `weir serve` costs for a whole fabric, with history on and Prometheus scraping it.
+
+use std::{
+    fmt, fs,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use tokio::time::sleep;
+use weir_model::units::Bytes;
+
+use crate::{
+    load::{Load, Size},
+    process::Process,
+    scrape::{Scrape, Scraper},
+    statistics::percentile,
+};
+
+/// Every 15 s, at the usual interval.
+const INTERVALS_TO_A_SCRAPE: u32 = 3;
+const LONGEST_RUN: Duration = Duration::from_secs(900);
+
+pub struct Scale {
+    size: Size,
+    seconds: f64,
+    pub cores: f64,
+    pub peak_megabytes: f64,
+    scrape_seconds: Vec<f64>,
+    series: usize,
+    scrape_megabytes: f64,
+    /// The run's intervals, and the good polls of the device that had fewest. A poll at the very
+    /// start or end may fall outside.
+    pub intervals: usize,
+    pub fewest_polls: usize,
+    pub polls: usize,
+    /// A stream with nothing new since the last poll gives history nothing to keep.
+    pub kept: usize,
+    /// The ports whose bytes rose from the first scrape to the last.
+    pub moving_ports: usize,
+    /// The counts of these that are not zero.
+    pub troubles: Vec<(&'static str, f64)>,
+}
+
+const TROUBLES: [&str; 7] = [
+    "weir_device_failed_polls_total",
+    "weir_device_skipped_polls_total",
+    "weir_device_unavailable",
+    "weir_device_resets_total",
+    "weir_device_implausible_deltas_total",
+    "weir_history_dropped_readings_total",
+    "weir_history_failing",
+];
+
+impl Scale {
+    /// From when every device has answered until the first spool has become Parquet, which is one
+    /// whole round of history's work. A small `history_size` shortens the round.
+    pub async fn measure(size: Size, interval: Duration, history_size: Bytes) -> Result<Self> {
+        let (folder, scraper) = (tempfile::tempdir()?, Scraper::new()?);
+        let settings = format!(
+            "serve: {{interval: {}ms}}\nhistory: {{max_size: {}B}}\n",
+            interval.as_millis(),
+            history_size.0
+        );
+        let mut load = Load::start(size, interval, folder.path(), &settings).await?;
+        let server = Process::weir_serve(&load.config).await?;
+        load.connect_agents(server.address);
+        let all_up = scraper.until(&server, "weir_device_up", size.devices().len()).await;
+        load.check().and(all_up)?;
+
+        let first = scraper.metrics(&server).await?;
+        let (began, cpu_before) = (Instant::now(), server.cpu_seconds()?);
+        let (mut scrape_seconds, mut due) = (Vec::new(), first.began);
+        let last = loop {
+            due += INTERVALS_TO_A_SCRAPE * interval;
+            sleep(due.saturating_duration_since(Instant::now())).await;
+            let is_done = has_segment(&folder.path().join("state/history"))?;
+            let scrape = scraper.metrics(&server).await?;
+            scrape_seconds.push(scrape.took.as_secs_f64());
+            load.check()?;
+            if is_done {
+                break scrape;
+            }
+            ensure!(
+                began.elapsed() < LONGEST_RUN,
+                "no spool became Parquet:\n{}",
+                server.last_words()
+            );
+        };
+        let cores = (server.cpu_seconds()? - cpu_before) / began.elapsed().as_secs_f64();
+
+        let seconds = (last.began - first.began).as_secs_f64();
+        let good_polls: Vec<usize> = rises(&first, &last, "weir_device_polls_total")
+            .zip(rises(&first, &last, "weir_device_failed_polls_total"))
+            .map(|(polls, failed)| (polls - failed) as usize)
+            .collect();
+        let troubles = TROUBLES.into_iter().map(|name| (name, last.sum(name)));
+        Ok(Self {
+            size,
+            seconds,
+            cores,
+            peak_megabytes: server.peak_megabytes()?,
+            scrape_seconds,
+            series: last.all_series(),
+            scrape_megabytes: last.text.len() as f64 / 1e6,
+            intervals: (seconds / interval.as_secs_f64()).round() as usize,
+            fewest_polls: good_polls.iter().copied().min().unwrap_or(0),
+            polls: good_polls.iter().sum(),
+            kept: rises(&first, &last, "weir_history_readings_total").sum::<f64>() as usize,
+            moving_ports: rises(&first, &last, "weir_port_rx_bytes_total")
+                .filter(|&rise| rise > 0.0)
+                .count(),
+            troubles: troubles.filter(|&(_, count)| count > 0.0).collect(),
+        })
+    }
+}
+
+/// Of each series that is in the same place in both.
+fn rises<'a>(first: &'a Scrape, last: &'a Scrape, name: &'a str) -> impl Iterator<Item = f64> {
+    let pairs = first.series(name).zip(last.series(name));
+    pairs.map(|(before, after)| if before.0 == after.0 { after.1 - before.1 } else { 0.0 })
+}
+
+fn has_segment(history: &Path) -> Result<bool> {
+    let is_segment = |path: &Path| path.extension().is_some_and(|ending| ending == "full");
+    Ok(fs::read_dir(history)?.flatten().any(|entry| is_segment(&entry.path())))
+}
+
+impl fmt::Display for Scale {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { size, seconds, cores, peak_megabytes, series, scrape_megabytes, .. } = self;
+        let Self { intervals, fewest_polls, polls, kept, moving_ports, troubles, .. } = self;
+        let [median, slowest] = [50, 100].map(|percent| percentile(&self.scrape_seconds, percent));
+        let (ports, devices) = (size.ports(), size.devices().len());
+        writeln!(f, "{size}, for {seconds:.0} s")?;
+        writeln!(
+            f,
+            "  CPU       {cores:.3} cores; {:.1} µs a second for each port",
+            cores * 1e6 / ports as f64
+        )?;
+        writeln!(f, "  memory    {peak_megabytes:.0} MB at its peak")?;
+        writeln!(
+            f,
+            "  scrape    median {median:.2} s, slowest {slowest:.2} s; {series} series, {scrape_megabytes:.0} MB"
+        )?;
+        writeln!(
+            f,
+            "  polls     {polls} of {}; the fewest of a device {fewest_polls} of {intervals}",
+            intervals * devices
+        )?;
+        writeln!(f, "  history   {kept} readings kept")?;
+        writeln!(f, "  counters  moved on {moving_ports} of {ports} ports")?;
+        troubles.iter().try_for_each(|(name, count)| writeln!(f, "  trouble   {name} {count}"))
+    }
+}
