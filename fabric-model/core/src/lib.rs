@@ -3,6 +3,7 @@
 mod columns;
 pub mod counters;
 pub mod ecn;
+pub mod finding;
 pub mod fleet;
 pub mod flows;
 pub mod headroom;

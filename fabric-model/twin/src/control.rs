@@ -1,13 +1,19 @@
 //! What can be changed between two slices of a run. Asked of the wrong kind of port, each does nothing.
 
 use weir_model::{
-    ecn::Ecn, knobs::Knobs, routes::Routes, topology::PortId, units::BitRate, workload::PRIORITIES,
+    ecn::Ecn,
+    knobs::Knobs,
+    routes::Routes,
+    topology::PortId,
+    units::BitRate,
+    workload::{Flow, PRIORITIES},
 };
 
 use crate::{
     Model, Twin,
     dcqcn::Settings,
     model::{Connectx, Hpcc},
+    packet::Event,
     port::loss_threshold,
     switch::Marking,
 };
@@ -51,6 +57,32 @@ impl Twin {
             Model::Connectx => self.send_pfc::<Connectx>(port, priority, pausing),
             Model::Hpcc => self.send_pfc::<Hpcc>(port, priority, pausing),
         }
+    }
+
+    /// Switches a NIC's two parts in DCQCN on or off: answering marks, and slowing down.
+    pub fn set_dcqcn(&mut self, port: PortId, sends_cnps: bool, heeds_cnps: bool) {
+        if let Some(nic) = self.nic_index(port) {
+            (self.nics[nic].sends_cnps, self.nics[nic].heeds_cnps) = (sends_cnps, heeds_cnps);
+        }
+    }
+
+    /// Starts a flow now, whatever its `start`, unless it has no path or its priority no PFC.
+    /// It comes last among the outcome's flows.
+    pub fn start_flow(&mut self, flow: &Flow) {
+        let is_lossless =
+            usize::from(flow.priority) < PRIORITIES && self.lossless >> flow.priority & 1 == 1;
+        if is_lossless && flow.from != flow.to && self.routes.connects(flow.from, flow.to) {
+            let index = self.traffic.flows.len() as u32;
+            self.traffic.flows.push(Default::default());
+            self.traffic.unfinished += 1;
+            let pair = self.load_flow(index, &Flow { start: self.now(), ..*flow });
+            self.agenda.schedule(0, Event::FlowStarts { pair });
+        }
+    }
+
+    /// How many flows and jobs have yet to end.
+    pub fn unfinished(&self) -> usize {
+        self.traffic.unfinished
     }
 
     /// Changes links' states or host routes, and moves each queue pair to its new path. A link

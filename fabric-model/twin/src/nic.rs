@@ -23,6 +23,8 @@ pub(crate) struct Nic {
     wakes_at: u64,
     pub(crate) cap: Option<BitRate>,
     capped_until: u64,
+    pub(crate) sends_cnps: bool,
+    pub(crate) heeds_cnps: bool,
 }
 
 impl Nic {
@@ -36,6 +38,8 @@ impl Nic {
             wakes_at: NEVER,
             cap: None,
             capped_until: 0,
+            sends_cnps: true,
+            heeds_cnps: true,
         }
     }
 

@@ -69,6 +69,7 @@ pub struct NicCounters {
     pub ce_received: u64,
     pub cnp_sent: u64,
     pub cnp_handled: u64,
+    pub cnp_ignored: u64,
     pub out_of_sequence: u64,
     pub sequence_naks: u64,
     pub ack_timeouts: u64,

@@ -67,7 +67,8 @@ impl Twin {
         };
         let reply = Packet { sequence: receiver.expected as u32, hop: receiver.path, ..data };
         let completes_message = receiver.expected == receiver.message_end;
-        let notifies = D::RULES.sends_cnps && data.congested && now >= receiver.next_cnp_at;
+        let notifies =
+            D::RULES.sends_cnps && data.congested && nic.sends_cnps && now >= receiver.next_cnp_at;
 
         if notifies {
             receiver.next_cnp_at = now + nic.settings.cnp_gap;

@@ -187,7 +187,9 @@ impl Twin {
         let sender = &mut self.senders[packet.pair as usize];
         let port = sender.port;
         let nic = &mut self.nics[self.ports[port.index()].owner as usize];
-        if packet.congested {
+        if packet.congested && !nic.heeds_cnps {
+            nic.counters.cnp_ignored += 1;
+        } else if packet.congested {
             nic.counters.cnp_handled += 1;
             sender.limiter.on_cnp::<D>(self.agenda.moment(), &nic.settings);
         }

@@ -6,7 +6,7 @@ use rand::Rng;
 use weir_model::{
     topology::PortId,
     units::{Bytes, Nanos},
-    workload::Job,
+    workload::{Flow, Job},
 };
 
 use crate::{
@@ -78,16 +78,7 @@ impl Twin {
         by_start.sort_by_key(|(_, flow)| flow.start);
         self.traffic.flows = vec![FlowRun::default(); by_start.len()];
         for (index, flow) in by_start {
-            let tuple = self.open_ports(flow.from, flow.to, flow.destination_port);
-            let pair = self.connect(
-                Purpose { tuple, owner: Owner::Flow(index) },
-                flow.priority,
-                flow.size,
-            );
-            self.senders[pair as usize].quota = self.senders[pair as usize].message.packets;
-            self.total_packets += self.senders[pair as usize].quota as f64;
-            let unloaded = self.unloaded_time(pair, flow.size);
-            self.traffic.flows[index as usize] = FlowRun { start: flow.start.0, end: 0, unloaded };
+            let pair = self.load_flow(index, flow);
             self.traffic.waiting.push((flow.start.0, pair));
         }
         self.traffic.waiting.reverse();
@@ -96,6 +87,18 @@ impl Twin {
             self.load_job(job);
         }
         self.traffic.unfinished = workload.flows.len() + workload.jobs.len();
+    }
+
+    /// Gives its queue pair.
+    pub(crate) fn load_flow(&mut self, index: u32, flow: &Flow) -> u32 {
+        let tuple = self.open_ports(flow.from, flow.to, flow.destination_port);
+        let pair =
+            self.connect(Purpose { tuple, owner: Owner::Flow(index) }, flow.priority, flow.size);
+        self.senders[pair as usize].quota = self.senders[pair as usize].message.packets;
+        self.total_packets += self.senders[pair as usize].quota as f64;
+        let unloaded = self.unloaded_time(pair, flow.size);
+        self.traffic.flows[index as usize] = FlowRun { start: flow.start.0, end: 0, unloaded };
+        pair
     }
 
     fn load_job(&mut self, job: &Job) {

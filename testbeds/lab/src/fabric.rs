@@ -5,10 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use weir_model::{params::Params, units::Nanos};
-use weir_twin::{Scenario, Twin};
+use weir_model::units::Nanos;
 
-use crate::{Setup, host::Host, switch::Switch, tally::Tally};
+use crate::{Setup, faults::FaultFile, host::Host, switch::Switch, world::World};
 
 pub(crate) const TICK: Duration = Duration::from_millis(50);
 /// What all NICs together can send in one tick's slice of simulated time. It keeps the twin to
@@ -18,29 +17,30 @@ const BITS_IN_A_SLICE: f64 = 1.6e9;
 const LONGEST_SLICE: Nanos = Nanos::micros(500);
 
 pub(crate) struct Fabric {
-    scenario: Scenario,
-    twin: Twin,
-    seed: u64,
+    world: World,
     slice: Nanos,
     /// On the tick clock.
     uptime: Duration,
-    tally: Tally,
+    faults: FaultFile,
     hosts: Vec<Host>,
     switches: Vec<Switch>,
 }
 
 impl Fabric {
-    pub(crate) fn new(setup: &Setup, hosts: Vec<Host>, switches: Vec<Switch>) -> Self {
-        let scenario = setup.scenario.clone();
+    pub(crate) fn new(
+        setup: &Setup,
+        faults: FaultFile,
+        hosts: Vec<Host>,
+        switches: Vec<Switch>,
+    ) -> Self {
+        let scenario = &setup.scenario;
         let capacity: f64 =
             scenario.topology().nics().map(|nic| scenario.speed(nic).0 as f64).sum();
         Self {
-            twin: Twin::new(&scenario, &setup.params, setup.seed),
-            seed: setup.seed,
+            world: World::new(setup),
             slice: Nanos((1e9 * BITS_IN_A_SLICE / capacity).ceil() as u64).min(LONGEST_SLICE),
             uptime: Duration::ZERO,
-            tally: Tally::new(scenario.topology().ports().len()),
-            scenario,
+            faults,
             hosts,
             switches,
         }
@@ -65,20 +65,20 @@ impl Fabric {
     /// Counters are scaled to the real time that has passed, so a busy machine changes no rate.
     pub(crate) fn tick(&mut self, elapsed: Duration) {
         self.uptime += elapsed;
-        // Jobs never end, and a flow list that has ended starts again.
-        let restarted = self.twin.is_finished();
-        if restarted {
-            self.seed = self.seed.wrapping_add(1);
-            self.twin = Twin::new(&self.scenario, &Params::default(), self.seed);
-            self.tally.start_again();
+        let faults = self.faults.present(self.world.topology());
+        let is_new_twin = self.world.prepare(faults);
+        for host in &mut self.hosts {
+            host.show_faults(faults);
+            host.configure(&mut self.world.twin, is_new_twin);
         }
-        self.hosts.iter_mut().for_each(|host| host.configure(&mut self.twin, restarted));
-        self.switches.iter_mut().for_each(|switch| switch.configure(&mut self.twin));
-
-        self.twin.run_until(Nanos(self.twin.now().0 + self.slice.0));
-        self.tally.add(&mut self.twin, elapsed.as_nanos() as f64 / self.slice.0 as f64);
-
-        self.hosts.iter_mut().for_each(|host| host.publish(&self.tally));
-        self.switches.iter_mut().for_each(|switch| switch.publish(&mut self.tally, self.uptime));
+        for switch in &mut self.switches {
+            switch.show_faults(faults);
+            switch.configure(&mut self.world.twin);
+        }
+        self.world.advance(self.slice, elapsed);
+        self.hosts.iter_mut().for_each(|host| host.publish(&self.world.tally));
+        self.switches
+            .iter_mut()
+            .for_each(|switch| switch.publish(&mut self.world.tally, self.uptime));
     }
 }

@@ -12,7 +12,8 @@ use crate::{LabError, Setup};
 /// Marks a folder as a lab's, and is locked while that lab runs.
 const MARKER: &str = "lab.lock";
 const HOSTS: &str = "hosts";
-const OURS: [&str; 4] = ["weir.yaml", "fabric.yaml", "workload.yaml", HOSTS];
+pub(crate) const FAULTS: &str = "faults";
+const OURS: [&str; 5] = ["weir.yaml", "fabric.yaml", "workload.yaml", FAULTS, HOSTS];
 
 const CONFIG: &str = "\
 # A simulated fabric, for as long as `weir lab` runs. It rewrites this file when it starts.

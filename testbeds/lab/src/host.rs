@@ -24,7 +24,7 @@ use crate::{
 type Read = fn(&Tally, PortId) -> u64;
 
 /// Data is counted in words of four bytes, and three of the error counters wrap at 32 bits.
-const COUNTERS: [(&str, Read); 10] = [
+const COUNTERS: [(&str, Read); 11] = [
     ("counters/port_xmit_data", |tally, nic| tally.sum(nic, |q| q.tx_bytes) / 4),
     ("counters/port_rcv_data", |tally, nic| tally.sum(nic.peer(), |q| q.tx_bytes) / 4),
     ("counters/port_xmit_packets", |tally, nic| tally.sum(nic, |q| q.tx_packets)),
@@ -32,6 +32,7 @@ const COUNTERS: [(&str, Read); 10] = [
     ("hw_counters/np_ecn_marked_roce_packets", |tally, nic| tally.nic(nic).ce_received),
     ("hw_counters/np_cnp_sent", |tally, nic| tally.nic(nic).cnp_sent),
     ("hw_counters/rp_cnp_handled", |tally, nic| tally.nic(nic).cnp_handled),
+    ("hw_counters/rp_cnp_ignored", |tally, nic| tally.nic(nic).cnp_ignored),
     ("hw_counters/out_of_sequence", |tally, nic| tally.nic(nic).out_of_sequence % (1 << 32)),
     ("hw_counters/packet_seq_err", |tally, nic| tally.nic(nic).sequence_naks % (1 << 32)),
     ("hw_counters/local_ack_timeout_err", |tally, nic| tally.nic(nic).ack_timeouts % (1 << 32)),
@@ -68,6 +69,8 @@ impl Host {
             }
         }
     }
+
+    pub(crate) fn show_faults(&mut self, _faults: &[crate::Fault]) {}
 
     pub(crate) fn publish(&mut self, tally: &Tally) {
         for nic in &mut self.0 {

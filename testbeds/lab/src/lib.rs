@@ -5,12 +5,16 @@
 //! not copied into the other.
 
 mod fabric;
+mod faults;
 mod files;
 mod host;
 mod setup;
 pub mod snmp;
 mod switch;
 mod tally;
+mod traffic_faults;
+mod virtual_lab;
+mod world;
 
 use std::{
     io,
@@ -26,13 +30,19 @@ use tokio::{
 };
 use weir_model::topology::DeviceKind;
 
-pub use crate::setup::Setup;
-use crate::{fabric::Fabric, files::Folder, host::Host, switch::Switch};
+use crate::{fabric::Fabric, faults::FaultFile, files::Folder, host::Host, switch::Switch};
+pub use crate::{
+    faults::Fault,
+    setup::Setup,
+    virtual_lab::{Telemetry, VirtualLab, Watching},
+};
 
 /// It runs until it is dropped.
 pub struct Lab {
     /// Where its `weir.yaml` is.
     pub config: PathBuf,
+    /// A file with a line for each [`Fault`]. The lab follows it as it runs.
+    pub faults: PathBuf,
     /// Real time over simulated time.
     pub time_scale: u64,
     stop: Option<mpsc::Sender<()>>,
@@ -72,13 +82,16 @@ impl Lab {
                 switches.push(switch);
             }
         }
-        let mut fabric = Fabric::new(setup, hosts, switches);
+        let faults = folder.path.join(files::FAULTS);
+        let mut fabric =
+            Fabric::new(setup, FaultFile::create(faults.clone(), setup)?, hosts, switches);
         fabric.tick(fabric::TICK);
         let config = folder.describe(setup, addresses)?;
         let (time_scale, (stop, stopped)) = (fabric.time_scale(), mpsc::channel());
         let clock = std::thread::Builder::new().spawn(move || fabric.run(&stopped))?;
         Ok(Self {
             config,
+            faults,
             time_scale,
             stop: Some(stop),
             clock: Some(clock),

@@ -9,12 +9,16 @@ use weir_model::{
 };
 use weir_twin::{Equipment, Scenario};
 
+use crate::Fault;
+
 pub struct Setup {
     pub(crate) scenario: Scenario,
     /// What the devices start with.
     pub(crate) params: Params,
     pub(crate) workload: Source,
     pub(crate) seed: u64,
+    /// What is wrong from the start.
+    pub faults: Vec<Fault>,
 }
 
 impl Setup {
@@ -44,6 +48,7 @@ impl Setup {
             params,
             workload,
             seed,
+            faults: Vec::new(),
         })
     }
 

@@ -60,7 +60,7 @@ impl Tally {
                 *old = new;
             }
             if let Some(new) = twin.nic_counters(id) {
-                grow!(port.nic, port.raw_nic, new; ce_received cnp_sent cnp_handled out_of_sequence sequence_naks ack_timeouts);
+                grow!(port.nic, port.raw_nic, new; ce_received cnp_sent cnp_handled cnp_ignored out_of_sequence sequence_naks ack_timeouts);
                 port.raw_nic = new;
             }
         }

@@ -90,6 +90,8 @@ impl Switch {
         switch
     }
 
+    pub(crate) fn show_faults(&mut self, _faults: &[crate::Fault]) {}
+
     pub(crate) fn tables(&self) -> Shared {
         self.tables.clone()
     }

@@ -1,0 +1,215 @@
+//! What an inspection found, as reports, alarms and repairs all see it.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    input::unknown,
+    reading::{Silent, Timestamp},
+    topology::PortName,
+};
+
+macro_rules! checks {
+    ($($variant:ident $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum Check {
+            $(#[serde(rename = $name)] $variant,)*
+        }
+
+        impl Check {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+        }
+    };
+}
+
+checks! {
+    PfcMismatch "pfc-mismatch",
+    DscpMismatch "dscp-mismatch",
+    MtuMismatch "mtu-mismatch",
+    SpeedMismatch "speed-mismatch",
+    FecMismatch "fec-mismatch",
+    Miswired "miswired",
+    GidIndex "gid-index",
+    ConfigDrift "config-drift",
+    FirmwareDrift "firmware-drift",
+    WatchdogOff "watchdog-off",
+    DcqcnOff "dcqcn-off",
+    EcnNotInEffect "ecn-not-in-effect",
+    CountersFrozen "counters-frozen",
+    Unreachable "unreachable",
+    EcnAfterPfc "ecn-after-pfc",
+    HeadroomShort "headroom-short",
+    LinkDown "link-down",
+    LinkFlap "link-flap",
+    CrcErrors "crc-errors",
+    FecUncorrectable "fec-uncorrectable",
+    Optics "optics",
+    LosslessDrops "lossless-drops",
+    Retransmits "retransmits",
+    PcieStall "pcie-stall",
+    PauseStorm "pause-storm",
+    SlowReceiver "slow-receiver",
+    Deadlock "deadlock",
+    Incast "incast",
+    HashCollision "hash-collision",
+    CnpPathBroken "cnp-path-broken",
+    FecForecast "fec-forecast",
+    OpticsForecast "optics-forecast",
+    InspectionMissed "inspection-missed",
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Info,
+    Warning,
+    Critical,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// The same for as long as the fault is. No measured value is ever part of it.
+    pub key: String,
+    pub check: Check,
+    pub severity: Severity,
+    /// The cause, and never a victim.
+    pub device: String,
+    pub port: Option<String>,
+    pub site: Option<String>,
+    pub since: Timestamp,
+    /// When it was last seen, if it had ended by the end of what was inspected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+    pub summary: String,
+    pub action: String,
+    #[serde(default)]
+    pub evidence: Vec<String>,
+    #[serde(default)]
+    pub affected: Vec<PortName>,
+    /// How the pauses spread from the cause. Each port comes after the one that it waits on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tree: Vec<PausedPort>,
+    /// The key of the finding that this one is only a symptom of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caused_by: Option<String>,
+    /// For a forecast: when the link is expected to fail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PausedPort {
+    #[serde(flatten)]
+    pub port: PortName,
+    /// A place in the tree. Absent for a port that waits on the cause itself.
+    pub waits_on: Option<usize>,
+    /// The share of time paused. Where only frames are counted, the most that it can be.
+    pub paused: f64,
+}
+
+/// The result of all checks at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inspection {
+    pub time: Timestamp,
+    /// Worst first.
+    pub findings: Vec<Finding>,
+    pub coverage: Coverage,
+    pub unchecked: Vec<Unchecked>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Coverage {
+    pub checked: usize,
+    pub expected: usize,
+    pub silent: Vec<Silent>,
+}
+
+/// A check that could say nothing of some devices, which does not make them healthy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unchecked {
+    pub check: Check,
+    pub why: String,
+    pub devices: Vec<String>,
+}
+
+impl Finding {
+    /// With the key `CHECK/DEVICE` or `CHECK/DEVICE/PORT`, and nothing yet to say.
+    pub fn new(
+        check: Check,
+        severity: Severity,
+        device: &str,
+        port: Option<&str>,
+        since: Timestamp,
+    ) -> Self {
+        Self {
+            key: [check.name(), device].into_iter().chain(port).collect::<Vec<_>>().join("/"),
+            check,
+            severity,
+            device: device.to_owned(),
+            port: port.map(str::to_owned),
+            site: None,
+            since,
+            until: None,
+            summary: String::new(),
+            action: String::new(),
+            evidence: Vec::new(),
+            affected: Vec::new(),
+            tree: Vec::new(),
+            caused_by: None,
+            expected_at: None,
+        }
+    }
+}
+
+impl Coverage {
+    pub fn of(snapshot: &crate::reading::Snapshot) -> Self {
+        Self {
+            checked: snapshot.readings.len(),
+            expected: snapshot.expected(),
+            silent: snapshot.silent.clone(),
+        }
+    }
+}
+
+impl FromStr for Check {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let known = Self::ALL.iter().copied();
+        known
+            .clone()
+            .find(|check| check.name() == name)
+            .ok_or_else(|| unknown("check", name, known.map(Self::name)))
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl Severity {
+    const NAMES: [&str; 3] = ["info", "warning", "critical"];
+}
+
+impl FromStr for Severity {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        serde_json::from_value(name.into()).map_err(|_| unknown("severity", name, Self::NAMES))
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(Self::NAMES[*self as usize])
+    }
+}

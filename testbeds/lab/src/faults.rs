@@ -1,0 +1,102 @@
+//! What can be made to go wrong. Each fault is named after the check that should find it.
+
+use std::path::PathBuf;
+
+use weir_model::{
+    finding::Check,
+    input::Source,
+    topology::{PortId, PortName, Topology},
+};
+
+use crate::{LabError, Setup, files, traffic_faults};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub check: Check,
+    /// The cause, as the finding should name it.
+    pub port: PortId,
+}
+
+impl Fault {
+    /// Reads such as `pause-storm=gpu001:eth0`.
+    pub fn parse(text: &str, topology: &Topology) -> Result<Self, String> {
+        let (check, place) = text
+            .split_once('=')
+            .ok_or("write a fault as CHECK=DEVICE:PORT, such as pause-storm=gpu001:eth0")?;
+        let PortName { device, port } = place.trim().parse()?;
+        topology.require_device(&device)?;
+        let port = topology
+            .find_port(&device, &port)
+            .ok_or_else(|| format!("{device} has no cabled port `{port}`"))?;
+        Self::new(check.trim().parse()?, port, topology)
+    }
+
+    pub fn new(check: Check, port: PortId, topology: &Topology) -> Result<Self, String> {
+        let fault = Self { check, port };
+        fault
+            .wanted_place(topology)
+            .map_or(Ok(fault), |place| Err(format!("{check} takes {place}")))
+    }
+
+    /// The ports that a finding may rightly name.
+    pub fn roots(self, topology: &Topology) -> Vec<PortId> {
+        let ring =
+            traffic_faults::square(topology, self.port).filter(|_| self.check == Check::Deadlock);
+        ring.map_or(vec![self.port], Vec::from)
+    }
+
+    /// Where it should be, if it cannot be where it is.
+    fn wanted_place(self, topology: &Topology) -> Option<&'static str> {
+        let [is_nic, faces_nic] = [self.port, self.port.peer()].map(|end| topology.is_nic(end));
+        let (fits, place) = match self.check {
+            Check::PauseStorm | Check::SlowReceiver | Check::CnpPathBroken => {
+                (is_nic, "a host's port")
+            }
+            Check::Incast => (faces_nic, "the switch port of a host"),
+            Check::HashCollision => (
+                !is_nic && !faces_nic && topology.ports_of(topology[self.port].device).len() > 2,
+                "a port between switches that two others can feed",
+            ),
+            Check::Deadlock => (
+                traffic_faults::square(topology, self.port).is_some(),
+                "an uplink of a leaf that shares two spines with another",
+            ),
+            Check::FecForecast | Check::OpticsForecast | Check::InspectionMissed => {
+                (false, "hours, or a server: the lab has no such fault")
+            }
+            _ => (true, ""),
+        };
+        (!fits).then_some(place)
+    }
+}
+
+pub(crate) struct FaultFile {
+    path: PathBuf,
+    text: String,
+    faults: Vec<Fault>,
+}
+
+impl FaultFile {
+    pub(crate) fn create(path: PathBuf, setup: &Setup) -> Result<Self, LabError> {
+        let line =
+            |fault: &Fault| format!("{}={}\n", fault.check, setup.topology().name_of(fault.port));
+        let text: String = setup.faults.iter().map(line).collect();
+        files::write(&path, &text)?;
+        Ok(Self { path, text, faults: setup.faults.clone() })
+    }
+
+    /// A file with a bad line is reported once, and changes nothing.
+    pub(crate) fn present(&mut self, topology: &Topology) -> &[Fault] {
+        let source = Source::read(&self.path).unwrap_or_else(|_| Source::new("", ""));
+        if source.text() != self.text {
+            let parse =
+                |(line, text)| Fault::parse(text, topology).map_err(|why| source.error(line, why));
+            match source.content_lines().map(parse).collect() {
+                Ok(faults) => self.faults = faults,
+                Err(error) => eprintln!("warning: {error}"),
+            }
+            source.text().clone_into(&mut self.text);
+        }
+        &self.faults
+    }
+}

@@ -1,0 +1,79 @@
+//! The twin that never ends, with its faults. Both faces of the lab look at one.
+
+use std::time::Duration;
+
+use rand::SeedableRng;
+use rand_xoshiro::Xoshiro256PlusPlus;
+use weir_model::{params::Params, topology::Topology, units::Nanos};
+use weir_twin::{Scenario, Twin};
+
+use crate::{Fault, Setup, tally::Tally, traffic_faults::TrafficFault};
+
+/// How often a fault may act within a slice.
+const STEP: Nanos = Nanos::micros(5);
+/// A twin keeps every flow that it has had.
+const MOST_STARTED_FLOWS: usize = 200_000;
+
+pub(crate) struct World {
+    pub(crate) twin: Twin,
+    pub(crate) tally: Tally,
+    scenario: Scenario,
+    params: Params,
+    seed: u64,
+    rng: Xoshiro256PlusPlus,
+    acting: Vec<TrafficFault>,
+}
+
+impl World {
+    pub(crate) fn new(setup: &Setup) -> Self {
+        Self {
+            twin: Twin::new(&setup.scenario, &setup.params, setup.seed),
+            tally: Tally::new(setup.topology().ports().len()),
+            scenario: setup.scenario.clone(),
+            params: setup.params.clone(),
+            seed: setup.seed,
+            rng: Xoshiro256PlusPlus::seed_from_u64(setup.seed),
+            acting: Vec::new(),
+        }
+    }
+
+    pub(crate) fn topology(&self) -> &Topology {
+        self.scenario.topology()
+    }
+
+    /// Whether the twin is a new one. A flow list that has ended starts again, and so does all
+    /// traffic when a fault in it is taken away, since a deadlock would outlast its cause.
+    pub(crate) fn prepare(&mut self, faults: &[Fault]) -> bool {
+        let is_spent = |acting: &TrafficFault| {
+            !faults.contains(&acting.fault) || acting.started_flows > MOST_STARTED_FLOWS
+        };
+        let starts_again = self.twin.is_finished() || self.acting.iter().any(is_spent);
+        if starts_again {
+            self.seed = self.seed.wrapping_add(1);
+            self.twin = Twin::new(&self.scenario, &self.params, self.seed);
+            self.tally.start_again();
+            self.acting.clear();
+        }
+        for &fault in faults {
+            if self.acting.iter().all(|acting| acting.fault != fault) {
+                self.acting.extend(TrafficFault::begin(
+                    fault,
+                    &self.scenario,
+                    &mut self.twin,
+                    &mut self.rng,
+                ));
+            }
+        }
+        starts_again
+    }
+
+    /// Simulates `slice`, and counts it as `elapsed`.
+    pub(crate) fn advance(&mut self, slice: Nanos, elapsed: Duration) {
+        let (start, step) = (self.twin.now().0, if self.acting.is_empty() { slice } else { STEP });
+        for done in (0..slice.0).step_by(step.0 as usize) {
+            self.acting.iter_mut().for_each(|acting| acting.act(&mut self.twin));
+            self.twin.run_until(Nanos(start + slice.0.min(done + step.0)));
+        }
+        self.tally.add(&mut self.twin, elapsed.as_nanos() as f64 / slice.0 as f64);
+    }
+}
