@@ -1,15 +1,23 @@
 //! Weir's benchmarks. `docs/performance.md` holds their latest results.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, str::FromStr};
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use clap::{Parser, ValueEnum};
 use weir_campaigns::{
     accuracy::Accuracy,
+    history::{POLLS_IN_A_SPOOL, Recall, SPOOLS_IN_AN_HOUR},
+    load::{INTERVAL, Size},
     reference::Reference,
+    rivals::{Comparison, Effort},
+    scale::Scale,
     speed::Speed,
     tuning::{Gains, TUNING_SET},
 };
+use weir_model::{history::Retention, units::Bytes};
+
+/// A minute, so that it holds Weir's slower rounds: of names and settings, and of neighbours.
+const SIDE_BY_SIDE: Effort = Effort { devices: 32, polls: 12, interval: INTERVAL };
 
 #[derive(Parser)]
 #[command(about = "Runs Weir's benchmarks. All results are simulated")]
@@ -19,9 +27,40 @@ struct Arguments {
     /// Another folder of ns-3 results, laid out as testbeds/campaigns/reference
     #[arg(long)]
     reference: Option<PathBuf>,
+    /// The checks were developed on the incidents below 1000, and are reported on others
+    #[arg(long, default_value_t = 6000)]
+    first_case: u64,
+    #[arg(long, default_value_t = 240)]
+    incidents: u64,
+    /// How many healthy runs
+    #[arg(long, default_value_t = 100)]
+    healthy: u64,
     /// The seeds of the searches
     #[arg(long, value_delimiter = ',', default_value = "1")]
     seeds: Vec<u64>,
+    /// The fabrics for `scale`, as HOSTS+SWITCHES or HOSTS+SONIC+SNMP+GNMI. `history` takes the first
+    #[arg(long, value_delimiter = ',', default_value = "2048+512,205+51,2048+1280")]
+    fabrics: Vec<Fabric>,
+    /// The server's `history.max_size`. A run of `scale` ends once an eighth of it has been spooled
+    #[arg(long, value_name = "SIZE")]
+    history_size: Option<Bytes>,
+}
+
+#[derive(Clone)]
+struct Fabric(Size);
+
+impl FromStr for Fabric {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let size = match text.split('+').map(str::parse).collect::<Result<Vec<_>, _>>()?[..] {
+            [hosts, switches] => Size::mixed(hosts, switches),
+            [hosts, sonic, snmp, gnmi] => Size { hosts, sonic, snmp, gnmi },
+            _ => bail!("give two counts or four"),
+        };
+        ensure!(size.switches() >= 2 + size.hosts / 8, "the switches have too few ports");
+        Ok(Self(size))
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -32,18 +71,58 @@ enum Part {
     Speed,
     /// What the tuner gains on the tuning set
     Tuning,
+    /// Root causes found on seeded incidents, and false pages on healthy fabrics
+    Incidents,
+    /// The time that one inspection of 49,152 ports takes
+    Inspecting,
+    /// Warning time and false alarms of link forecasts, beside fixed thresholds
+    Forecasts,
+    /// The cost of an SNMP poll, beside snmp_exporter's
+    Snmp,
+    /// The cost of the agent, beside node_exporter's
+    Agent,
+    /// The cost of one server for a whole fabric
+    Scale,
+    /// The size of an hour of history, and the time to read one port from it
+    History,
 }
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let reference = arguments.reference.map(Reference).unwrap_or_default();
     let parts = if arguments.parts.is_empty() { Part::value_variants() } else { &arguments.parts };
+    let runtime = tokio::runtime::Runtime::new()?;
+    let history_size = arguments.history_size.unwrap_or(Retention::default().max_size);
     for part in parts {
         match part {
             Part::Accuracy => println!("{}", Accuracy::measure(&reference, |_| true)?),
+            Part::Incidents => {
+                let first = arguments.first_case;
+                println!(
+                    "{}",
+                    weir_campaigns::incidents::Incidents::measure(
+                        first..first + arguments.incidents,
+                        first..first + arguments.healthy
+                    )?
+                )
+            }
+            Part::Forecasts => print!("{}", weir_campaigns::forecasts::report()),
+            Part::Inspecting => println!("{}", weir_campaigns::inspecting::Inspecting::measure(256)?),
             Part::Speed => println!("{}", Speed::measure(&reference)?),
             Part::Tuning => {
                 println!("{}", Gains::measure(&reference, &TUNING_SET, &arguments.seeds)?)
+            }
+            Part::Snmp => println!("{}", runtime.block_on(Comparison::of_snmp(SIDE_BY_SIDE))?),
+            Part::Agent => println!("{}", runtime.block_on(Comparison::of_agent(SIDE_BY_SIDE))?),
+            Part::Scale => {
+                for &Fabric(size) in &arguments.fabrics {
+                    println!("{}", runtime.block_on(Scale::measure(size, INTERVAL, history_size))?);
+                }
+            }
+            Part::History => {
+                for &Fabric(size) in arguments.fabrics.iter().take(1) {
+                    println!("{}", Recall::measure(size, SPOOLS_IN_AN_HOUR, POLLS_IN_A_SPOOL)?);
+                }
             }
         }
     }

@@ -1,0 +1,88 @@
+//! For how long each suspicion has lasted. One reading may straddle the start of something else:
+//! half an interval of a storm looks like a whole one of a slow receiver.
+
+use std::collections::HashMap;
+
+use weir_model::reading::Timestamp;
+
+const CONFIRMED_SECONDS: f64 = 3.0;
+/// A suspicion outlives a gap this long, as between two steps of a job.
+const GAP_SECONDS: f64 = 5.0;
+
+#[derive(Default)]
+pub(super) struct Episodes {
+    by_key: HashMap<String, Episode>,
+    /// This inspection, and the one before.
+    now: Timestamp,
+    before: Timestamp,
+    rounds_with_rates: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Episode {
+    pub(super) since: Timestamp,
+    last_reading: Timestamp,
+    last_round: Timestamp,
+    readings: u32,
+    /// It was under way when we first looked, so there is no start for a reading to straddle.
+    is_from_before: bool,
+}
+
+impl Episodes {
+    pub(super) fn begin_round(&mut self, now: Timestamp, has_rates: bool) {
+        self.before = if self.rounds_with_rates == 0 && !has_rates { now } else { self.now };
+        self.now = now;
+        self.rounds_with_rates += u64::from(has_rates);
+        let before = self.before;
+        self.by_key.retain(|_, episode| {
+            episode.last_round == before || seconds(episode.last_round, now) <= GAP_SECONDS
+        });
+    }
+
+    /// Since the last inspection.
+    pub(super) fn elapsed(&self) -> f64 {
+        seconds(self.before, self.now).max(0.0)
+    }
+
+    /// `read_at` is the time of the reading that shows it.
+    pub(super) fn note(&mut self, key: &str, read_at: Option<Timestamp>) -> Episode {
+        let read_at = read_at.unwrap_or(self.now);
+        let episode = self.by_key.entry(key.to_owned()).or_insert(Episode {
+            since: self.before,
+            last_reading: read_at,
+            last_round: self.now,
+            readings: 1,
+            is_from_before: self.rounds_with_rates == 1,
+        });
+        episode.readings +=
+            u32::from(std::mem::replace(&mut episode.last_reading, read_at) != read_at);
+        episode.last_round = self.now;
+        *episode
+    }
+
+    /// For what never lets up: a gap starts it again.
+    pub(super) fn note_unbroken(&mut self, key: &str, read_at: Option<Timestamp>) -> Episode {
+        if self.by_key.get(key).is_some_and(|episode| episode.last_round < self.before) {
+            self.forget(key);
+        }
+        self.note(key, read_at)
+    }
+
+    pub(super) fn forget(&mut self, key: &str) {
+        self.by_key.remove(key);
+    }
+}
+
+impl Episode {
+    pub(super) fn seconds(&self) -> f64 {
+        seconds(self.since, self.last_round)
+    }
+
+    pub(super) fn is_confirmed(&self) -> bool {
+        self.is_from_before || (self.readings >= 2 && self.seconds() >= CONFIRMED_SECONDS)
+    }
+}
+
+pub(super) fn seconds(earlier: Timestamp, later: Timestamp) -> f64 {
+    later.duration_since(earlier).as_secs_f64()
+}

@@ -1,0 +1,185 @@
+//! One snapshot as the checks see it: devices and ports, with their rates and their peers.
+
+use std::collections::BTreeMap;
+
+use weir_model::{
+    counters::Key,
+    finding::{Check, Finding, Severity},
+    rates::Rates,
+    reading::{PortInfo, Reading, Snapshot, Timestamp},
+    topology::{self, DeviceKind, PortId, PortName},
+    units::BitRate,
+};
+
+use crate::{Expected, wiring::Wiring};
+
+/// The last that was heard of one device.
+pub(crate) struct Heard {
+    pub(crate) reading: Reading,
+    pub(crate) rates: Rates,
+    /// The reading before, unless this one has been inspected already.
+    pub(crate) previous: Option<Reading>,
+    pub(crate) is_silent: bool,
+}
+
+pub(crate) struct Fabric<'a> {
+    pub(crate) snapshot: &'a Snapshot,
+    pub(crate) expected: &'a Expected,
+    wiring: &'a Wiring,
+    /// By place among the wiring's nodes.
+    heard: Vec<&'a Heard>,
+}
+
+/// It may be silent, or known only from a neighbour or the topology.
+#[derive(Clone, Copy)]
+pub(crate) struct Device<'a> {
+    fabric: &'a Fabric<'a>,
+    /// Holds within one inspection only.
+    pub(crate) index: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Port<'a> {
+    fabric: &'a Fabric<'a>,
+    /// Holds within one inspection only.
+    pub(crate) index: usize,
+}
+
+impl<'a> Fabric<'a> {
+    pub(crate) fn new(
+        snapshot: &'a Snapshot,
+        expected: &'a Expected,
+        wiring: &'a Wiring,
+        heard: &'a BTreeMap<String, Heard>,
+    ) -> Self {
+        Self { snapshot, expected, wiring, heard: heard.values().collect() }
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.snapshot.time
+    }
+
+    pub(crate) fn devices(&self) -> impl ExactSizeIterator<Item = Device<'_>> + Clone {
+        (0..self.wiring.nodes.len()).map(|index| Device { fabric: self, index })
+    }
+
+    pub(crate) fn device(&self, name: &str) -> Option<Device<'_>> {
+        self.wiring.find(name).map(|index| Device { fabric: self, index })
+    }
+
+    pub(crate) fn ports(&self) -> impl ExactSizeIterator<Item = Port<'_>> + Clone {
+        (0..self.wiring.ends.len()).map(|index| Port { fabric: self, index })
+    }
+}
+
+impl<'a> Device<'a> {
+    pub(crate) fn name(self) -> &'a str {
+        &self.fabric.wiring.nodes[self.index].name
+    }
+
+    pub(crate) fn is_host(self) -> bool {
+        self.fabric.wiring.nodes[self.index].kind == DeviceKind::Host
+    }
+
+    /// Nothing, unless it is in this snapshot.
+    pub(crate) fn heard(self) -> Option<&'a Heard> {
+        self.fabric.heard.get(self.index).copied().filter(|heard| !heard.is_silent)
+    }
+
+    /// What the topology says of it.
+    pub(crate) fn planned(self) -> Option<&'a topology::Device> {
+        Some(
+            &self.fabric.expected.topology.as_ref()?
+                [self.fabric.wiring.nodes[self.index].planned?],
+        )
+    }
+
+    pub(crate) fn site(self) -> Option<&'a str> {
+        let stated = || self.fabric.heard.get(self.index)?.reading.device.site.as_deref();
+        self.planned().and_then(|device| device.site.as_deref()).or_else(stated)
+    }
+
+    pub(crate) fn ports(self) -> impl ExactSizeIterator<Item = Port<'a>> + Clone {
+        self.fabric.wiring.nodes[self.index]
+            .ends
+            .iter()
+            .map(move |&index| Port { fabric: self.fabric, index })
+    }
+
+    /// One that names this device as the cause. The rest is for the check to fill in.
+    pub(crate) fn finding(self, check: Check, severity: Severity) -> Finding {
+        self.finding_at(None, check, severity)
+    }
+
+    fn finding_at(self, port: Option<&str>, check: Check, severity: Severity) -> Finding {
+        let site = self.site().map(str::to_owned);
+        Finding { site, ..Finding::new(check, severity, self.name(), port, self.fabric.now()) }
+    }
+}
+
+impl<'a> Port<'a> {
+    pub(crate) fn device(self) -> Device<'a> {
+        Device { fabric: self.fabric, index: self.end().node }
+    }
+
+    pub(crate) fn name(self) -> PortName {
+        PortName::new(self.device().name(), &self.end().name)
+    }
+
+    /// Without its device's.
+    pub(crate) fn own_name(self) -> &'a str {
+        &self.end().name
+    }
+
+    /// By LLDP, or else by the topology.
+    pub(crate) fn peer(self) -> Option<Self> {
+        self.end().peer.map(|index| Self { index, ..self })
+    }
+
+    /// Its place in the topology.
+    pub(crate) fn planned(self) -> Option<PortId> {
+        self.end().planned
+    }
+
+    /// Its device's latest, and its row there. Nothing, unless it is in this snapshot.
+    pub(crate) fn heard(self) -> Option<(&'a Heard, usize)> {
+        self.device().heard().zip(self.end().row)
+    }
+
+    pub(crate) fn info(self) -> Option<&'a PortInfo> {
+        self.heard().map(|(heard, row)| &heard.reading.device.ports[row])
+    }
+
+    pub(crate) fn value(self, key: Key) -> Option<u64> {
+        self.heard().and_then(|(heard, row)| heard.reading.counters.get(key, row))
+    }
+
+    /// For each second.
+    pub(crate) fn rate(self, key: Key) -> Option<f64> {
+        self.heard().and_then(|(heard, row)| heard.rates.per_second.get(key, row))
+    }
+
+    /// Since the last inspection, so each event is counted once. Nothing across a reset or a wrap.
+    pub(crate) fn increase(self, key: Key) -> Option<u64> {
+        let (Heard { reading, previous, .. }, row) = self.heard()?;
+        let previous = previous.as_ref().filter(|previous| previous.epoch == reading.epoch)?;
+        let is_same_port = previous.device.ports.get(row)?.id == reading.device.ports[row].id;
+        self.value(key).filter(|_| is_same_port)?.checked_sub(previous.counters.get(key, row)?)
+    }
+
+    /// Its own, its peer's, or the topology's.
+    pub(crate) fn speed(self) -> Option<BitRate> {
+        let planned = || self.fabric.expected.topology.as_ref()?.link_of(self.planned()?).speed;
+        let stated = [Some(self), self.peer()].into_iter().find_map(|port| port?.info()?.speed);
+        stated.or_else(planned).filter(|speed| speed.0 > 0)
+    }
+
+    /// One that names this port as the cause. The rest is for the check to fill in.
+    pub(crate) fn finding(self, check: Check, severity: Severity) -> Finding {
+        self.device().finding_at(Some(&self.end().name), check, severity)
+    }
+
+    fn end(self) -> &'a crate::wiring::End {
+        &self.fabric.wiring.ends[self.index]
+    }
+}

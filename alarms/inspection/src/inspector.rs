@@ -1,0 +1,159 @@
+//! Runs every family of checks on each snapshot.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use weir_model::{
+    finding::{Coverage, Inspection},
+    plan::Change,
+    rates::Tracker,
+    reading::{Snapshot, Timestamp},
+    topology::Topology,
+};
+
+use crate::{
+    fabric::{Fabric, Heard},
+    findings::Findings,
+    forecast::Forecaster,
+    health,
+    wiring::Wiring,
+};
+
+/// What the fabric should be like.
+#[derive(Clone, Default)]
+pub struct Expected {
+    /// Without it, the wiring is what the devices say of their neighbours.
+    pub topology: Option<Arc<Topology>>,
+    /// The changes that plans made and did not take back, the latest last. They outrank intent.
+    pub applied: Vec<Change>,
+}
+
+/// Some checks that belong together.
+pub(crate) trait Family: Send {
+    fn inspect(&mut self, fabric: &Fabric<'_>, findings: &mut Findings);
+}
+
+pub struct Inspector {
+    expected: Expected,
+    tracker: Tracker,
+    /// Silent devices too, so that their cables are still known.
+    heard: BTreeMap<String, Heard>,
+    /// Made again when any device's description changes.
+    wiring: Option<Wiring>,
+    /// The one before, while the next is still to be made.
+    former_wiring: Wiring,
+    families: Vec<Box<dyn Family>>,
+    forecaster: Forecaster,
+    /// When each finding of the last inspection began, by key.
+    began: HashMap<String, Timestamp>,
+}
+
+impl Inspector {
+    pub fn new(expected: Expected) -> Self {
+        let families: Vec<Box<dyn Family>> = vec![
+            Box::<health::Unreachable>::default(),
+            Box::<health::LinksDown>::default(),
+            Box::<health::Errors>::default(),
+            // Last, since it claims the others' findings as symptoms.
+            Box::<crate::congestion::Congestion>::default(),
+        ];
+        Self {
+            expected,
+            tracker: Tracker::default(),
+            heard: BTreeMap::new(),
+            wiring: None,
+            former_wiring: Wiring::default(),
+            families,
+            forecaster: Forecaster::default(),
+            began: HashMap::new(),
+        }
+    }
+
+    /// What has been seen so far is kept.
+    pub fn expect(&mut self, expected: Expected) {
+        if expected.topology == self.expected.topology {
+            self.rewire();
+        }
+        (self.expected, self.wiring) = (expected, None);
+    }
+
+    /// Checks that need rates say nothing until they have had two snapshots.
+    pub fn inspect(&mut self, snapshot: &Snapshot) -> Inspection {
+        self.hear(snapshot);
+        let wiring = self.wiring.get_or_insert_with(|| {
+            let described = self.heard.values().map(|heard| &*heard.reading.device);
+            let former = std::mem::take(&mut self.former_wiring);
+            Wiring::new(
+                described.collect(),
+                &snapshot.silent,
+                self.expected.topology.as_deref(),
+                &former,
+            )
+        });
+        let fabric = Fabric::new(snapshot, &self.expected, wiring, &self.heard);
+        let mut found = Findings::default();
+        self.families.iter_mut().for_each(|family| family.inspect(&fabric, &mut found));
+        self.forecaster.inspect(&fabric, &mut found);
+        let (mut findings, unchecked) = found.finish();
+        for finding in &mut findings {
+            finding.since = self
+                .began
+                .get(&finding.key)
+                .map_or(finding.since, |&began| began.min(finding.since));
+        }
+        self.began = findings.iter().map(|finding| (finding.key.clone(), finding.since)).collect();
+        Inspection { time: snapshot.time, findings, coverage: Coverage::of(snapshot), unchecked }
+    }
+
+    /// Forecasts go on from what this one has learnt, as from history after a restart.
+    pub fn recall(&mut self, forecaster: Forecaster) {
+        self.forecaster = forecaster;
+    }
+
+    /// The snapshot that was last inspected, as the checks saw it.
+    pub(crate) fn fabric<'a>(&'a self, snapshot: &'a Snapshot) -> Option<Fabric<'a>> {
+        Some(Fabric::new(snapshot, &self.expected, self.wiring.as_ref()?, &self.heard))
+    }
+
+    fn hear(&mut self, snapshot: &Snapshot) {
+        let mut earlier = std::mem::take(&mut self.heard);
+        let mut is_rewired = false;
+        for reading in &snapshot.readings {
+            let last = earlier.remove(&reading.device.name);
+            is_rewired |= last.as_ref().is_none_or(|last| {
+                !Arc::ptr_eq(&last.reading.device, &reading.device)
+                    && last.reading.device != reading.device
+            });
+            let heard = match last {
+                Some(last) if last.reading.time == reading.time => {
+                    Heard { previous: None, is_silent: false, ..last }
+                }
+                last => Heard {
+                    rates: self.tracker.update(reading),
+                    reading: reading.clone(),
+                    previous: last.map(|last| last.reading),
+                    is_silent: false,
+                },
+            };
+            self.heard.insert(reading.device.name.clone(), heard);
+        }
+        for silent in &snapshot.silent {
+            if let Some(last) = earlier.remove(&silent.name) {
+                self.heard.insert(silent.name.clone(), Heard { is_silent: true, ..last });
+            }
+            is_rewired |=
+                self.wiring.as_ref().is_some_and(|wiring| wiring.find(&silent.name).is_none());
+        }
+        if is_rewired || !earlier.is_empty() {
+            self.rewire();
+        }
+    }
+
+    fn rewire(&mut self) {
+        if let Some(wiring) = self.wiring.take() {
+            self.former_wiring = wiring;
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Looks at snapshots, and says what is wrong and where it began. There is no I/O and no clock here.
+//!
+//! An [`Inspector`] is given each snapshot in turn, whether live, recorded or from history. Each
+//! family of checks looks at the same `Fabric`, and keeps whatever it must remember.
+
+mod congestion;
+mod fabric;
+mod findings;
+mod forecast;
+mod health;
+mod inspector;
+mod links;
+pub mod report;
+mod wiring;
+mod words;
+
+pub use crate::forecast::Forecaster;
+pub use crate::inspector::{Expected, Inspector};

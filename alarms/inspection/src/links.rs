@@ -1,0 +1,86 @@
+//! What the checks of devices and links ask of the fabric.
+
+use weir_model::{
+    counters::{Counter, Key},
+    finding::{Check, Finding, Severity},
+    reading::{Description, PortInfo},
+    topology::PortName,
+};
+
+use crate::fabric::{Device, Fabric, Port};
+
+impl Fabric<'_> {
+    pub(crate) fn port(&self, name: &PortName) -> Option<Port<'_>> {
+        self.device(&name.device)?.ports().find(|port| port.own_name() == name.port)
+    }
+}
+
+impl<'a> Device<'a> {
+    /// Nothing, unless it is in this snapshot.
+    pub(crate) fn description(self) -> Option<&'a Description> {
+        self.heard().map(|heard| &*heard.reading.device)
+    }
+
+    /// The ports that are in this snapshot.
+    pub(crate) fn described(self) -> impl Iterator<Item = (Port<'a>, &'a PortInfo)> + Clone {
+        self.ports().zip(self.description().map_or(&[][..], |device| &device.ports))
+    }
+
+    /// Silent, with every link that its neighbours report down.
+    pub(crate) fn seems_dead(self) -> bool {
+        let mut states = self.ports().filter_map(|port| port.peer()?.info()?.up).peekable();
+        self.heard().is_none() && states.peek().is_some() && states.all(|up| !up)
+    }
+
+    /// Wherever the counter rose since the last inspection, by port or by priority.
+    pub(crate) fn increases(self, counter: Counter) -> impl Iterator<Item = (Port<'a>, Key, u64)> {
+        let readings =
+            self.heard().and_then(|heard| Some((&heard.reading, heard.previous.as_ref()?)));
+        let moved = readings.into_iter().flat_map(move |(now, before)| {
+            let columns = now.counters.of_counter(counter);
+            columns.filter(|&(key, column)| before.counters.column(key) != Some(column))
+        });
+        moved.flat_map(move |(key, _)| {
+            self.ports().filter_map(move |port| {
+                let increase = port.increase(key).filter(|&increase| increase > 0)?;
+                port.earlier_info().map(|_| (port, key, increase))
+            })
+        })
+    }
+}
+
+impl<'a> Port<'a> {
+    pub(crate) fn is_down(self) -> bool {
+        self.info().is_some_and(|info| info.up == Some(false))
+    }
+
+    /// As it was at the last inspection, if it had the same row.
+    pub(crate) fn earlier_info(self) -> Option<&'a PortInfo> {
+        let (heard, row) = self.heard()?;
+        heard.previous.as_ref()?.device.ports.get(row).filter(|info| info.name == self.own_name())
+    }
+
+    /// It and its peer, in the same order from either: a switch first, and then by name.
+    pub(crate) fn ends(self) -> impl Iterator<Item = Self> + Clone {
+        let rank = |end: Self| (end.device().is_host(), end.device().name(), end.own_name());
+        let ends = match self.peer() {
+            Some(far) if rank(far) < rank(self) => [Some(far), Some(self)],
+            far => [Some(self), far],
+        };
+        ends.into_iter().flatten()
+    }
+
+    pub(crate) fn link_name(self) -> String {
+        let names: Vec<String> = self.ends().map(|end| end.name().to_string()).collect();
+        names.join(" to ")
+    }
+
+    /// One that names this port, affects both ends, and has the same key from either.
+    pub(crate) fn link_finding(self, check: Check, severity: Severity) -> Finding {
+        Finding {
+            key: self.ends().next().unwrap_or(self).finding(check, severity).key,
+            affected: self.ends().map(Self::name).collect(),
+            ..self.finding(check, severity)
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Folds the inspections of a period into one report.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, HashMap},
+};
+
+use weir_model::{
+    finding::{Check, Coverage, Finding, Inspection, Unchecked},
+    reading::{Silent, Timestamp},
+};
+
+use super::{Entry, Gap, Report, VERSION};
+
+/// Its size follows the number of different findings, and not the length of the period.
+#[derive(Default)]
+pub struct Period {
+    /// Of the first inspection and the last.
+    times: Option<(Timestamp, Timestamp)>,
+    inspections: usize,
+    seen: BTreeMap<String, Seen>,
+    expected: usize,
+    missed: BTreeMap<String, Missed>,
+    /// As the last inspection had them.
+    unchecked: Vec<Unchecked>,
+}
+
+struct Seen {
+    worst: Finding,
+    since: Timestamp,
+    last_time: Timestamp,
+    last_inspection: usize,
+    /// How often it was blamed on each other finding, or on none.
+    blame: HashMap<Option<String>, usize>,
+}
+
+struct Missed {
+    silent: Silent,
+    polls: usize,
+    last_inspection: usize,
+}
+
+impl Period {
+    /// In order of time.
+    pub fn add(&mut self, inspection: &Inspection) {
+        let time = inspection.time;
+        let (first, last) = self.times.unwrap_or((time, time));
+        self.times = Some((first.min(time), last.max(time)));
+        self.inspections += 1;
+        for finding in &inspection.findings {
+            let seen = self.seen.entry(finding.key.clone()).or_insert_with(|| Seen::new(finding));
+            seen.add(finding);
+            (seen.last_time, seen.last_inspection) = (time, self.inspections);
+        }
+        self.expected = self.expected.max(inspection.coverage.expected);
+        for silent in &inspection.coverage.silent {
+            let polls = self.missed.get(&silent.name).map_or(0, |missed| missed.polls) + 1;
+            let missed =
+                Missed { silent: silent.clone(), polls, last_inspection: self.inspections };
+            self.missed.insert(silent.name.clone(), missed);
+        }
+        if self.unchecked != inspection.unchecked {
+            self.unchecked.clone_from(&inspection.unchecked);
+        }
+    }
+
+    /// Nothing, before the first inspection.
+    pub fn report(&self) -> Option<Report> {
+        let (since, until) = self.times?;
+        let mut findings: Vec<Finding> = self.seen.values().map(|seen| self.settle(seen)).collect();
+        findings.sort_by_key(|finding| {
+            Reverse((finding.severity, finding.until.is_none(), finding.affected.len()))
+        });
+        let (unread, patchy): (Vec<&Missed>, Vec<&Missed>) =
+            self.missed.values().partition(|missed| {
+                missed.last_inspection == self.inspections || 2 * missed.polls > self.inspections
+            });
+        let gaps = patchy.into_iter().map(|missed| Gap {
+            device: missed.silent.name.clone(),
+            missed: missed.polls,
+            polls: self.inspections,
+        });
+        let entries =
+            findings.into_iter().map(|finding| Entry { finding, change: None, waiver: None });
+        Some(Report {
+            version: VERSION,
+            since,
+            until,
+            findings: entries.collect(),
+            coverage: Coverage {
+                checked: self.expected.saturating_sub(unread.len()),
+                expected: self.expected.max(unread.len()),
+                silent: unread.into_iter().map(|missed| missed.silent.clone()).collect(),
+            },
+            gaps: gaps.collect(),
+            unchecked: self.unchecked.clone(),
+            last_run: None,
+            fixed: Vec::new(),
+            not_rechecked: Vec::new(),
+            waivers: Vec::new(),
+            soak: None,
+            notes: Vec::new(),
+            devices: BTreeSet::new(),
+            devices_left_out: BTreeSet::new(),
+        })
+    }
+
+    fn settle(&self, seen: &Seen) -> Finding {
+        let missed = self.missed.get(&seen.worst.device);
+        // A device that fell silent at once, and stayed so, took its fault with it.
+        let is_out_of_sight = seen.worst.check != Check::Unreachable
+            && missed.is_some_and(|missed| {
+                missed.last_inspection == self.inspections
+                    && missed.polls >= self.inspections - seen.last_inspection
+            });
+        let has_ended = seen.last_inspection < self.inspections && !is_out_of_sight;
+        let usual_cause = seen.blame.iter().max_by_key(|&(cause, times)| (times, cause));
+        Finding {
+            since: seen.since,
+            until: has_ended.then_some(seen.last_time),
+            caused_by: usual_cause.and_then(|(cause, _)| cause.clone()),
+            ..seen.worst.clone()
+        }
+    }
+}
+
+impl Seen {
+    fn new(finding: &Finding) -> Self {
+        Self {
+            worst: finding.clone(),
+            since: finding.since,
+            last_time: finding.since,
+            last_inspection: 0,
+            blame: HashMap::new(),
+        }
+    }
+
+    /// Of two that are as bad, the later has the fuller evidence.
+    fn add(&mut self, finding: &Finding) {
+        let harm = |finding: &Finding| (finding.severity, finding.affected.len());
+        if harm(finding) >= harm(&self.worst) && *finding != self.worst {
+            self.worst = finding.clone();
+        }
+        self.since = self.since.min(finding.since);
+        *self.blame.entry(finding.caused_by.clone()).or_default() += 1;
+    }
+}

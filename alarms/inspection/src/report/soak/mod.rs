@@ -1,0 +1,158 @@
+//! The acceptance soak: pass, fail or unknown for each link, counting only new errors.
+
+mod end;
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+use weir_model::{
+    finding::{Check, Inspection},
+    hostlist::natural_order,
+    reading::{Snapshot, Timestamp},
+    topology::PortName,
+    units::Nanos,
+};
+
+use self::end::End;
+use crate::Inspector;
+
+/// N polls span one interval less than N intervals. That much may be missing, up to this share.
+const MOST_SHORTFALL: f64 = 0.1;
+
+pub struct Soak {
+    wanted: Nanos,
+    began: Option<Timestamp>,
+    elapsed: Nanos,
+    longest_step: Nanos,
+    ends: BTreeMap<PortName, End>,
+    frozen_devices: HashSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SoakResult {
+    pub wanted_ns: Nanos,
+    pub observed_ns: Nanos,
+    /// Failures first, and passes last.
+    pub links: Vec<LinkResult>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LinkResult {
+    pub a: PortName,
+    /// Absent if neither LLDP nor the topology names it.
+    pub b: Option<PortName>,
+    pub verdict: Verdict,
+    pub why: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Fail,
+    Unknown,
+    Pass,
+}
+
+impl Soak {
+    pub fn new(wanted: Nanos) -> Self {
+        Self {
+            wanted,
+            began: None,
+            elapsed: Nanos(0),
+            longest_step: Nanos(0),
+            ends: BTreeMap::new(),
+            frozen_devices: HashSet::new(),
+        }
+    }
+
+    /// `inspection` is what `inspector` has just made of `snapshot`.
+    pub fn add(&mut self, inspector: &Inspector, snapshot: &Snapshot, inspection: &Inspection) {
+        let Some(fabric) = inspector.fabric(snapshot) else { return };
+        let since_start = snapshot.time.duration_since(*self.began.get_or_insert(snapshot.time));
+        let elapsed = Nanos(since_start.as_nanos().try_into().unwrap_or(0)).max(self.elapsed);
+        self.longest_step = self.longest_step.max(Nanos(elapsed.0 - self.elapsed.0));
+        self.elapsed = elapsed;
+        let is_late = elapsed > Nanos(0);
+        self.ends.values_mut().for_each(End::begin_poll);
+        for port in fabric.ports() {
+            self.ends.entry(port.name()).or_insert_with(|| End::new(is_late)).watch(port);
+        }
+        let frozen =
+            inspection.findings.iter().filter(|found| found.check == Check::CountersFrozen);
+        self.frozen_devices.extend(frozen.map(|finding| finding.device.clone()));
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.elapsed >= self.wanted
+    }
+
+    /// Of the links that have an end on a device that `is_wanted`.
+    pub fn result(&self, is_wanted: impl Fn(&str) -> bool) -> SoakResult {
+        let (mut links, mut listed) = (Vec::new(), HashSet::new());
+        for (name, end) in self.ends.iter().filter(|(name, _)| is_wanted(&name.device)) {
+            let far = end.peer.as_ref();
+            if end.is_in_use() && !listed.contains(&(far, Some(name))) {
+                listed.insert((Some(name), far));
+                links.push(self.judge(name, far));
+            }
+        }
+        links.sort_by_cached_key(|link| (link.verdict, natural_order(&link.a.to_string())));
+        SoakResult { wanted_ns: self.wanted, observed_ns: self.elapsed, links }
+    }
+
+    /// An error that was seen fails the link, whatever else was not.
+    fn judge(&self, near: &PortName, far: Option<&PortName>) -> LinkResult {
+        let (mut faults, mut doubts, mut is_idle) = (Vec::new(), Vec::new(), true);
+        let unseen = End::new(true);
+        for name in [near].into_iter().chain(far) {
+            let end = self.ends.get(name).unwrap_or(&unseen);
+            let is_frozen = self.frozen_devices.contains(&name.device);
+            let doubt = end.doubt().or(is_frozen.then_some("has frozen counters"));
+            faults.extend(end.faults().map(|fault| format!("{name} {fault}")));
+            doubts.extend(doubt.map(|doubt| format!("{name} {doubt}")));
+            is_idle &= end.is_idle();
+        }
+        doubts.extend(far.is_none().then(|| "its far end is not known".to_owned()));
+        let allowance =
+            self.longest_step.as_seconds().min(MOST_SHORTFALL * self.wanted.as_seconds());
+        if self.elapsed.as_seconds() + allowance < self.wanted.as_seconds() {
+            doubts.push(format!("watched for only {:#} of {}", self.elapsed, self.wanted));
+        }
+        let (verdict, why) = match (faults.is_empty(), doubts.is_empty()) {
+            (false, _) => (Verdict::Fail, faults),
+            (true, false) => (Verdict::Unknown, doubts),
+            (true, true) => {
+                (Verdict::Pass, Vec::from_iter(is_idle.then(|| "it carried no traffic".to_owned())))
+            }
+        };
+        LinkResult { a: near.clone(), b: far.cloned(), verdict, why }
+    }
+}
+
+impl SoakResult {
+    /// That of its worst link. With no links, nothing is known.
+    pub fn verdict(&self) -> Verdict {
+        self.links.iter().map(|link| link.verdict).min().unwrap_or(Verdict::Unknown)
+    }
+
+    pub fn headline(&self) -> String {
+        let number = |verdict| self.links.iter().filter(|link| link.verdict == verdict).count();
+        format!(
+            "Soak of {}: {} fail, {} unknown, {} pass",
+            self.wanted_ns,
+            number(Verdict::Fail),
+            number(Verdict::Unknown),
+            number(Verdict::Pass)
+        )
+    }
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fail => "fail",
+            Self::Unknown => "unknown",
+            Self::Pass => "pass",
+        }
+    }
+}
