@@ -5,7 +5,8 @@ cd "$(dirname "$0")/.."
 
 packages=(
   build-essential chromium curl iproute2 lldpd openssl openvswitch-switch procps prometheus
-  prometheus-node-exporter prometheus-snmp-exporter python3-venv redis-server shellcheck snmp snmpd tshark
+  prometheus-alertmanager prometheus-node-exporter prometheus-snmp-exporter python3-venv redis-server
+  shellcheck snmp snmpd tshark
 )
 missing=()
 for package in "${packages[@]}"; do

@@ -19,6 +19,22 @@ targets:
 #   tls: {certificate: /etc/weir/server.pem, key: /etc/weir/server.key}
 #   tokens: /etc/weir/tokens.yaml
 
+# Without this, alarms are listed and nobody is paged. `weir alarms test` tries each receiver.
+# alarms:
+#   receivers:
+#     - {name: oncall, kind: pagerduty, key: {file: /etc/weir/pagerduty.key}}
+#     - {name: chat, kind: slack, url: {env: WEIR_SLACK_URL}}
+#     - {name: alertmanager, kind: alertmanager, url: "http://127.0.0.1:9093"}
+#   routes:
+#     - {match: {severity: critical}, to: oncall}
+#     - {to: chat}
+#   heartbeat: {to: alertmanager}
+#   maintenance:
+#     - {name: firmware, cron: "0 2 * * SUN", time_zone: Europe/Berlin, for: 2h}
+#
+# schedules:
+#   - {name: weekly, cron: "0 8 * * MON", time_zone: Europe/Berlin, to: chat}
+
 # Without this, Weir only reads.
 # write:
 #   allow: [ecn, dcqcn]

@@ -90,3 +90,29 @@ tests:
         eval_time: 6m
         exp_samples: [{labels: '{alertname="WeirReloadFailed",severity="warning"}', value: 1}]
       - {expr: *firing, eval_time: 9m}
+
+  - name: a receiver that is down for a minute passes, and one that stays down pages
+    interval: 1m
+    input_series:
+      - {series: 'up{job="weir"}', values: 1x20}
+      - {series: 'weir_alarms{job="weir",severity="critical",state="firing"}', values: 5x20}
+      - {series: 'weir_receiver_oldest_message_age_seconds{job="weir",receiver="a"}', values: 0 60 0x7 0+60x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m}
+      - expr: *firing
+        eval_time: 18m
+        exp_samples: [{labels: '{alertname="WeirPagesNotDelivered",severity="critical"}', value: 1}]
+
+  - name: inspections that stop page, and alarms that are not saved warn
+    interval: 1m
+    input_series:
+      - {series: 'up{job="weir"}', values: 1x20}
+      - {series: 'weir_inspection_late_seconds{job="weir"}', values: 0+60x6 0x13}
+      - {series: 'weir_alarms_unsaved{job="weir"}', values: 0x9 1x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: [{labels: '{alertname="WeirNotInspecting",severity="critical"}', value: 1}]
+      - expr: *firing
+        eval_time: 16m
+        exp_samples: [{labels: '{alertname="WeirAlarmsUnsaved",severity="warning"}', value: 1}]

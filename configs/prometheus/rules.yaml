@@ -51,3 +51,27 @@ groups:
         annotations:
           summary: Weir refused its new configuration and still runs the old one. A restart may fail.
           action: Mend what the server's log names, and reload.
+
+      - alert: WeirPagesNotDelivered
+        expr: weir_receiver_oldest_message_age_seconds > 120
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: Weir's messages are not reaching the receiver {{ $labels.receiver }}.
+          action: /api/v1/status has its last error, and `weir alarms list` what you have not heard.
+
+      - alert: WeirNotInspecting
+        expr: weir_inspection_late_seconds > 60
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Weir's inspections have stopped, so no alarm opens or closes.
+          action: See the server's log and the disk under `state_dir`, and restart it.
+
+      - alert: WeirAlarmsUnsaved
+        expr: weir_alarms_unsaved == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Weir still pages, but cannot save its alarms, and a restart would forget them.
+          action: Check the space on the disk under `state_dir`. /api/v1/status has the error.

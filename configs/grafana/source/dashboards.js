@@ -1,5 +1,6 @@
 // What each dashboard shows. The first row says whether anything is wrong, and the rest says where.
 
+import { alarms } from "./alarms.js";
 import { chart, dashboard, oneOf, ranking, someOf, stat } from "./panels.js";
 import { portFigures, siteRate, withKind } from "./queries.js";
 
@@ -331,4 +332,4 @@ function longHaul() {
   });
 }
 
-export const DASHBOARDS = [fabric(), oneSwitch(), host(), longHaul()];
+export const DASHBOARDS = [fabric(), alarms(), oneSwitch(), host(), longHaul()];

@@ -147,6 +147,7 @@ export function dashboard({ uid, title, variables, tiles }) {
   });
   const links = Object.entries({
     fabric: "Fabric",
+    alarms: "Alarms",
     switch: "Switch",
     host: "Host",
     "long-haul": "Long haul",

@@ -11,7 +11,11 @@ use std::{
 
 use rusqlite::{Connection, Row, TransactionBehavior, params};
 use serde::de::DeserializeOwned;
-use weir_model::{input::unknown, plan::Plan, reading::Timestamp};
+use weir_model::{
+    input::unknown,
+    plan::{Change, Plan},
+    reading::Timestamp,
+};
 
 use self::entry::word;
 pub use self::entry::{Entry, State, Status, Step};
@@ -54,6 +58,35 @@ impl Journal {
             Ok(connection) => Ok(Self { folder: folder.to_owned(), connection }),
             Err(cause) => Err(JournalError::Unopenable { path, cause: cause.to_string() }),
         }
+    }
+
+    /// Makes nothing.
+    pub fn open_if_there(folder: &Path) -> Result<Option<Self>, JournalError> {
+        folder.join(FILE).exists().then(|| Self::open(folder)).transpose()
+    }
+
+    /// What plans wrote and did not take back, as the devices stored it, the latest last.
+    pub fn changes_in_force(&self) -> Result<Vec<Change>, JournalError> {
+        let mut changes = Vec::new();
+        for (id, status) in self.statuses()? {
+            if status != Status::Applied && !status.is_unfinished() {
+                continue;
+            }
+            let entry = self.entry(&id)?;
+            let made = entry.changes().filter(|(_, step)| step.state == State::Applied);
+            changes.extend(
+                made.map(|(change, step)| Change {
+                    new: step.held.or(change.new),
+                    ..change.clone()
+                }),
+            );
+        }
+        Ok(changes)
+    }
+
+    /// When it was last written, by any process. Nothing, if there is no journal.
+    pub fn changed_at(folder: &Path) -> Option<std::time::SystemTime> {
+        folder.join(FILE).metadata().and_then(|file| file.modified()).ok()
     }
 
     /// Stores a plan and gives its id. A plan that is already there keeps its history.

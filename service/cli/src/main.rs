@@ -4,6 +4,7 @@ mod commands;
 mod context;
 mod diff;
 mod output;
+mod past;
 mod signals;
 
 use std::process::ExitCode;
@@ -13,16 +14,20 @@ use weir_server::{Exit, Failure};
 
 use crate::{
     commands::{
-        changes, collect, demo, history, lab, plan, serve, simulate, tokens, top, topology, tune,
-        write,
+        alarms, changes, collect, demo, history, inspect, lab, plan, serve, simulate, tokens, top,
+        topology, tune, write,
     },
     context::Context,
 };
 
+/// With glibc's, a quarter of a large server's CPU time goes on allocating.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const EXIT_STATUSES: &str = "\
 Exit status:
   0  Done
-  1  A change was refused or undone, and every device is as it was
+  1  Findings; or a change was refused or undone, and every device is as it was
   2  Bad usage or input
   3  Incomplete: a device could not be reached, or a simulation could not finish
   4  A change failed and left devices changed or unknown";
@@ -38,7 +43,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Collect, tune, apply and verify, on a simulated fabric
+    /// Collect, tune, apply, verify and find a storm, on a simulated fabric
     Demo(demo::Arguments),
     /// Run a simulated fabric behind real protocols, until stopped
     Lab(lab::Arguments),
@@ -49,8 +54,13 @@ enum Command {
     Collect(collect::Arguments),
     /// Watch the worst ports
     Top(top::Arguments),
+    /// Run every check, and name the causes: live, on a recording, or on past readings
+    Inspect(inspect::Arguments),
     /// Keep polling, and serve metrics, the fabric map and the API
     Serve(serve::Arguments),
+    /// List, acknowledge, silence and test the server's alarms
+    #[command(subcommand)]
+    Alarms(alarms::Command),
     /// Show or export what the server has kept
     History(history::Arguments),
     /// Issue or revoke tokens for the server
@@ -88,7 +98,9 @@ async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
         Command::Lab(arguments) => lab::run(arguments, context).await,
         Command::Topology(command) => topology::run(command, context).await,
         Command::Top(arguments) => top::run(arguments, context).await,
+        Command::Inspect(arguments) => inspect::run(arguments, context).await,
         Command::Serve(arguments) => serve::run(arguments, context).await,
+        Command::Alarms(command) => alarms::run(command, context).await,
         Command::History(arguments) => history::run(arguments, context).await,
         Command::Tokens(command) => tokens::run(command, context),
         Command::Collect(arguments) => collect::run(arguments, context).await,

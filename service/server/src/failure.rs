@@ -4,6 +4,7 @@ use std::{fmt::Display, io, path::Path};
 
 use serde::{Deserialize, Serialize};
 use weir_model::{history::HistoryError, input::InputError};
+use weir_paging::StoreError;
 use weir_rollout::{JournalError, PlanError, WriterError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +62,7 @@ macro_rules! exits {
 exits! {
     InputError { _ => BadInput }
     JournalError { _ => BadInput }
+    StoreError { StoreError::Database(_) | StoreError::Files(_) => Incomplete, _ => BadInput }
     HistoryError { HistoryError::TooMuch(_) => BadInput, _ => Incomplete }
     PlanError { PlanError::Input(_) => BadInput, PlanError::Refused(_) => Refused }
     WriterError {

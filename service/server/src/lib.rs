@@ -1,5 +1,6 @@
 //! `weir.yaml`, the fleet of real drivers that it describes, and the server that keeps polling them.
 
+pub mod alarms;
 mod client;
 mod config;
 mod drivers;

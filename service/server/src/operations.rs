@@ -2,11 +2,12 @@
 //! show what these return.
 
 use serde::{Deserialize, Serialize};
+pub use weir_model::finding::Coverage;
 use weir_model::{
     input::Source,
     params::Params,
     plan::{Change, Plan},
-    reading::{Silent, Snapshot, Timestamp},
+    reading::{Snapshot, Timestamp},
 };
 use weir_rollout::{
     Entry, Journal, Problem, Proposal, Request, State, Status, Step, Verdict, Writer,
@@ -39,13 +40,6 @@ pub struct InWave {
     #[serde(flatten)]
     pub change: Change,
     pub wave: usize,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Coverage {
-    pub checked: usize,
-    pub expected: usize,
-    pub silent: Vec<Silent>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -154,16 +148,6 @@ pub async fn list(
         plans.push(entry.into());
     }
     Ok(Plans { plans })
-}
-
-impl Coverage {
-    pub fn of(snapshot: &Snapshot) -> Self {
-        Self {
-            checked: snapshot.readings.len(),
-            expected: snapshot.expected(),
-            silent: snapshot.silent.clone(),
-        }
-    }
 }
 
 impl Planned {

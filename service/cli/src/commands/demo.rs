@@ -6,9 +6,11 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::sleep;
-use weir_lab::Setup;
+use weir_inspection::Inspector;
+use weir_lab::{Lab, Setup};
 use weir_model::{
     counters::Counter,
+    finding::{Check, Finding},
     fleet::Fleet,
     input::Source,
     rates::{Rates, Tracker},
@@ -17,10 +19,9 @@ use weir_model::{
 };
 use weir_rollout::{State, Verdict};
 use weir_server::{
-    Config, Drivers, Pace,
+    Config, Drivers, Exit, Failure, Pace,
     operations::{self, Order},
 };
-use weir_server::{Exit, Failure};
 use weir_tuner::{Budget, Goal, Options, Start};
 use weir_twin::Equipment;
 
@@ -38,6 +39,8 @@ use crate::{
 const SETTLING: Nanos = Nanos::seconds(2);
 const WINDOW: Nanos = Nanos::seconds(6);
 const EVALUATIONS: u32 = 80;
+const STORMING_NIC: usize = 12;
+const MOST_INSPECTIONS: u32 = 60;
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -108,16 +111,58 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         "\n{applied} changes were journalled, made and read back.\n\n5. Collecting again"
     ));
     let (after, _) = observe(&drivers).await?;
+    if !context.json {
+        print(format!("\n{}", compare(&before, &after)));
+    }
+
+    let storm = storm(&lab, &setup, &config, &drivers, &say).await?;
 
     let ending = match &arguments.out {
         Some(out) => format!("The tuner's report is {}.", out.join(tune::REPORT).display()),
         None => "With --out DIR, the tuner's report and the lab's files are kept.".to_owned(),
     };
     context.print(
-        || json!({"simulated": true, "before": before, "after": after, "changes_applied": applied, "plan": id, "time_scale": lab.time_scale}),
-        || format!("\n{}\n\nThe fabric was simulated: none of this was measured on hardware.\n{ending}", compare(&before, &after)),
+        || json!({"simulated": true, "before": before, "after": after, "changes_applied": applied, "plan": id, "storm": storm, "time_scale": lab.time_scale}),
+        || format!("\nThe fabric was simulated: none of this was measured on hardware.\n{ending}"),
     );
     Ok(Exit::Done)
+}
+
+/// The inspection is told nothing of which NIC it is.
+async fn storm(
+    lab: &Lab,
+    setup: &Setup,
+    config: &Config,
+    drivers: &Drivers,
+    say: &impl Fn(&str),
+) -> Result<Finding, Failure> {
+    let topology = setup.topology();
+    let nic = topology
+        .nics()
+        .nth(STORMING_NIC)
+        .map(|nic| topology.name_of(nic))
+        .ok_or_else(|| Failure::incomplete("the lab has too few NICs"))?;
+    say(&format!("\n6. Making {nic} pause its switch without end, and inspecting"));
+    let mut inspector = Inspector::new(config.expected()?);
+    std::fs::write(&lab.faults, format!("pause-storm={nic}\n"))
+        .map_err(Failure::unwritable(&lab.faults))?;
+    sleep(SETTLING.into()).await;
+    for _ in 0..MOST_INSPECTIONS {
+        let findings = inspector.inspect(&drivers.poll().await).findings;
+        if let Some(storm) = findings.into_iter().find(|finding| finding.check == Check::PauseStorm)
+        {
+            say(&format!(
+                "\n{}: {}.\n{}.\n{}.",
+                storm.severity,
+                storm.summary,
+                storm.evidence.join(".\n"),
+                storm.action
+            ));
+            return Ok(storm);
+        }
+        sleep(Nanos::seconds(1).into()).await;
+    }
+    Err(Failure::incomplete("the storm was not found"))
 }
 
 async fn observe(drivers: &Drivers) -> Result<(Observation, Snapshot), Failure> {

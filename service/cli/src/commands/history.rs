@@ -1,27 +1,23 @@
 //! `weir history`.
 
-use std::{path::PathBuf, time::Duration};
-
 use clap::Args;
-use serde_json::json;
 use weir_model::{
     counters::Counter,
-    history::{HistoryError, Query, parse_time},
-    hostlist::{Hostlist, compress},
+    history::Query,
+    hostlist::Hostlist,
     rates::Tracker,
     reading::{Snapshot, Timestamp},
     topology::PortName,
 };
-use weir_server::{Client, Exit, Failure};
+use weir_server::{Exit, Failure};
 
 use super::top::figures;
 use crate::{
     context::Context,
     output::{print, print_csv, print_json, table},
+    past::{Past, parse_range},
 };
 
-/// Asked for at a time. Where that is too much, it is halved.
-const WINDOW: Duration = Duration::from_secs(6 * 3600);
 const MOST_TABLE_ROWS: usize = 100_000;
 
 #[derive(Args)]
@@ -48,49 +44,18 @@ pub(crate) struct Arguments {
     counters: Vec<Counter>,
 }
 
-enum Keeper {
-    Folder(PathBuf),
-    Server(Client),
-}
-
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
-    let now = Timestamp::now();
-    let (since, until) = (
-        parse_time(&arguments.since, now).map_err(Failure::usage)?,
-        parse_time(&arguments.until, now).map_err(Failure::usage)?,
-    );
-    if since >= until {
-        return Err(Failure::usage("--since must be before --until"));
-    }
-    let keeper = context.client()?.map_or_else(
-        || context.required_config().map(|config| Keeper::Folder(config.history_dir())),
-        |client| Ok(Keeper::Server(client)),
-    )?;
+    let (since, until) = parse_range(&arguments.since, &arguments.until)?;
     let devices =
         arguments.devices.iter().flat_map(|Hostlist(names)| names.iter().cloned()).collect();
-    let mut query =
-        Query { since, until, devices, ports: arguments.ports.iter().cloned().collect() };
-    let (mut tracker, mut rows, mut found, mut window) =
-        (Tracker::default(), Vec::new(), 0, WINDOW);
+    let query = Query { since, until, devices, ports: arguments.ports.iter().cloned().collect() };
+    let mut past = Past::new(context, query)?;
+    let (mut tracker, mut rows, mut found) = (Tracker::default(), Vec::new(), 0);
     if arguments.csv {
         print_csv([["time", "device", "port", "counter", "index", "value", "per_second"]
             .map(str::to_owned)]);
     }
-    while query.since < until.min(now) {
-        query.until = query.since.checked_add(window).unwrap_or(until).min(until);
-        let snapshots = match keeper.ask(&query).await {
-            Err(failure)
-                if failure.message.starts_with(HistoryError::TOO_MUCH)
-                    && window > Duration::from_secs(1) =>
-            {
-                window /= 4;
-                continue;
-            }
-            answer => answer?,
-        };
-        // Empty stretches, as before history began, are crossed ever faster.
-        (query.since, window) =
-            (query.until, if snapshots.is_empty() { window * 2 } else { window });
+    while let Some(snapshots) = past.next_part().await? {
         for snapshot in snapshots {
             found += snapshot.silent.len()
                 + snapshot
@@ -137,29 +102,6 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         ));
     }
     Ok(Exit::Done)
-}
-
-impl Keeper {
-    async fn ask(&self, query: &Query) -> Result<Vec<Snapshot>, Failure> {
-        let client = match self {
-            Self::Folder(folder) => return Ok(weir_history::query(folder, query)?),
-            Self::Server(client) => client,
-        };
-        let ports = query.ports.iter().map(PortName::to_string).collect::<Vec<_>>().join(",");
-        let lists = [("devices", compress(&Vec::from_iter(&query.devices))), ("ports", ports)];
-        let given = lists
-            .into_iter()
-            .filter(|(_, list)| !list.is_empty())
-            .map(|(key, list)| (key, json!(list)));
-        client
-            .get_lines(
-                &["history"],
-                &given
-                    .chain([("since", json!(query.since)), ("until", json!(query.until))])
-                    .collect::<Vec<_>>(),
-            )
-            .await
-    }
 }
 
 fn rate_rows(snapshot: &Snapshot, tracker: &mut Tracker) -> Vec<[String; 12]> {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
-use weir_lab::{Lab, LabError, Setup};
+use weir_lab::{Fault, Lab, LabError, Setup};
 use weir_model::{input::Source, topology::DeviceKind};
 use weir_server::{Exit, Failure};
 
@@ -24,6 +24,10 @@ pub(crate) struct Arguments {
     /// What the devices start with [default: mlx5's and SONiC's defaults]
     #[arg(long, value_name = "FILE")]
     params: Option<PathBuf>,
+    /// Something to go wrong, named after the check that finds it, such as pause-storm=gpu001:eth0.
+    /// The file DIR/faults has a line for each, and can be edited while the lab runs
+    #[arg(long, value_name = "CHECK=DEVICE:PORT")]
+    fault: Vec<String>,
     /// Decides which packets are marked, and which paths flows take
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -31,12 +35,14 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
     let read = |file: Option<PathBuf>| file.as_deref().map(Source::read).transpose();
-    let setup = Setup::new(
+    let mut setup = Setup::new(
         read(arguments.topology)?,
         read(arguments.workload)?,
         read(arguments.params)?,
         arguments.seed,
     )?;
+    let faults = arguments.fault.iter().map(|text| Fault::parse(text, setup.topology()));
+    setup.faults = faults.collect::<Result<_, _>>().map_err(Failure::usage)?;
     let mut stop = Stop::listen()?;
     let lab = start(&arguments.dir, &setup).await?;
     let config = lab.config.display().to_string();

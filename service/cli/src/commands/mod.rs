@@ -1,9 +1,11 @@
 //! One module for each command.
 
+pub(crate) mod alarms;
 pub(crate) mod changes;
 pub(crate) mod collect;
 pub(crate) mod demo;
 pub(crate) mod history;
+pub(crate) mod inspect;
 pub(crate) mod lab;
 pub(crate) mod plan;
 pub(crate) mod serve;

@@ -13,7 +13,7 @@ use crate::{context::Context, output::note, signals::Stop};
 
 #[derive(Args)]
 #[command(
-    after_help = "SIGHUP reloads the configuration, the topology, the tokens and the certificate."
+    after_help = "SIGHUP reloads the configuration, the topology, the receivers, the tokens and the certificate."
 )]
 pub(crate) struct Arguments {
     /// In place of the configuration's [default: 127.0.0.1:9740]

@@ -32,6 +32,8 @@ fn the_demo_tunes_applies_and_measures_a_gain() {
         "{demo}"
     );
     assert!(demo["simulated"] == true && demo["changes_applied"].as_u64().unwrap() > 32);
+    assert_eq!(demo["storm"]["key"], "pause-storm/gpu013/eth0");
+    assert!(items(&demo["storm"]["affected"]).count() > 3, "{demo}");
     assert!(desk.read("out/report.html").contains("SIMULATED"));
 }
 

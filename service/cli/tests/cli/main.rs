@@ -3,13 +3,20 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod agents;
+mod alarm_delivery;
+mod alarms;
+mod alertmanager;
 mod bad_input;
 mod gnmi;
+mod inspect;
 mod lab;
 mod namespaces;
 mod offline;
 mod openconfig;
+mod pagers;
+mod receivers;
 mod samples;
+mod schedules;
 mod serve;
 mod server;
 mod sflow;

@@ -101,6 +101,14 @@ await eventually(async () => {
     rows(longHaul["table Highest load"]),
     [1, 2, 3, 4].map((n) => `switch spine0${n}`),
   );
+  const alarms = shown["weir-alarms"];
+  const listed = alarms["table Open alarms, and for how long"].map(({ metric }) => metric);
+  assert.equal(listed.filter(({ check }) => check === "link-down").length, 1);
+  assert.ok(listed.every(({ kind, alarm }) => kind && alarm));
+  assert.ok(
+    figure(alarms["stat Critical"]) > 0 && figure(alarms["stat Longest wait to be sent"]) > 0,
+  );
+  assert.equal(figure(alarms["stat Receivers failing"]), 1);
   assert.equal(figure(longHaul["stat Ends not read"]), 0);
   assert.ok(figure(longHaul["stat Highest load"]) > 0);
   // The last line of that chart is the capacity: two links of 100G.

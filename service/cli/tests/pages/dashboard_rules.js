@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { DASHBOARDS } from "./dashboard_files.js";
 
-const UIDS = ["weir-fabric", "weir-host", "weir-long-haul", "weir-switch"];
+const UIDS = ["weir-alarms", "weir-fabric", "weir-host", "weir-long-haul", "weir-switch"];
 
 assert.deepEqual(DASHBOARDS.map(({ uid }) => uid).sort(), UIDS);
 for (const dashboard of DASHBOARDS) {

@@ -1,10 +1,12 @@
 // Uses the map as an operator would, on a lab with a switch and a port that have markup for names.
 
 import assert from "node:assert/strict";
-import { COLOURS, VIEWS } from "../../../server/src/serve/map/model.js";
+import { writeFileSync } from "node:fs";
+import { alarmColour, COLOURS, VIEWS } from "../../../server/src/serve/map/model.js";
 import { logIn, ORIGIN, panelShows, pixelsIn, TOKEN, withPage } from "./browser.js";
 import { eventually } from "./eventually.js";
 
+/** @import {Alarm} from "../../../server/src/serve/map/model.js" */
 /** @import {Page} from "playwright-core" */
 
 const [switchName, portName] = process.argv.slice(3);
@@ -87,6 +89,17 @@ async function markupInNamesStaysText(page) {
 }
 
 /** @param {Page} page */
+async function aStormIsListedAndBadgedAtItsCause(page) {
+  writeFileSync("faults", `pause-storm=gpu001:${portName}`);
+  await page.getByLabel("Find a device").fill("");
+  await page.getByRole("button", { name: `critical: pause-storm at gpu001:${portName}` }).click();
+  await panelShows(page, `gpu001:${portName}`);
+  assert.equal(await page.locator("img").count(), 0);
+  const red = alarmColour(/** @type {Alarm} */ ({ severity: "critical" }));
+  assert.notEqual((await pixelsIn(page, [red])).length, 0);
+}
+
+/** @param {Page} page */
 async function aLostServerIsSaid(page) {
   await page.route("**/api/v1/map", (route) => route.fulfill({ body: "half an answ" }));
   await page.getByText("This map is out of date").waitFor();
@@ -97,5 +110,6 @@ await withPage(async (page) => {
   await eachViewColoursAndListsTheLinks(page);
   await aClickOnABusyLinkChartsItsPort(page);
   await markupInNamesStaysText(page);
+  await aStormIsListedAndBadgedAtItsCause(page);
   await aLostServerIsSaid(page);
 });

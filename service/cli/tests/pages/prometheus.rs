@@ -32,6 +32,10 @@ fn prometheus_scrapes_the_lab_and_answers_every_query() {
     let desk = Desk::new();
     let _lab = start_lab(&desk, &two_sites(&desk));
     expect_an_agent(&desk, start_exporter());
+    // Nothing listens there, so its pages wait.
+    let receiver = "{name: am, kind: alertmanager, url: 'http://127.0.0.1:1'}";
+    let alarms = format!("alarms: {{hold_down: 1s, receivers: [{receiver}]}}\n");
+    desk.write("weir.yaml", &(desk.read("weir.yaml") + &alarms));
     make_certificate(&desk);
     let (_server, url) = start_server(&desk, "tls: {certificate: weir-ca.pem, key: key.pem}");
     let (_prometheus, address) = start_prometheus(&desk, url.strip_prefix("https://").unwrap());

@@ -27,7 +27,7 @@ pub(super) struct Credentials {
     context: Option<String>,
 }
 
-enum Secret {
+pub(super) enum Secret {
     File(PathBuf),
     Environment(String),
 }
@@ -86,7 +86,7 @@ impl Credentials {
 }
 
 impl Secret {
-    fn read(&self, folder: &Path) -> Result<String, String> {
+    pub(super) fn read(&self, folder: &Path) -> Result<String, String> {
         match self {
             Self::File(file) => {
                 let source = Source::read(&folder.join(file)).map_err(|error| error.to_string())?;

@@ -1,12 +1,16 @@
 //! `weir.yaml`: which devices there are, how to reach them, and what may be written.
 
+mod alarms;
 mod credentials;
+mod expected;
 mod group;
+mod receivers;
 mod serving;
 
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use weir_inspection::report::Waivers;
 use weir_model::{
     history::Retention,
     input::{InputError, Source, unknown},
@@ -15,14 +19,16 @@ use weir_model::{
     topology::{Device, DeviceState, Topology},
     yaml::{self, Located, Text, Version},
 };
+use weir_paging::Receiver;
 use weir_remote::Profiles;
 
-pub(crate) use self::serving::Serving;
 use self::{
+    alarms::Alarming,
     credentials::Credentials,
     group::Group,
     serving::{Keeping, Serve},
 };
+pub(crate) use self::{alarms::Schedule, serving::Serving};
 use crate::{Drivers, Endpoint, Member, Pace};
 
 pub struct Config {
@@ -32,6 +38,7 @@ pub struct Config {
     /// Absent if history is switched off.
     pub retention: Option<Retention>,
     pub(crate) serving: Serving,
+    pub(crate) alarming: Alarming,
     pub(crate) has_own_profiles: bool,
     source: Source,
     /// Relative paths are taken from here.
@@ -40,6 +47,7 @@ pub struct Config {
     /// The credentials of each group, and then of each target.
     credentials: Vec<Option<Located<Credentials>>>,
     write: Option<Write>,
+    waivers: Option<Located<PathBuf>>,
 }
 
 /// Which credentials to use. Commands that only read never open the secret for writing.
@@ -67,8 +75,12 @@ struct File {
     columns: Vec<Text<weir_inventory::Renaming>>,
     state_dir: Option<PathBuf>,
     serve: Option<Located<Serve>>,
+    alarms: Option<Located<alarms::Section>>,
+    #[serde(default)]
+    schedules: Vec<Located<alarms::GivenSchedule>>,
     history: Option<Located<Keeping>>,
     profiles: Option<Located<PathBuf>>,
+    waivers: Option<Located<PathBuf>>,
     #[serde(default)]
     groups: Vec<Located<Group>>,
     #[serde(default)]
@@ -119,6 +131,7 @@ impl Config {
             state_dir: folder.join(file.state_dir.unwrap_or_else(|| "state".into())),
             has_own_profiles: file.profiles.is_some(),
             retention: Keeping::settle(file.history, &source)?,
+            alarming: Alarming::default(),
             serving: Serve::settle(file.serve, &source, &folder)?,
             profiles: Profiles::load(file.profiles.map(|p| folder.join(p.value)).as_deref())?,
             source,
@@ -126,9 +139,16 @@ impl Config {
             devices: Vec::new(),
             credentials: Vec::new(),
             write: file.write,
+            waivers: file.waivers,
         };
         config.add_groups(file.groups, &file.targets)?;
         config.add_targets(file.targets)?;
+        config.alarming = Alarming::settle(
+            file.alarms,
+            file.schedules,
+            &config.source,
+            config.topology.as_ref(),
+        )?;
         Ok(config)
     }
 
@@ -158,6 +178,18 @@ impl Config {
             self.admit(member, self.credentials[*credentials].as_ref(), access)
         };
         self.devices.iter().filter(|listed| selection.matches(&listed.device)).map(member).collect()
+    }
+
+    /// Read afresh at each call. Without the key `waivers`, there are none.
+    pub fn waivers(&self) -> Result<Waivers, InputError> {
+        let Some(Located { line, value }) = &self.waivers else { return Ok(Waivers::default()) };
+        let source = Source::read(&self.folder.join(value));
+        Waivers::parse(&source.map_err(|error| self.source.error(*line, error))?)
+    }
+
+    /// Reads their secrets.
+    pub(crate) fn receivers(&self) -> Result<Vec<Receiver>, InputError> {
+        self.alarming.connect(&self.source, &self.folder)
     }
 
     pub fn history_dir(&self) -> PathBuf {

@@ -63,6 +63,7 @@ pub(super) fn scrape(shared: &Shared) -> Scrape {
         agents += u32::from(watch.agent.is_some());
         watch.latest.clone().ok()
     });
+    families.extend(super::alarm_metrics::families(&shared.watchman));
     let long_haul = long_haul_ports(shared);
     families.extend([
         Family { name: "weir_device_info", help: "What each expected device is", samples: kinds },

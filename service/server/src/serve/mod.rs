@@ -1,11 +1,14 @@
 //! `weir serve`: polls on schedule, takes in the agents, and answers from what it last heard.
 
 mod agents;
+mod alarm_metrics;
 mod fabric;
 mod health;
 mod http;
 mod map;
 mod pollers;
+mod schedules;
+mod watchman;
 
 use std::{
     io::Write,
@@ -25,11 +28,12 @@ use tokio::{
     sync::{Mutex, Semaphore},
     task::JoinHandle,
 };
+use weir_inspection::report::Waivers;
 use weir_model::{history::History, reading::Timestamp, selection::Selection};
 
 pub(crate) use self::agents::AgentLink;
 pub use self::fabric::Narrowing;
-use self::{fabric::Fabric, pollers::Pollers};
+use self::{fabric::Fabric, pollers::Pollers, watchman::Watchman};
 use crate::{Access, Config, Failure, tokens::Tokens};
 
 /// Answers that hold the whole fabric in memory while they are made.
@@ -50,6 +54,7 @@ struct Shared {
     tls: Option<RustlsConfig>,
     fabric: Arc<Fabric>,
     pollers: Mutex<Pollers>,
+    watchman: Watchman,
     reload_failed: AtomicBool,
     large_answers: Arc<Semaphore>,
 }
@@ -58,6 +63,7 @@ struct Shared {
 struct Settings {
     config: Config,
     tokens: Option<Tokens>,
+    waivers: Waivers,
 }
 
 impl Server {
@@ -90,6 +96,7 @@ impl Server {
         let shared = Arc::new(Shared {
             file: settings.config.file().into(),
             address,
+            watchman: Watchman::start(&settings.config)?,
             settings: RwLock::new(settings.into()),
             tls: tls.clone(),
             fabric,
@@ -97,6 +104,7 @@ impl Server {
             reload_failed: false.into(),
             large_answers: Semaphore::new(LARGE_ANSWERS_AT_ONCE).into(),
         });
+        tokio::spawn(watchman::keep_watch(Arc::downgrade(&shared)));
         let service =
             http::routes(shared.clone()).into_make_service_with_connect_info::<SocketAddr>();
         let mut server = axum_server::from_tcp(socket)
@@ -164,7 +172,7 @@ impl Shared {
                 "changing `state_dir`, or switching `tls` or `history` on or off, takes a restart",
             ));
         }
-        let tls = new.tls().await?;
+        let (tls, receivers) = (new.tls().await?, new.config.receivers()?);
         pollers.follow(
             &new.config,
             new.config.members(&Selection::default(), Access::Read)?,
@@ -176,6 +184,7 @@ impl Shared {
         if let Some((history, retention)) = self.fabric.history.as_ref().zip(new.config.retention) {
             history.set_retention(retention);
         }
+        self.watchman.pager.configure(new.config.alarming.policy.clone(), receivers);
         *self.settings.write().unwrap_or_else(PoisonError::into_inner) = new.into();
         Ok(())
     }
@@ -185,7 +194,10 @@ impl Settings {
     fn new(mut config: Config, listen: Option<SocketAddr>) -> Result<Self, Failure> {
         config.serving.listen = listen.unwrap_or(config.serving.listen);
         config.serving.check().map_err(Failure::usage)?;
-        Ok(Self { tokens: config.tokens_file().map(Tokens::load).transpose()?, config })
+        // The inspections take it for themselves, but a fault in it must refuse the configuration.
+        config.expected()?;
+        let tokens = config.tokens_file().map(Tokens::load).transpose()?;
+        Ok(Self { tokens, waivers: config.waivers()?, config })
     }
 
     async fn tls(&self) -> Result<Option<RustlsConfig>, Failure> {

@@ -1,6 +1,7 @@
 //! The routes. `openapi.yaml` describes them, and a test holds the two together.
 
 mod access;
+mod alarms;
 mod answers;
 mod reads;
 mod writes;
@@ -39,12 +40,18 @@ pub(super) fn routes(shared: Arc<Shared>) -> Router {
         .route("/api/v1/map", get(reads::map))
         .route("/api/v1/history", get(reads::history))
         .route("/api/v1/series", get(reads::series))
+        .route("/api/v1/inspection", get(alarms::inspection))
+        .route("/api/v1/alarms", get(alarms::list))
         .route("/api/v1/plans", get(writes::all_plans))
         .route("/api/v1/plans/{id}", get(writes::one_plan));
     let for_operators = Router::new()
         .route("/api/v1/plans", post(writes::plan))
         .route("/api/v1/plans/{id}/apply", post(writes::apply))
         .route("/api/v1/plans/{id}/rollback", post(writes::roll_back))
+        .route("/api/v1/alarms/acknowledge", post(alarms::acknowledge))
+        .route("/api/v1/alarms/test", post(alarms::test))
+        .route("/api/v1/silences", post(alarms::silence))
+        .route("/api/v1/silences/{id}/end", post(alarms::end_silence))
         .route("/api/v1/reload", post(writes::reload));
     let page = |kind: &'static str, text: &'static str| {
         get(async move || {

@@ -37,7 +37,7 @@ paths:
         default: {$ref: '#/components/responses/Failure'}
   /api/v1/status:
     get:
-      summary: "The version, the devices that are silent, and the health of history"
+      summary: "The version, the devices that are silent, and the health of history and paging"
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Status'}}}}
         default: {$ref: '#/components/responses/Failure'}
@@ -96,6 +96,53 @@ paths:
         - $ref: '#/components/parameters/port'
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Series'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/inspection:
+    get:
+      summary: "The latest inspection; 503 until the first has ended"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Inspection'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/alarms:
+    get:
+      summary: "The open alarms, worst first, and the silences that are not over"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Alarms'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/alarms/acknowledge:
+    post:
+      summary: "Acknowledges alarms, and gives them. Needs an operator"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/AckRequest'}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Alarms'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/alarms/test:
+    post:
+      summary: "Sends a test alarm, and says how each receiver took it. Needs an operator"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/TestRequest'}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Tested'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/silences:
+    post:
+      summary: "Makes a silence. Needs an operator"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/SilenceRequest'}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Silence'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/silences/{id}/end:
+    post:
+      summary: "Ends a silence. Needs an operator"
+      parameters:
+        - $ref: '#/components/parameters/id'
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Silence'}}}}
         default: {$ref: '#/components/responses/Failure'}
   /api/v1/agent:
     get:
@@ -191,7 +238,7 @@ components:
         silent: {type: array, items: {type: object, required: [name, kind, error]}}
     Status:
       type: object
-      required: [version, coverage, history]
+      required: [version, coverage, history, paging]
       properties: {coverage: {$ref: '#/components/schemas/Coverage'}}
     Targets: {type: array, items: {type: object, required: [targets, labels]}}
     Snapshot:
@@ -271,3 +318,65 @@ components:
       allOf: [{$ref: '#/components/schemas/Progress'}]
       required: [result, problems]
       properties: {result: {enum: [done, refused, undone, stuck]}, problems: {type: array}}
+    Severity: {enum: [info, warning, critical]}
+    Words: {type: array, items: {type: string}}
+    Finding:
+      type: object
+      required: [key, check, severity, device, port, site, since, summary, action, evidence, affected]
+      properties:
+        severity: {$ref: '#/components/schemas/Severity'}
+        since: {$ref: '#/components/schemas/Time'}
+        affected: {type: array, items: {type: object, required: [device, port]}}
+        caused_by: {type: string, description: The key of the finding that this is a symptom of}
+    Inspection:
+      type: object
+      required: [time, findings, coverage, unchecked]
+      properties:
+        findings: {type: array, items: {$ref: '#/components/schemas/Finding'}}
+        coverage: {$ref: '#/components/schemas/Coverage'}
+        unchecked: {type: array, items: {type: object, required: [check, why, devices]}}
+    Alarm:
+      allOf: [{$ref: '#/components/schemas/Finding'}]
+      required: [id, opened, affected_ports, stale, muted, acknowledged, paged]
+      properties:
+        affected_ports: {type: integer, description: "`affected` lists the first 100"}
+        muted: {type: [string, "null"], description: Why it pages nobody}
+        acknowledged: {type: [object, "null"], required: [by, time, note]}
+        paged: {type: object, additionalProperties: {$ref: '#/components/schemas/Severity'}}
+    Silence:
+      type: object
+      required: [id, keys, checks, sites, devices, ports, from, until, by, reason]
+    Alarms:
+      type: object
+      required: [alarms, silences]
+      properties:
+        alarms: {type: array, items: {$ref: '#/components/schemas/Alarm'}}
+        silences: {type: array, items: {$ref: '#/components/schemas/Silence'}}
+    AckRequest:
+      type: object
+      required: [alarms]
+      properties:
+        alarms: {$ref: '#/components/schemas/Words', description: Ids or keys}
+        note: {type: [string, "null"]}
+    SilenceRequest:
+      type: object
+      required: [for_ns]
+      properties:
+        alarms: {$ref: '#/components/schemas/Words', description: Ids or keys}
+        checks: {$ref: '#/components/schemas/Words'}
+        sites: {$ref: '#/components/schemas/Words'}
+        devices: {type: [string, "null"], description: A hostlist}
+        ports: {$ref: '#/components/schemas/Words'}
+        all: {type: boolean, description: Needed if nothing else narrows it}
+        from: {$ref: '#/components/schemas/Time'}
+        for_ns: {type: integer}
+        reason: {type: [string, "null"]}
+    TestRequest:
+      type: object
+      properties:
+        receivers: {$ref: '#/components/schemas/Words', description: "All, if empty"}
+        severity: {$ref: '#/components/schemas/Severity'}
+    Tested:
+      type: object
+      required: [receivers]
+      properties: {receivers: {type: array, items: {type: object, required: [name, kind, error]}}}

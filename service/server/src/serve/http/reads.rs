@@ -61,7 +61,9 @@ pub(super) async fn discovery(State(shared): Context) -> Json<Vec<Value>> {
 pub(super) async fn status(State(shared): Context) -> Json<Value> {
     let coverage = Coverage::of(&shared.fabric.snapshot(&Selection::default()));
     let history = shared.fabric.history.as_ref().map(|history| history.health());
-    Json(json!({"version": env!("CARGO_PKG_VERSION"), "coverage": coverage, "history": history}))
+    let paging = tokio::task::spawn_blocking(move || shared.watchman.pager.health()).await.ok();
+    let version = env!("CARGO_PKG_VERSION");
+    Json(json!({"version": version, "coverage": coverage, "history": history, "paging": paging}))
 }
 
 pub(super) async fn snapshot(State(shared): Context, Asked(narrowing): Asked<Narrowing>) -> Answer {
@@ -96,6 +98,7 @@ pub(super) async fn map(State(shared): Context) -> Answer {
                 topology,
                 snapshot,
                 &shared.fabric.each(&Selection::default(), |watch| watch.rates.clone()),
+                shared.watchman.pager.alarms(),
             )
         })
     })

@@ -1,6 +1,6 @@
 // Draws the fabric: a row of switches for each tier, and under each leaf a cell for each NIC.
 
-import { COLOURS, colour, DOWN, level, portName, reading } from "./model.js";
+import { alarmColour, COLOURS, colour, DOWN, level, portName, reading } from "./model.js";
 
 /** @import {Fabric, Link, View} from "./model.js" */
 /** @typedef {CanvasRenderingContext2D} Pen */
@@ -20,6 +20,9 @@ import { COLOURS, colour, DOWN, level, portName, reading } from "./model.js";
 const MARGIN = 14;
 const SWITCH_HEIGHT = 22;
 const ARCH = 60;
+const BADGE_RADIUS = 8;
+/** More would hide the fabric. */
+const BADGES = 100;
 const NIC = { width: 64, height: 20, least: 7 };
 /** With more than this many in one colour, links are drawn fainter, so that their density shows. */
 const CROWD = 100;
@@ -98,7 +101,7 @@ export class FabricCanvas {
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = "12px system-ui";
     pen.textBaseline = "middle";
-    for (const layer of [drawSites, drawCables, drawNics, drawSwitches, drawTags]) {
+    for (const layer of [drawSites, drawCables, drawNics, drawSwitches, drawTags, drawAlarms]) {
       pen.save();
       layer(pen, this.layout, scene);
       pen.restore();
@@ -399,6 +402,30 @@ function drawTags(pen, { switches, cables }, { fabric, view, pick }) {
     fill(pen, tag, DARK);
     fill(pen, { x: box.x, y: box.y - 14, width: 1, height: 6 }, ink);
     pen.fillText(name, tag.x, tag.y + 1, tag.width - 8);
+  }
+}
+
+/**
+ * A badge on the corner of each switch or NIC that is the cause of an alarm, with the worst on top.
+ * @type {Layer}
+ */
+function drawAlarms(pen, { switches, nics }, { fabric }) {
+  const byLink = new Map(nics.map((nic) => [nic.link, nic]));
+  const byHost = new Map(nics.map((nic) => [nic.host, nic]));
+  Object.assign(pen, { textAlign: "center", font: "bold 12px system-ui", strokeStyle: BRIGHT });
+  for (const alarm of fabric.alarms.slice(0, BADGES).reverse()) {
+    if (alarm.device === null) continue;
+    const nic = alarm.link === null ? undefined : byLink.get(fabric.links[alarm.link]);
+    const box = switches.get(alarm.device) ?? nic ?? byHost.get(alarm.device);
+    if (!box) continue;
+    const [x, y] = [box.x + box.width / 2, box.y - box.height / 4];
+    pen.beginPath();
+    pen.arc(x, y, BADGE_RADIUS, 0, 2 * Math.PI);
+    pen.fillStyle = alarmColour(alarm);
+    pen.fill();
+    pen.stroke();
+    pen.fillStyle = DARK;
+    pen.fillText("!", x, y + 1);
   }
 }
 

@@ -2,12 +2,14 @@
 
 use serde::Serialize;
 use weir_model::{
+    finding::Severity,
     load::PortLoad,
     port_names::Directory,
     rates::Rates,
     reading::{Snapshot, Timestamp},
     topology::{DeviceKind, Topology},
 };
+use weir_paging::Alarm;
 
 #[derive(Serialize)]
 pub(super) struct Map {
@@ -16,6 +18,22 @@ pub(super) struct Map {
     expected: usize,
     devices: Vec<Node>,
     links: Vec<Edge>,
+    /// Worst first, and without symptoms.
+    alarms: Vec<Marker>,
+}
+
+#[derive(Serialize)]
+struct Marker {
+    severity: Severity,
+    title: String,
+    summary: String,
+    action: String,
+    status: String,
+    /// Nobody needs to look at it now.
+    quiet: bool,
+    /// Places in `devices` and `links`, if the map has them.
+    device: Option<u32>,
+    link: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -41,7 +59,12 @@ struct Edge {
     errors: Option<f32>,
 }
 
-pub(super) fn draw(topology: &Topology, snapshot: &Snapshot, rates: &[Rates]) -> Map {
+pub(super) fn draw(
+    topology: &Topology,
+    snapshot: &Snapshot,
+    rates: &[Rates],
+    alarms: Vec<Alarm>,
+) -> Map {
     let node = |((_, device), tier): ((_, &weir_model::topology::Device), Option<u32>)| Node {
         name: device.name.clone(),
         site: device.site.clone(),
@@ -88,5 +111,29 @@ pub(super) fn draw(topology: &Topology, snapshot: &Snapshot, rates: &[Rates]) ->
         expected: snapshot.expected(),
         devices,
         links: topology.links().map(edge).collect(),
+        alarms: markers(topology, alarms),
     }
+}
+
+fn markers(topology: &Topology, mut alarms: Vec<Alarm>) -> Vec<Marker> {
+    alarms.retain(|alarm| alarm.finding.caused_by.is_none());
+    Alarm::sort_worst_first(&mut alarms);
+    let marker = |alarm: Alarm| {
+        let (title, status) =
+            (format!("{} at {}", alarm.finding.check, alarm.place()), alarm.status());
+        let finding = alarm.finding;
+        let port = finding.port.and_then(|port| topology.find_port(&finding.device, &port));
+        Marker {
+            severity: finding.severity,
+            title,
+            summary: finding.summary,
+            action: finding.action,
+            status,
+            quiet: alarm.muted.is_some() || finding.severity == Severity::Info,
+            device: topology.find_device(&finding.device).map(|device| device.0),
+            // A link's two ports are numbered side by side.
+            link: port.map(|port| port.index() / 2),
+        }
+    };
+    alarms.into_iter().map(marker).collect()
 }

@@ -4,13 +4,19 @@
 /** @typedef {[number, string]} End */
 /** @typedef {number | null} Figure */
 /** @typedef {{ends: [End, End], down: boolean, load: Figure, paused: Figure, pause_frames: Figure, marks: Figure, errors: Figure}} Link */
-/** @typedef {{time: string, checked: number, expected: number, devices: Device[], links: Link[]}} Fabric */
+/** @typedef {{severity: "info" | "warning" | "critical", title: string, summary: string, action: string, status: string, quiet: boolean, device: number | null, link: number | null}} Alarm */
+/** @typedef {{time: string, checked: number, expected: number, devices: Device[], links: Link[], alarms: Alarm[]}} Fabric */
 /** @typedef {{label: string, of: (link: Link) => Figure, steps: number[], show: (value: number) => string}} View */
 
 /** From quiet to worst. They get lighter as well as warmer, so they can be told apart without colour. */
 export const COLOURS = ["#3a5f85", "#3f8fd4", "#b07be0", "#ff9145", "#ffe45c"];
 export const UNKNOWN = "#4a4a4a";
 export const DOWN = "#ff5c7a";
+
+const ALARM_COLOURS = { critical: "#ff3b30", warning: "#ffb020", info: "#93a0b1" };
+
+/** @param {Alarm} alarm */
+export const alarmColour = ({ severity, quiet }) => ALARM_COLOURS[quiet ? "info" : severity];
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 

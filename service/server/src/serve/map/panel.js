@@ -1,6 +1,7 @@
 // The panel beside the map. Names come from devices, so they are only ever set as text.
 
 import {
+  alarmColour,
   colour,
   compact,
   fetchJson,
@@ -11,12 +12,12 @@ import {
   reading,
 } from "./model.js";
 
-/** @import {Fabric, Figure, Link, View} from "./model.js" */
+/** @import {Alarm, Fabric, Figure, Link, View} from "./model.js" */
 /** @import {Pick} from "./canvas.js" */
 /** @typedef {{time: string, rates: Record<string, Figure> | null}} Point */
 
 const LISTED = 100;
-/** Of silent devices, and of links that are down, so that they leave room for the rest. */
+/** Of alarms, silent devices and links that are down, so that they leave room for the rest. */
 const FAULTS_LISTED = 8;
 
 /** @param {number} rate */
@@ -68,16 +69,39 @@ export async function describe(fabric, view, pick, choose) {
     link.ends
       .toSorted((a, b) => Number(b[0] === near) - Number(a[0] === near))
       .map((end) => portName(fabric, end));
+  /** @param {Alarm} alarm */
+  const card = (alarm) => {
+    const { severity, title, summary, action, status, device, link } = alarm;
+    const cause =
+      device === null
+        ? undefined
+        : { device, link: link === null ? undefined : fabric.links[link] };
+    const made = button(
+      "alarm",
+      cause,
+      element("strong", "", `${severity}: ${title}`),
+      element("span", "", summary),
+      ...(pick || !cause ? [element("span", "", action)] : []),
+      element("span", "faint", status),
+    );
+    made.style.borderLeftColor = alarmColour(alarm);
+    return made;
+  };
 
   if (pick?.link) {
     const [[near, port], [far]] = pick.link.ends.toSorted(
       (a, b) => Number(b[0] === pick.device) - Number(a[0] === pick.device),
     );
     const [here, there] = names(pick.link, near);
+    const ends = [here, there].join();
+    const alarms = fabric.alarms.filter(
+      ({ link }) => link !== null && names(fabric.links[link], near).join() === ends,
+    );
     return [
       button("", { device: near }, `‹ ${fabric.devices[near].name}`),
       element("h2", "", here),
       button("row", { device: far, link: pick.link }, `cabled to ${there} ›`),
+      ...alarms.map(card),
       ...(await history(fabric.devices[near].name, port)),
     ];
   }
@@ -103,14 +127,18 @@ export async function describe(fabric, view, pick, choose) {
       element("h2", "", name),
       element("p", "alert", error ?? ""),
     ];
-    return [...heading, ...[...down, ...up].map(row)];
+    const alarms = fabric.alarms.filter(({ device }) => device === pick.device);
+    return [...heading, ...alarms.slice(0, FAULTS_LISTED).map(card), ...[...down, ...up].map(row)];
   }
+  const alarms = faults("Open alarms", fabric.alarms, card);
   if (!links.length)
     return [
+      ...alarms,
       element("p", "faint", "No links are known. Give the server a topology, or switch LLDP on."),
     ];
   const silent = [...fabric.devices.entries()].filter(([, device]) => device.error);
   return [
+    ...alarms,
     ...faults("Devices not read", silent, ([device, { name }]) =>
       button("row alert", { device }, name),
     ),

@@ -1,0 +1,35 @@
+//! Turns findings into alarms, and sees that each reaches its receivers.
+//!
+//! [`Alarms`] decides, and is handed each inspection and the time. A [`Pager`] is the shell around
+//! it: it keeps the alarms and their outbox in a [`Store`], and runs a courier for each receiver.
+
+mod alarm;
+mod alarms;
+mod courier;
+mod hold_down;
+mod message;
+mod muting;
+mod outbox;
+mod pager;
+mod policy;
+mod receivers;
+mod recurrence;
+mod silence;
+mod store;
+mod symptoms;
+mod text;
+mod view;
+
+pub use crate::{
+    alarm::{Acknowledgement, Alarm},
+    alarms::Alarms,
+    message::{Event, Message, Notice},
+    outbox::Outbox,
+    pager::{Health, Pager, ReceiverHealth},
+    policy::{Heartbeat, Policy, Route, Timing},
+    receivers::{Credentials, Kind, Receiver},
+    recurrence::Recurrence,
+    silence::{Matcher, Orders, Silence, Window},
+    store::{Store, StoreError},
+    view::Surroundings,
+};

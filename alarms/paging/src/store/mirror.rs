@@ -1,0 +1,89 @@
+//! The server's copy on disk of what it holds in memory.
+//!
+//! Each save writes what differs from the last one that succeeded. So paging goes on while the
+//! disk is full, and the disk catches up when it can.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fs::File,
+    path::Path,
+};
+
+use rusqlite::{TransactionBehavior::Immediate, params};
+
+use super::{Store, StoreError};
+use crate::{Alarm, Alarms, Message};
+
+pub(crate) struct Mirror {
+    pub(crate) store: Store,
+    alarms: HashMap<String, Alarm>,
+    messages: HashSet<i64>,
+    _lock: File,
+}
+
+impl Mirror {
+    /// Adds what is on disk to `alarms`.
+    pub(crate) fn open(folder: &Path, alarms: &mut Alarms) -> Result<Self, StoreError> {
+        let store = Store::open(folder)?;
+        let (_lock, open) = (store.lock()?, store.alarms()?);
+        let queued = store.rows::<String, Message>("SELECT receiver, content FROM outbox", [])?;
+        let mirror = Self {
+            store,
+            alarms: open.iter().map(|alarm| (alarm.finding.key.clone(), alarm.clone())).collect(),
+            messages: queued.iter().map(|(_, message)| message.id).collect(),
+            _lock,
+        };
+        open.into_iter().for_each(|alarm| alarms.inherit(alarm));
+        queued
+            .into_iter()
+            .for_each(|(receiver, message)| alarms.outbox.inherit(&receiver, message));
+        Ok(mirror)
+    }
+
+    /// All or nothing, so that no alarm is on disk without its messages.
+    pub(crate) fn save(&mut self, alarms: &Alarms) -> Result<(), StoreError> {
+        let keys: HashSet<&String> = alarms.open().map(|alarm| &alarm.finding.key).collect();
+        let ids: HashSet<i64> = alarms.outbox.all().map(|(_, message)| message.id).collect();
+        let is_changed = |alarm: &&Alarm| self.alarms.get(&alarm.finding.key) != Some(alarm);
+        let changed: Vec<&Alarm> = alarms.open().filter(is_changed).collect();
+        if changed.is_empty() && keys.len() == self.alarms.len() && ids == self.messages {
+            return Ok(());
+        }
+        let transaction = self.store.connection.transaction_with_behavior(Immediate)?;
+        for key in self.alarms.keys().filter(|key| !keys.contains(key)) {
+            transaction.execute("DELETE FROM alarms WHERE key = ?", [key])?;
+            transaction.execute("DELETE FROM acknowledgements WHERE key = ?", [key])?;
+        }
+        for alarm in &changed {
+            let values = [&alarm.finding.key, &serde_json::to_string(alarm)?];
+            transaction.execute("INSERT OR REPLACE INTO alarms VALUES (?, ?)", values)?;
+        }
+        for id in self.messages.difference(&ids) {
+            transaction.execute("DELETE FROM outbox WHERE id = ?", [id])?;
+        }
+        let new = alarms.outbox.all().filter(|(_, message)| !self.messages.contains(&message.id));
+        for (receiver, message) in new {
+            let values = params![message.id, receiver, serde_json::to_string(message)?];
+            transaction.execute("INSERT OR REPLACE INTO outbox VALUES (?, ?, ?)", values)?;
+        }
+        transaction.commit()?;
+        self.messages = ids;
+        self.alarms.retain(|key, _| keys.contains(key));
+        let saved = changed.into_iter().map(|alarm| (alarm.finding.key.clone(), alarm.clone()));
+        self.alarms.extend(saved);
+        Ok(())
+    }
+
+    /// Far less work than a save, for after each delivery.
+    pub(crate) fn forget(&mut self, delivered: &[Message]) -> Result<(), StoreError> {
+        let transaction = self.store.connection.transaction_with_behavior(Immediate)?;
+        for message in delivered {
+            transaction.execute("DELETE FROM outbox WHERE id = ?", [message.id])?;
+        }
+        transaction.commit()?;
+        for message in delivered {
+            self.messages.remove(&message.id);
+        }
+        Ok(())
+    }
+}

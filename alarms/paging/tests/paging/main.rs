@@ -1,0 +1,8 @@
+//! The alarms' decisions on a virtual clock, and their store.
+
+#![allow(clippy::unwrap_used)]
+
+mod bench;
+mod lifetime;
+mod muting;
+mod store;

@@ -1,0 +1,102 @@
+//! Watches the fabric for long enough to have rates, or for a soak.
+
+use std::time::Duration;
+
+use indicatif::ProgressBar;
+use tokio::time::{MissedTickBehavior, interval};
+use weir_model::{
+    finding::Inspection,
+    reading::{Reading, Silent, Snapshot, steady_now},
+    units::Nanos,
+};
+use weir_server::{Failure, Pace};
+
+use super::{Arguments, session::Session};
+use crate::{
+    context::{Context, Readings},
+    signals::Stop,
+};
+
+const SHORTEST_LOOK: Duration = Duration::from_secs(5);
+/// A counter that is refreshed less often than this is not waited for.
+const SLOWEST_AWAITED: Nanos = Nanos::seconds(15);
+const LONG_SOAK: Nanos = Nanos::seconds(300);
+/// Even if each takes longer than the whole look, as when a device does not answer.
+const FEWEST_POLLS: usize = 3;
+
+/// A server has been watching all along, so its own inspection is the better one, unless this run
+/// is to judge by something else.
+pub(super) fn asks_the_server(arguments: &Arguments) -> bool {
+    let has_own_pace = arguments.soak.or(arguments.look).or(arguments.interval).is_some();
+    arguments.is_live() && !has_own_pace && arguments.topology.is_none()
+}
+
+pub(super) async fn watch(
+    arguments: &Arguments,
+    context: &Context,
+    session: &mut Session,
+) -> Result<(), Failure> {
+    let usual = Nanos::seconds(if arguments.soak >= Some(LONG_SOAK) { 5 } else { 1 });
+    let pace = Pace { interval: arguments.interval.unwrap_or(usual).into(), ..Pace::ONCE };
+    let readings = context.readings(&arguments.devices, pace)?;
+    if let Readings::Server(client, _) = &readings
+        && asks_the_server(arguments)
+    {
+        if arguments.devices.narrowing.is_given() {
+            session.expect(&readings.poll().await?);
+        }
+        session.add_inspection(client.get::<Inspection>(&["inspection"], &()).await?);
+        return Ok(());
+    }
+
+    let mut clock = interval(pace.interval);
+    clock.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    clock.tick().await;
+    let first = readings.poll().await?;
+    session.add_polled(&first);
+    let asked = arguments.soak.or(arguments.look);
+    let length = asked.map_or_else(|| usual_look(&first), Duration::from);
+    let (mut stop, progress) = (Stop::listen()?, ProgressBar::new(length.as_secs()));
+    let (mut elapsed, mut polls) = (Duration::ZERO, 1);
+    while elapsed < length || (asked.is_none() && polls < FEWEST_POLLS) {
+        let poll = async {
+            clock.tick().await;
+            readings.poll().await
+        };
+        let snapshot = tokio::select! {
+            snapshot = poll => snapshot.unwrap_or_else(|failure| lost(&first, &failure)),
+            () = stop.requested() => {
+                session.notes.push(format!("interrupted after {}s", elapsed.as_secs()));
+                break;
+            }
+        };
+        session.add_polled(&snapshot);
+        elapsed = snapshot.time.duration_since(first.time).try_into().unwrap_or_default();
+        polls += 1;
+        progress.set_position(elapsed.as_secs());
+    }
+    progress.finish_and_clear();
+    Ok(())
+}
+
+/// Long enough for the slowest counter to move twice.
+fn usual_look(snapshot: &Snapshot) -> Duration {
+    let refreshes = snapshot.readings.iter().flat_map(|Reading { device, counters, .. }| {
+        counters.iter().filter_map(|(key, _)| device.behaviours.of(key).refresh)
+    });
+    let slowest = refreshes.filter(|&refresh| refresh <= SLOWEST_AWAITED).max().unwrap_or_default();
+    SHORTEST_LOOK.max(2 * Duration::from(slowest) + Duration::from_secs(1))
+}
+
+/// A server that stops answering part of the way through leaves a gap, and the rest stands.
+fn lost(first: &Snapshot, failure: &Failure) -> Snapshot {
+    let read = first.readings.iter().map(|reading| (&reading.device.name, reading.device.kind));
+    let devices = read.chain(first.silent.iter().map(|silent| (&silent.name, silent.kind)));
+    let silent = devices.map(|(name, kind)| Silent {
+        name: name.clone(),
+        kind,
+        error: failure.message.clone(),
+    });
+    let time = steady_now();
+    Snapshot { time, readings: Vec::new(), silent: silent.collect() }
+}

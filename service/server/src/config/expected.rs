@@ -1,0 +1,21 @@
+//! What inspections hold the fabric to.
+
+use std::sync::Arc;
+
+use weir_inspection::Expected;
+use weir_rollout::Journal;
+
+use crate::{Config, Failure};
+
+impl Config {
+    /// The topology, the intent, and the plans that are applied now. It reads the journal, so ask
+    /// again after a plan is applied or rolled back.
+    pub fn expected(&self) -> Result<Expected, Failure> {
+        let journal = Journal::open_if_there(&self.state_dir)?;
+        let applied = journal.map(|journal| journal.changes_in_force()).transpose()?;
+        Ok(Expected {
+            topology: self.topology.clone().map(Arc::new),
+            applied: applied.unwrap_or_default(),
+        })
+    }
+}

@@ -1,0 +1,106 @@
+//! The `receivers` of the `alarms` section.
+
+use std::{path::Path, path::PathBuf, time::Duration};
+
+use serde::Deserialize;
+use weir_model::{input::read_bytes, units::Nanos, yaml::Text};
+use weir_paging::{Credentials, Kind, Receiver};
+
+use super::credentials::Secret;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Listed {
+    pub(super) name: String,
+    pub(super) kind: Kind,
+    url: Option<Address>,
+    key: Option<Secret>,
+    secret: Option<Secret>,
+    old_secret: Option<Secret>,
+    token: Option<Secret>,
+    username: Option<String>,
+    password: Option<Secret>,
+    ca: Option<PathBuf>,
+    resend: Option<Text<Nanos>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`url` is a URL, or {file: PATH} or {env: NAME}")]
+enum Address {
+    Plain(String),
+    Secret(Secret),
+}
+
+impl Listed {
+    /// Checks all but the secrets.
+    pub(super) fn check(&self) -> Result<(), String> {
+        let kind = self.kind;
+        let (needed, optional): (&[&str], &[&str]) = match kind {
+            Kind::Alertmanager => (&["url"], &["token", "username", "password", "resend"]),
+            Kind::PagerDuty | Kind::Jira => (&["key"], &["url"]),
+            Kind::Slack | Kind::Teams | Kind::WeCom => (&["url"], &[]),
+            Kind::Feishu | Kind::DingTalk => (&["url"], &["secret"]),
+            Kind::Webhook => (&["url", "secret"], &["old_secret"]),
+        };
+        for (key, is_given) in [
+            ("url", self.url.is_some()),
+            ("key", self.key.is_some()),
+            ("secret", self.secret.is_some()),
+            ("old_secret", self.old_secret.is_some()),
+            ("token", self.token.is_some()),
+            ("username", self.username.is_some()),
+            ("password", self.password.is_some()),
+            ("resend", self.resend.is_some()),
+        ] {
+            if !is_given && needed.contains(&key) {
+                return Err(format!("a receiver of the kind {kind} needs `{key}`"));
+            }
+            if is_given && !needed.contains(&key) && !optional.contains(&key) {
+                return Err(format!("a receiver of the kind {kind} has no `{key}`: remove it"));
+            }
+        }
+        if self.username.is_some() != self.password.is_some()
+            || (self.username.is_some() && self.token.is_some())
+        {
+            return Err("give a `username` and a `password`, or a `token` alone".to_owned());
+        }
+        let usable = Nanos::millis(500)..=Nanos::seconds(3600);
+        if self.resend.is_some_and(|Text(resend)| !usable.contains(&resend)) {
+            return Err("`resend` must be from 500ms to 1h".to_owned());
+        }
+        match &self.url {
+            Some(Address::Plain(url)) if kind.is_chat() || url.contains(['@', '?']) => {
+                Err("this `url` is a secret: write {file: PATH} or {env: NAME}".to_owned())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads its secrets.
+    pub(super) fn connect(&self, folder: &Path) -> Result<Receiver, String> {
+        let read = |secret: &Secret| match secret.read(folder)?.trim() {
+            "" => Err("one of its secrets is empty".to_owned()),
+            text => Ok(text.to_owned()),
+        };
+        let url = match &self.url {
+            Some(Address::Plain(url)) => url.clone(),
+            Some(Address::Secret(secret)) => read(secret)?,
+            None => self.kind.usual_url().unwrap_or_default().to_owned(),
+        };
+        let authorities = self.ca.as_ref().map(|file| read_bytes(&folder.join(file)));
+        let credentials = Credentials {
+            key: self.key.as_ref().or(self.token.as_ref()).map(read).transpose()?,
+            secrets: self
+                .secret
+                .iter()
+                .chain(&self.old_secret)
+                .map(read)
+                .collect::<Result<_, _>>()?,
+            login: self.username.clone().zip(self.password.as_ref().map(read).transpose()?),
+            authorities: authorities.transpose().map_err(|error| error.to_string())?,
+        };
+        let mut receiver = Receiver::new(&self.name, self.kind, &url, credentials)?;
+        receiver.resend = self.resend.map_or(receiver.resend, |Text(given)| Duration::from(given));
+        Ok(receiver)
+    }
+}

@@ -1,0 +1,201 @@
+//! Reports on cron schedules. Each covers the inspections since the one before.
+
+use std::{
+    collections::HashMap,
+    error::Error,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use weir_inspection::report::{Period, Report, Waivers};
+use weir_model::{
+    finding::{Check, Finding, Inspection, Severity},
+    reading::Timestamp,
+};
+use weir_paging::{Notice, Pager};
+
+use super::log;
+use crate::{Config, config::Schedule};
+
+const DIARY: &str = "schedule.json";
+const VERSION: u32 = 1;
+
+/// By name.
+#[derive(Default)]
+pub(super) struct Schedules(HashMap<String, Running>);
+
+struct Running {
+    folder: PathBuf,
+    diary: Diary,
+    period: Period,
+    /// The server has not been running since the last report.
+    has_a_gap: bool,
+}
+
+/// What a restart must know of a schedule.
+#[derive(Serialize, Deserialize)]
+struct Diary {
+    version: u32,
+    /// The pattern and time zone that `due` came from.
+    when: String,
+    due: Option<Timestamp>,
+    /// It stands until a run succeeds.
+    missed: Option<Missed>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Missed {
+    due: Timestamp,
+    why: String,
+}
+
+impl Schedules {
+    /// Starts and ends schedules until they are those of `config`. Gives a finding for each missed run.
+    pub(super) fn follow(&mut self, config: &Config, now: Timestamp) -> Vec<Finding> {
+        let (mut earlier, mut findings) = (std::mem::take(&mut self.0), Vec::new());
+        for schedule in &config.alarming.schedules {
+            let folder = config.state_dir.join("reports").join(&schedule.name);
+            let mut running = earlier
+                .remove(&schedule.name)
+                .unwrap_or_else(|| Running::resume(folder, schedule, now));
+            if running.diary.when != schedule.when.to_string() {
+                running.plan_next(schedule, now);
+            }
+            let missed = running.diary.missed.as_ref();
+            findings.extend(
+                missed.map(|missed| missed.finding(&config.alarming.policy.name, schedule)),
+            );
+            self.0.insert(schedule.name.clone(), running);
+        }
+        findings
+    }
+
+    /// Runs those that are due.
+    pub(super) fn add(
+        &mut self,
+        inspection: &Inspection,
+        config: &Config,
+        (waivers, pager): (&Waivers, &Pager),
+        now: Timestamp,
+    ) {
+        for schedule in &config.alarming.schedules {
+            let Some(running) = self.0.get_mut(&schedule.name) else { continue };
+            running.period.add(inspection);
+            let Some(due) = running.diary.due.filter(|&due| due <= now) else { continue };
+            let Some(report) = running.close_period(waivers) else { continue };
+            let saved = running.save(&report, due, schedule.keep);
+            let text = match &saved {
+                Ok(page) => format!("{}\nThe whole report: {}", report.digest(), page.display()),
+                Err(_) => report.digest(),
+            };
+            let (source, name) = (config.alarming.policy.name.clone(), schedule.name.clone());
+            pager.send(&Notice { source, name, text }, &schedule.to, now);
+            let why = match saved {
+                Err(error) => {
+                    Some(format!("it was not saved in {}: {error}", running.folder.display()))
+                }
+                Ok(_) => (report.coverage.checked == 0).then(|| "no device was read".to_owned()),
+            };
+            running.diary.missed = why.map(|why| Missed { due, why });
+            running.plan_next(schedule, now);
+        }
+    }
+}
+
+impl Running {
+    fn resume(folder: PathBuf, schedule: &Schedule, now: Timestamp) -> Self {
+        let kept = read::<Diary>(&folder.join(DIARY)).filter(|diary| diary.version == VERSION);
+        let has_a_gap = kept.is_some();
+        let diary = kept.unwrap_or(Diary {
+            version: VERSION,
+            when: String::new(),
+            due: None,
+            missed: None,
+        });
+        let mut running = Self { folder, diary, period: Period::default(), has_a_gap };
+        if let Some(due) = running.diary.due.filter(|&due| due <= now) {
+            running.diary.missed =
+                Some(Missed { due, why: "the server was not running".to_owned() });
+            running.plan_next(schedule, now);
+        }
+        running
+    }
+
+    fn plan_next(&mut self, schedule: &Schedule, now: Timestamp) {
+        (self.diary.when, self.diary.due) =
+            (schedule.when.to_string(), schedule.when.next_after(now));
+        if let Err(error) = self.write(DIARY, &serde_json::json!(self.diary).to_string()) {
+            log(&format!("error: {}: {error}", self.folder.join(DIARY).display()));
+        }
+    }
+
+    fn close_period(&mut self, waivers: &Waivers) -> Option<Report> {
+        let mut report = std::mem::take(&mut self.period).report()?;
+        if let Some(last) = self.saved().last().and_then(|file| read(file)) {
+            report.compare(&last);
+        }
+        report.waive(waivers);
+        if std::mem::take(&mut self.has_a_gap) {
+            let since = report.since;
+            report
+                .notes
+                .push(format!("the server restarted, so nothing before {since:.0} is covered"));
+        }
+        Some(report)
+    }
+
+    /// Gives the path of its page.
+    fn save(
+        &self,
+        report: &Report,
+        due: Timestamp,
+        keep: usize,
+    ) -> Result<PathBuf, Box<dyn Error>> {
+        let name = format!("{due:.0}").replace(':', "");
+        let page = self.write(&format!("{name}.html"), &report.to_html()?)?;
+        self.write(&format!("{name}.json"), &serde_json::to_string(report)?)?;
+        for old in self.saved().iter().rev().skip(keep) {
+            let _ = (fs::remove_file(old), fs::remove_file(old.with_extension("html")));
+        }
+        Ok(page)
+    }
+
+    /// The reports' JSON files, oldest first.
+    fn saved(&self) -> Vec<PathBuf> {
+        let files = self.folder.read_dir().into_iter().flatten().flatten();
+        let reports = files.filter(|file| file.file_name().to_string_lossy().ends_with("Z.json"));
+        let mut reports: Vec<PathBuf> = reports.map(|file| file.path()).collect();
+        reports.sort();
+        reports
+    }
+
+    /// Whole or not at all.
+    fn write(&self, name: &str, text: &str) -> std::io::Result<PathBuf> {
+        let (draft, file) = (self.folder.join("draft"), self.folder.join(name));
+        fs::create_dir_all(&self.folder)?;
+        fs::write(&draft, text)?;
+        fs::File::open(&draft)?.sync_all()?;
+        fs::rename(&draft, &file).map(|()| file)
+    }
+}
+
+impl Missed {
+    fn finding(&self, server: &str, schedule: &Schedule) -> Finding {
+        let (Self { due, why }, name) = (self, &schedule.name);
+        Finding {
+            key: format!("{}/{name}", Check::InspectionMissed),
+            summary: format!("the report {name}, due at {due:.0}, was missed: {why}"),
+            action:
+                "Run `weir inspect --since` over that time. This ends when the next run succeeds."
+                    .to_owned(),
+            ..Finding::new(Check::InspectionMissed, Severity::Warning, server, None, *due)
+        }
+    }
+}
+
+/// One that is damaged is logged, and done without.
+fn read<T: DeserializeOwned>(file: &Path) -> Option<T> {
+    let parsed = serde_json::from_slice(&fs::read(file).ok()?);
+    parsed.map_err(|error| log(&format!("warning: {}: {error}", file.display()))).ok()
+}

@@ -1,0 +1,174 @@
+//! Inspects the fabric at each interval, and hands what it finds to the alarms and the schedules.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    time::{Duration, Instant, SystemTime},
+};
+
+use tokio::{task::spawn_blocking, time::sleep};
+use weir_inspection::{Expected, Inspector};
+use weir_model::{
+    finding::Inspection,
+    reading::{Snapshot, Timestamp},
+    selection::Selection,
+};
+use weir_paging::{Pager, Surroundings};
+
+use super::{Settings, Shared, log, schedules::Schedules};
+use crate::{Config, Endpoint, Failure};
+
+/// Agents dial in, and one that has backed off may take this long to notice that the server is back.
+const AGENTS_COME_WITHIN: Duration = Duration::from_secs(45);
+/// Sleeps are no longer, so that a reload that shortens the interval is noticed.
+const GLANCE: Duration = Duration::from_millis(100);
+
+pub(super) struct Watchman {
+    pub(super) pager: Pager,
+    progress: Mutex<Progress>,
+}
+
+struct Progress {
+    latest: Option<Arc<Inspection>>,
+    took: Option<Duration>,
+    due: Instant,
+}
+
+/// What one inspection leaves to the next.
+struct Rounds {
+    inspector: Inspector,
+    schedules: Schedules,
+    /// What the inspector's expectations were made from.
+    settings: Weak<Settings>,
+    journal_changed: Option<SystemTime>,
+    /// When each device that has yet to be tried was first noticed.
+    awaited: HashMap<String, Instant>,
+}
+
+impl Watchman {
+    pub(super) fn start(config: &Config) -> Result<Self, Failure> {
+        let (policy, receivers) = (config.alarming.policy.clone(), config.receivers()?);
+        let due = Instant::now() + config.serving.interval;
+        Ok(Self {
+            pager: Pager::start(&config.state_dir, policy, receivers, log)?,
+            progress: Progress { latest: None, took: None, due }.into(),
+        })
+    }
+
+    pub(super) fn latest(&self) -> Option<Arc<Inspection>> {
+        self.progress().latest.clone()
+    }
+
+    /// How long the next inspection has been overdue, and how long the last one took.
+    pub(super) fn pace(&self) -> (Duration, Option<Duration>) {
+        let progress = self.progress();
+        (progress.due.elapsed(), progress.took)
+    }
+
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Until the server is dropped.
+pub(super) async fn keep_watch(server: Weak<Shared>) {
+    let (mut rounds, mut began) = (None, None::<Instant>);
+    loop {
+        let Some(shared) = server.upgrade() else { return };
+        let (interval, now) = (shared.settings().config.serving.interval, Instant::now());
+        let due = match began {
+            Some(began) => began + interval,
+            // As soon as the first polls are in, so that each inspection follows a round of them.
+            None if all_are_tried(&shared) => now,
+            None => shared.watchman.progress().due,
+        };
+        if now < due {
+            drop(shared);
+            sleep(GLANCE.min(due - now)).await;
+            continue;
+        }
+        // After a slow one, the next does not hurry to catch up.
+        began = Some(if now - due < interval { due } else { now });
+        let mut taken: Rounds = rounds.take().unwrap_or_else(Rounds::new);
+        let work = spawn_blocking(move || {
+            let inspection = taken.inspect(&shared);
+            let (latest, took) = (Some(inspection.into()), Some(now.elapsed()));
+            *shared.watchman.progress() = Progress { latest, took, due: now + interval };
+            taken
+        });
+        rounds =
+            work.await.map_err(|error| log(&format!("error: an inspection failed: {error}"))).ok();
+    }
+}
+
+fn all_are_tried(shared: &Shared) -> bool {
+    untried(shared).iter().all(|&(_, is_agent)| is_agent)
+}
+
+/// Each with whether it has an agent.
+fn untried(shared: &Shared) -> Vec<(String, bool)> {
+    shared.fabric.each(&Selection::default(), |watch| {
+        let is_agent = matches!(watch.endpoint, None | Some(Endpoint::Agent { .. }));
+        (watch.totals.polls == 0).then(|| (watch.device.name.clone(), is_agent))
+    })
+}
+
+impl Rounds {
+    fn new() -> Self {
+        Self {
+            inspector: Inspector::new(Expected::default()),
+            settings: Weak::new(),
+            journal_changed: None,
+            awaited: HashMap::new(),
+            schedules: Schedules::default(),
+        }
+    }
+
+    fn inspect(&mut self, shared: &Shared) -> Inspection {
+        let settings = shared.settings();
+        self.follow(&settings);
+        let (snapshot, untried) = self.snapshot(shared);
+        let mut inspection = self.inspector.inspect(&snapshot);
+        let (Settings { config, waivers, .. }, now) = (&*settings, Timestamp::now());
+        inspection.findings.extend(self.schedules.follow(config, now));
+        inspection.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+        let findings = inspection.findings.iter();
+        let waived = findings.filter(|finding| waivers.covering(finding, now).is_some());
+        let waived = waived.map(|finding| finding.key.clone()).collect();
+        let surroundings = Surroundings { topology: config.topology.as_ref(), waived, untried };
+        shared.watchman.pager.observe(&inspection, &surroundings, now);
+        self.schedules.add(&inspection, config, (waivers, &shared.watchman.pager), now);
+        inspection
+    }
+
+    /// A plan that is applied or rolled back changes the intent, and another process may do that.
+    fn follow(&mut self, settings: &Arc<Settings>) {
+        let journal_changed = weir_rollout::Journal::changed_at(&settings.config.state_dir);
+        if self.settings.ptr_eq(&Arc::downgrade(settings))
+            && self.journal_changed == journal_changed
+        {
+            return;
+        }
+        (self.settings, self.journal_changed) = (Arc::downgrade(settings), journal_changed);
+        match settings.config.expected() {
+            Ok(expected) => self.inspector.expect(expected),
+            Err(failure) => log(&format!("error: the intent stays as it was: {}", failure.message)),
+        }
+    }
+
+    /// A device that has not been tried yet is not silent. Gives their names too.
+    fn snapshot(&mut self, shared: &Shared) -> (Snapshot, Vec<String>) {
+        let (mut earlier, mut excused) = (std::mem::take(&mut self.awaited), HashSet::new());
+        for (name, is_agent) in untried(shared) {
+            let since = earlier.remove(&name).unwrap_or_else(Instant::now);
+            if !is_agent || since.elapsed() < AGENTS_COME_WITHIN {
+                excused.insert(name.clone());
+            }
+            self.awaited.insert(name, since);
+        }
+        let mut snapshot = shared.fabric.snapshot(&Selection::default());
+        let untried = snapshot.silent.extract_if(.., |silent| excused.contains(&silent.name));
+        let untried = untried.map(|silent| silent.name).collect();
+        (snapshot, untried)
+    }
+}
