@@ -25,6 +25,8 @@ pub(crate) struct Heard {
 pub(crate) struct Fabric<'a> {
     pub(crate) snapshot: &'a Snapshot,
     pub(crate) expected: &'a Expected,
+    /// Since the last inspection: a description, what is expected, or which devices answer.
+    pub(crate) is_changed: bool,
     wiring: &'a Wiring,
     /// By place among the wiring's nodes.
     heard: Vec<&'a Heard>,
@@ -52,7 +54,7 @@ impl<'a> Fabric<'a> {
         wiring: &'a Wiring,
         heard: &'a BTreeMap<String, Heard>,
     ) -> Self {
-        Self { snapshot, expected, wiring, heard: heard.values().collect() }
+        Self { snapshot, expected, is_changed: false, wiring, heard: heard.values().collect() }
     }
 
     pub(crate) fn now(&self) -> Timestamp {
@@ -77,8 +79,12 @@ impl<'a> Device<'a> {
         &self.fabric.wiring.nodes[self.index].name
     }
 
+    pub(crate) fn kind(self) -> DeviceKind {
+        self.fabric.wiring.nodes[self.index].kind
+    }
+
     pub(crate) fn is_host(self) -> bool {
-        self.fabric.wiring.nodes[self.index].kind == DeviceKind::Host
+        self.kind() == DeviceKind::Host
     }
 
     /// Nothing, unless it is in this snapshot.
@@ -141,6 +147,10 @@ impl<'a> Port<'a> {
         self.end().planned
     }
 
+    pub(crate) fn planned_link(self) -> Option<&'a topology::Link> {
+        Some(self.fabric.expected.topology.as_ref()?.link_of(self.planned()?))
+    }
+
     /// Its device's latest, and its row there. Nothing, unless it is in this snapshot.
     pub(crate) fn heard(self) -> Option<(&'a Heard, usize)> {
         self.device().heard().zip(self.end().row)
@@ -169,7 +179,7 @@ impl<'a> Port<'a> {
 
     /// Its own, its peer's, or the topology's.
     pub(crate) fn speed(self) -> Option<BitRate> {
-        let planned = || self.fabric.expected.topology.as_ref()?.link_of(self.planned()?).speed;
+        let planned = || self.planned_link()?.speed;
         let stated = [Some(self), self.peer()].into_iter().find_map(|port| port?.info()?.speed);
         stated.or_else(planned).filter(|speed| speed.0 > 0)
     }

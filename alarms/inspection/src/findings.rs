@@ -26,6 +26,17 @@ impl Findings {
         }
     }
 
+    pub(crate) fn extend(&mut self, other: &Self) {
+        other.iter().for_each(|finding| self.add(finding.clone()));
+        for (&gap, devices) in &other.unchecked {
+            self.unchecked.entry(gap).or_default().extend_from_slice(devices);
+        }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Finding> {
+        self.by_key.values()
+    }
+
     pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Finding> {
         self.by_key.values_mut()
     }

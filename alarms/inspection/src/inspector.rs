@@ -7,6 +7,7 @@ use std::{
 
 use weir_model::{
     finding::{Coverage, Inspection},
+    intent::Intent,
     plan::Change,
     rates::Tracker,
     reading::{Snapshot, Timestamp},
@@ -14,10 +15,12 @@ use weir_model::{
 };
 
 use crate::{
+    blame::Blame,
     fabric::{Fabric, Heard},
     findings::Findings,
     forecast::Forecaster,
     health,
+    settings::{self, Settings},
     wiring::Wiring,
 };
 
@@ -26,6 +29,7 @@ use crate::{
 pub struct Expected {
     /// Without it, the wiring is what the devices say of their neighbours.
     pub topology: Option<Arc<Topology>>,
+    pub intent: Intent,
     /// The changes that plans made and did not take back, the latest last. They outrank intent.
     pub applied: Vec<Change>,
 }
@@ -44,7 +48,11 @@ pub struct Inspector {
     wiring: Option<Wiring>,
     /// The one before, while the next is still to be made.
     former_wiring: Wiring,
+    /// Whether a device has fallen silent or come back since the last inspection.
+    has_other_voices: bool,
+    frozen: health::Frozen,
     families: Vec<Box<dyn Family>>,
+    blame: Blame,
     forecaster: Forecaster,
     /// When each finding of the last inspection began, by key.
     began: HashMap<String, Timestamp>,
@@ -55,7 +63,10 @@ impl Inspector {
         let families: Vec<Box<dyn Family>> = vec![
             Box::<health::Unreachable>::default(),
             Box::<health::LinksDown>::default(),
+            Box::<health::Flaps>::default(),
             Box::<health::Errors>::default(),
+            Box::new(health::Optics),
+            Box::<Settings>::default(),
             // Last, since it claims the others' findings as symptoms.
             Box::<crate::congestion::Congestion>::default(),
         ];
@@ -65,7 +76,10 @@ impl Inspector {
             heard: BTreeMap::new(),
             wiring: None,
             former_wiring: Wiring::default(),
+            has_other_voices: false,
+            frozen: health::Frozen::default(),
             families,
+            blame: Blame::default(),
             forecaster: Forecaster::default(),
             began: HashMap::new(),
         }
@@ -82,6 +96,7 @@ impl Inspector {
     /// Checks that need rates say nothing until they have had two snapshots.
     pub fn inspect(&mut self, snapshot: &Snapshot) -> Inspection {
         self.hear(snapshot);
+        let is_changed = std::mem::take(&mut self.has_other_voices) || self.wiring.is_none();
         let wiring = self.wiring.get_or_insert_with(|| {
             let described = self.heard.values().map(|heard| &*heard.reading.device);
             let former = std::mem::take(&mut self.former_wiring);
@@ -92,10 +107,17 @@ impl Inspector {
                 &former,
             )
         });
-        let fabric = Fabric::new(snapshot, &self.expected, wiring, &self.heard);
         let mut found = Findings::default();
+        let fabric = Fabric::new(snapshot, &self.expected, wiring, &self.heard);
+        // With no rates of their own, their links are judged from the far ends.
+        for name in self.frozen.find(&fabric, &mut found) {
+            self.heard.entry(name).and_modify(|heard| heard.rates.per_second = Default::default());
+        }
+        let mut fabric = Fabric::new(snapshot, &self.expected, wiring, &self.heard);
+        fabric.is_changed = is_changed;
         self.families.iter_mut().for_each(|family| family.inspect(&fabric, &mut found));
         self.forecaster.inspect(&fabric, &mut found);
+        self.blame.assign(&mut found);
         let (mut findings, unchecked) = found.finish();
         for finding in &mut findings {
             finding.since = self
@@ -105,6 +127,12 @@ impl Inspector {
         }
         self.began = findings.iter().map(|finding| (finding.key.clone(), finding.since)).collect();
         Inspection { time: snapshot.time, findings, coverage: Coverage::of(snapshot), unchecked }
+    }
+
+    /// An intent file that the devices of this snapshot meet.
+    pub fn describe_intent(&mut self, snapshot: &Snapshot) -> String {
+        self.inspect(snapshot);
+        self.fabric(snapshot).map(|fabric| settings::as_intent(&fabric)).unwrap_or_default()
     }
 
     /// Forecasts go on from what this one has learnt, as from history after a restart.
@@ -126,6 +154,7 @@ impl Inspector {
                 !Arc::ptr_eq(&last.reading.device, &reading.device)
                     && last.reading.device != reading.device
             });
+            self.has_other_voices |= last.as_ref().is_some_and(|last| last.is_silent);
             let heard = match last {
                 Some(last) if last.reading.time == reading.time => {
                     Heard { previous: None, is_silent: false, ..last }
@@ -141,6 +170,7 @@ impl Inspector {
         }
         for silent in &snapshot.silent {
             if let Some(last) = earlier.remove(&silent.name) {
+                self.has_other_voices |= !last.is_silent;
                 self.heard.insert(silent.name.clone(), Heard { is_silent: true, ..last });
             }
             is_rewired |=

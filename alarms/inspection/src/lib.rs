@@ -3,6 +3,7 @@
 //! An [`Inspector`] is given each snapshot in turn, whether live, recorded or from history. Each
 //! family of checks looks at the same `Fabric`, and keeps whatever it must remember.
 
+mod blame;
 mod congestion;
 mod fabric;
 mod findings;
@@ -11,6 +12,7 @@ mod health;
 mod inspector;
 mod links;
 pub mod report;
+mod settings;
 mod wiring;
 mod words;
 

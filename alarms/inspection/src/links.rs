@@ -4,7 +4,7 @@ use weir_model::{
     counters::{Counter, Key},
     finding::{Check, Finding, Severity},
     reading::{Description, PortInfo},
-    topology::PortName,
+    topology::{self, PortName},
 };
 
 use crate::fabric::{Device, Fabric, Port};
@@ -19,6 +19,30 @@ impl<'a> Device<'a> {
     /// Nothing, unless it is in this snapshot.
     pub(crate) fn description(self) -> Option<&'a Description> {
         self.heard().map(|heard| &*heard.reading.device)
+    }
+
+    /// It is in this snapshot or in the topology, and is not just somebody's neighbour.
+    pub(crate) fn is_ours(self) -> bool {
+        self.heard().is_some() || self.planned().is_some()
+    }
+
+    pub(crate) fn role(self) -> Option<&'a str> {
+        let stated = || self.description()?.role.as_deref();
+        self.planned().and_then(|planned| planned.role.as_deref()).or_else(stated)
+    }
+
+    /// What a rule of the intent can choose it by.
+    pub(crate) fn identity(self) -> topology::Device {
+        topology::Device {
+            site: self.site().map(str::to_owned),
+            role: self.role().map(str::to_owned),
+            ..topology::Device::new(self.name(), self.kind())
+        }
+    }
+
+    /// On any port.
+    pub(crate) fn counts(self, counter: Counter) -> bool {
+        self.heard().is_some_and(|heard| heard.reading.counters.of_counter(counter).next().is_some())
     }
 
     /// The ports that are in this snapshot.
@@ -52,6 +76,21 @@ impl<'a> Device<'a> {
 impl<'a> Port<'a> {
     pub(crate) fn is_down(self) -> bool {
         self.info().is_some_and(|info| info.up == Some(false))
+    }
+
+    /// By its configuration.
+    pub(crate) fn is_shut(self) -> bool {
+        self.info().is_some_and(|info| info.enabled == Some(false))
+    }
+
+    pub(crate) fn is_long_haul(self) -> bool {
+        let sites = self.device().site().zip(self.peer().and_then(|far| far.device().site()));
+        self.planned_link().map_or(sites.is_some_and(|(ours, theirs)| ours != theirs), |link| link.long_haul)
+    }
+
+    /// Its own, or else its peer's.
+    pub(crate) fn lossless_priorities(self) -> Option<&'a [u8]> {
+        [Some(self), self.peer()].into_iter().find_map(|end| end?.info()?.pfc_priorities.as_deref())
     }
 
     /// As it was at the last inspection, if it had the same row.

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 /// A sentence names no more than this many things. `affected` has them all.
-const LISTED: usize = 8;
+pub(crate) const LISTED: usize = 8;
 
 /// `a, b, c and 5 more`, or `none`.
 pub(crate) fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {

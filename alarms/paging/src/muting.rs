@@ -33,9 +33,9 @@ impl<'a> Muting<'a> {
         let symptom = finding.caused_by.as_ref().map(|root| format!("a symptom of {root}"));
         symptom.or_else(|| self.own_reason(finding)).or_else(|| {
             // A rack that is switched off for maintenance looks like an outage.
-            let reasons =
-                self.view.parts_of_outage(&finding.key).map(|part| self.own_reason(&part));
-            reasons.collect::<Option<Vec<String>>>()?.into_iter().next()
+            let lost = self.view.parts_of_outage(&finding.key).map(|part| self.own_reason(&part));
+            let members = self.view.members_of(finding).map(|member| self.own_reason(member));
+            lost.chain(members).collect::<Option<Vec<String>>>()?.into_iter().min()
         })
     }
 

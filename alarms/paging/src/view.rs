@@ -100,6 +100,12 @@ impl<'a> View<'a> {
         })
     }
 
+    /// The findings that a group stands for.
+    pub(crate) fn members_of(&self, group: &Finding) -> impl Iterator<Item = &'a Finding> {
+        let all = group.is_group.then(|| self.findings.values().copied()).into_iter().flatten();
+        all.filter(|member| member.caused_by.as_ref() == Some(&group.key))
+    }
+
     pub(crate) fn is_unheard(&self, device: &str) -> bool {
         self.unheard.contains(device)
     }

@@ -99,6 +99,9 @@ pub struct Finding {
     /// The key of the finding that this one is only a symptom of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caused_by: Option<String>,
+    /// It only stands for the findings that name it as their cause, as one fault in many places.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_group: bool,
     /// For a forecast: when the link is expected to fail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_at: Option<Timestamp>,
@@ -163,6 +166,7 @@ impl Finding {
             affected: Vec::new(),
             tree: Vec::new(),
             caused_by: None,
+            is_group: false,
             expected_at: None,
         }
     }

@@ -150,7 +150,7 @@ impl Params {
     }
 }
 
-fn knob_value(knob: Knob, text: &str) -> Result<u32, String> {
+pub(crate) fn knob_value(knob: Knob, text: &str) -> Result<u32, String> {
     let spec = knob.spec();
     let value = match text {
         "true" if spec.unit == "flag" => 1,

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    fmt,
     net::IpAddr,
     ops::RangeInclusive,
     sync::{Arc, OnceLock},
@@ -17,8 +18,11 @@ use crate::{
     flows::SeenFlow,
     knobs::{Knob, Knobs},
     topology::{DeviceKind, PortName},
-    units::{BitRate, Millimetres},
+    units::{BitRate, Bytes, Millimetres, Probability},
 };
+
+/// How a note in [`Reading::unavailable`] begins if the device has stopped copying some counters.
+pub const FROZEN: &str = "counters frozen";
 
 /// The latest reading of each device, and the devices that were expected and silent.
 #[derive(Clone, Debug, PartialEq)]
@@ -135,6 +139,21 @@ pub struct PortInfo {
     pub cable_length: Option<Millimetres>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gids: Vec<Gid>,
+    /// The ToS byte that the NIC forces on all RDMA: DSCP × 4, plus the ECN bits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traffic_class: Option<u8>,
+    /// Whether the PFC watchdog guards it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watchdog: Option<bool>,
+    /// What a lossless priority may still take in after it has sent a pause.
+    #[serde(rename = "headroom_bytes", skip_serializing_if = "Option::is_none")]
+    pub headroom: Option<Bytes>,
+    /// The deepest that an egress queue gets before this port, and one more like it, are paused.
+    #[serde(rename = "pause_depth_bytes", skip_serializing_if = "Option::is_none")]
+    pub pause_depth: Option<Bytes>,
+    /// The module's own warning levels, low and high, by the name of the gauge.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub optics_limits: BTreeMap<String, [u64; 2]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -229,6 +248,17 @@ impl Description {
     pub fn row_of(&self, port: &str) -> Option<usize> {
         self.ports.iter().position(|info| info.name == port)
     }
+
+    pub fn lossless_profiles(&self, port: &PortInfo) -> impl Iterator<Item = &EcnProfile> {
+        port.lossless_bindings().filter_map(|bound| self.ecn_profiles.get(&bound.profile))
+    }
+
+    /// Whether any lossless queue of the port can mark. Unknown if its ECN settings are not read.
+    pub fn marks_at(&self, port: &PortInfo) -> Option<bool> {
+        let marks = |profile: &EcnProfile| profile.marking && profile.curve.pmax != Some(Probability(0));
+        let is_read = self.ecn_limits.is_some() || !self.ecn_profiles.is_empty();
+        is_read.then(|| self.lossless_profiles(port).any(marks))
+    }
 }
 
 impl PortInfo {
@@ -237,6 +267,42 @@ impl PortInfo {
         let is_lossless =
             |priority| self.pfc_priorities.as_ref().is_none_or(|all| all.contains(priority));
         self.ecn_bindings.iter().filter(move |binding| is_lossless(&binding.priority))
+    }
+
+    /// What the map leaves out gets the lowest.
+    pub fn priority_of(&self, dscp: u8) -> Option<u8> {
+        let digit = *self.dscp_priorities.as_ref()?.as_bytes().get(usize::from(dscp))?;
+        Some(char::from(digit).to_digit(8).unwrap_or(0) as u8)
+    }
+
+    pub fn lossless_dscp(&self) -> Option<Vec<u8>> {
+        let lossless = self.dscp_priorities.as_ref().and(self.pfc_priorities.as_ref())?;
+        let is_lossless = |&dscp: &u8| self.priority_of(dscp).is_some_and(|priority| lossless.contains(&priority));
+        Some((0..64).filter(is_lossless).collect())
+    }
+
+    /// The RoCEv2 addresses that can leave the link, those of IPv4 first.
+    pub fn routable_gids(&self) -> impl Iterator<Item = &Gid> {
+        let of_version = move |is_four| {
+            self.gids.iter().filter(move |gid| match gid.address {
+                IpAddr::V4(address) => gid.roce_v2 && is_four && !address.is_link_local(),
+                IpAddr::V6(address) => gid.roce_v2 && !is_four && !address.is_unicast_link_local(),
+            })
+        };
+        of_version(true).chain(of_version(false))
+    }
+
+    /// In a lossless priority, or in any if those are not known.
+    pub fn reacts_to_cnps(&self) -> Option<bool> {
+        let reacting = self.dcqcn.as_ref()?.priorities.as_ref()?;
+        let lossless = self.pfc_priorities.as_ref().filter(|lossless| !lossless.is_empty());
+        Some(reacting.iter().any(|priority| lossless.is_none_or(|all| all.contains(priority))))
+    }
+}
+
+impl fmt::Display for Trust {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::Dscp { "dscp" } else { "pcp" })
     }
 }
 

@@ -14,7 +14,7 @@ use weir_server::{Exit, Failure};
 
 use crate::{
     commands::{
-        alarms, changes, collect, demo, history, inspect, lab, plan, serve, simulate, tokens, top,
+        alarms, changes, collect, demo, history, inspect, intent, lab, plan, serve, simulate, tokens, top,
         topology, tune, write,
     },
     context::Context,
@@ -56,6 +56,9 @@ enum Command {
     Top(top::Arguments),
     /// Run every check, and name the causes: live, on a recording, or on past readings
     Inspect(inspect::Arguments),
+    /// Make an intent file from devices that are set as they should be
+    #[command(subcommand)]
+    Intent(intent::Command),
     /// Keep polling, and serve metrics, the fabric map and the API
     Serve(serve::Arguments),
     /// List, acknowledge, silence and test the server's alarms
@@ -99,6 +102,7 @@ async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
         Command::Topology(command) => topology::run(command, context).await,
         Command::Top(arguments) => top::run(arguments, context).await,
         Command::Inspect(arguments) => inspect::run(arguments, context).await,
+        Command::Intent(command) => intent::run(command, context).await,
         Command::Serve(arguments) => serve::run(arguments, context).await,
         Command::Alarms(command) => alarms::run(command, context).await,
         Command::History(arguments) => history::run(arguments, context).await,

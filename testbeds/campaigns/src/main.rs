@@ -7,6 +7,9 @@ use clap::{Parser, ValueEnum};
 use weir_campaigns::{
     accuracy::Accuracy,
     history::{POLLS_IN_A_SPOOL, Recall, SPOOLS_IN_AN_HOUR},
+    forecasts,
+    incidents::Incidents,
+    inspecting::Inspecting,
     load::{INTERVAL, Size},
     reference::Reference,
     rivals::{Comparison, Effort},
@@ -98,16 +101,11 @@ fn main() -> Result<()> {
             Part::Accuracy => println!("{}", Accuracy::measure(&reference, |_| true)?),
             Part::Incidents => {
                 let first = arguments.first_case;
-                println!(
-                    "{}",
-                    weir_campaigns::incidents::Incidents::measure(
-                        first..first + arguments.incidents,
-                        first..first + arguments.healthy
-                    )?
-                )
+let [faulty, healthy] = [arguments.incidents, arguments.healthy].map(|count| first..first + count);
+println!("{}", Incidents::measure(faulty, healthy)?)
             }
-            Part::Forecasts => print!("{}", weir_campaigns::forecasts::report()),
-            Part::Inspecting => println!("{}", weir_campaigns::inspecting::Inspecting::measure(256)?),
+            Part::Forecasts => print!("{}", forecasts::report()),
+            Part::Inspecting => println!("{}", Inspecting::measure(256)?),
             Part::Speed => println!("{}", Speed::measure(&reference)?),
             Part::Tuning => {
                 println!("{}", Gains::measure(&reference, &TUNING_SET, &arguments.seeds)?)

@@ -1,5 +1,6 @@
 //! The causes of congestion, by following pauses to where they begin. `docs/causes.md` has the method.
 
+mod classes;
 mod cnp;
 mod deadlock;
 mod episodes;
@@ -17,11 +18,10 @@ use self::{episodes::Episodes, graph::Graph, hotspots::Hotspots, receivers::Rece
 use crate::{fabric::Fabric, findings::Findings, inspector::Family};
 
 /// What a cause of congestion brings about at the ports that it affects.
-const SYMPTOMS: [Check; 5] = [
+const SYMPTOMS: [Check; 4] = [
     Check::LosslessDrops,
     Check::Retransmits,
     Check::PcieStall,
-    Check::CountersFrozen,
     Check::Incast,
 ];
 
@@ -45,6 +45,7 @@ impl Family for Congestion {
         causes.extend(deadlock::find(&mut graph, &mut self.episodes));
         causes.extend(self.receivers.find_switches(&mut graph, &mut self.episodes));
         causes.extend(cnp::find(fabric, &mut self.episodes));
+        classes::find(&graph, &mut self.episodes).into_iter().for_each(|finding| findings.add(finding));
         for hotspot in self.hotspots.find(&mut graph, &self.episodes) {
             findings.add(hotspot);
         }

@@ -1,6 +1,6 @@
 //! Links that should be up and are not. A port that nothing is known to use is no fault.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use weir_model::{
     finding::{Check, Finding, Severity},
@@ -8,6 +8,7 @@ use weir_model::{
 };
 
 use crate::{
+    blame::group,
     fabric::{Device, Fabric, Port},
     findings::Findings,
     inspector::Family,
@@ -27,6 +28,7 @@ impl Family for LinksDown {
                 .port(name)
                 .is_some_and(|port| port.info().is_none_or(|info| info.up != Some(true)))
         });
+        let mut to_the_dead: BTreeMap<&str, Vec<Finding>> = BTreeMap::new();
         for device in fabric.devices() {
             let Some(heard) = device.heard() else { continue };
             let ports = &heard.reading.device.ports;
@@ -41,13 +43,25 @@ impl Family for LinksDown {
                 if port.earlier_info().is_some_and(|info| info.up == Some(true)) {
                     self.fallen.insert(port.name());
                 }
-                if self.is_in_use(port) {
-                    findings.add(link_down(port));
+                match port.peer().map(Port::device).filter(|far| far.seems_dead()) {
+                    _ if !self.is_in_use(port) => {}
+                    Some(far) => to_the_dead.entry(far.name()).or_default().push(link_down(port)),
+                    None => findings.add(link_down(port)),
                 }
             }
             if device.is_host() {
                 missing_nics(device).into_iter().for_each(|finding| findings.add(finding));
             }
+        }
+        for (name, mut links) in to_the_dead {
+            if links.len() > 1 {
+                findings.add(Finding {
+                    summary: format!("All {} links to {name} are down", links.len()),
+                    action: "Check its power and its console: it seems to be off, or restarting.".to_owned(),
+                    ..group(format!("{}/{name}/all", Check::LinkDown), name, &mut Vec::from_iter(&mut links))
+                });
+            }
+            links.into_iter().for_each(|link| findings.add(link));
         }
     }
 }
@@ -55,29 +69,25 @@ impl Family for LinksDown {
 impl LinksDown {
     fn is_in_use(&self, port: Port<'_>) -> bool {
         let Some(far) = port.peer() else {
-            return !self.fallen.is_empty() && !is_shut(port) && self.fallen.contains(&port.name());
+            return !self.fallen.is_empty() && !port.is_shut() && self.fallen.contains(&port.name());
         };
         let is_to_come = |end: Port<'_>| {
             end.device().planned().is_some_and(|device| device.state == DeviceState::Planned)
         };
-        let is_retired = port.planned().is_none() && (is_shut(port) || is_shut(far));
+        let is_retired = port.planned().is_none() && (port.is_shut() || far.is_shut());
         !is_to_come(port) && !is_to_come(far) && !is_retired
     }
-}
-
-fn is_shut(port: Port<'_>) -> bool {
-    port.info().is_some_and(|info| info.enabled == Some(false))
 }
 
 fn link_down(down: Port<'_>) -> Finding {
     let ends = down.ends();
     let state = |end: Port<'_>| match end.info().and_then(|info| info.up) {
-        _ if is_shut(end) => "is shut down by its configuration",
+        _ if end.is_shut() => "is shut down by its configuration",
         Some(true) => "says that it is up",
         Some(false) => "is down",
         None => "was not read",
     };
-    let shut = ends.clone().find(|&end| is_shut(end));
+    let shut = ends.clone().find(|&end| end.is_shut());
     let place = shut.or_else(|| ends.clone().find(|end| end.is_down())).unwrap_or(down);
     let (severity, action) = match shut {
         Some(_) => (

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use weir_model::{counters::Key, reading::Timestamp, topology::PortName};
+use weir_model::{counters::{Counter, Key}, reading::Timestamp, topology::PortName};
 
 use crate::fabric::{Fabric, Port};
 
@@ -42,6 +42,15 @@ impl Episode {
     /// The highest of its counts. Two counters may have counted the same event.
     pub(super) fn events(&self) -> u64 {
         self.counts.values().copied().max().unwrap_or(0)
+    }
+
+    pub(super) fn has(&self, counter: Counter) -> bool {
+        self.counts.keys().any(|key| key.counter == counter)
+    }
+
+    /// From its first error to its last.
+    pub(super) fn seconds(&self) -> i64 {
+        self.last.duration_since(self.since).as_secs()
     }
 
     pub(super) fn evidence(&self) -> Vec<String> {

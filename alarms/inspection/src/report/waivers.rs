@@ -79,21 +79,28 @@ impl Waivers {
         waivers.collect::<Result<_, _>>().map(Self)
     }
 
-    /// The waiver that covers this finding at that time, if one does.
-    pub fn covering(&self, finding: &Finding, time: Timestamp) -> Option<&Waiver> {
-        let mut in_force = self.0.iter().filter(|(_, waiver)| time < waiver.expires);
-        in_force.find(|(subject, _)| subject.fits(finding)).map(|(_, waiver)| waiver)
+    /// The waiver that covers each finding at that time. A group is covered if all its members are.
+    pub fn covering<'a>(
+        &self,
+        findings: impl Iterator<Item = &'a Finding> + Clone,
+        time: Timestamp,
+    ) -> Vec<Option<&Waiver>> {
+        let own = |finding: &Finding| {
+            let mut in_force = self.0.iter().filter(|(_, waiver)| time < waiver.expires);
+            in_force.find(|(subject, _)| subject.fits(finding)).map(|(_, waiver)| waiver)
+        };
+        let by_members = |group: &Finding| {
+            let members = findings.clone().filter(|member| member.caused_by.as_ref() == Some(&group.key));
+            members.map(own).collect::<Option<Vec<_>>>()?.pop()
+        };
+        findings.clone().map(|finding| own(finding).or_else(|| finding.is_group.then(|| by_members(finding))?)).collect()
     }
 }
 
 impl Report {
     /// As they stand at the end of the period. A cause's waiver covers its symptoms.
     pub fn waive(&mut self, waivers: &Waivers) {
-        let own: Vec<Option<&Waiver>> = self
-            .findings
-            .iter()
-            .map(|entry| waivers.covering(&entry.finding, self.until))
-            .collect();
+        let own = waivers.covering(self.findings.iter().map(|entry| &entry.finding), self.until);
         for (place, root) in self.roots().into_iter().enumerate() {
             self.findings[place].waiver = own[place].or(own[root]).cloned();
         }

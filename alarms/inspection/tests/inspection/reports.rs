@@ -99,7 +99,7 @@ fn a_waiver_covers_symptoms_until_it_expires() {
     };
     assert_eq!(waived(5), (None, false));
     assert_eq!(waived(6), (Some(Severity::Critical), true));
-    let is_covered = |second| waivers.covering(&findings[2], at(second)).is_some();
+    let is_covered = |second| waivers.covering(findings.iter(), at(second))[2].is_some();
     assert!(is_covered(86_000) && !is_covered(86_400));
 }
 

@@ -177,6 +177,7 @@ impl Nic {
                 .and_then(|time| time.parse().ok()),
             firmware: self.port_attribute("../../fw_ver"),
             gids: self.gids(),
+            traffic_class: self.traffic_class(),
             ..self.identify()
         }
     }
@@ -221,6 +222,13 @@ impl Nic {
             });
         }
         gids
+    }
+
+    /// Only NVIDIA's driver has it, as `Global tclass=106` and then any rules by address.
+    fn traffic_class(&self) -> Option<u8> {
+        let (_, number) = self.rdma.as_ref()?.0.rsplit_once('/')?;
+        let rules = self.port_attribute(&format!("../../tc/{number}/traffic_class"))?;
+        rules.strip_prefix("Global tclass=")?.parse().ok()
     }
 
     /// The RDMA port gives its speed in InfiniBand's terms, which some Ethernet speeds do not fit.

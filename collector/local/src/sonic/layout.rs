@@ -8,11 +8,12 @@ use std::{
 use futures_util::future::join_all;
 use tokio::time::Instant;
 use weir_model::{
+    counters::Counter,
     ecn::EcnLimits,
     fleet::DeviceError,
     hostlist::natural_order,
     port_names::neighbour,
-    reading::{Description, PortInfo},
+    reading::{Description, FROZEN, PortInfo},
     topology::{DeviceKind, PortName},
     units::{BitRate, Nanos},
     workload::PRIORITIES,
@@ -20,10 +21,13 @@ use weir_model::{
 
 use super::{
     Database::{self, Application, Config, Counters, State},
-    Fields, Sonic, Table, Tables, or_empty,
+    Fields, Sonic, Table, Tables,
+    buffers::Buffers,
+    or_empty,
     qos::Qos,
     wred,
 };
+use crate::profile::Unit;
 
 pub(super) struct Layout {
     pub(super) read_at: Instant,
@@ -65,6 +69,8 @@ impl<T: Tables> Sonic<T> {
             (Config, "DSCP_TO_TC_MAP"),
             (Config, "QUEUE"),
             (Config, wred::TABLE),
+            (Config, "PFC_WD"),
+            (State, "TRANSCEIVER_DOM_THRESHOLD"),
         ];
         let [
             neighbours,
@@ -77,7 +83,11 @@ impl<T: Tables> Sonic<T> {
             dscp_maps,
             queues,
             profiles,
+            watchdogs,
+            limits,
         ] = self.tables_or_empty(&mut unavailable, wanted).await;
+        let has_watchdogs = !unavailable.iter().any(|why| why.starts_with("PFC_WD"));
+        let buffers = self.buffers(&mut unavailable).await;
         let queue_ids = self.tables.entry(Counters, "COUNTERS_QUEUE_NAME_MAP", None).await;
         let queue_ids = or_empty(queue_ids, "the queue map", &mut unavailable);
         let qos = Qos::new(port_qos, queue_maps, dscp_maps, &queues);
@@ -98,9 +108,12 @@ impl<T: Tables> Sonic<T> {
                 id: port_ids.get(*name).cloned(),
                 neighbor: neighbours.get(*name).and_then(far_end),
                 cable_length: cables.values().find_map(|lengths| lengths.get(*name)?.parse().ok()),
+                watchdog: has_watchdogs.then(|| watchdogs.contains_key(*name)),
+                optics_limits: limits.get(*name).map(optics_limits).unwrap_or_default(),
                 ..link_state(states.get(*name), configs.get(*name))
             };
             qos.describe(&mut port);
+            buffers.describe(&mut port);
             port
         };
         let own = |field| metadata.get("localhost")?.get(field).cloned();
@@ -145,6 +158,17 @@ impl<T: Tables> Sonic<T> {
         }
     }
 
+    /// APPL_DB has what was worked out from the cable's length. Old images have only CONFIG_DB.
+    async fn buffers(&self, unavailable: &mut Vec<String>) -> Buffers {
+        let applied = ["BUFFER_PG_TABLE", "BUFFER_PROFILE_TABLE", "BUFFER_POOL_TABLE"];
+        let mut tables = self.tables_or_empty(unavailable, applied.map(|name| (Application, name))).await;
+        if tables[0].is_empty() {
+            let configured = ["BUFFER_PG", "BUFFER_PROFILE", "BUFFER_POOL"];
+            tables = self.tables_or_empty(unavailable, configured.map(|name| (Config, name))).await;
+        }
+        Buffers::new(tables)
+    }
+
     async fn tables_or_empty<const N: usize>(
         &self,
         unavailable: &mut Vec<String>,
@@ -175,7 +199,7 @@ impl<T: Tables> Sonic<T> {
                 Polling::Every(interval.or(group.interval.map(|interval| interval.0)));
             if entry.get("FLEX_COUNTER_STATUS").is_some_and(|status| status == "disable") {
                 unavailable
-                    .push(format!("counters frozen: polling is switched off in {}", group.entry));
+                    .push(format!("{FROZEN}: polling is switched off in {}", group.entry));
                 polling = Polling::Off;
             }
             groups.insert(name.clone(), polling);
@@ -199,6 +223,21 @@ fn link_state(state: Option<&Fields>, config: Option<&Fields>) -> PortInfo {
         fec: field("fec").filter(|mode| *mode != "auto").cloned(),
         ..PortInfo::default()
     }
+}
+
+fn optics_limits(entry: &Fields) -> BTreeMap<String, [u64; 2]> {
+    let gauges = [
+        (Counter::RxPower, "rxpower", Unit::Dbm),
+        (Counter::TxPower, "txpower", Unit::Dbm),
+        (Counter::LaserBias, "txbias", Unit::Milliamperes),
+        (Counter::ModuleTemperature, "temp", Unit::Celsius),
+    ];
+    let limits = gauges.into_iter().filter_map(|(counter, stem, unit)| {
+        let level = |end| unit.measure(entry.get(&format!("{stem}{end}warning"))?.parse().ok()?);
+        let (low, high) = level("low").zip(level("high"))?;
+        (low < high).then(|| (counter.name().to_owned(), [low, high]))
+    });
+    limits.collect()
 }
 
 fn far_end(entry: &Fields) -> Option<PortName> {

@@ -1,5 +1,6 @@
 //! A SONiC switch, through its Redis tables. The driver is the same whatever carries them.
 
+mod buffers;
 mod layout;
 mod qos;
 mod reading;

@@ -17,12 +17,12 @@ pub(super) struct Qos {
     bindings: Bindings,
 }
 
-/// The WRED profile of each port and queue.
+/// The profile of each port and queue, or priority group.
 pub(super) type Bindings = BTreeMap<(String, u8), String>;
 
 impl Qos {
     pub(super) fn new(ports: Table, queue_maps: Table, dscp_maps: Table, queues: &Table) -> Self {
-        Self { ports, queue_maps, dscp_maps, bindings: bindings(queues) }
+        Self { ports, queue_maps, dscp_maps, bindings: bindings(queues, "wred_profile") }
     }
 
     /// A traffic class is taken to be the priority of the same number, as SONiC's templates have it.
@@ -77,16 +77,17 @@ impl Qos {
     }
 }
 
-/// A key of `QUEUE` ends in ports and queues: `Ethernet0|3`, or on old images `Ethernet0,Ethernet4|3-4`.
-pub(super) fn bindings(queues: &Table) -> Bindings {
+/// A key of `QUEUE` or `BUFFER_PG` ends in ports and numbers: `Ethernet0|3`, or on old images
+/// `Ethernet0,Ethernet4|3-4`. APPL_DB has a colon for the bar.
+pub(super) fn bindings(queues: &Table, field: &str) -> Bindings {
     let mut bindings = Bindings::new();
     for (key, fields) in queues {
-        let mut parts = key.rsplit('|');
+        let mut parts = key.rsplit(['|', ':']);
         let (Some(range), Some(ports)) = (parts.next(), parts.next()) else { continue };
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let (Ok(first), Ok(last)) = (first.parse::<u8>(), last.parse::<u8>()) else { continue };
         let Some(profile) =
-            fields.get("wred_profile").map(|name| referent(name)).filter(|name| !name.is_empty())
+            fields.get(field).map(|name| referent(name)).filter(|name| !name.is_empty())
         else {
             continue;
         };
@@ -99,7 +100,7 @@ pub(super) fn bindings(queues: &Table) -> Bindings {
 }
 
 /// Old images write a reference as `[TABLE|name]`.
-fn referent(reference: &str) -> &str {
+pub(super) fn referent(reference: &str) -> &str {
     let inside = reference.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
-    inside.map_or(reference, |inside| inside.split_once('|').map_or("", |(_, name)| name))
+    inside.map_or(reference, |inside| inside.split_once(['|', ':']).map_or("", |(_, name)| name))
 }

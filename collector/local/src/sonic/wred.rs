@@ -115,7 +115,7 @@ impl<T: Tables> Sonic<T> {
 
     /// ASIC_DB knows no names, so the profile is found through a queue that is bound to it.
     async fn asic_object(&self, profile: &str) -> Result<Option<String>, DeviceError> {
-        let bindings = qos::bindings(&self.tables.table(Config, "QUEUE").await?);
+        let bindings = qos::bindings(&self.tables.table(Config, "QUEUE").await?, "wred_profile");
         let queue_ids = self.tables.entry(Counters, "COUNTERS_QUEUE_NAME_MAP", None).await?;
         let mut bound = bindings.iter().filter(|(_, name)| *name == profile);
         let Some(queue) =

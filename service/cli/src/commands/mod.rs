@@ -6,6 +6,7 @@ pub(crate) mod collect;
 pub(crate) mod demo;
 pub(crate) mod history;
 pub(crate) mod inspect;
+pub(crate) mod intent;
 pub(crate) mod lab;
 pub(crate) mod plan;
 pub(crate) mod serve;

@@ -15,6 +15,7 @@ impl Config {
         let applied = journal.map(|journal| journal.changes_in_force()).transpose()?;
         Ok(Expected {
             topology: self.topology.clone().map(Arc::new),
+            intent: self.intent.clone(),
             applied: applied.unwrap_or_default(),
         })
     }

@@ -14,6 +14,7 @@ use weir_inspection::report::Waivers;
 use weir_model::{
     history::Retention,
     input::{InputError, Source, unknown},
+    intent::Intent,
     plan::{ChangeKind, Plan},
     selection::Selection,
     topology::{Device, DeviceState, Topology},
@@ -47,6 +48,7 @@ pub struct Config {
     /// The credentials of each group, and then of each target.
     credentials: Vec<Option<Located<Credentials>>>,
     write: Option<Write>,
+    intent: Intent,
     waivers: Option<Located<PathBuf>>,
 }
 
@@ -80,6 +82,7 @@ struct File {
     schedules: Vec<Located<alarms::GivenSchedule>>,
     history: Option<Located<Keeping>>,
     profiles: Option<Located<PathBuf>>,
+    intent: Option<Located<PathBuf>>,
     waivers: Option<Located<PathBuf>>,
     #[serde(default)]
     groups: Vec<Located<Group>>,
@@ -126,8 +129,12 @@ impl Config {
         {
             return Err(source.error(*line, format!("{} is not a folder", value.display())));
         }
+        let intent = file.intent.map(|Located { line, value }| {
+            Intent::parse(&Source::read(&folder.join(value)).map_err(|error| blame(line, error))?)
+        });
         let mut config = Self {
             topology: topology.transpose()?,
+            intent: intent.transpose()?.unwrap_or_default(),
             state_dir: folder.join(file.state_dir.unwrap_or_else(|| "state".into())),
             has_own_profiles: file.profiles.is_some(),
             retention: Keeping::settle(file.history, &source)?,
@@ -141,6 +148,7 @@ impl Config {
             write: file.write,
             waivers: file.waivers,
         };
+        config.topology.iter().try_for_each(|topology| config.intent.check(topology))?;
         config.add_groups(file.groups, &file.targets)?;
         config.add_targets(file.targets)?;
         config.alarming = Alarming::settle(

@@ -133,8 +133,8 @@ impl Rounds {
         inspection.findings.extend(self.schedules.follow(config, now));
         inspection.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
         let findings = inspection.findings.iter();
-        let waived = findings.filter(|finding| waivers.covering(finding, now).is_some());
-        let waived = waived.map(|finding| finding.key.clone()).collect();
+        let covered = findings.clone().zip(waivers.covering(findings, now));
+        let waived = covered.filter_map(|(finding, waiver)| waiver.map(|_| finding.key.clone())).collect();
         let surroundings = Surroundings { topology: config.topology.as_ref(), waived, untried };
         shared.watchman.pager.observe(&inspection, &surroundings, now);
         self.schedules.add(&inspection, config, (waivers, &shared.watchman.pager), now);

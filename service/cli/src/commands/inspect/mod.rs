@@ -21,6 +21,7 @@ use weir_model::{
     finding::Severity,
     history::Query,
     input::{InputError, Source, read_bytes},
+    intent::Intent,
     units::Nanos,
 };
 use weir_server::{Config, Exit, Failure};
@@ -58,6 +59,9 @@ pub(crate) struct Arguments {
     /// How the fabric should be cabled [default: the configuration's]
     #[arg(long, value_name = "FILE")]
     topology: Option<PathBuf>,
+    /// How ports should be set [default: the configuration's]
+    #[arg(long, value_name = "FILE")]
+    intent: Option<PathBuf>,
     /// Findings that are accepted until a date [default: the configuration's]
     #[arg(long, value_name = "FILE")]
     waivers: Option<PathBuf>,
@@ -166,6 +170,10 @@ impl Arguments {
             expected.topology = Some(Arc::new(topology));
         } else if self.is_on_server(context)? && !live::asks_the_server(self) {
             expected.topology = context.topology().await?.map(Arc::new);
+        }
+        if let Some(file) = &self.intent {
+            expected.intent = Intent::parse(&Source::read(file)?)?;
+            expected.topology.iter().try_for_each(|topology| expected.intent.check(topology))?;
         }
         Ok(expected)
     }

@@ -1,0 +1,126 @@
+//! Which findings are only symptoms of others, and which are one fault in many places.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use weir_model::{
+    finding::{Check, Check::*, Finding, Severity},
+    topology::PortName,
+};
+
+use crate::{findings::Findings, words::some_of};
+
+/// A check, and those that explain it on the same link, the likeliest first.
+const CAUSES: [(Check, &[Check]); 7] = [
+    (LinkDown, &[Unreachable, FecMismatch, LinkFlap]),
+    (LinkFlap, &[FecMismatch, Optics]),
+    (FecUncorrectable, &[FecMismatch, Optics, LinkFlap, LinkDown]),
+    (CrcErrors, &[FecMismatch, Optics, LinkFlap, LinkDown, FecUncorrectable]),
+    (LosslessDrops, &[PfcMismatch, DscpMismatch, HeadroomShort, MtuMismatch, LinkDown, LinkFlap]),
+    (CnpPathBroken, &[DcqcnOff]),
+    // These explain it wherever they are, since counters do not show a NIC's paths.
+    (Retransmits, &[Deadlock, PauseStorm, LosslessDrops, LinkFlap, FecUncorrectable, CrcErrors, SlowReceiver]),
+];
+/// Those that one template or one rollout brings about in many places.
+const SETTINGS: [Check; 13] = [
+    PfcMismatch,
+    DscpMismatch,
+    MtuMismatch,
+    FecMismatch,
+    GidIndex,
+    ConfigDrift,
+    FirmwareDrift,
+    WatchdogOff,
+    DcqcnOff,
+    EcnNotInEffect,
+    CountersFrozen,
+    EcnAfterPfc,
+    HeadroomShort,
+];
+/// So many devices, or so many links of one, make a group. It lasts while it has two members.
+const MANY_DEVICES: usize = 5;
+const MANY_LINKS: usize = 3;
+/// What a group of several devices gives as its device.
+const FABRIC: &str = "fabric";
+
+#[derive(Default)]
+pub(crate) struct Blame {
+    /// The keys of the last inspection's groups.
+    groups: HashSet<String>,
+}
+
+impl Blame {
+    pub(crate) fn assign(&mut self, findings: &mut Findings) {
+        claim_symptoms(findings);
+        let mut alike: BTreeMap<(Check, String), Vec<&mut Finding>> = BTreeMap::new();
+        for finding in findings.iter_mut().filter(|finding| finding.caused_by.is_none()) {
+            if SETTINGS.contains(&finding.check) || finding.check == Retransmits {
+                let setting = finding.key.rfind('/').filter(|_| finding.check == ConfigDrift);
+                let setting = setting.map(|start| finding.key[start..].to_owned()).unwrap_or_default();
+                alike.entry((finding.check, setting)).or_default().push(finding);
+            }
+        }
+        let (earlier, mut groups) = (std::mem::take(&mut self.groups), Vec::new());
+        for ((check, setting), mut members) in alike {
+            let key = |place: &str| format!("{check}/{place}/all{setting}");
+            let is_group = |place: &str, count, many| count >= many || (count > 1 && earlier.contains(&key(place)));
+            let devices = members.iter().map(|member| &member.device).collect::<BTreeSet<_>>().len();
+            if is_group(FABRIC, devices, if check == Retransmits { 2 } else { MANY_DEVICES }) {
+                groups.push(group(key(FABRIC), FABRIC, &mut members));
+                continue;
+            }
+            members.sort_by(|a, b| a.device.cmp(&b.device));
+            for of_device in members.chunk_by_mut(|a, b| a.device == b.device) {
+                let device = of_device[0].device.clone();
+                if is_group(&device, of_device.len(), MANY_LINKS) {
+                    groups.push(group(key(&device), &device, of_device));
+                }
+            }
+        }
+        self.groups = groups.iter().map(|group| group.key.clone()).collect();
+        groups.into_iter().for_each(|group| findings.add(group));
+    }
+}
+
+fn claim_symptoms(findings: &mut Findings) {
+    let explains = |finding: &&Finding| {
+        finding.severity > Severity::Info && !finding.is_group && CAUSES.iter().any(|(_, causes)| causes.contains(&finding.check))
+    };
+    let (mut at_port, mut anywhere) = (HashMap::<(Check, &PortName), &str>::new(), HashMap::new());
+    for cause in findings.iter().filter(explains) {
+        anywhere.entry(cause.check).or_insert(cause.key.as_str());
+        at_port.extend(cause.affected.iter().map(|port| ((cause.check, port), cause.key.as_str())));
+    }
+    let cause_of = |finding: &Finding| {
+        let (_, causes) = CAUSES.iter().find(|(check, _)| *check == finding.check)?;
+        let own = finding.port.as_ref().map(|port| PortName::new(&finding.device, port));
+        let on_its_link = |&check: &Check| {
+            let mut ports = own.iter().chain(&finding.affected).filter(|_| !finding.is_group || check == Unreachable);
+            ports.find_map(|port| at_port.get(&(check, port)).copied())
+        };
+        let elsewhere = || causes.iter().filter(|_| finding.check == Retransmits).find_map(|check| anywhere.get(check).copied());
+        causes.iter().find_map(on_its_link).or_else(elsewhere).map(str::to_owned)
+    };
+    let causes: Vec<Option<String>> = findings.iter().map(cause_of).collect();
+    for (finding, cause) in findings.iter_mut().zip(causes) {
+        finding.caused_by = finding.caused_by.take().or(cause);
+    }
+}
+
+/// One finding that stands for all of `members`, of which there are at least two.
+pub(crate) fn group(key: String, device: &str, members: &mut [&mut Finding]) -> Finding {
+    members.iter_mut().for_each(|member| member.caused_by = Some(key.clone()));
+    let first = &*members[0];
+    let severity = members.iter().map(|member| member.severity).max().unwrap_or(first.severity);
+    let since = members.iter().map(|member| member.since).min().unwrap_or(first.since);
+    let devices: BTreeSet<&str> = members.iter().map(|member| member.device.as_str()).collect();
+    Finding {
+        key,
+        is_group: true,
+        site: first.site.clone().filter(|_| members.iter().all(|member| member.site == first.site)),
+        summary: format!("{}; and {} more like it", first.summary, members.len() - 1),
+        action: first.action.clone(),
+        evidence: vec![format!("On {}", some_of(devices))],
+        affected: members.iter().flat_map(|member| member.affected.iter().cloned()).collect(),
+        ..Finding::new(first.check, severity, device, None, since)
+    }
+}

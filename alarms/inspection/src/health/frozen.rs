@@ -1,0 +1,98 @@
+//! Devices whose counters stand still while their neighbours count traffic. That is not idleness.
+
+use std::collections::HashMap;
+
+use weir_model::{
+    counters::Counter::{RdmaTxBytes, RxBytes, TxBytes},
+    finding::{Check, Finding, Severity},
+    reading::{FROZEN, Timestamp},
+};
+
+use crate::{
+    fabric::{Device, Fabric, Heard, Port},
+    findings::Findings,
+};
+
+/// How long counters may stand still: so many refreshes, or where those are not stated, so long.
+const REFRESHES: f64 = 3.0;
+const SHORTEST_SECONDS: f64 = 5.0;
+const UNSTATED_SECONDS: f64 = 25.0;
+/// A longer wait was no refresh.
+const SLOWEST_SECONDS: f64 = 65.0;
+/// Bytes a second. Less may be a trickle that only one end counts.
+const TRAFFIC: f64 = 1e6;
+
+#[derive(Default)]
+pub(crate) struct Frozen(HashMap<String, Stillness>);
+
+#[derive(Default)]
+struct Stillness {
+    /// Since when its counters have stood still with traffic on its links.
+    since: Option<Timestamp>,
+    /// The longest such time that has ended by itself, which shows how seldom it refreshes.
+    usual_seconds: f64,
+}
+
+impl Frozen {
+    /// Gives the names of the devices whose rates mean nothing.
+    pub(crate) fn find(&mut self, fabric: &Fabric<'_>, findings: &mut Findings) -> Vec<String> {
+        self.0.retain(|name, _| fabric.device(name).is_some());
+        let mut frozen = Vec::new();
+        for device in fabric.devices() {
+            let Some(heard) = device.heard() else { continue };
+            let seen = self.seen(fabric, device, heard);
+            frozen.extend(seen.as_ref().map(|finding| finding.device.clone()));
+            seen.into_iter().chain(told_of(device, heard)).for_each(|finding| findings.add(finding));
+        }
+        frozen
+    }
+
+    fn seen(&mut self, fabric: &Fabric<'_>, device: Device<'_>, heard: &Heard) -> Option<Finding> {
+        let seconds_since = |time| fabric.now().duration_since(time).as_secs_f64();
+        if has_moved(heard) {
+            let known = self.0.get_mut(device.name())?;
+            let seconds = known.since.take().map(seconds_since).filter(|&seconds| seconds <= SLOWEST_SECONDS)?;
+            known.usual_seconds = known.usual_seconds.max(seconds);
+            return None;
+        }
+        let is_busy = |far: &Port<'_>| [RxBytes, TxBytes, RdmaTxBytes].iter().any(|counter| far.rate(counter.of_port()) > Some(TRAFFIC));
+        let witness = device.ports().filter(|port| port.value(TxBytes.of_port()).is_some()).filter_map(Port::peer).find(is_busy);
+        let known = self.0.entry(device.name().to_owned()).or_default();
+        known.since = witness.and(known.since.or(Some(heard.previous.as_ref().map_or(fabric.now(), |last| last.time))));
+        let (witness, since) = witness.zip(known.since)?;
+        let patience = match heard.reading.device.behaviours.of(TxBytes.of_port()).refresh {
+            Some(refresh) => (REFRESHES * refresh.as_seconds()).max(SHORTEST_SECONDS),
+            None => UNSTATED_SECONDS,
+        };
+        (seconds_since(since) >= patience.max(2.0 * known.usual_seconds)).then(|| Finding {
+            since,
+            evidence: vec![format!("No counter has moved since {since:.0}, though {} counts traffic on their link", witness.name())],
+            ..frozen(device, Severity::Warning)
+        })
+    }
+}
+
+/// A reading that is given again has not moved either.
+fn has_moved(heard: &Heard) -> bool {
+    heard.previous.as_ref().is_some_and(|last| {
+        let mut counters = heard.reading.counters.iter().filter(|(key, _)| !key.counter.is_gauge());
+        counters.any(|(key, column)| last.counters.column(key) != Some(column))
+    })
+}
+
+/// The device itself says so. If its ports' bytes are still counted, only a lesser group is off.
+fn told_of(device: Device<'_>, heard: &Heard) -> Option<Finding> {
+    let notes = heard.reading.unavailable.iter().filter(|note| note.starts_with(FROZEN));
+    let evidence: Vec<String> = notes.cloned().collect();
+    let has_bytes = heard.reading.counters.column(TxBytes.of_port()).is_some();
+    let finding = || frozen(device, if has_bytes { Severity::Info } else { Severity::Warning });
+    (!evidence.is_empty()).then(|| Finding { evidence, ..finding() })
+}
+
+fn frozen(device: Device<'_>, severity: Severity) -> Finding {
+    Finding {
+        summary: format!("{} counters of {} are frozen", if severity == Severity::Info { "Some" } else { "The" }, device.name()),
+        action: "Switch its counter polling on (on SONiC, see `counterpoll show`), or restart its telemetry. Until then, do not take it for idle".to_owned(),
+        ..device.finding(Check::CountersFrozen, severity)
+    }
+}

@@ -1,0 +1,57 @@
+//! Whether devices are cabled and set as they should be. No counter is needed.
+
+mod cabling;
+mod complaints;
+mod drift;
+mod dscp;
+mod ends;
+mod gids;
+mod physics;
+mod safeguards;
+mod survey;
+
+use std::collections::BTreeMap;
+
+use weir_model::intent::Intent;
+
+use self::{complaints::Complaints, survey::Survey};
+use crate::{fabric::Fabric, findings::Findings, inspector::Family};
+
+/// Settings seldom change, so what was found stands until they do.
+#[derive(Default)]
+pub(crate) struct Settings {
+    found: Findings,
+}
+
+impl Family for Settings {
+    fn inspect(&mut self, fabric: &Fabric<'_>, findings: &mut Findings) {
+        if fabric.is_changed {
+            let (survey, mut complaints) = (Survey::new(fabric), Complaints::default());
+            ends::check(&survey, &mut complaints);
+            dscp::check(&survey, &mut complaints);
+            gids::check(&survey, &mut complaints);
+            safeguards::check(&survey, &mut complaints);
+            physics::check(&survey, &mut complaints);
+            // Last, since it leaves out what the others have said more exactly.
+            drift::check(&survey, &mut complaints);
+            self.found = complaints.finish();
+            cabling::check(fabric, &mut self.found);
+        }
+        findings.extend(&self.found);
+    }
+}
+
+pub(crate) fn as_intent(fabric: &Fabric<'_>) -> String {
+    let survey = Survey::new(fabric);
+    let identities: Vec<_> = fabric.devices().map(|device| device.identity()).collect();
+    Intent::describe(survey.ports().map(|surveyed| {
+        let identity = &identities[surveyed.port.device().index];
+        (survey::place(surveyed.port, identity), surveyed.values.as_slice())
+    }))
+}
+
+fn commonest<T: Ord>(values: impl Iterator<Item = T>) -> Option<T> {
+    let mut counts = BTreeMap::<T, usize>::new();
+    values.for_each(|value| *counts.entry(value).or_default() += 1);
+    counts.into_iter().max_by_key(|&(_, count)| count).map(|(value, _)| value)
+}

@@ -1,0 +1,43 @@
+//! When a port's lossless priorities pause their neighbour, and how much they can take after that.
+
+use weir_model::{reading::PortInfo, units::Bytes};
+
+use super::{
+    Fields, Table,
+    qos::{Bindings, bindings, referent},
+};
+
+pub(super) struct Buffers {
+    groups: Bindings,
+    profiles: Table,
+    pools: Table,
+}
+
+impl Buffers {
+    /// From `BUFFER_PG`, `BUFFER_PROFILE` and `BUFFER_POOL`.
+    pub(super) fn new([groups, profiles, pools]: [Table; 3]) -> Self {
+        Self { groups: bindings(&groups, "profile"), profiles, pools }
+    }
+
+    /// A priority is taken to use the group of the same number, as SONiC's templates have it.
+    pub(super) fn describe(&self, port: &mut PortInfo) {
+        let profile = |&priority| self.profiles.get(self.groups.get(&(port.name.clone(), priority))?);
+        let profiles = port.pfc_priorities.iter().flatten().filter_map(profile);
+        port.headroom = profiles.clone().filter_map(|profile| size(profile, "xoff")).min().map(Bytes);
+        port.pause_depth = profiles.filter_map(|profile| self.pause_depth(profile)).min().map(Bytes);
+    }
+
+    /// It takes two senders to build a queue. Each may hold α times what is left of the pool.
+    fn pause_depth(&self, profile: &Fields) -> Option<u64> {
+        let dynamic = || {
+            let alpha = 2f64.powi(profile.get("dynamic_th")?.parse::<i8>().ok()?.into());
+            let pool = size(self.pools.get(referent(profile.get("pool")?))?, "size")?;
+            Some((pool as f64 * 2.0 * alpha / (1.0 + 2.0 * alpha)) as u64)
+        };
+        dynamic().or_else(|| size(profile, "static_th")?.checked_mul(2))
+    }
+}
+
+fn size(fields: &Fields, name: &str) -> Option<u64> {
+    fields.get(name)?.parse().ok()
+}
