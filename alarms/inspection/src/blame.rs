@@ -18,7 +18,10 @@ const CAUSES: [(Check, &[Check]); 7] = [
     (LosslessDrops, &[PfcMismatch, DscpMismatch, HeadroomShort, MtuMismatch, LinkDown, LinkFlap]),
     (CnpPathBroken, &[DcqcnOff]),
     // These explain it wherever they are, since counters do not show a NIC's paths.
-    (Retransmits, &[Deadlock, PauseStorm, LosslessDrops, LinkFlap, FecUncorrectable, CrcErrors, SlowReceiver]),
+    (
+        Retransmits,
+        &[Deadlock, PauseStorm, LosslessDrops, LinkFlap, FecUncorrectable, CrcErrors, SlowReceiver],
+    ),
 ];
 /// Those that one template or one rollout brings about in many places.
 const SETTINGS: [Check; 13] = [
@@ -55,15 +58,19 @@ impl Blame {
         for finding in findings.iter_mut().filter(|finding| finding.caused_by.is_none()) {
             if SETTINGS.contains(&finding.check) || finding.check == Retransmits {
                 let setting = finding.key.rfind('/').filter(|_| finding.check == ConfigDrift);
-                let setting = setting.map(|start| finding.key[start..].to_owned()).unwrap_or_default();
+                let setting =
+                    setting.map(|start| finding.key[start..].to_owned()).unwrap_or_default();
                 alike.entry((finding.check, setting)).or_default().push(finding);
             }
         }
         let (earlier, mut groups) = (std::mem::take(&mut self.groups), Vec::new());
         for ((check, setting), mut members) in alike {
             let key = |place: &str| format!("{check}/{place}/all{setting}");
-            let is_group = |place: &str, count, many| count >= many || (count > 1 && earlier.contains(&key(place)));
-            let devices = members.iter().map(|member| &member.device).collect::<BTreeSet<_>>().len();
+            let is_group = |place: &str, count, many| {
+                count >= many || (count > 1 && earlier.contains(&key(place)))
+            };
+            let devices =
+                members.iter().map(|member| &member.device).collect::<BTreeSet<_>>().len();
             if is_group(FABRIC, devices, if check == Retransmits { 2 } else { MANY_DEVICES }) {
                 groups.push(group(key(FABRIC), FABRIC, &mut members));
                 continue;
@@ -83,7 +90,9 @@ impl Blame {
 
 fn claim_symptoms(findings: &mut Findings) {
     let explains = |finding: &&Finding| {
-        finding.severity > Severity::Info && !finding.is_group && CAUSES.iter().any(|(_, causes)| causes.contains(&finding.check))
+        finding.severity > Severity::Info
+            && !finding.is_group
+            && CAUSES.iter().any(|(_, causes)| causes.contains(&finding.check))
     };
     let (mut at_port, mut anywhere) = (HashMap::<(Check, &PortName), &str>::new(), HashMap::new());
     for cause in findings.iter().filter(explains) {
@@ -94,10 +103,18 @@ fn claim_symptoms(findings: &mut Findings) {
         let (_, causes) = CAUSES.iter().find(|(check, _)| *check == finding.check)?;
         let own = finding.port.as_ref().map(|port| PortName::new(&finding.device, port));
         let on_its_link = |&check: &Check| {
-            let mut ports = own.iter().chain(&finding.affected).filter(|_| !finding.is_group || check == Unreachable);
+            let mut ports = own
+                .iter()
+                .chain(&finding.affected)
+                .filter(|_| !finding.is_group || check == Unreachable);
             ports.find_map(|port| at_port.get(&(check, port)).copied())
         };
-        let elsewhere = || causes.iter().filter(|_| finding.check == Retransmits).find_map(|check| anywhere.get(check).copied());
+        let elsewhere = || {
+            causes
+                .iter()
+                .filter(|_| finding.check == Retransmits)
+                .find_map(|check| anywhere.get(check).copied())
+        };
         causes.iter().find_map(on_its_link).or_else(elsewhere).map(str::to_owned)
     };
     let causes: Vec<Option<String>> = findings.iter().map(cause_of).collect();

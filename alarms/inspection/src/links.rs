@@ -42,7 +42,8 @@ impl<'a> Device<'a> {
 
     /// On any port.
     pub(crate) fn counts(self, counter: Counter) -> bool {
-        self.heard().is_some_and(|heard| heard.reading.counters.of_counter(counter).next().is_some())
+        self.heard()
+            .is_some_and(|heard| heard.reading.counters.of_counter(counter).next().is_some())
     }
 
     /// The ports that are in this snapshot.
@@ -85,7 +86,8 @@ impl<'a> Port<'a> {
 
     pub(crate) fn is_long_haul(self) -> bool {
         let sites = self.device().site().zip(self.peer().and_then(|far| far.device().site()));
-        self.planned_link().map_or(sites.is_some_and(|(ours, theirs)| ours != theirs), |link| link.long_haul)
+        self.planned_link()
+            .map_or(sites.is_some_and(|(ours, theirs)| ours != theirs), |link| link.long_haul)
     }
 
     /// Its own, or else its peer's.

@@ -95,16 +95,17 @@ impl Intent {
         if let Some(extra) = ports.get(MAX_RULES) {
             return Err(source.error(extra.line, format!("the limit is {MAX_RULES} rules")));
         }
-        let rules = ports
-            .into_iter()
-            .map(|Located { line, value }| value.into_rule(line).map_err(|why| source.error(line, why)));
+        let rules = ports.into_iter().map(|Located { line, value }| {
+            value.into_rule(line).map_err(|why| source.error(line, why))
+        });
         Ok(Self { file: source.name().to_owned(), rules: rules.collect::<Result<_, _>>()? })
     }
 
     /// Refuses a role, site or device that the topology does not have: its rule would never apply.
     pub fn check(&self, topology: &Topology) -> Result<(), InputError> {
         self.rules.iter().try_for_each(|Rule { line, devices, .. }| {
-            let named = devices.names.iter().try_for_each(|name| topology.require_device(name).map(drop));
+            let named =
+                devices.names.iter().try_for_each(|name| topology.require_device(name).map(drop));
             named.and_then(|()| devices.check(topology)).map_err(|message| InputError {
                 file: self.file.clone(),
                 line: Some(*line),
@@ -125,11 +126,14 @@ impl Intent {
 
     /// A file with a rule for each role and speed among these ports. Where they disagree on a
     /// setting, it is left out and a comment says so.
-    pub fn describe<'a>(ports: impl IntoIterator<Item = (Place<'a>, &'a [(Setting, String)])>) -> String {
+    pub fn describe<'a>(
+        ports: impl IntoIterator<Item = (Place<'a>, &'a [(Setting, String)])>,
+    ) -> String {
         let mut classes = BTreeMap::<_, BTreeMap<Setting, Vec<&str>>>::new();
         for (Place { device, speed, long_haul }, settings) in ports {
             // The wider rule comes first, so that the narrower overrides it.
-            let role = (device.role.is_some(), device.role.clone().unwrap_or(device.kind.to_string()));
+            let role =
+                (device.role.is_some(), device.role.clone().unwrap_or(device.kind.to_string()));
             let seen = classes.entry((role, speed, long_haul)).or_default();
             for (setting, value) in settings {
                 let values = seen.entry(*setting).or_default();
@@ -137,7 +141,8 @@ impl Intent {
             }
         }
         classes.retain(|_, seen| seen.values().any(|values| values.len() == 1));
-        let mut file = format!("version: 1\nports:{}\n", if classes.is_empty() { " []" } else { "" });
+        let mut file =
+            format!("version: 1\nports:{}\n", if classes.is_empty() { " []" } else { "" });
         for (((_, role), speed, long_haul), seen) in classes {
             file += &format!("  - role: {}\n", yaml::scalar(&role));
             file.extend(speed.map(|speed| format!("    speed: {speed}\n")));
@@ -145,11 +150,15 @@ impl Intent {
             let mut knob_heading = Some("    mlx5:\n");
             for (setting, values) in seen {
                 let is_text = matches!(setting, Setting::Firmware | Setting::Fec);
-                let written = |value: &str| if is_text { yaml::scalar(value) } else { value.to_owned() };
+                let written =
+                    |value: &str| if is_text { yaml::scalar(value) } else { value.to_owned() };
                 let values: Vec<String> = values.into_iter().map(written).collect();
                 file += &match (setting, &values[..]) {
                     (Setting::Knob(_), [value]) => {
-                        format!("{}      {setting}: {value}\n", knob_heading.take().unwrap_or_default())
+                        format!(
+                            "{}      {setting}: {value}\n",
+                            knob_heading.take().unwrap_or_default()
+                        )
                     }
                     (_, [value]) => format!("    {setting}: {value}\n"),
                     _ => format!("    # {setting} differs: {}\n", values.join(", ")),
@@ -162,9 +171,10 @@ impl Intent {
 
 impl Entry {
     fn into_rule(self, line: usize) -> Result<Rule, String> {
-        for (key, numbers, end) in
-            [("pfc_priorities", &self.pfc_priorities, PRIORITIES as u8), ("lossless_dscp", &self.lossless_dscp, 64)]
-        {
+        for (key, numbers, end) in [
+            ("pfc_priorities", &self.pfc_priorities, PRIORITIES as u8),
+            ("lossless_dscp", &self.lossless_dscp, 64),
+        ] {
             if let Some(number) = numbers.iter().flatten().find(|&&number| number >= end) {
                 return Err(format!("{key} has {number}: they run from 0 to {}", end - 1));
             }

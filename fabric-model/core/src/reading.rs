@@ -255,7 +255,8 @@ impl Description {
 
     /// Whether any lossless queue of the port can mark. Unknown if its ECN settings are not read.
     pub fn marks_at(&self, port: &PortInfo) -> Option<bool> {
-        let marks = |profile: &EcnProfile| profile.marking && profile.curve.pmax != Some(Probability(0));
+        let marks =
+            |profile: &EcnProfile| profile.marking && profile.curve.pmax != Some(Probability(0));
         let is_read = self.ecn_limits.is_some() || !self.ecn_profiles.is_empty();
         is_read.then(|| self.lossless_profiles(port).any(marks))
     }
@@ -277,7 +278,9 @@ impl PortInfo {
 
     pub fn lossless_dscp(&self) -> Option<Vec<u8>> {
         let lossless = self.dscp_priorities.as_ref().and(self.pfc_priorities.as_ref())?;
-        let is_lossless = |&dscp: &u8| self.priority_of(dscp).is_some_and(|priority| lossless.contains(&priority));
+        let is_lossless = |&dscp: &u8| {
+            self.priority_of(dscp).is_some_and(|priority| lossless.contains(&priority))
+        };
         Some((0..64).filter(is_lossless).collect())
     }
 

@@ -49,7 +49,9 @@ pub fn of_port(device: &Description, port: &PortInfo) -> Vec<(Setting, String)> 
     stated(plain).chain(curve).chain(knobs).collect()
 }
 
-pub fn of_curve(PartialEcn { kmin, kmax, pmax }: PartialEcn) -> impl Iterator<Item = (Setting, String)> {
+pub fn of_curve(
+    PartialEcn { kmin, kmax, pmax }: PartialEcn,
+) -> impl Iterator<Item = (Setting, String)> {
     stated([(Setting::Kmin, text(kmin)), (Setting::Kmax, text(kmax)), (Setting::Pmax, text(pmax))])
 }
 

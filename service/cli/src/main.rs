@@ -14,8 +14,8 @@ use weir_server::{Exit, Failure};
 
 use crate::{
     commands::{
-        alarms, changes, collect, demo, history, inspect, intent, lab, plan, serve, simulate, tokens, top,
-        topology, tune, write,
+        alarms, changes, collect, demo, history, inspect, intent, lab, plan, serve, simulate,
+        tokens, top, topology, tune, write,
     },
     context::Context,
 };

@@ -6,8 +6,8 @@ use anyhow::{Result, bail, ensure};
 use clap::{Parser, ValueEnum};
 use weir_campaigns::{
     accuracy::Accuracy,
-    history::{POLLS_IN_A_SPOOL, Recall, SPOOLS_IN_AN_HOUR},
     forecasts,
+    history::{POLLS_IN_A_SPOOL, Recall, SPOOLS_IN_AN_HOUR},
     incidents::Incidents,
     inspecting::Inspecting,
     load::{INTERVAL, Size},
@@ -101,8 +101,9 @@ fn main() -> Result<()> {
             Part::Accuracy => println!("{}", Accuracy::measure(&reference, |_| true)?),
             Part::Incidents => {
                 let first = arguments.first_case;
-let [faulty, healthy] = [arguments.incidents, arguments.healthy].map(|count| first..first + count);
-println!("{}", Incidents::measure(faulty, healthy)?)
+                let [faulty, healthy] =
+                    [arguments.incidents, arguments.healthy].map(|count| first..first + count);
+                println!("{}", Incidents::measure(faulty, healthy)?)
             }
             Part::Forecasts => print!("{}", forecasts::report()),
             Part::Inspecting => println!("{}", Inspecting::measure(256)?),

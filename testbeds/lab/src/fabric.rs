@@ -72,7 +72,7 @@ impl Fabric {
             host.configure(&mut self.world.twin, is_new_twin);
         }
         for switch in &mut self.switches {
-            switch.show_faults(faults);
+            switch.show_faults(faults, self.world.topology());
             switch.configure(&mut self.world.twin);
         }
         self.world.advance(self.slice, elapsed);

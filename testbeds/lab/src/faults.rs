@@ -28,7 +28,10 @@ impl Fault {
         let port = topology
             .find_port(&device, &port)
             .ok_or_else(|| format!("{device} has no cabled port `{port}`"))?;
-        Self::new(check.trim().parse()?, port, topology)
+        match check.trim().parse()? {
+            Check::PcieStall => Err("only a driver's statistics show PCIe stalls, and the lab's hosts have only sysfs. slow-receiver has the same effect on traffic".to_owned()),
+            check => Self::new(check, port, topology),
+        }
     }
 
     pub fn new(check: Check, port: PortId, topology: &Topology) -> Result<Self, String> {
@@ -49,9 +52,23 @@ impl Fault {
     fn wanted_place(self, topology: &Topology) -> Option<&'static str> {
         let [is_nic, faces_nic] = [self.port, self.port.peer()].map(|end| topology.is_nic(end));
         let (fits, place) = match self.check {
-            Check::PauseStorm | Check::SlowReceiver | Check::CnpPathBroken => {
-                (is_nic, "a host's port")
+            Check::PauseStorm
+            | Check::SlowReceiver
+            | Check::CnpPathBroken
+            | Check::DscpMismatch
+            | Check::GidIndex
+            | Check::ConfigDrift
+            | Check::FirmwareDrift
+            | Check::DcqcnOff
+            | Check::Retransmits
+            | Check::PcieStall => (is_nic, "a host's port"),
+            Check::PfcMismatch | Check::FecMismatch | Check::LinkDown => {
+                (!is_nic && !faces_nic, "a port between switches")
             }
+            Check::Miswired => (
+                faces_nic && swapped_with(topology, self.port).is_some(),
+                "the switch port of a host, beside another",
+            ),
             Check::Incast => (faces_nic, "the switch port of a host"),
             Check::HashCollision => (
                 !is_nic && !faces_nic && topology.ports_of(topology[self.port].device).len() > 2,
@@ -64,10 +81,16 @@ impl Fault {
             Check::FecForecast | Check::OpticsForecast | Check::InspectionMissed => {
                 (false, "hours, or a server: the lab has no such fault")
             }
-            _ => (true, ""),
+            _ => (!is_nic, "a switch's port"),
         };
         (!fits).then_some(place)
     }
+}
+
+/// Another host's port on the same switch.
+pub(crate) fn swapped_with(topology: &Topology, port: PortId) -> Option<PortId> {
+    let mut ports = topology.ports_of(topology[port].device).iter().copied();
+    ports.rfind(|&other| other != port && topology.is_nic(other.peer()))
 }
 
 pub(crate) struct FaultFile {

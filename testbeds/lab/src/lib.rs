@@ -124,3 +124,8 @@ impl LabError {
         |cause| Self::File { path: path.to_owned(), cause }
     }
 }
+
+/// As NVIDIA's guides have it: 26 for priority 3.
+fn dscp_of(priority: u8) -> u8 {
+    8 * priority + 2
+}

@@ -57,7 +57,7 @@ impl TrafficFault {
                 twin.set_pausing(port, priority, true);
                 endless = into(port, 1);
             }
-            Check::SlowReceiver => {
+            Check::SlowReceiver | Check::PcieStall => {
                 drain = Some(BitRate(
                     (scenario.speed(port).0 as f64 * rng.random_range(0.1..0.6)) as u64,
                 ));
@@ -73,6 +73,8 @@ impl TrafficFault {
             Check::Incast => senders = into(port.peer(), rng.random_range(6..=14)),
             Check::HashCollision => senders = collide(topology, port, &others, twin),
             Check::Deadlock => endless = bounce(topology, square(topology, port)?, twin),
+            Check::DcqcnOff => twin.set_dcqcn(port, true, false),
+            Check::LinkDown => twin.reroute(|routes| routes.set_link_up(port, false)),
             _ => return None,
         }
         endless.into_iter().for_each(|ends| twin.start_flow(&flow(ends, priority, ENDLESS)));

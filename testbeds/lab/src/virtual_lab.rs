@@ -6,6 +6,7 @@ use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use weir_model::{
     counters::{Behaviour, Columns, Counter, Key},
+    finding::Check,
     reading::{Description, PortInfo, Reading, Silent, Snapshot, Timestamp},
     topology::{DeviceId, DeviceKind, PortId},
     units::Nanos,
@@ -134,7 +135,20 @@ impl VirtualLab {
                             switch_counters(&self.world.tally, port, &self.lossless, telemetry)
                         }
                     };
-                    for (key, refresh, value) in counters {
+                    // The card counts the seconds in which it stalled.
+                    let stalls = Counter::PcieStalls.of_port();
+                    let is_stalling =
+                        self.faults.contains(&Fault { check: Check::PcieStall, port })
+                            && is_due(device.refresh_phase, 1);
+                    let stalled = (
+                        stalls,
+                        None,
+                        device.shown.get(stalls, row).unwrap_or(0) + u64::from(is_stalling),
+                    );
+                    let is_host = device.description.kind == DeviceKind::Host;
+                    for (key, refresh, value) in
+                        counters.into_iter().chain(is_host.then_some(stalled))
+                    {
                         if is_first {
                             let behaviour = Behaviour {
                                 refresh: refresh.map(Nanos::seconds),

@@ -19,11 +19,18 @@ const UNMARKED_SECONDS: f64 = 30.0;
 pub(super) fn find(graph: &Graph<'_>, episodes: &mut Episodes) -> Vec<Finding> {
     let nics = || graph.fabric.ports().filter(|port| port.device().is_host());
     let others_are_counted = nics().any(|nic| lossless_bytes(nic) > Some(0.0));
-    let strays = nics().filter_map(|nic| outside_the_class(nic, others_are_counted)).map(|finding| (finding, 0.0));
-    let unmarked = graph.fabric.ports().filter_map(|port| unmarked(graph, port)).map(|finding| (finding, UNMARKED_SECONDS));
+    let strays = nics()
+        .filter_map(|nic| outside_the_class(nic, others_are_counted))
+        .map(|finding| (finding, 0.0));
+    let unmarked = graph
+        .fabric
+        .ports()
+        .filter_map(|port| unmarked(graph, port))
+        .map(|finding| (finding, UNMARKED_SECONDS));
     let lasting = |(finding, seconds): (Finding, f64)| {
         let episode = episodes.note(&finding.key, None);
-        (episode.is_confirmed() && episode.seconds() >= seconds).then_some(Finding { since: episode.since, ..finding })
+        (episode.is_confirmed() && episode.seconds() >= seconds)
+            .then_some(Finding { since: episode.since, ..finding })
     };
     strays.chain(unmarked).filter_map(lasting).collect()
 }
@@ -62,11 +69,16 @@ fn outside_the_class(nic: Port<'_>, others_are_counted: bool) -> Option<Finding>
 
 /// Beyond kmax every packet should be marked.
 fn unmarked(graph: &Graph<'_>, port: Port<'_>) -> Option<Finding> {
-    let (info, device) = port.info().zip(port.device().description()).filter(|_| graph.flow(port).load > Some(0.5))?;
+    let (info, device) = port
+        .info()
+        .zip(port.device().description())
+        .filter(|_| graph.flow(port).load > Some(0.5))?;
     let (kmax, depth) = info.lossless_bindings().find_map(|bound| {
-        let kmax = device.ecn_profiles.get(&bound.profile).filter(|profile| profile.marking)?.curve.kmax?;
+        let kmax =
+            device.ecn_profiles.get(&bound.profile).filter(|profile| profile.marking)?.curve.kmax?;
         let depth = Bytes(port.value(QueueBytes.at(bound.priority))?);
-        (depth > kmax && port.rate(EcnMarkedPackets.at(bound.priority))? == 0.0).then_some((kmax, depth))
+        (depth > kmax && port.rate(EcnMarkedPackets.at(bound.priority))? == 0.0)
+            .then_some((kmax, depth))
     })?;
     Some(Finding {
         summary: format!("{} marks nothing, though its queue stands above kmax", port.name()),

@@ -148,7 +148,7 @@ pub(super) fn total(port: Port<'_>, counter: Counter) -> Option<u64> {
 pub(super) fn note_gaps(fabric: &Fabric<'_>, findings: &mut Findings) {
     use Check::{CnpPathBroken, Deadlock, HashCollision, Incast, PauseStorm, SlowReceiver};
     for device in fabric.devices().filter(|device| device.heard().is_some()) {
-let has = |counters: &[Counter]| counters.iter().any(|&counter| device.counts(counter));
+        let has = |counters: &[Counter]| counters.iter().any(|&counter| device.counts(counter));
         let mut note = |checks: &[Check], why| {
             checks.iter().for_each(|&check| findings.unchecked(check, why, device.name()))
         };

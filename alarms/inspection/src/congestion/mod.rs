@@ -18,12 +18,8 @@ use self::{episodes::Episodes, graph::Graph, hotspots::Hotspots, receivers::Rece
 use crate::{fabric::Fabric, findings::Findings, inspector::Family};
 
 /// What a cause of congestion brings about at the ports that it affects.
-const SYMPTOMS: [Check; 4] = [
-    Check::LosslessDrops,
-    Check::Retransmits,
-    Check::PcieStall,
-    Check::Incast,
-];
+const SYMPTOMS: [Check; 4] =
+    [Check::LosslessDrops, Check::Retransmits, Check::PcieStall, Check::Incast];
 
 /// It runs last, so that it can claim the other families' findings as symptoms.
 #[derive(Default)]
@@ -45,7 +41,9 @@ impl Family for Congestion {
         causes.extend(deadlock::find(&mut graph, &mut self.episodes));
         causes.extend(self.receivers.find_switches(&mut graph, &mut self.episodes));
         causes.extend(cnp::find(fabric, &mut self.episodes));
-        classes::find(&graph, &mut self.episodes).into_iter().for_each(|finding| findings.add(finding));
+        classes::find(&graph, &mut self.episodes)
+            .into_iter()
+            .for_each(|finding| findings.add(finding));
         for hotspot in self.hotspots.find(&mut graph, &self.episodes) {
             findings.add(hotspot);
         }

@@ -57,8 +57,13 @@ impl Family for LinksDown {
             if links.len() > 1 {
                 findings.add(Finding {
                     summary: format!("All {} links to {name} are down", links.len()),
-                    action: "Check its power and its console: it seems to be off, or restarting.".to_owned(),
-                    ..group(format!("{}/{name}/all", Check::LinkDown), name, &mut Vec::from_iter(&mut links))
+                    action: "Check its power and its console: it seems to be off, or restarting."
+                        .to_owned(),
+                    ..group(
+                        format!("{}/{name}/all", Check::LinkDown),
+                        name,
+                        &mut Vec::from_iter(&mut links),
+                    )
                 });
             }
             links.into_iter().for_each(|link| findings.add(link));
@@ -69,7 +74,9 @@ impl Family for LinksDown {
 impl LinksDown {
     fn is_in_use(&self, port: Port<'_>) -> bool {
         let Some(far) = port.peer() else {
-            return !self.fallen.is_empty() && !port.is_shut() && self.fallen.contains(&port.name());
+            return !self.fallen.is_empty()
+                && !port.is_shut()
+                && self.fallen.contains(&port.name());
         };
         let is_to_come = |end: Port<'_>| {
             end.device().planned().is_some_and(|device| device.state == DeviceState::Planned)

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use weir_model::{counters::{Counter, Key}, reading::Timestamp, topology::PortName};
+use weir_model::{
+    counters::{Counter, Key},
+    reading::Timestamp,
+    topology::PortName,
+};
 
 use crate::fabric::{Fabric, Port};
 

@@ -33,7 +33,9 @@ const KINDS: [Kind; 5] = [
         counters: &[RxCrcErrors, RxErrors],
         only_on_hosts: false,
         // SONiC often has only the sum of its receive errors.
-        counts: |port, key| key.counter == RxCrcErrors || port.value(RxCrcErrors.of_port()).is_none(),
+        counts: |port, key| {
+            key.counter == RxCrcErrors || port.value(RxCrcErrors.of_port()).is_none()
+        },
         is_warning: |episode| episode.events() >= 3,
         words: ["received", "damaged frame"],
         action: "Clean or replace the cable, then the modules. A cut-through switch passes damaged frames on, so begin at the port that is furthest upstream",
@@ -61,10 +63,18 @@ const KINDS: [Kind; 5] = [
     },
     Kind {
         check: Check::Retransmits,
-        counters: &[OutOfSequence, SequenceNaks, AckTimeouts, RetransmittedPackets, RetriesExceeded],
+        counters: &[
+            OutOfSequence,
+            SequenceNaks,
+            AckTimeouts,
+            RetransmittedPackets,
+            RetriesExceeded,
+        ],
         only_on_hosts: true,
         counts: |_, _| true,
-        is_warning: |episode| episode.has(RetriesExceeded) || (episode.events() >= 100 && episode.seconds() >= 30),
+        is_warning: |episode| {
+            episode.has(RetriesExceeded) || (episode.events() >= 100 && episode.seconds() >= 30)
+        },
         words: ["counted", "lost or repeated packet"],
         action: "Packets are lost or reordered on its paths. Look for errors and drops there, and at the switches that Weir does not read",
         unknown: "it does not count retransmissions",
@@ -88,16 +98,21 @@ impl Family for Errors {
     fn inspect(&mut self, fabric: &Fabric<'_>, findings: &mut Findings) {
         for (kind, episodes) in KINDS.iter().zip(&mut self.0) {
             episodes.end_quiet_ones(fabric.now());
-            for device in fabric.devices().filter(|device| device.is_host() || !kind.only_on_hosts) {
+            for device in fabric.devices().filter(|device| device.is_host() || !kind.only_on_hosts)
+            {
                 if kind.is_unknown_to(device) {
                     findings.unchecked(kind.check, kind.unknown, device.name());
                 }
                 let increases = kind.counters.iter().flat_map(|&counter| device.increases(counter));
-                for (port, key, increase) in increases.filter(|&(port, key, _)| (kind.counts)(port, key)) {
+                for (port, key, increase) in
+                    increases.filter(|&(port, key, _)| (kind.counts)(port, key))
+                {
                     episodes.count(port, key, increase, fabric.now());
                 }
             }
-            episodes.iter(fabric).for_each(|(port, episode)| findings.add(kind.describe(port, episode)));
+            episodes
+                .iter(fabric)
+                .for_each(|(port, episode)| findings.add(kind.describe(port, episode)));
         }
     }
 }
@@ -115,7 +130,10 @@ impl Kind {
             action: self.action.to_owned(),
             evidence: episode.evidence(),
             affected: port.ends().map(Port::name).collect(),
-            ..port.finding(self.check, if (self.is_warning)(episode) { Severity::Warning } else { Severity::Info })
+            ..port.finding(
+                self.check,
+                if (self.is_warning)(episode) { Severity::Warning } else { Severity::Info },
+            )
         }
     }
 }
@@ -123,11 +141,17 @@ impl Kind {
 /// A whole port's discards include harmless ones, so they count only while it is pausing its
 /// neighbour, which is when its headroom overflows.
 fn is_lossless(port: Port<'_>, key: Key) -> bool {
-    let has_paused = |priority| [TxPauseFrames, RxPauseFrames].iter().any(|frames| port.value(frames.at(priority)) > Some(0));
+    let has_paused = |priority| {
+        [TxPauseFrames, RxPauseFrames]
+            .iter()
+            .any(|frames| port.value(frames.at(priority)) > Some(0))
+    };
     let Some(priority) = key.index else {
         let mut priorities = 0..PRIORITIES as u8;
-        let is_itemised = priorities.clone().any(|priority| port.value(RxDrops.at(priority)).is_some());
-        let is_pausing = priorities.any(|priority| port.increase(TxPauseFrames.at(priority)) > Some(0));
+        let is_itemised =
+            priorities.clone().any(|priority| port.value(RxDrops.at(priority)).is_some());
+        let is_pausing =
+            priorities.any(|priority| port.increase(TxPauseFrames.at(priority)) > Some(0));
         return key.counter == RxDrops && is_pausing && !is_itemised;
     };
     port.lossless_priorities().map_or_else(|| has_paused(priority), |all| all.contains(&priority))

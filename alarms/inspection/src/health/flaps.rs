@@ -44,14 +44,23 @@ impl Family for Flaps {
         let now = fabric.now();
         for device in fabric.devices().filter(|device| device.heard().is_some()) {
             if !device.counts(LinkDowns) {
-                findings.unchecked(Check::LinkFlap, "it does not count them, so only those that last until a poll are seen", device.name());
+                findings.unchecked(
+                    Check::LinkFlap,
+                    "it does not count them, so only those that last until a poll are seen",
+                    device.name(),
+                );
             }
             let counted = device.increases(LinkDowns).map(|(port, _, drops)| (port, drops));
             let has_fallen = |port: &Port<'_>| {
-                port.is_down() && port.value(LinkDowns.of_port()).is_none() && port.earlier_info().is_some_and(|info| info.up == Some(true))
+                port.is_down()
+                    && port.value(LinkDowns.of_port()).is_none()
+                    && port.earlier_info().is_some_and(|info| info.up == Some(true))
             };
-            for (port, drops) in counted.chain(device.ports().filter(has_fallen).map(|port| (port, 1))) {
-                let new = Damping { drops: 0, first: now, last: now, penalty: 0.0, is_flapping: false };
+            for (port, drops) in
+                counted.chain(device.ports().filter(has_fallen).map(|port| (port, 1)))
+            {
+                let new =
+                    Damping { drops: 0, first: now, last: now, penalty: 0.0, is_flapping: false };
                 self.0.entry(port.name()).or_insert(new).add(drops, now);
             }
         }
@@ -60,9 +69,15 @@ impl Family for Flaps {
             damping.is_flapping &= penalty >= STEADY;
             // One drop that lasts is `link-down`, and one by order is no fault.
             let is_told = |port: &Port<'_>| {
-                !port.ends().any(Port::is_shut) && (damping.is_flapping || (penalty >= FRESH && !port.ends().any(Port::is_down)))
+                !port.ends().any(Port::is_shut)
+                    && (damping.is_flapping
+                        || (penalty >= FRESH && !port.ends().any(Port::is_down)))
             };
-            fabric.port(name).filter(is_told).into_iter().for_each(|port| findings.add(damping.describe(port, now)));
+            fabric
+                .port(name)
+                .filter(is_told)
+                .into_iter()
+                .for_each(|port| findings.add(damping.describe(port, now)));
             penalty >= FORGOTTEN
         });
     }
@@ -76,13 +91,15 @@ impl Damping {
     }
 
     fn penalty_at(&self, now: Timestamp) -> f64 {
-        self.penalty * 0.5f64.powf(now.duration_since(self.last).as_secs_f64().max(0.0) / HALF_LIFE_SECONDS)
+        self.penalty
+            * 0.5f64.powf(now.duration_since(self.last).as_secs_f64().max(0.0) / HALF_LIFE_SECONDS)
     }
 
     fn describe(&self, port: Port<'_>, now: Timestamp) -> Finding {
         let Self { drops, first, last, .. } = *self;
         let gap = last.duration_since(first).as_secs_f64() / drops.saturating_sub(1) as f64;
-        let next = SignedDuration::try_from_secs_f64(gap).ok().and_then(|gap| last.checked_add(gap).ok());
+        let next =
+            SignedDuration::try_from_secs_f64(gap).ok().and_then(|gap| last.checked_add(gap).ok());
         Finding {
             since: first,
             summary: format!("{} went down {}", port.link_name(), counted(drops, "time")),

@@ -42,7 +42,9 @@ impl Frozen {
             let Some(heard) = device.heard() else { continue };
             let seen = self.seen(fabric, device, heard);
             frozen.extend(seen.as_ref().map(|finding| finding.device.clone()));
-            seen.into_iter().chain(told_of(device, heard)).for_each(|finding| findings.add(finding));
+            seen.into_iter()
+                .chain(told_of(device, heard))
+                .for_each(|finding| findings.add(finding));
         }
         frozen
     }
@@ -51,14 +53,28 @@ impl Frozen {
         let seconds_since = |time| fabric.now().duration_since(time).as_secs_f64();
         if has_moved(heard) {
             let known = self.0.get_mut(device.name())?;
-            let seconds = known.since.take().map(seconds_since).filter(|&seconds| seconds <= SLOWEST_SECONDS)?;
+            let seconds = known
+                .since
+                .take()
+                .map(seconds_since)
+                .filter(|&seconds| seconds <= SLOWEST_SECONDS)?;
             known.usual_seconds = known.usual_seconds.max(seconds);
             return None;
         }
-        let is_busy = |far: &Port<'_>| [RxBytes, TxBytes, RdmaTxBytes].iter().any(|counter| far.rate(counter.of_port()) > Some(TRAFFIC));
-        let witness = device.ports().filter(|port| port.value(TxBytes.of_port()).is_some()).filter_map(Port::peer).find(is_busy);
+        let is_busy = |far: &Port<'_>| {
+            [RxBytes, TxBytes, RdmaTxBytes]
+                .iter()
+                .any(|counter| far.rate(counter.of_port()) > Some(TRAFFIC))
+        };
+        let witness = device
+            .ports()
+            .filter(|port| port.value(TxBytes.of_port()).is_some())
+            .filter_map(Port::peer)
+            .find(is_busy);
         let known = self.0.entry(device.name().to_owned()).or_default();
-        known.since = witness.and(known.since.or(Some(heard.previous.as_ref().map_or(fabric.now(), |last| last.time))));
+        known.since = witness.and(
+            known.since.or(Some(heard.previous.as_ref().map_or(fabric.now(), |last| last.time))),
+        );
         let (witness, since) = witness.zip(known.since)?;
         let patience = match heard.reading.device.behaviours.of(TxBytes.of_port()).refresh {
             Some(refresh) => (REFRESHES * refresh.as_seconds()).max(SHORTEST_SECONDS),
@@ -66,7 +82,10 @@ impl Frozen {
         };
         (seconds_since(since) >= patience.max(2.0 * known.usual_seconds)).then(|| Finding {
             since,
-            evidence: vec![format!("No counter has moved since {since:.0}, though {} counts traffic on their link", witness.name())],
+            evidence: vec![format!(
+                "No counter has moved since {since:.0}, though {} counts traffic on their link",
+                witness.name()
+            )],
             ..frozen(device, Severity::Warning)
         })
     }

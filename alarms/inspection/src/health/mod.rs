@@ -9,5 +9,6 @@ mod optics;
 mod unreachable;
 
 pub(crate) use self::{
-    down::LinksDown, errors::Errors, flaps::Flaps, frozen::Frozen, optics::Optics, unreachable::Unreachable,
+    down::LinksDown, errors::Errors, flaps::Flaps, frozen::Frozen, optics::Optics,
+    unreachable::Unreachable,
 };

@@ -33,7 +33,8 @@ impl Family for Optics {
                 continue;
             }
             for port in device.ports().filter(|port| !port.is_down()) {
-                let evidence: Vec<String> = GAUGES.into_iter().flat_map(|gauge| out_of_bounds(port, gauge)).collect();
+                let evidence: Vec<String> =
+                    GAUGES.into_iter().flat_map(|gauge| out_of_bounds(port, gauge)).collect();
                 let Some(first) = evidence.first() else { continue };
                 findings.add(Finding {
                     summary: format!("On {}, {first}", port.name()),
@@ -52,7 +53,11 @@ fn out_of_bounds(port: Port<'_>, (counter, name, usual): (Counter, &str, [u64; 2
     let [low, high] = info.optics_limits.get(counter.name()).copied().unwrap_or(usual);
     let least = if counter == LaserBias { 0 } else { DARK };
     let lanes = || {
-        let values = heard.reading.counters.of_counter(counter).filter_map(|(key, column)| Some((key.index, column.get(row)?)));
+        let values = heard
+            .reading
+            .counters
+            .of_counter(counter)
+            .filter_map(|(key, column)| Some((key.index, column.get(row)?)));
         values.filter(|&(_, value)| value > least)
     };
     let best = lanes().map(|(_, value)| value).max().filter(|_| counter == RxPower).unwrap_or(0);
@@ -64,7 +69,11 @@ fn out_of_bounds(port: Port<'_>, (counter, name, usual): (Counter, &str, [u64; 2
         ];
         let (_, words, bound) = bounds.into_iter().find(|&(is_out, ..)| is_out)?;
         let lane = lane.map(|lane| format!(" of lane {lane}")).unwrap_or_default();
-        Some(format!("the {name}{lane} is {}, {words} {}", show(counter, value), show(counter, bound)))
+        Some(format!(
+            "the {name}{lane} is {}, {words} {}",
+            show(counter, value),
+            show(counter, bound)
+        ))
     };
     lanes().filter_map(fault).collect()
 }

@@ -90,10 +90,16 @@ impl Waivers {
             in_force.find(|(subject, _)| subject.fits(finding)).map(|(_, waiver)| waiver)
         };
         let by_members = |group: &Finding| {
-            let members = findings.clone().filter(|member| member.caused_by.as_ref() == Some(&group.key));
+            let members =
+                findings.clone().filter(|member| member.caused_by.as_ref() == Some(&group.key));
             members.map(own).collect::<Option<Vec<_>>>()?.pop()
         };
-        findings.clone().map(|finding| own(finding).or_else(|| finding.is_group.then(|| by_members(finding))?)).collect()
+        findings
+            .clone()
+            .map(|finding| {
+                own(finding).or_else(|| finding.is_group.then(|| by_members(finding))?)
+            })
+            .collect()
     }
 }
 

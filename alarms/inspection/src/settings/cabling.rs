@@ -24,9 +24,20 @@ type Cable<'a> = [Port<'a>; 2];
 pub(super) fn check(fabric: &Fabric<'_>, findings: &mut Findings) {
     for switch in fabric.devices().filter(|device| device.heard().is_some() && !device.is_host()) {
         if switch.planned().is_none() {
-            findings.unchecked(Check::Miswired, "it is in no topology, so only its rails are checked", switch.name());
-        } else if switch.ports().any(|port| port.planned().is_some() && !port.is_down() && !port.ends().any(is_seen)) {
-            findings.unchecked(Check::Miswired, "some of its ports see no neighbour", switch.name());
+            findings.unchecked(
+                Check::Miswired,
+                "it is in no topology, so only its rails are checked",
+                switch.name(),
+            );
+        } else if switch
+            .ports()
+            .any(|port| port.planned().is_some() && !port.is_down() && !port.ends().any(is_seen))
+        {
+            findings.unchecked(
+                Check::Miswired,
+                "some of its ports see no neighbour",
+                switch.name(),
+            );
         }
     }
     let Some(topology) = fabric.expected.topology.as_deref() else {
@@ -37,7 +48,8 @@ pub(super) fn check(fabric: &Fabric<'_>, findings: &mut Findings) {
         let (first, second) = ends.next().zip(ends.next())?;
         (first.index == near.index || !is_seen(first)).then_some([first, second])
     });
-    let by_plan: HashMap<PortId, Port<'_>> = fabric.ports().filter_map(|port| Some((port.planned()?, port))).collect();
+    let by_plan: HashMap<PortId, Port<'_>> =
+        fabric.ports().filter_map(|port| Some((port.planned()?, port))).collect();
     let wrong: Vec<Cable<'_>> = cables.filter(|&cable| is_wrong(cable, &by_plan)).collect();
     for tangle in tangles(&wrong) {
         findings.add(describe(&tangle, topology));
@@ -51,9 +63,12 @@ fn is_seen(port: Port<'_>) -> bool {
 /// A name that we cannot place, such as a MAC address or another name for a port, proves nothing.
 fn is_wrong([a, b]: Cable<'_>, by_plan: &HashMap<PortId, Port<'_>>) -> bool {
     [[a, b], [b, a]].into_iter().any(|[near, far]| {
-        let Some(meant) = near.planned().and_then(|port| by_plan.get(&port.peer())) else { return false };
+        let Some(meant) = near.planned().and_then(|port| by_plan.get(&port.peer())) else {
+            return false;
+        };
         if meant.device().index == far.device().index {
-            let are_both_known = far.planned().is_some() || (far.info().is_some() && meant.info().is_some());
+            let are_both_known =
+                far.planned().is_some() || (far.info().is_some() && meant.info().is_some());
             return meant.index != far.index && are_both_known;
         }
         let name = far.device().name();
@@ -86,17 +101,34 @@ fn describe(tangle: &[Cable<'_>], topology: &Topology) -> Finding {
     let rail = |nic: Option<PortId>| Some(topology.nic(nic?)?.rail);
     let (mut evidence, mut moves, mut consequence) = (Vec::new(), Vec::new(), "");
     for &[near, far] in tangle {
-        let should = meant(near).map_or("is not in the topology".to_owned(), |port| format!("should have {}", topology.name_of(port)));
+        let should = meant(near).map_or("is not in the topology".to_owned(), |port| {
+            format!("should have {}", topology.name_of(port))
+        });
         let mut line = format!("{} has {}, and {should}", near.name(), far.name());
-        if let Some((its, ours)) = rail(far.planned()).zip(rail(meant(near))).filter(|(its, ours)| its != ours) {
+        if let Some((its, ours)) =
+            rail(far.planned()).zip(rail(meant(near))).filter(|(its, ours)| its != ours)
+        {
             line += &format!(": a NIC of rail {its} is on the wrong rail, {ours}");
             consequence = ", which puts a NIC on the wrong rail";
         }
         evidence.push(line);
         // The shorter move is within one device.
-        let ways = [[far, near], [near, far]].into_iter().filter_map(|[kept, moved]| Some((kept, moved, meant(kept)?)));
-        let best = ways.min_by_key(|&(kept, moved, to)| moved.device().is_host() || (!kept.device().is_host() && topology.device_of(to).name != moved.device().name()));
-        moves.extend(best.map(|(kept, moved, to)| format!("the cable of {} from {} to {}", kept.name(), moved.name(), topology.name_of(to))));
+        let ways = [[far, near], [near, far]]
+            .into_iter()
+            .filter_map(|[kept, moved]| Some((kept, moved, meant(kept)?)));
+        let best = ways.min_by_key(|&(kept, moved, to)| {
+            moved.device().is_host()
+                || (!kept.device().is_host()
+                    && topology.device_of(to).name != moved.device().name())
+        });
+        moves.extend(best.map(|(kept, moved, to)| {
+            format!(
+                "the cable of {} from {} to {}",
+                kept.name(),
+                moved.name(),
+                topology.name_of(to)
+            )
+        }));
     }
     let places = some_of(tangle.iter().map(|[near, _]| near.name()));
     let summary = match tangle.len() {
@@ -122,15 +154,22 @@ fn off_their_rails(fabric: &Fabric<'_>) -> Vec<Finding> {
     let finding = |host: Device<'_>| {
         let astray = host.ports().filter(|nic| known.contains(nic.own_name())).filter_map(|nic| {
             let far = nic.peer()?;
-            rails[far.device().index].filter(|&rail| rail != nic.own_name()).map(|rail| (nic, far, rail))
+            rails[far.device().index]
+                .filter(|&rail| rail != nic.own_name())
+                .map(|rail| (nic, far, rail))
         });
         let astray: Vec<_> = astray.collect();
         let line = |(nic, far, rail): &(Port<'_>, Port<'_>, &str)| {
             format!("{} is on {}, where the other hosts have their {rail}", nic.name(), far.name())
         };
         Some(Finding {
-            summary: format!("{} has {} on the wrong rail", host.name(), counted(astray.len(), "NIC")),
-            action: "Cable each NIC to the switch that has the other hosts' NICs of that name".to_owned(),
+            summary: format!(
+                "{} has {} on the wrong rail",
+                host.name(),
+                counted(astray.len(), "NIC")
+            ),
+            action: "Cable each NIC to the switch that has the other hosts' NICs of that name"
+                .to_owned(),
             evidence: astray.iter().map(line).collect(),
             affected: astray.iter().flat_map(|(nic, far, _)| [nic.name(), far.name()]).collect(),
             ..astray.first()?.0.finding(Check::Miswired, Severity::Warning)
@@ -140,7 +179,12 @@ fn off_their_rails(fabric: &Fabric<'_>) -> Vec<Finding> {
 }
 
 fn rail_of(switch: Device<'_>) -> Option<&str> {
-    let nics = switch.ports().filter_map(Port::peer).filter(|far| far.device().is_host()).map(Port::own_name);
+    let nics = switch
+        .ports()
+        .filter_map(Port::peer)
+        .filter(|far| far.device().is_host())
+        .map(Port::own_name);
     let (name, count) = (commonest(nics.clone())?, nics.clone().count());
-    (count >= FEWEST_ON_A_RAIL && 4 * nics.filter(|&nic| nic == name).count() >= 3 * count).then_some(name)
+    (count >= FEWEST_ON_A_RAIL && 4 * nics.filter(|&nic| nic == name).count() >= 3 * count)
+        .then_some(name)
 }

@@ -33,10 +33,19 @@ struct Gathered<'a> {
 }
 
 impl<'a> Complaints<'a> {
-    pub(super) fn add(&mut self, port: &Surveyed<'a>, setting: Option<Setting>, complaint: Complaint) {
+    pub(super) fn add(
+        &mut self,
+        port: &Surveyed<'a>,
+        setting: Option<Setting>,
+        complaint: Complaint,
+    ) {
         self.mentioned.extend(setting.map(|setting| (port.port.index, setting)));
         let mut key = format!("{}/{}", complaint.check, port.device.name);
-        key.extend(setting.filter(|_| complaint.check == Check::ConfigDrift).map(|setting| format!("/{setting}")));
+        key.extend(
+            setting
+                .filter(|_| complaint.check == Check::ConfigDrift)
+                .map(|setting| format!("/{setting}")),
+        );
         let line = format!("{}: {}", port.info.name, complaint.evidence);
         let new = || Gathered { first: complaint, ports: Vec::new(), evidence: Vec::new() };
         let gathered = self.by_key.entry(key).or_insert_with(new);
@@ -46,7 +55,9 @@ impl<'a> Complaints<'a> {
 
     /// For a finding of one link, which speaks for both of its ends.
     pub(super) fn add_link(&mut self, port: Port<'a>, settings: &[Setting], finding: Finding) {
-        self.mentioned.extend(port.ends().flat_map(|end| settings.iter().map(move |&setting| (end.index, setting))));
+        self.mentioned.extend(
+            port.ends().flat_map(|end| settings.iter().map(move |&setting| (end.index, setting))),
+        );
         self.findings.add(finding);
     }
 
@@ -64,7 +75,10 @@ impl<'a> Complaints<'a> {
                 [port] => (port.finding(first.check, Severity::Warning), port.name().to_string()),
                 _ => {
                     let device = ports[0].device();
-                    (device.finding(first.check, Severity::Warning), format!("{} ports of {}", ports.len(), device.name()))
+                    (
+                        device.finding(first.check, Severity::Warning),
+                        format!("{} ports of {}", ports.len(), device.name()),
+                    )
                 }
             };
             self.findings.add(Finding {

@@ -10,7 +10,9 @@ use super::{
 pub(super) fn check<'a>(survey: &Survey<'a>, complaints: &mut Complaints<'a>) {
     for port in survey.ports() {
         let mut has_norm = false;
-        for (setting, value) in port.values.iter().filter(|(setting, _)| *setting != Setting::GidIndex) {
+        for (setting, value) in
+            port.values.iter().filter(|(setting, _)| *setting != Setting::GidIndex)
+        {
             let norm = survey.norm(port, *setting);
             has_norm |= norm.is_some();
             let Some(norm) = norm.filter(|norm| norm.value != *value) else { continue };
@@ -24,14 +26,19 @@ pub(super) fn check<'a>(survey: &Survey<'a>, complaints: &mut Complaints<'a>) {
 
 /// A safeguard that its peers lack is their fault.
 fn is_safer(setting: Setting, norm: &Norm) -> bool {
-    matches!(setting, Setting::Watchdog | Setting::Dcqcn | Setting::Marking) && matches!(norm.source, Source::Peers { .. })
+    matches!(setting, Setting::Watchdog | Setting::Dcqcn | Setting::Marking)
+        && matches!(norm.source, Source::Peers { .. })
 }
 
 fn drift(setting: Setting, value: &str, norm: &Norm) -> Complaint {
     let action = match norm.source {
-        Source::Plan => "Apply the plan again, or roll it back. A reboot or a reload of the driver loses what it set",
+        Source::Plan => {
+            "Apply the plan again, or roll it back. A reboot or a reload of the driver loses what it set"
+        }
         Source::Intent => "Change the device, or else the intent",
-        Source::Peers { .. } => "Make it like its peers. If it is meant to differ, say so in the intent",
+        Source::Peers { .. } => {
+            "Make it like its peers. If it is meant to differ, say so in the intent"
+        }
     };
     Complaint {
         check: if setting == Setting::Firmware { Check::FirmwareDrift } else { Check::ConfigDrift },
@@ -41,7 +48,12 @@ fn drift(setting: Setting, value: &str, norm: &Norm) -> Complaint {
     }
 }
 
-fn note_gaps<'a>(survey: &Survey<'a>, port: &Surveyed<'a>, has_norm: bool, complaints: &mut Complaints<'a>) {
+fn note_gaps<'a>(
+    survey: &Survey<'a>,
+    port: &Surveyed<'a>,
+    has_norm: bool,
+    complaints: &mut Complaints<'a>,
+) {
     const NO_NORM: &str = "it has no intent, and no peers that agree";
     if port.value(Setting::Firmware).is_none() {
         complaints.unchecked(Check::FirmwareDrift, "it does not show its firmware", port);
@@ -49,11 +61,16 @@ fn note_gaps<'a>(survey: &Survey<'a>, port: &Surveyed<'a>, has_norm: bool, compl
         complaints.unchecked(Check::FirmwareDrift, NO_NORM, port);
     }
     let is_hidden = |&setting: &Setting| {
-        let has_own_check = matches!(setting, Setting::TrafficClass | Setting::GidIndex | Setting::Firmware);
+        let has_own_check =
+            matches!(setting, Setting::TrafficClass | Setting::GidIndex | Setting::Firmware);
         !has_own_check && port.value(setting).is_none()
     };
     if port.wanted.keys().any(is_hidden) {
-        complaints.unchecked(Check::ConfigDrift, "it does not show every setting that the intent states", port);
+        complaints.unchecked(
+            Check::ConfigDrift,
+            "it does not show every setting that the intent states",
+            port,
+        );
     } else if !has_norm {
         complaints.unchecked(Check::ConfigDrift, NO_NORM, port);
     }

@@ -13,13 +13,18 @@ pub(super) fn check<'a>(survey: &Survey<'a>, complaints: &mut Complaints<'a>) {
             _ if nic.info.gids.is_empty() => Err("it does not show its GIDs"),
             norm => norm.ok_or("neither the intent nor its peers give an index"),
         };
-        let Ok(norm) = norm.map_err(|why| complaints.unchecked(Check::GidIndex, why, nic)) else { continue };
+        let Ok(norm) = norm.map_err(|why| complaints.unchecked(Check::GidIndex, why, nic)) else {
+            continue;
+        };
         if nic.info.routable_gids().any(|gid| gid.index.to_string() == norm.value) {
             continue;
         }
         let (summary, found, action) = match nic.info.routable_gids().next() {
             Some(gid) => (
-                format!("The routable RoCEv2 GID is at index {}, and not {},", gid.index, norm.value),
+                format!(
+                    "The routable RoCEv2 GID is at index {}, and not {},",
+                    gid.index, norm.value
+                ),
                 format!("{} is at index {}", gid.address, gid.index),
                 format!(
                     "Leave NCCL_IB_GID_INDEX unset, or use index {} on this host. To move it back, remove the NIC's addresses and add them again",
@@ -33,6 +38,10 @@ pub(super) fn check<'a>(survey: &Survey<'a>, complaints: &mut Complaints<'a>) {
             ),
         };
         let evidence = format!("{found}; {}", norm.describe());
-        complaints.add(nic, Some(Setting::GidIndex), Complaint { check: Check::GidIndex, summary, evidence, action });
+        complaints.add(
+            nic,
+            Some(Setting::GidIndex),
+            Complaint { check: Check::GidIndex, summary, evidence, action },
+        );
     }
 }

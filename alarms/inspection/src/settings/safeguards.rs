@@ -26,7 +26,9 @@ const OF_SWITCHES: [Safeguard; 2] = [
         summary: "The PFC watchdog is off",
         action: "Switch it on (on SONiC, `pfcwd start_default`). Without it, one NIC's storm can stop the whole fabric",
         unknown: "it does not show its watchdog's settings",
-        evidence: |port| format!("PFC is on for {}", port.value(Setting::PfcPriorities).unwrap_or_default()),
+        evidence: |port| {
+            format!("PFC is on for {}", port.value(Setting::PfcPriorities).unwrap_or_default())
+        },
     },
     Safeguard {
         check: Check::EcnNotInEffect,
@@ -60,7 +62,11 @@ pub(super) fn check<'a>(survey: &Survey<'a>, complaints: &mut Complaints<'a>) {
                 _ if is_lossy || is_meant || complaints.mentions(port, setting) => {}
                 Some("false") if port.is_nic() || port.is_lossless() => {
                     let (summary, action) = (summary.to_owned(), action.to_owned());
-                    complaints.add(port, Some(setting), Complaint { check, summary, evidence: evidence(port), action });
+                    complaints.add(
+                        port,
+                        Some(setting),
+                        Complaint { check, summary, evidence: evidence(port), action },
+                    );
                 }
                 Some("true") => {}
                 _ => complaints.unchecked(check, unknown, port),

@@ -74,10 +74,14 @@ impl<'a> Survey<'a> {
         let mut ports: Vec<_> = fabric.ports().map(|_| None).collect();
         let mut classes = HashMap::new();
         for device in fabric.devices() {
-            let (Some(description), identity) = (device.description(), device.identity()) else { continue };
+            let (Some(description), identity) = (device.description(), device.identity()) else {
+                continue;
+            };
             let has_hosts = device.ports().filter_map(Port::peer).any(|far| far.device().is_host());
             let changes = plans.get(device.name()).map_or(&[][..], Vec::as_slice);
-            for (port, info) in device.described().filter(|&(port, info)| may_carry_roce(port, info)) {
+            for (port, info) in
+                device.described().filter(|&(port, info)| may_carry_roce(port, info))
+            {
                 let count = classes.len();
                 ports[port.index] = Some(Surveyed {
                     port,
@@ -85,7 +89,9 @@ impl<'a> Survey<'a> {
                     device: description,
                     values: settings::of_port(description, info),
                     wanted: wanted(fabric, place(port, &identity), info, changes),
-                    class: *classes.entry(Class::of(port, info, description, has_hosts)).or_insert(count),
+                    class: *classes
+                        .entry(Class::of(port, info, description, has_hosts))
+                        .or_insert(count),
                 });
             }
         }
@@ -103,7 +109,9 @@ impl<'a> Survey<'a> {
 
     /// Each link that was read at both ends, once. A switch comes first.
     pub(super) fn links(&self) -> impl Iterator<Item = [&Surveyed<'a>; 2]> {
-        let is_first = |near: &&Surveyed<'a>| near.port.ends().next().is_some_and(|end| end.index == near.port.index);
+        let is_first = |near: &&Surveyed<'a>| {
+            near.port.ends().next().is_some_and(|end| end.index == near.port.index)
+        };
         self.ports().filter(is_first).filter_map(|near| Some([near, self.far_end(near)?]))
     }
 
@@ -137,7 +145,9 @@ impl Norm {
         match self.source {
             Source::Plan => format!("an applied plan set {}", self.value),
             Source::Intent => format!("the intent has {}", self.value),
-            Source::Peers { agreeing, of } => format!("{agreeing} of {of} ports like it have {}", self.value),
+            Source::Peers { agreeing, of } => {
+                format!("{agreeing} of {of} ports like it have {}", self.value)
+            }
         }
     }
 }
@@ -146,7 +156,11 @@ impl<'a> Class<'a> {
     fn of(port: Port<'a>, info: &'a PortInfo, device: &'a Description, has_hosts: bool) -> Self {
         let is_mlx5 = info.driver.as_deref() == Some("mlx5_core");
         // The first number of an mlx5 card's firmware is its generation.
-        let generation = info.firmware.as_deref().filter(|_| is_mlx5).and_then(|version| version.split('.').next());
+        let generation = info
+            .firmware
+            .as_deref()
+            .filter(|_| is_mlx5)
+            .and_then(|version| version.split('.').next());
         Self {
             site: port.device().site(),
             role: port.device().role(),
@@ -154,7 +168,10 @@ impl<'a> Class<'a> {
             speed: info.speed,
             has_hosts,
             kind: device.kind,
-            faces: port.peer().filter(|_| device.kind == DeviceKind::Switch).map(|far| far.device().kind()),
+            faces: port
+                .peer()
+                .filter(|_| device.kind == DeviceKind::Switch)
+                .map(|far| far.device().kind()),
             is_long_haul: port.is_long_haul(),
         }
     }
@@ -168,7 +185,9 @@ fn may_carry_roce(port: Port<'_>, info: &PortInfo) -> bool {
     }
     match port.peer() {
         _ if port.device().is_host() => is_up,
-        Some(far) if far.info().is_some() || port.planned().is_some() => is_up || !far.device().is_host(),
+        Some(far) if far.info().is_some() || port.planned().is_some() => {
+            is_up || !far.device().is_host()
+        }
         Some(_) => is_up && info.speed.is_none_or(|speed| speed > MANAGEMENT_SPEED),
         None => is_up && has_pfc(info),
     }
@@ -184,21 +203,33 @@ pub(super) fn place<'a>(port: Port<'_>, device: &'a Device) -> Place<'a> {
     Place { device, speed, long_haul: port.is_long_haul() }
 }
 
-fn wanted(fabric: &Fabric<'_>, place: Place<'_>, info: &PortInfo, changes: &[&Change]) -> BTreeMap<Setting, Norm> {
+fn wanted(
+    fabric: &Fabric<'_>,
+    place: Place<'_>,
+    info: &PortInfo,
+    changes: &[&Change],
+) -> BTreeMap<Setting, Norm> {
     let intended = fabric.expected.intent.wanted(place);
     let intended = intended.map(|(setting, value)| (setting, value.to_owned(), Source::Intent));
     let reaches_it = |change: &&&Change| match &change.target.part {
         Part::Port(name) => *name == info.name,
         Part::Profile(name) => info.lossless_bindings().any(|bound| bound.profile == *name),
     };
-    let planned = changes.iter().filter(reaches_it).flat_map(|change| match (change.setting, change.new) {
-        (plan::Setting::Ecn, Some(Value::Ecn(curve))) => settings::of_curve(curve).collect(),
-        (plan::Setting::Marking, Some(Value::Flag(on))) => vec![(Setting::Marking, on.to_string())],
-        (plan::Setting::Knob(knob), Some(Value::Number(value))) => vec![(Setting::Knob(knob), value.to_string())],
-        _ => Vec::new(),
-    });
+    let planned =
+        changes.iter().filter(reaches_it).flat_map(|change| match (change.setting, change.new) {
+            (plan::Setting::Ecn, Some(Value::Ecn(curve))) => settings::of_curve(curve).collect(),
+            (plan::Setting::Marking, Some(Value::Flag(on))) => {
+                vec![(Setting::Marking, on.to_string())]
+            }
+            (plan::Setting::Knob(knob), Some(Value::Number(value))) => {
+                vec![(Setting::Knob(knob), value.to_string())]
+            }
+            _ => Vec::new(),
+        });
     let mut wanted = BTreeMap::new();
-    for (setting, value, source) in intended.chain(planned.map(|(setting, value)| (setting, value, Source::Plan))) {
+    for (setting, value, source) in
+        intended.chain(planned.map(|(setting, value)| (setting, value, Source::Plan)))
+    {
         wanted.insert(setting, Norm { value, source });
     }
     wanted
@@ -210,9 +241,12 @@ fn hold_votes<'s, 'a: 's>(
     ports: impl Iterator<Item = &'s Surveyed<'a>>,
     classes: usize,
 ) -> Vec<BTreeMap<Setting, Norm>> {
-    let mut ballots: Vec<BTreeMap<Setting, BTreeMap<&str, Votes>>> = (0..classes).map(|_| BTreeMap::new()).collect();
+    let mut ballots: Vec<BTreeMap<Setting, BTreeMap<&str, Votes>>> =
+        (0..classes).map(|_| BTreeMap::new()).collect();
     for port in ports {
-        for (setting, value) in port.values.iter().filter(|(setting, _)| !port.wanted.contains_key(setting)) {
+        for (setting, value) in
+            port.values.iter().filter(|(setting, _)| !port.wanted.contains_key(setting))
+        {
             let votes = ballots[port.class].entry(*setting).or_default().entry(value).or_default();
             let device = port.port.device().index;
             votes.ports += 1;
@@ -221,8 +255,13 @@ fn hold_votes<'s, 'a: 's>(
     }
     let winner = |(setting, values): (Setting, BTreeMap<&str, Votes>)| {
         let of = values.values().map(|votes| votes.ports).sum();
-        let (value, votes) = values.into_iter().find(|(_, votes)| votes.has_second_device && 3 * votes.ports >= 2 * of)?;
-        Some((setting, Norm { value: value.to_owned(), source: Source::Peers { agreeing: votes.ports, of } }))
+        let (value, votes) = values
+            .into_iter()
+            .find(|(_, votes)| votes.has_second_device && 3 * votes.ports >= 2 * of)?;
+        Some((
+            setting,
+            Norm { value: value.to_owned(), source: Source::Peers { agreeing: votes.ports, of } },
+        ))
     };
     ballots.into_iter().map(|class| class.into_iter().filter_map(winner).collect()).collect()
 }

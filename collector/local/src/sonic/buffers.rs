@@ -21,10 +21,13 @@ impl Buffers {
 
     /// A priority is taken to use the group of the same number, as SONiC's templates have it.
     pub(super) fn describe(&self, port: &mut PortInfo) {
-        let profile = |&priority| self.profiles.get(self.groups.get(&(port.name.clone(), priority))?);
+        let profile =
+            |&priority| self.profiles.get(self.groups.get(&(port.name.clone(), priority))?);
         let profiles = port.pfc_priorities.iter().flatten().filter_map(profile);
-        port.headroom = profiles.clone().filter_map(|profile| size(profile, "xoff")).min().map(Bytes);
-        port.pause_depth = profiles.filter_map(|profile| self.pause_depth(profile)).min().map(Bytes);
+        port.headroom =
+            profiles.clone().filter_map(|profile| size(profile, "xoff")).min().map(Bytes);
+        port.pause_depth =
+            profiles.filter_map(|profile| self.pause_depth(profile)).min().map(Bytes);
     }
 
     /// It takes two senders to build a queue. Each may hold α times what is left of the pool.

@@ -161,7 +161,8 @@ impl<T: Tables> Sonic<T> {
     /// APPL_DB has what was worked out from the cable's length. Old images have only CONFIG_DB.
     async fn buffers(&self, unavailable: &mut Vec<String>) -> Buffers {
         let applied = ["BUFFER_PG_TABLE", "BUFFER_PROFILE_TABLE", "BUFFER_POOL_TABLE"];
-        let mut tables = self.tables_or_empty(unavailable, applied.map(|name| (Application, name))).await;
+        let mut tables =
+            self.tables_or_empty(unavailable, applied.map(|name| (Application, name))).await;
         if tables[0].is_empty() {
             let configured = ["BUFFER_PG", "BUFFER_PROFILE", "BUFFER_POOL"];
             tables = self.tables_or_empty(unavailable, configured.map(|name| (Config, name))).await;
@@ -198,8 +199,7 @@ impl<T: Tables> Sonic<T> {
             let mut polling =
                 Polling::Every(interval.or(group.interval.map(|interval| interval.0)));
             if entry.get("FLEX_COUNTER_STATUS").is_some_and(|status| status == "disable") {
-                unavailable
-                    .push(format!("{FROZEN}: polling is switched off in {}", group.entry));
+                unavailable.push(format!("{FROZEN}: polling is switched off in {}", group.entry));
                 polling = Polling::Off;
             }
             groups.insert(name.clone(), polling);

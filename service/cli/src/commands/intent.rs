@@ -15,7 +15,10 @@ pub(crate) enum Command {
     Generate(Devices),
 }
 
-pub(crate) async fn run(Command::Generate(devices): Command, context: &Context) -> Result<Exit, Failure> {
+pub(crate) async fn run(
+    Command::Generate(devices): Command,
+    context: &Context,
+) -> Result<Exit, Failure> {
     let snapshot = context.readings(&devices, Pace::ONCE)?.poll().await?;
     warn_of_silence(&snapshot.silent);
     if snapshot.readings.is_empty() {
@@ -23,7 +26,8 @@ pub(crate) async fn run(Command::Generate(devices): Command, context: &Context) 
     }
     // A server need not have one.
     let topology = context.topology().await.ok().flatten().map(Arc::new);
-    let intent = Inspector::new(Expected { topology, ..Expected::default() }).describe_intent(&snapshot);
+    let intent =
+        Inspector::new(Expected { topology, ..Expected::default() }).describe_intent(&snapshot);
     context.print(|| json!({"yaml": intent}), || intent.trim_end().to_owned());
     Ok(Exit::complete_if(snapshot.silent.is_empty()))
 }

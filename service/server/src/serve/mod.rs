@@ -7,6 +7,7 @@ mod health;
 mod http;
 mod map;
 mod pollers;
+mod recall;
 mod schedules;
 mod watchman;
 

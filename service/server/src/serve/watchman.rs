@@ -2,12 +2,12 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak, mpsc::Receiver},
     time::{Duration, Instant, SystemTime},
 };
 
 use tokio::{task::spawn_blocking, time::sleep};
-use weir_inspection::{Expected, Inspector};
+use weir_inspection::{Expected, Forecaster, Inspector};
 use weir_model::{
     finding::Inspection,
     reading::{Snapshot, Timestamp},
@@ -15,7 +15,7 @@ use weir_model::{
 };
 use weir_paging::{Pager, Surroundings};
 
-use super::{Settings, Shared, log, schedules::Schedules};
+use super::{Settings, Shared, log, recall, schedules::Schedules};
 use crate::{Config, Endpoint, Failure};
 
 /// Agents dial in, and one that has backed off may take this long to notice that the server is back.
@@ -43,6 +43,8 @@ struct Rounds {
     journal_changed: Option<SystemTime>,
     /// When each device that has yet to be tried was first noticed.
     awaited: HashMap<String, Instant>,
+    /// Brings what history says of each link's trends, once.
+    recalled: Receiver<Forecaster>,
 }
 
 impl Watchman {
@@ -89,7 +91,7 @@ pub(super) async fn keep_watch(server: Weak<Shared>) {
         }
         // After a slow one, the next does not hurry to catch up.
         began = Some(if now - due < interval { due } else { now });
-        let mut taken: Rounds = rounds.take().unwrap_or_else(Rounds::new);
+        let mut taken: Rounds = rounds.take().unwrap_or_else(|| Rounds::new(&shared));
         let work = spawn_blocking(move || {
             let inspection = taken.inspect(&shared);
             let (latest, took) = (Some(inspection.into()), Some(now.elapsed()));
@@ -114,8 +116,9 @@ fn untried(shared: &Shared) -> Vec<(String, bool)> {
 }
 
 impl Rounds {
-    fn new() -> Self {
+    fn new(shared: &Shared) -> Self {
         Self {
+            recalled: recall::begin(shared),
             inspector: Inspector::new(Expected::default()),
             settings: Weak::new(),
             journal_changed: None,
@@ -127,6 +130,9 @@ impl Rounds {
     fn inspect(&mut self, shared: &Shared) -> Inspection {
         let settings = shared.settings();
         self.follow(&settings);
+        if let Ok(forecaster) = self.recalled.try_recv() {
+            self.inspector.recall(forecaster);
+        }
         let (snapshot, untried) = self.snapshot(shared);
         let mut inspection = self.inspector.inspect(&snapshot);
         let (Settings { config, waivers, .. }, now) = (&*settings, Timestamp::now());
@@ -134,7 +140,8 @@ impl Rounds {
         inspection.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
         let findings = inspection.findings.iter();
         let covered = findings.clone().zip(waivers.covering(findings, now));
-        let waived = covered.filter_map(|(finding, waiver)| waiver.map(|_| finding.key.clone())).collect();
+        let waived =
+            covered.filter_map(|(finding, waiver)| waiver.map(|_| finding.key.clone())).collect();
         let surroundings = Surroundings { topology: config.topology.as_ref(), waived, untried };
         shared.watchman.pager.observe(&inspection, &surroundings, now);
         self.schedules.add(&inspection, config, (waivers, &shared.watchman.pager), now);

@@ -107,9 +107,7 @@ fn port_counters(tally: &Tally, port: &Port) -> Value {
 fn queue_counters(tally: &mut Tally, group: &str, port: &Port, priority: usize) -> Value {
     let queue = *tally.queue(port.id, priority);
     let values = match group {
-        "QUEUE" => {
-            vec![("PACKETS", queue.tx_packets), ("BYTES", queue.tx_bytes), ("DROPPED_PACKETS", 0)]
-        }
+        "QUEUE" => vec![("PACKETS", queue.tx_packets), ("BYTES", queue.tx_bytes)],
         "WRED_ECN_QUEUE" => vec![("WRED_ECN_MARKED_PACKETS", queue.ecn_marked_packets)],
         _ => vec![("SHARED_WATERMARK_BYTES", tally.take_watermark(port.id, priority))],
     };

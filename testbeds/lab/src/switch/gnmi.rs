@@ -54,7 +54,9 @@ async fn route(
             Grpc::new(ProstCodec::default()).unary(service_fn(handler), request).await
         }};
     }
+    let is_cut_off = lock(&tables).is_cut_off;
     Ok(match request.uri().path() {
+        _ if is_cut_off => Status::unavailable("no route to this switch").into_http(),
         messages::CAPABILITIES => unary!(capabilities),
         messages::GET => unary!(get),
         messages::SET => unary!(set),

@@ -1,8 +1,10 @@
 //! A SONiC switch: its tables, and the daemons that keep them and the ASIC in step.
 
 mod counters;
+mod faults;
 mod gnmi;
 mod mib;
+mod settings;
 mod tables;
 mod wred;
 
@@ -34,6 +36,7 @@ pub(crate) struct Switch {
     profiles: BTreeMap<String, (String, Option<Ecn>)>,
     /// When each group of counters was last copied from the ASIC.
     refreshed: BTreeMap<&'static str, Duration>,
+    shown: faults::Shown,
 }
 
 struct Port {
@@ -55,6 +58,7 @@ impl Switch {
             buffer: scenario.buffer(device),
             profiles: BTreeMap::new(),
             refreshed: BTreeMap::new(),
+            shown: faults::Shown::default(),
         };
         let mut tables = lock(&switch.tables);
         tables.put(
@@ -64,9 +68,9 @@ impl Switch {
             json!({"hostname": topology[device].name}),
         );
         counters::configure_polling(&mut tables);
+        switch.describe(&mut tables, setup);
         let mut curves = Vec::new();
         for port in &switch.ports {
-            switch.describe_port(&mut tables, setup, port);
             // Ports share a profile for as long as they can: long-haul ports get their own.
             let class = PortClass::of(topology, port.id);
             let curve = (class.long_haul, setup.params.simulated_curve(class));
@@ -90,36 +94,8 @@ impl Switch {
         switch
     }
 
-    pub(crate) fn show_faults(&mut self, _faults: &[crate::Fault]) {}
-
     pub(crate) fn tables(&self) -> Shared {
         self.tables.clone()
-    }
-
-    fn describe_port(&self, tables: &mut Tables, setup: &Setup, port: &Port) {
-        let (name, speed) = (&port.name, (setup.scenario.speed(port.id).0 / 1_000_000).to_string());
-        let neighbour = setup.topology().name_of(port.id.peer());
-        let lossless: Vec<String> = self.lossless.iter().map(u8::to_string).collect();
-        let settings = json!({"admin_status": "up", "speed": speed, "mtu": "9100"});
-        tables.put("CONFIG_DB", "PORT", name, settings.clone());
-        tables.put("CONFIG_DB", "PORT_QOS_MAP", name, json!({"pfc_enable": lossless.join(",")}));
-        tables.put("APPL_DB", "PORT_TABLE", name, settings);
-        tables.put("APPL_DB", "PORT_TABLE", name, json!({"oper_status": "up", "flap_count": "1"}));
-        let lldp = json!({
-            "lldp_rem_sys_name": neighbour.device,
-            "lldp_rem_port_id": neighbour.port,
-            "lldp_rem_port_id_subtype": "5",
-        });
-        tables.put("APPL_DB", "LLDP_ENTRY_TABLE", name, lldp);
-        tables.put("COUNTERS_DB", "COUNTERS_PORT_NAME_MAP", name, port.oid().into());
-        for priority in 0..PRIORITIES {
-            tables.put(
-                "COUNTERS_DB",
-                "COUNTERS_QUEUE_NAME_MAP",
-                &format!("{name}:{priority}"),
-                port.queue_oid(priority).into(),
-            );
-        }
     }
 }
 

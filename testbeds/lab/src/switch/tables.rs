@@ -7,7 +7,11 @@ use serde_json::{Map, Value};
 pub(crate) type Shared = Arc<Mutex<Tables>>;
 
 #[derive(Clone, Default)]
-pub(crate) struct Tables(Value);
+pub(crate) struct Tables {
+    root: Value,
+    /// The switch answers nobody.
+    pub(super) is_cut_off: bool,
+}
 
 pub(super) fn lock(tables: &Shared) -> MutexGuard<'_, Tables> {
     tables.lock().unwrap_or_else(PoisonError::into_inner)
@@ -15,7 +19,7 @@ pub(super) fn lock(tables: &Shared) -> MutexGuard<'_, Tables> {
 
 impl Tables {
     pub(super) fn at(&self, path: &[&str]) -> Option<&Value> {
-        path.iter().try_fold(&self.0, |node, name| node.get(name))
+        descend(&self.root, path)
     }
 
     pub(super) fn text(&self, path: &[&str]) -> Option<&str> {
@@ -40,7 +44,7 @@ impl Tables {
 
     /// Makes the path if it is not there.
     pub(super) fn slot(&mut self, path: &[&str]) -> &mut Value {
-        path.iter().fold(&mut self.0, |node, name| {
+        path.iter().fold(&mut self.root, |node, name| {
             if !node.is_object() {
                 *node = Value::Object(Map::new());
             }
@@ -50,7 +54,7 @@ impl Tables {
 
     pub(super) fn remove(&mut self, path: &[&str]) {
         let Some((last, parents)) = path.split_last() else { return };
-        let parent = parents.iter().try_fold(&mut self.0, |node, name| node.get_mut(name));
+        let parent = parents.iter().try_fold(&mut self.root, |node, name| node.get_mut(name));
         parent.and_then(Value::as_object_mut).map(|members| members.remove(*last));
     }
 
@@ -76,7 +80,7 @@ impl Tables {
                 .filter_map(|(name, oid)| Some((name.clone(), counters(oid)?)))
                 .collect(),
             _ if !port.ends_with('*') => {
-                return ports.filter_map(|(_, fields)| Self(fields).at(rest).cloned()).next();
+                return ports.filter_map(|(_, fields)| descend(&fields, rest).cloned()).next();
             }
             [] => ports.collect(),
             [field] => ports
@@ -88,4 +92,8 @@ impl Tables {
         };
         (!found.is_empty()).then_some(found.into())
     }
+}
+
+fn descend<'a>(root: &'a Value, path: &[&str]) -> Option<&'a Value> {
+    path.iter().try_fold(root, |node, name| node.get(name))
 }

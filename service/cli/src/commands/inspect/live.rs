@@ -28,7 +28,10 @@ const FEWEST_POLLS: usize = 3;
 /// is to judge by something else.
 pub(super) fn asks_the_server(arguments: &Arguments) -> bool {
     let has_own_pace = arguments.soak.or(arguments.look).or(arguments.interval).is_some();
-    arguments.is_live() && !has_own_pace && arguments.topology.is_none() && arguments.intent.is_none()
+    arguments.is_live()
+        && !has_own_pace
+        && arguments.topology.is_none()
+        && arguments.intent.is_none()
 }
 
 pub(super) async fn watch(

@@ -3,6 +3,8 @@
 //! Every other host has NVIDIA's driver, with its knobs under the interface. The rest have the
 //! kernel's, with its knobs in debugfs.
 
+mod faults;
+
 use std::{
     fs::{self, OpenOptions},
     io::Write,
@@ -43,9 +45,11 @@ pub(crate) struct Host(Vec<Nic>);
 struct Nic {
     id: PortId,
     rdma_port: PathBuf,
+    interface: PathBuf,
     knob_files: Vec<(Knob, PathBuf)>,
     knobs: Knobs,
     shown: [u64; COUNTERS.len()],
+    faults: faults::Shown,
 }
 
 impl Host {
@@ -69,8 +73,6 @@ impl Host {
             }
         }
     }
-
-    pub(crate) fn show_faults(&mut self, _faults: &[crate::Fault]) {}
 
     pub(crate) fn publish(&mut self, tally: &Tally) {
         for nic in &mut self.0 {
@@ -100,6 +102,8 @@ impl Nic {
         let attributes = [
             (device.join("device/uevent"), format!("DRIVER=mlx5_core\nPCI_SLOT_NAME={pci}")),
             (device.join("device/net").join(name).join("dev_port"), "0".into()),
+            (device.join("fw_ver"), "28.39.1002".into()),
+            (rdma_port.join(faults::RETRIES_EXCEEDED), "0".into()),
             (rdma_port.join("state"), "4: ACTIVE".into()),
             (rdma_port.join("phys_state"), "5: LinkUp".into()),
             (rdma_port.join("link_layer"), "Ethernet".into()),
@@ -130,10 +134,28 @@ impl Nic {
             .filter(|_| has_ofed)
             .flat_map(|side| (0..8).map(move |priority| format!("ecn/{side}/enable/{priority}")));
         let flags = flags.map(|flag| (interface.join(flag), "1".to_owned()));
-        for (file, text) in attributes.into_iter().chain(counters).chain(values).chain(flags) {
+        let class =
+            setup.scenario.lossless_priorities().first().filter(|_| has_ofed).map(|&priority| {
+                (
+                    device.join("tc/1/traffic_class"),
+                    format!("Global tclass={}", 4 * crate::dscp_of(priority) + 2),
+                )
+            });
+        let addressing = gid_files(&rdma_port, id, 3).into_iter().chain(class);
+        for (file, text) in
+            attributes.into_iter().chain(counters).chain(values).chain(flags).chain(addressing)
+        {
             write(&file, &format!("{text}\n"))?;
         }
-        Ok(Self { id, rdma_port, knob_files, knobs, shown: Default::default() })
+        Ok(Self {
+            id,
+            rdma_port,
+            interface,
+            knob_files,
+            knobs,
+            shown: Default::default(),
+            faults: Default::default(),
+        })
     }
 
     /// Whether any has changed. A value that the card cannot hold is clipped, and text is dropped.
@@ -155,6 +177,15 @@ impl Nic {
         }
         changed
     }
+}
+
+/// Its address is in 198.18.0.0/15, which is set aside for tests.
+fn gid_files(rdma_port: &Path, nic: PortId, index: u16) -> [(PathBuf, String); 2] {
+    let address = format!("0000:0000:0000:0000:0000:ffff:c612:{:04x}", nic.0 as u16);
+    [
+        (rdma_port.join(format!("gids/{index}")), address),
+        (rdma_port.join(format!("gid_attrs/types/{index}")), "RoCE v2".to_owned()),
+    ]
 }
 
 /// In place and in one call, so that a reader never finds it empty. A file that someone has
