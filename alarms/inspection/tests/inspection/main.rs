@@ -3,4 +3,6 @@
 mod bench;
 mod congestion;
 mod forecasts;
+mod health;
 mod reports;
+mod settings;

@@ -85,9 +85,12 @@ fn over_tls_a_token_reports_only_for_its_own_node_and_writes_need_both_ends_to_a
         ["gpu1", "prometheus", "on-call"].map(|name| status("/metrics", &["-H", &bearer(name)])),
         [403, 200, 200]
     );
-    desk.write("large", &" ".repeat(2 << 20));
+    // One byte over the limit. With more still to send, curl may see the close before the answer.
+    desk.write("large", &" ".repeat((1 << 20) + 1));
     let large = ["-H", &bearer("on-call"), "-H", "Content-Type: application/json", "-d", "@large"];
-    assert_eq!(status("/api/v1/plans", &large), 400);
+    let (refusal, why) =
+        server.ask("/api/v1/plans", &[&["--cacert", "cert.pem"], &large[..]].concat());
+    assert!(refusal == 400 && why.contains("limit"), "{refusal} {why}");
 
     let agent = |more: &str| {
         start_agent(

@@ -10,6 +10,7 @@ mod bad_input;
 mod gnmi;
 mod inspect;
 mod lab;
+mod lab_faults;
 mod namespaces;
 mod offline;
 mod openconfig;
