@@ -130,6 +130,7 @@ fn shortened(finding: &Finding) -> Finding {
         evidence: evidence.map(|text| cut(text, MAX_TEXT_BYTES / 8)).collect(),
         affected: finding.affected.iter().take(MAX_AFFECTED).cloned().collect(),
         caused_by: finding.caused_by.clone(),
+        is_group: finding.is_group,
         expected_at: finding.expected_at,
         ..Finding::new(
             finding.check,

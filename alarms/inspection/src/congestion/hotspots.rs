@@ -20,12 +20,12 @@ const FULL: f64 = 0.9;
 /// A path beside it that is no busier than this had room.
 const ROOMY: f64 = 0.6;
 const STANDING_QUEUE_BYTES: u64 = 100_000;
-/// It is costly while it is brim full, a path beside it is nearly idle, its switch's neighbours are
-/// paused for this share of time between them, and so many senders' worth of traffic is held back.
-const BRIM_FULL: f64 = 0.95;
+/// It is costly while a path beside it is nearly idle, and its switch's neighbours are paused for
+/// this share of time between them.
 const NEARLY_IDLE: f64 = 0.35;
 const COSTLY_PAUSES: f64 = 0.6;
-const COSTLY_SENDERS: f64 = 1.75;
+/// It must also be this full while so many senders' worth of traffic is held back, by either measure.
+const COSTLY_LOADS: [(f64, f64); 2] = [(0.95, 1.75), (0.985, 1.2)];
 /// It is worth a warning once that has gone on for so long.
 const COSTLY_SECONDS: f64 = 30.0;
 
@@ -34,7 +34,7 @@ pub(super) struct Hotspots {
     costs: HashMap<PortName, Cost>,
 }
 
-/// Costly seconds add up, and others take away twice as much.
+/// Costly seconds add up, and others count back.
 #[derive(Clone, Copy, Default)]
 struct Cost {
     seconds: f64,
@@ -61,7 +61,7 @@ impl Hotspots {
             let name = hotspot.port.name();
             if hotspot.is_costly(graph) {
                 let mut cost = earlier.remove(&name).unwrap_or_default();
-                cost.seconds = (cost.seconds + episodes.elapsed()).min(2.0 * COSTLY_SECONDS);
+                cost.seconds = (cost.seconds + episodes.elapsed()).min(COSTLY_SECONDS);
                 cost.is_warned |= cost.seconds >= COSTLY_SECONDS;
                 self.costs.insert(name.clone(), cost);
             }
@@ -74,7 +74,7 @@ impl Hotspots {
             found.push(finding);
         }
         let eased = earlier.into_iter().map(|(name, cost)| {
-            (name, Cost { seconds: cost.seconds - 2.0 * episodes.elapsed(), ..cost })
+            (name, Cost { seconds: cost.seconds - episodes.elapsed(), ..cost })
         });
         self.costs.extend(eased.filter(|(_, cost)| cost.seconds > 0.0));
         found
@@ -135,10 +135,12 @@ impl<'a> Hotspot<'a> {
         let is_wasteful = |peer| {
             idlest_alternative(graph, self.port, peer).is_some_and(|(_, load)| load <= NEARLY_IDLE)
         };
-        self.paused >= COSTLY_PAUSES
-            && graph.flow(self.port).load >= Some(BRIM_FULL)
-            && between_switches.is_none_or(is_wasteful)
-            && graph.held_back(graph.waiting_on(self.port)) >= COSTLY_SENDERS
+        if self.paused < COSTLY_PAUSES || !between_switches.is_none_or(is_wasteful) {
+            return false;
+        }
+        let (load, held_back) =
+            (graph.flow(self.port).load, graph.held_back(graph.waiting_on(self.port)));
+        COSTLY_LOADS.iter().any(|&(full, senders)| load >= Some(full) && held_back >= senders)
     }
 
     /// Nothing, where every path beside it is as full: the fabric is then just busy.

@@ -21,6 +21,9 @@ use crate::{fabric::Fabric, findings::Findings, inspector::Family};
 const SYMPTOMS: [Check; 4] =
     [Check::LosslessDrops, Check::Retransmits, Check::PcieStall, Check::Incast];
 
+/// A hotspot that pauses more ports than one sender's path has is not one sender's doing.
+const ONE_PATH: usize = 4;
+
 /// It runs last, so that it can claim the other families' findings as symptoms.
 #[derive(Default)]
 pub(crate) struct Congestion {
@@ -66,7 +69,9 @@ fn claim_symptoms(cause: &Finding, findings: &mut Findings) {
             let is_cause = |port: &PortName| {
                 port.device == cause.device && Some(&port.port) == cause.port.as_ref()
             };
-            cause.check == Check::CnpPathBroken && finding.affected.iter().any(is_cause)
+            cause.check == Check::CnpPathBroken
+                && finding.affected.len() <= ONE_PATH
+                && finding.affected.iter().any(is_cause)
         };
         let is_hotspot = [Check::Incast, Check::HashCollision].contains(&finding.check);
         (SYMPTOMS.contains(&finding.check) && is_there) || (is_hotspot && is_fed())

@@ -17,6 +17,8 @@ use crate::{
 const REFRESHES: f64 = 3.0;
 const SHORTEST_SECONDS: f64 = 5.0;
 const UNSTATED_SECONDS: f64 = 25.0;
+/// Neighbours are read at other moments, and may still show traffic that a storm has since stopped.
+const FEWEST_READINGS: u32 = 3;
 /// A longer wait was no refresh.
 const SLOWEST_SECONDS: f64 = 65.0;
 /// Bytes a second. Less may be a trickle that only one end counts.
@@ -31,6 +33,9 @@ struct Stillness {
     since: Option<Timestamp>,
     /// The longest such time that has ended by itself, which shows how seldom it refreshes.
     usual_seconds: f64,
+    readings: u32,
+    /// It stands until a counter moves.
+    finding: Option<Finding>,
 }
 
 impl Frozen {
@@ -51,47 +56,63 @@ impl Frozen {
 
     fn seen(&mut self, fabric: &Fabric<'_>, device: Device<'_>, heard: &Heard) -> Option<Finding> {
         let seconds_since = |time| fabric.now().duration_since(time).as_secs_f64();
+        // A reading that is given again says nothing new, until it is very old.
+        if heard.previous.is_none() && seconds_since(heard.reading.time) < 2.0 * SLOWEST_SECONDS {
+            return self.0.get(device.name())?.finding.clone();
+        }
         if has_moved(heard) {
             let known = self.0.get_mut(device.name())?;
-            let seconds = known
-                .since
-                .take()
-                .map(seconds_since)
-                .filter(|&seconds| seconds <= SLOWEST_SECONDS)?;
-            known.usual_seconds = known.usual_seconds.max(seconds);
+            let seconds =
+                known.since.map(seconds_since).filter(|&seconds| seconds <= SLOWEST_SECONDS);
+            *known = Stillness {
+                usual_seconds: known.usual_seconds.max(seconds.unwrap_or(0.0)),
+                ..Stillness::default()
+            };
             return None;
         }
-        let is_busy = |far: &Port<'_>| {
-            [RxBytes, TxBytes, RdmaTxBytes]
-                .iter()
-                .any(|counter| far.rate(counter.of_port()) > Some(TRAFFIC))
-        };
-        let witness = device
-            .ports()
-            .filter(|port| port.value(TxBytes.of_port()).is_some())
-            .filter_map(Port::peer)
-            .find(is_busy);
         let known = self.0.entry(device.name().to_owned()).or_default();
-        known.since = witness.and(
-            known.since.or(Some(heard.previous.as_ref().map_or(fabric.now(), |last| last.time))),
-        );
-        let (witness, since) = witness.zip(known.since)?;
+        let Some(witness) = witness(device) else {
+            (known.since, known.readings) = (None, 0);
+            return known.finding.clone();
+        };
+        let since =
+            *known.since.get_or_insert(heard.previous.as_ref().unwrap_or(&heard.reading).time);
+        known.readings += 1;
         let patience = match heard.reading.device.behaviours.of(TxBytes.of_port()).refresh {
             Some(refresh) => (REFRESHES * refresh.as_seconds()).max(SHORTEST_SECONDS),
             None => UNSTATED_SECONDS,
         };
-        (seconds_since(since) >= patience.max(2.0 * known.usual_seconds)).then(|| Finding {
-            since,
-            evidence: vec![format!(
+        if known.readings >= FEWEST_READINGS
+            && seconds_since(since) >= patience.max(2.0 * known.usual_seconds)
+        {
+            let evidence = vec![format!(
                 "No counter has moved since {since:.0}, though {} counts traffic on their link",
                 witness.name()
-            )],
-            ..frozen(device, Severity::Warning)
-        })
+            )];
+            known.finding.get_or_insert(Finding {
+                since,
+                evidence,
+                ..frozen(device, Severity::Warning)
+            });
+        }
+        known.finding.clone()
     }
 }
 
-/// A reading that is given again has not moved either.
+/// The far end of one of its links, which counts traffic.
+fn witness(device: Device<'_>) -> Option<Port<'_>> {
+    let is_busy = |far: &Port<'_>| {
+        [RxBytes, TxBytes, RdmaTxBytes]
+            .iter()
+            .any(|counter| far.rate(counter.of_port()) > Some(TRAFFIC))
+    };
+    device
+        .ports()
+        .filter(|port| port.value(TxBytes.of_port()).is_some())
+        .filter_map(Port::peer)
+        .find(is_busy)
+}
+
 fn has_moved(heard: &Heard) -> bool {
     heard.previous.as_ref().is_some_and(|last| {
         let mut counters = heard.reading.counters.iter().filter(|(key, _)| !key.counter.is_gauge());

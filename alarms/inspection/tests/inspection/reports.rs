@@ -151,3 +151,18 @@ fn a_tree_of_a_thousand_ports_is_drawn_in_a_few_boxes_that_count_them_all() {
         assert!(page.contains(text), "{text}");
     }
 }
+
+#[test]
+fn a_group_is_waived_if_all_of_its_members_are() {
+    let waivers = Waivers::parse(&Source::new("waivers", WAIVERS)).unwrap();
+    let group =
+        Finding { is_group: true, ..finding(Check::PauseStorm, Severity::Warning, "fabric") };
+    let member = |device| Finding {
+        caused_by: Some(group.key.clone()),
+        ..finding(group.check, group.severity, device)
+    };
+    for (other, is_waived) in [("gpu2", true), ("gpu3", false)] {
+        let findings = [group.clone(), member("gpu1"), member(other)];
+        assert_eq!(waivers.covering(findings.iter(), at(0))[0].is_some(), is_waived);
+    }
+}

@@ -146,3 +146,20 @@ fn every_route_that_fits_is_followed_once() {
     assert_eq!(bench.see(9, &findings), ["critical optics/b1/p1"]);
     assert_eq!(bench.told("cabling"), ["critical optics/b1/p1", "info optics/a1/p1"]);
 }
+
+#[test]
+fn a_group_is_muted_only_while_all_of_its_members_are() {
+    let mut bench = Bench::new();
+    let file = "devices: [{name: \"new[1-2]\", kind: switch, state: commissioning}]\nlinks: [{a: \"new1:x\", b: \"new2:x\"}]";
+    bench.topology = Some(Topology::parse(&Source::new("fabric", file)).unwrap());
+    let group = Finding { is_group: true, ..found(Check::WatchdogOff, Critical, "fabric") };
+    let of = |devices: &[&str]| -> Vec<Finding> {
+        let member = |device: &&str| Finding {
+            caused_by: Some(group.key.clone()),
+            ..found(group.check, Critical, device)
+        };
+        devices.iter().map(member).chain([group.clone()]).collect()
+    };
+    assert_eq!(bench.see(9, &of(&["new1", "new2"])), NOTHING);
+    assert_eq!(bench.see(1, &of(&["new1", "new2", "old"])), ["critical watchdog-off/fabric/p1"]);
+}

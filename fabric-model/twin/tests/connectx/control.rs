@@ -123,3 +123,24 @@ fn settings_take_effect_in_the_middle_of_a_run() {
         ["1", "2"].map(|host| twin.queue_counters(nic(&scenario, host), 3).tx_bytes);
     assert!(deaf > 5 * obedient, "{deaf} and {obedient}");
 }
+
+#[test]
+fn a_flow_can_join_a_run_and_either_half_of_dcqcn_can_be_switched_off() {
+    let scenario = scenario(star(3, "1us"), &incast(1, 20_000_000), Equipment::default());
+    let [receiver, first, second] = ["0", "1", "2"].map(|host| nic(&scenario, host));
+    let counts = |sends_cnps, heeds_cnps| {
+        let mut twin = start(&scenario, "mlx5: {rpg_min_rate: 1000}");
+        twin.set_dcqcn(receiver, sends_cnps, true);
+        twin.set_dcqcn(first, true, heeds_cnps);
+        twin.run_until(Nanos::micros(100));
+        twin.start_flow(&weir_model::workload::Flow::new(second, receiver, Bytes(10_000_000)));
+        let outcome = twin.finish().unwrap();
+        assert!(outcome.flows[1].fct_ns as f64 > wire_ns(10_000_000));
+        let sender = twin.nic_counters(first).unwrap();
+        [sender.cnp_handled > 0, sender.cnp_ignored > 0]
+    };
+    assert_eq!(
+        [counts(true, true), counts(true, false), counts(false, true)],
+        [[true, false], [false, true], [false, false]]
+    );
+}

@@ -1,6 +1,10 @@
-use std::fs::File;
+use std::{fs::File, time::Duration};
 
 use serde_json::{Value, json};
+use weir_model::{
+    history::{Entry, History},
+    reading::{Snapshot, Timestamp},
+};
 
 use crate::{
     server::Server,
@@ -193,4 +197,37 @@ fn a_storm_in_the_lab_is_named_live_by_the_server_and_from_history() {
     wait_for(|| storm(&format!("--server {} --role leaf", server.url)));
     wait_for(|| storm("--since 2020-01-01T00:00:00Z"));
     wait_for(|| storm(&format!("--server {} --since 2020-01-01T00:00:00Z", server.url)));
+}
+
+#[test]
+fn a_fading_lane_is_forecast_from_history_and_by_a_server_that_has_just_started() {
+    const HOUR: Duration = Duration::from_secs(3600);
+    let desk = Desk::new();
+    desk.write(
+        "walk",
+        ".1.3.6.1.2.1.31.1.1.1.1.1 = STRING: \"p\"\n.1.3.6.1.2.1.31.1.1.1.6.1 = Counter64: 1",
+    );
+    // One reading in each two hours, so that every moment that the server looks back to has one.
+    desk.write("weir.yaml", "serve: {interval: 200ms}\nhistory: {thinned_interval: 2h}\ntargets: [{name: a, target: 'snmpwalk:walk'}]");
+    let port = desk.json("collect")["devices"][0]["ports"][0].clone();
+    let history =
+        weir_history::Store::open(&desk.path("state/history"), Default::default()).unwrap();
+    for hours_ago in (1..9 * 12).rev().map(|step| 2 * step) {
+        let (mut port, time) = (port.clone(), Timestamp::now() - hours_ago * HOUR);
+        let decibels = 0.3 * f64::from(hours_ago) / 24.0;
+        port["lanes"] = json!({"0": {"rx_power_nw": (5e5 * 10f64.powf(decibels / 10.0)) as u64}, "1": {"rx_power_nw": 1_000_000}});
+        let line =
+            json!({"time": time, "devices": [{"name": "a", "kind": "switch", "ports": [port]}]});
+        history.record(Entry::Read(
+            serde_json::from_value::<Snapshot>(line).unwrap().readings.remove(0),
+        ));
+    }
+    history.close(Timestamp::now()).unwrap();
+    Run::of(desk.command("inspect --since").arg("10d ago"))
+        .exits(1)
+        .says("has drifting receive power");
+    let server = Server::start(&desk, 0);
+    wait_for(|| {
+        server.ask("/api/v1/inspection", &[]).1.contains("optics-forecast/a/p").then_some(())
+    });
 }

@@ -263,6 +263,27 @@ fn a_tuned_plan_reads_back_from_both_and_rollback_restores_every_value() {
 }
 
 #[test]
+fn watchdogs_buffers_and_optics_limits_come_from_sonics_tables() {
+    let Some(folder) = sample("switches/sonic/utilities") else { return };
+    let desk = Desk::new();
+    let mut switch = Switch::with_utilities(&desk, &folder);
+    let port = |switch: &Switch, name| find(&switch.read(&desk)["ports"], "name", name).clone();
+    let first = port(&switch, "Ethernet0");
+    assert_eq!([&first["watchdog"], &port(&switch, "Ethernet12")["watchdog"]], [true, false]);
+    // -9.5001 and 2.4 dBm.
+    assert_eq!(first["optics_limits"]["rx_power_nw"], json!([112_199, 1_737_801]));
+    assert_eq!(first["headroom_bytes"], Value::Null, "its profile is NULL");
+
+    let (group, pool) = ("BUFFER_PG|Ethernet0|3-4", "BUFFER_POOL|ingress_lossless_pool");
+    switch.load(4, &json!({group: {"profile": "headroom_profile"}, pool: {"size": 3_000_000}}));
+    let bound = port(&switch, "Ethernet0");
+    assert_eq!([&bound["headroom_bytes"], &bound["pause_depth_bytes"]], [32_768, 2_000_000]);
+    let worked_out = json!({"BUFFER_PG_TABLE:Ethernet0:3-4": {"profile": "[BUFFER_PROFILE_TABLE:p]"}, "BUFFER_PROFILE_TABLE:p": {"xoff": 283_648}});
+    switch.load(0, &worked_out);
+    assert_eq!(port(&switch, "Ethernet0")["headroom_bytes"], 283_648);
+}
+
+#[test]
 fn one_bad_item_does_not_sink_a_poll_and_device_text_stays_text() {
     let desk = Desk::new();
     let mut switch = Switch::start(&desk);

@@ -11,11 +11,8 @@ import { ask, instant, lastMinute, metricsIn } from "./prometheus_api.js";
 
 /** No device of the lab has these. A query on nothing else must succeed, and give nothing. */
 const NOT_IN_LAB = [
-  "weir_port_fec_uncorrectable_codewords_total",
   "weir_port_pause_storms_total",
-  "weir_port_rx_crc_errors_total",
   "weir_port_rx_pause_frames_total",
-  "weir_port_rx_power_watts",
   "weir_port_tx_pause_frames_total",
   "weir_priority_watchdog_stormed",
   "weir_priority_watchdog_storms_total",
@@ -23,8 +20,11 @@ const NOT_IN_LAB = [
 /** Its switches have these, but its hosts are only sysfs, and these come by ethtool. */
 const NOT_ON_HOSTS = [
   "weir_port_drops_total",
+  "weir_port_fec_uncorrectable_codewords_total",
+  "weir_port_rx_crc_errors_total",
   "weir_port_rx_drops_total",
   "weir_port_rx_errors_total",
+  "weir_port_rx_power_watts",
   "weir_priority_rx_pause_frames_total",
   "weir_priority_rx_pause_seconds_total",
   "weir_priority_tx_pause_frames_total",

@@ -328,6 +328,7 @@ components:
         since: {$ref: '#/components/schemas/Time'}
         affected: {type: array, items: {type: object, required: [device, port]}}
         caused_by: {type: string, description: The key of the finding that this is a symptom of}
+        is_group: {type: boolean, description: It only stands for the findings that name it as their cause}
     Inspection:
       type: object
       required: [time, findings, coverage, unchecked]
