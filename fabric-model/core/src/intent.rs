@@ -63,13 +63,13 @@ struct Entry {
     speed: Option<Text<BitRate>>,
     long_haul: Option<bool>,
     firmware: Option<String>,
-    mtu: Option<u32>,
+    mtu: Option<Text<u32>>,
     fec: Option<Fec>,
     pfc_priorities: Option<Vec<u8>>,
     trust: Option<Trust>,
     lossless_dscp: Option<Vec<u8>>,
-    traffic_class: Option<u8>,
-    gid_index: Option<u16>,
+    traffic_class: Option<Text<u8>>,
+    gid_index: Option<Text<u16>>,
     watchdog: Option<bool>,
     dcqcn: Option<bool>,
     marking: Option<bool>,
@@ -112,6 +112,10 @@ impl Intent {
                 message,
             })
         })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rules.is_empty()
     }
 
     /// What each rule that fits the port states, in order. A later one overrides an earlier.
@@ -187,13 +191,13 @@ impl Entry {
         curve.check()?;
         let plain = [
             (Setting::Firmware, self.firmware),
-            (Setting::Mtu, text(self.mtu)),
+            (Setting::Mtu, text(self.mtu.map(|mtu| mtu.0))),
             (Setting::Fec, self.fec.map(|mode| format!("{mode:?}").to_lowercase())),
             (Setting::PfcPriorities, self.pfc_priorities.as_deref().map(list)),
             (Setting::Trust, text(self.trust)),
             (Setting::LosslessDscp, self.lossless_dscp.as_deref().map(list)),
-            (Setting::TrafficClass, text(self.traffic_class)),
-            (Setting::GidIndex, text(self.gid_index)),
+            (Setting::TrafficClass, text(self.traffic_class.map(|class| class.0))),
+            (Setting::GidIndex, text(self.gid_index.map(|index| index.0))),
             (Setting::Watchdog, text(self.watchdog)),
             (Setting::Dcqcn, text(self.dcqcn)),
             (Setting::Marking, text(self.marking)),

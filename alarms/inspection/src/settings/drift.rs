@@ -71,6 +71,12 @@ fn note_gaps<'a>(
             "it does not show every setting that the intent states",
             port,
         );
+    } else if survey.has_intent && port.wanted.is_empty() {
+        complaints.unchecked(
+            Check::ConfigDrift,
+            "no rule of the intent fits some of its ports",
+            port,
+        );
     } else if !has_norm {
         complaints.unchecked(Check::ConfigDrift, NO_NORM, port);
     }

@@ -21,6 +21,7 @@ pub(super) struct Survey<'a> {
     ports: Vec<Option<Surveyed<'a>>>,
     /// By class.
     usual: Vec<BTreeMap<Setting, Norm>>,
+    pub(super) has_intent: bool,
 }
 
 pub(super) struct Surveyed<'a> {
@@ -96,7 +97,7 @@ impl<'a> Survey<'a> {
             }
         }
         let usual = hold_votes(ports.iter().flatten(), classes.len());
-        Self { ports, usual }
+        Self { ports, usual, has_intent: !fabric.expected.intent.is_empty() }
     }
 
     pub(super) fn ports(&self) -> impl Iterator<Item = &Surveyed<'a>> + Clone {

@@ -206,6 +206,8 @@ fn intent_outranks_the_peers_and_an_applied_plan_outranks_both() {
     only(&bench.run(1, 1), "watchdog-off leaf1:", "on 2 ports of leaf1");
     expect(&mut bench, "{role: leaf, watchdog: false}, {role: gpu, gid_index: 5}", |file| file);
     let found = bench.run(1, 1);
+    let unruled = found.unchecked.iter().find(|gap| gap.why.starts_with("no rule")).unwrap();
+    assert_eq!(unruled.devices, ["spine1", "spine2"]);
     assert_eq!(found.findings.iter().filter(|found| found.check == Check::GidIndex).count(), 6 + 1);
     assert!(found.findings.iter().all(|found| found.check != Check::WatchdogOff));
 
