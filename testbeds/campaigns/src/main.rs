@@ -33,7 +33,7 @@ struct Arguments {
     /// The checks were developed on the incidents below 1000, and are reported on others
     #[arg(long, default_value_t = 6000)]
     first_case: u64,
-    #[arg(long, default_value_t = 240)]
+    #[arg(long, default_value_t = 480)]
     incidents: u64,
     /// How many healthy runs
     #[arg(long, default_value_t = 100)]

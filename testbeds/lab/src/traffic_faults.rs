@@ -25,7 +25,7 @@ pub(crate) struct TrafficFault {
     pub(crate) started_flows: usize,
     priority: u8,
     /// The two ends of each flow of a burst, which all cross the fault's port.
-    senders: Vec<[PortId; 2]>,
+    pub(crate) senders: Vec<[PortId; 2]>,
     burst: Bytes,
     drain: Option<BitRate>,
     /// Bytes offered to the port or received by the NIC, and not yet passed on.

@@ -116,6 +116,11 @@ impl VirtualLab {
         *self.world.tally.queue(port, self.lossless.first().map_or(0, |&priority| priority.into()))
     }
 
+    /// The NICs whose flows make an incast or a collision.
+    pub fn senders(&self, fault: Fault) -> impl Iterator<Item = PortId> {
+        self.world.senders(fault)
+    }
+
     fn tick(&mut self) {
         self.world.prepare(&self.faults);
         self.world.advance(SLICE, TICK);

@@ -41,6 +41,11 @@ impl World {
         self.scenario.topology()
     }
 
+    pub(crate) fn senders(&self, fault: Fault) -> impl Iterator<Item = PortId> {
+        let acting = self.acting.iter().filter(move |acting| acting.fault == fault);
+        acting.flat_map(|acting| &acting.senders).map(|&[from, _]| from)
+    }
+
     /// Whether the twin is a new one. A flow list that has ended starts again, and so does all
     /// traffic when a fault in it is taken away, since a deadlock would outlast its cause.
     pub(crate) fn prepare(&mut self, faults: &[Fault]) -> bool {

@@ -20,12 +20,13 @@ const FULL: f64 = 0.9;
 /// A path beside it that is no busier than this had room.
 const ROOMY: f64 = 0.6;
 const STANDING_QUEUE_BYTES: u64 = 100_000;
-/// It is costly while a path beside it is nearly idle, and its switch's neighbours are paused for
-/// this share of time between them.
+/// It is costly while it is brim full, a path beside it is nearly idle, its switch's neighbours are
+/// paused on its account for this share of time between them, and so many senders' worth of traffic
+/// is held back. Three flows on one link hold back two, which is ordinary under hashing.
+const BRIM_FULL: f64 = 0.95;
 const NEARLY_IDLE: f64 = 0.35;
-const COSTLY_PAUSES: f64 = 0.6;
-/// It must also be this full while so many senders' worth of traffic is held back, by either measure.
-const COSTLY_LOADS: [(f64, f64); 2] = [(0.95, 1.75), (0.985, 1.2)];
+const COSTLY_PAUSES: f64 = 0.45;
+const COSTLY_SENDERS: f64 = 2.5;
 /// It is worth a warning once that has gone on for so long.
 const COSTLY_SECONDS: f64 = 30.0;
 
@@ -135,12 +136,10 @@ impl<'a> Hotspot<'a> {
         let is_wasteful = |peer| {
             idlest_alternative(graph, self.port, peer).is_some_and(|(_, load)| load <= NEARLY_IDLE)
         };
-        if self.paused < COSTLY_PAUSES || !between_switches.is_none_or(is_wasteful) {
-            return false;
-        }
-        let (load, held_back) =
-            (graph.flow(self.port).load, graph.held_back(graph.waiting_on(self.port)));
-        COSTLY_LOADS.iter().any(|&(full, senders)| load >= Some(full) && held_back >= senders)
+        self.paused >= COSTLY_PAUSES
+            && graph.flow(self.port).load >= Some(BRIM_FULL)
+            && between_switches.is_none_or(is_wasteful)
+            && graph.held_back(graph.waiting_on(self.port)) >= COSTLY_SENDERS
     }
 
     /// Nothing, where every path beside it is as full: the fabric is then just busy.

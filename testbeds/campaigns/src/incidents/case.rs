@@ -26,6 +26,8 @@ pub(super) const CAUSES: [Check; 6] = [
 ];
 const SECOND_CAUSES: [Check; 4] =
     [Check::PauseStorm, Check::SlowReceiver, Check::Incast, Check::HashCollision];
+/// An incast or a collision that holds back fewer is below or near the stated cost, and is no incident.
+const COSTLY_SENDERS: f64 = 3.0;
 const SILENT_SHARE: f64 = 0.05;
 const CURVES: [&str; 2] = [
     include_str!("../../../../configs/params/sonic.yaml"),
@@ -142,7 +144,10 @@ impl Case {
             Check::Incast | Check::HashCollision => {
                 let feeders =
                     topology.ports_of(topology[fault.port].device).iter().map(|port| port.peer());
-                load(fault.port) > 0.95 && feeders.map(paused).sum::<f64>() > 0.75
+                let held_back: f64 = lab.senders(*fault).map(paused).sum();
+                load(fault.port) > 0.95
+                    && feeders.map(paused).sum::<f64>() > 0.75
+                    && held_back >= COSTLY_SENDERS
             }
             Check::CnpPathBroken => load(fault.port).max(load(fault.port.peer())) > 0.2,
             _ => paused(fault.port.peer()) > 0.2,

@@ -13,7 +13,7 @@ use self::case::{Case, Run};
 use crate::statistics::{mean, percentile};
 
 /// Of a case whose fault does not take hold, as a deadlock that never closes.
-const MOST_ATTEMPTS: u64 = 30;
+const MOST_ATTEMPTS: u64 = 100;
 
 #[derive(Default)]
 pub struct Incidents {
