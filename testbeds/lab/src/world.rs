@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
-use weir_model::{params::Params, topology::Topology, units::Nanos};
+use weir_model::{
+    params::Params,
+    topology::{PortId, Topology},
+    units::Nanos,
+};
 use weir_twin::{Scenario, Twin};
 
 use crate::{Fault, Setup, tally::Tally, traffic_faults::TrafficFault};
