@@ -25,6 +25,8 @@ const HOUR: i64 = 3600;
 
 /// Until the store is dropped.
 pub(crate) fn run(shared: &Weak<Shared>) {
+    // On Linux this is for one thread. Polls and scrapes then go first while a spool is compacted.
+    let _ = rustix::process::nice(10);
     let mut last_spool = None;
     for look in 0.. {
         sleep(LOOK_EVERY);

@@ -117,6 +117,10 @@ impl History for Store {
         query(&self.shared.folder, wanted)
     }
 
+    fn query_settled(&self, wanted: &Query) -> Result<Vec<Snapshot>, HistoryError> {
+        query::search(&self.shared.folder, wanted, false)
+    }
+
     fn health(&self) -> Health {
         lock(&self.shared.health).clone()
     }

@@ -19,6 +19,14 @@ use crate::{check_version, list, put_in_order, segment::Segment, spool::Spool};
 const MAX_VALUES: usize = 20_000_000;
 
 pub fn query(folder: &Path, wanted: &Query) -> Result<Vec<Snapshot>, HistoryError> {
+    search(folder, wanted, true)
+}
+
+pub(crate) fn search(
+    folder: &Path,
+    wanted: &Query,
+    with_spools: bool,
+) -> Result<Vec<Snapshot>, HistoryError> {
     let unreadable =
         |error: io::Error| HistoryError::Unreadable(format!("{}: {error}", folder.display()));
     if !check_version(folder).map_err(unreadable)? {
@@ -28,7 +36,7 @@ pub fn query(folder: &Path, wanted: &Query) -> Result<Vec<Snapshot>, HistoryErro
     }
     let attempt = || {
         let mut found = Found { wanted, entries: BTreeMap::new(), values: 0 };
-        found.gather(folder).map(|()| found)
+        found.gather(folder, with_spools).map(|()| found)
     };
     // A file that vanishes has been made into another, which a second look finds.
     let found = (0..3)
@@ -51,9 +59,9 @@ struct Found<'a> {
 impl Found<'_> {
     /// Spools are listed first: one that is made into a segment meanwhile is then seen twice or
     /// missed aloud, and never lost.
-    fn gather(&mut self, folder: &Path) -> io::Result<()> {
+    fn gather(&mut self, folder: &Path, with_spools: bool) -> io::Result<()> {
         let wanted = self.wanted;
-        for path in list(folder, "spool")? {
+        for path in list(folder, "spool")?.into_iter().filter(|_| with_spools) {
             let spool = Spool::open(&path, |device| wanted.wants_device(device))?;
             for device in spool.devices.keys() {
                 if !self.add(device, spool.entries(device)) {

@@ -17,6 +17,9 @@ pub trait History: Send + Sync {
     /// In order of time. No device is in a snapshot twice.
     fn query(&self, query: &Query) -> Result<Vec<Snapshot>, HistoryError>;
 
+    /// Leaves out the last few minutes, which are not yet indexed and are slow to search.
+    fn query_settled(&self, query: &Query) -> Result<Vec<Snapshot>, HistoryError>;
+
     fn health(&self) -> Health;
 
     fn set_retention(&self, retention: Retention);
