@@ -30,8 +30,8 @@ struct Arguments {
     /// Another folder of ns-3 results, laid out as testbeds/campaigns/reference
     #[arg(long)]
     reference: Option<PathBuf>,
-    /// The checks were developed on the incidents below 1000, and are reported on others
-    #[arg(long, default_value_t = 6000)]
+    /// The checks were developed on the incidents below 7000, and are reported on others
+    #[arg(long, default_value_t = 7000)]
     first_case: u64,
     #[arg(long, default_value_t = 480)]
     incidents: u64,

@@ -23,6 +23,8 @@ const NOTABLE: f64 = 0.05;
 const COSTLY: f64 = 0.2;
 /// A port that still sends this much is congested, and no worse.
 const HEALTHY_LOAD: f64 = 0.7;
+/// A busy switch may starve one sender, but it still lets this much of its traffic through.
+const TRICKLE: f64 = 0.001;
 /// Detections by the watchdog are one incident until it has been quiet for this long.
 const WATCHDOG_QUIET_SECONDS: f64 = 120.0;
 
@@ -89,7 +91,9 @@ impl Receivers {
     ) -> Vec<Finding> {
         let mut by_switch: BTreeMap<usize, Vec<Port<'_>>> = BTreeMap::new();
         for port in graph.fabric.ports().filter(|&port| !graph.is_explained(port)) {
-            let is_stopped = graph.flow(port).is_blocked() || self.detections_at(port).is_some();
+            let flow = graph.flow(port);
+            let is_stopped = (flow.is_blocked() && flow.load < Some(TRICKLE))
+                || self.detections_at(port).is_some();
             let Some(switch) =
                 port.peer().map(Port::device).filter(|device| is_stopped && !device.is_host())
             else {

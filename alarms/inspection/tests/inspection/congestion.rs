@@ -110,6 +110,15 @@ fn a_storm_keeps_its_name_when_its_switch_falls_silent_and_one_never_seen_is_put
 }
 
 #[test]
+fn a_switch_that_starves_a_sender_is_no_storm_and_one_that_stops_it_is() {
+    for (load, page) in [(0.015, None), (0.0, Some("pause-storm/leaf1/down1"))] {
+        let mut bench = Bench::leaf_spine(2, 2, 2);
+        pause(&mut bench, "gpu1-1:eth0", 3.0 * STORM, load);
+        assert_eq!(pages(&bench.run(5, 1)), Vec::from_iter(page));
+    }
+}
+
+#[test]
 fn the_interval_in_which_a_storm_begins_is_no_slow_receiver_and_one_that_lasts_is() {
     let mut bench = Bench::leaf_spine(2, 2, 2);
     bench.rate("leaf1:down1", "rx_pause_ns.3", 0.0);
