@@ -63,7 +63,7 @@ impl Case {
         let (cause, turn) = (CAUSES[number as usize % 6], number / 6);
         // Switches alone cannot show a broken CNP path, so the other causes make up its half.
         let has_defaults = if is_healthy {
-            number % 2 == 0
+            number.is_multiple_of(2)
         } else {
             cause != Check::CnpPathBroken && turn % 5 < 3
         };
