@@ -61,8 +61,10 @@ async function open({ uid, templating, panels }) {
         `${uid}, ${title}: ${series.length} series from ${target.expr}`,
       );
       const samples = series.flatMap(({ value, values }) => values ?? [value]);
+      // Light is in dBm, which is negative below a milliwatt.
+      const least = target.expr.includes("log10") ? -40 : 0;
       assert.ok(
-        samples.every((sample) => Number(sample?.[1]) >= 0),
+        samples.every((sample) => Number(sample?.[1]) >= least),
         `${uid}, ${title}: ${samples}`,
       );
       shown[`${type} ${title}`] = series;
