@@ -52,7 +52,11 @@ impl Flow {
             time.filter(|(nanos, _)| *nanos > 0.0).or(frames).and_then(|(_, priority)| priority);
         let (frames, speed) =
             (frames.map(|(rate, _)| rate), port.speed().map(|speed| speed.0 as f64));
-        let bytes = sent_bytes(port, priority.filter(|_| frames > Some(0.0)));
+        // The two ends are read at different moments. Pauses that only the far end saw must be set
+        // against the bytes that it saw, or a sender that has since gone idle looks blocked.
+        let is_far_ends_news = highest_rate(port, RxPauseFrames)
+            .is_some_and(|(own, _)| Some(2.0 * own) < by_priority.map(|(rate, _)| rate));
+        let bytes = sent_bytes(port, priority.filter(|_| frames > Some(0.0)), is_far_ends_news);
         let load = bytes
             .and_then(|bytes| if bytes == 0.0 { Some(0.0) } else { Some(8.0 * bytes / speed?) });
 
@@ -109,7 +113,7 @@ impl Flow {
 }
 
 /// A priority's own count leaves out other traffic, and is used unless it is refreshed more slowly.
-fn sent_bytes(port: Port<'_>, priority: Option<u8>) -> Option<f64> {
+fn sent_bytes(port: Port<'_>, priority: Option<u8>, prefers_far_end: bool) -> Option<f64> {
     let of_end = |end: Port<'_>, bytes: Counter, rdma: Counter| {
         let (heard, row) = end.heard()?;
         let refresh = |key| heard.reading.device.behaviours.of(key).refresh;
@@ -123,7 +127,9 @@ fn sent_bytes(port: Port<'_>, priority: Option<u8>) -> Option<f64> {
         });
         own.or(whole).or_else(|| heard.rates.per_second.total(bytes, row))
     };
-    of_end(port, TxBytes, RdmaTxBytes).or_else(|| of_end(port.peer()?, RxBytes, RdmaRxBytes))
+    let sent = || of_end(port, TxBytes, RdmaTxBytes);
+    let received = || of_end(port.peer()?, RxBytes, RdmaRxBytes);
+    if prefers_far_end { received().or_else(sent) } else { sent().or_else(received) }
 }
 
 fn is_trickle(port: Port<'_>, bytes: f64) -> bool {

@@ -119,6 +119,17 @@ fn a_switch_that_starves_a_sender_is_no_storm_and_one_that_stops_it_is() {
 }
 
 #[test]
+fn pauses_seen_by_one_end_are_not_set_against_the_idle_moment_of_the_other() {
+    for (load, page) in [(0.5, None), (0.0, Some("pause-storm/leaf1/down1"))] {
+        let mut bench = Bench::leaf_spine(2, 2, 2);
+        pause(&mut bench, "gpu1-1:eth0", 0.0, 0.0);
+        bench.rate("leaf1:down1", "tx_pause_frames.3", 3.0 * STORM);
+        bench.rate("leaf1:down1", "rx_bytes", load * LINE_RATE);
+        assert_eq!(pages(&bench.run(5, 1)), Vec::from_iter(page));
+    }
+}
+
+#[test]
 fn the_interval_in_which_a_storm_begins_is_no_slow_receiver_and_one_that_lasts_is() {
     let mut bench = Bench::leaf_spine(2, 2, 2);
     bench.rate("leaf1:down1", "rx_pause_ns.3", 0.0);
