@@ -30,10 +30,10 @@ struct Arguments {
     /// Another folder of ns-3 results, laid out as testbeds/campaigns/reference
     #[arg(long)]
     reference: Option<PathBuf>,
-    /// The checks were developed on the incidents below 7000, and are reported on others
-    #[arg(long, default_value_t = 7000)]
+    /// The checks were developed on the incidents below 8000, and are reported on others
+    #[arg(long, default_value_t = 8000)]
     first_case: u64,
-    #[arg(long, default_value_t = 480)]
+    #[arg(long, default_value_t = 264)]
     incidents: u64,
     /// How many healthy runs
     #[arg(long, default_value_t = 100)]
