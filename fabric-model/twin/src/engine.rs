@@ -158,7 +158,7 @@ impl Twin {
                     self.agenda.schedule(0, Event::FlowStarts { pair })
                 }
                 Event::FlowStarts { pair } => self.send_message::<D>(pair),
-                Event::StepCommunicates { job } => self.start_collective::<D>(job),
+                Event::PhaseStarts { job } => self.start_phase::<D>(job),
             }
         }
     }

@@ -123,14 +123,10 @@ impl Twin {
         });
         let mut outcome =
             Outcome { flows: flows.collect(), jobs: jobs.collect(), totals: self.totals() };
-        let times = outcome
-            .flows
-            .iter()
-            .map(|flow| flow.fct_ns)
-            .chain(outcome.jobs.iter().map(|job| job.step_ns));
-        let count = outcome.flows.len() + outcome.jobs.len();
-        outcome.totals.mean_fct_ns =
-            times.map(u128::from).sum::<u128>() as f64 / count.max(1) as f64;
+        // Beside jobs, flows are only their background.
+        let flows = outcome.flows.iter().filter(|_| outcome.jobs.is_empty()).map(|flow| flow.fct_ns);
+        let times = flows.chain(outcome.jobs.iter().map(|job| job.step_ns));
+        outcome.totals.mean_fct_ns = times.clone().map(u128::from).sum::<u128>() as f64 / times.count().max(1) as f64;
         outcome
     }
 

@@ -61,7 +61,7 @@ pub(crate) enum Event {
     FlowStarts {
         pair: u32,
     },
-    StepCommunicates {
+    PhaseStarts {
         job: u32,
     },
 }

@@ -6,7 +6,7 @@ use rand::Rng;
 use weir_model::{
     topology::PortId,
     units::{Bytes, Nanos},
-    workload::{Flow, Job},
+    workload::{Flow, Job, Phase, Transfer},
 };
 
 use crate::{
@@ -49,7 +49,18 @@ pub(crate) struct Purpose {
 #[derive(Clone, Copy)]
 enum Owner {
     Flow(u32),
-    Job { job: u32, messages: u32, feeds: Option<u32> },
+    Job(Part),
+}
+
+/// A queue pair's part in a job.
+#[derive(Clone, Copy)]
+struct Part {
+    job: u32,
+    messages: u32,
+    lead: u32,
+    /// The queue pairs whose messages it passes on, and those that pass on its own.
+    after: [Option<u32>; 2],
+    feeds: [Option<u32>; 2],
 }
 
 #[derive(Clone, Copy, Default)]
@@ -68,7 +79,9 @@ pub(crate) struct JobRun {
     pub(crate) steps_done: u32,
     steps: u32,
     compute: u64,
-    pairs: Range<u32>,
+    /// The queue pairs of each phase, and which phase is under way.
+    phases: Vec<Range<u32>>,
+    phase: usize,
     pairs_sending: usize,
 }
 
@@ -103,15 +116,7 @@ impl Twin {
 
     fn load_job(&mut self, job: &Job) {
         let index = self.traffic.jobs.len() as u32;
-        let first = self.senders.len() as u32;
-        for transfer in job.transfers() {
-            let feeds = transfer.feeds.map(|fed| first + fed as u32);
-            let owner = Owner::Job { job: index, messages: transfer.messages, feeds };
-            let tuple = self.open_ports(transfer.from, transfer.to, ROCE_UDP_PORT);
-            let pair = self.connect(Purpose { tuple, owner }, job.priority, transfer.message);
-            let packets = self.senders[pair as usize].message.packets as f64;
-            self.total_packets += packets * f64::from(transfer.messages) * f64::from(job.steps);
-        }
+        let phases = job.phases.iter().map(|phase| self.load_phase(job, index, phase)).collect();
         self.traffic.jobs.push(JobRun {
             name: job.name.clone(),
             start: job.start.0,
@@ -119,10 +124,31 @@ impl Twin {
             steps_done: 0,
             steps: job.steps,
             compute: job.compute.0,
-            pairs: first..self.senders.len() as u32,
+            phases,
+            phase: 0,
             pairs_sending: 0,
         });
-        self.agenda.schedule(job.start.0 + job.compute.0, Event::StepCommunicates { job: index });
+        self.agenda.schedule(job.start.0 + job.compute.0, Event::PhaseStarts { job: index });
+    }
+
+    /// Gives its queue pairs.
+    fn load_phase(&mut self, job: &Job, index: u32, phase: &Phase) -> Range<u32> {
+        let (first, transfers) = (self.senders.len() as u32, phase.transfers());
+        let mut feeds = vec![[None; 2]; transfers.len()];
+        for (transfer, pair) in transfers.iter().zip(first..) {
+            for feeder in transfer.after.into_iter().flatten() {
+                feeds[feeder as usize] = [Some(pair), feeds[feeder as usize][0]];
+            }
+        }
+        for (Transfer { from, to, message, messages, after, lead }, feeds) in transfers.into_iter().zip(feeds) {
+            let after = after.map(|feeder| Some(first + feeder?));
+            let owner = Owner::Job(Part { job: index, messages, lead, after, feeds });
+            let tuple = self.open_ports(from, to, ROCE_UDP_PORT);
+            let pair = self.connect(Purpose { tuple, owner }, job.priority, message);
+            let packets = self.senders[pair as usize].message.packets as f64;
+            self.total_packets += packets * f64::from(messages) * f64::from(job.steps);
+        }
+        first..self.senders.len() as u32
     }
 
     /// A real NIC's source port is as good as random, so there the seed decides the paths.
@@ -211,24 +237,34 @@ impl Twin {
         self.serve_nic::<D>(self.senders[pair as usize].port);
     }
 
-    pub(crate) fn start_collective<D: Dialect>(&mut self, job: u32) {
+    pub(crate) fn start_phase<D: Dialect>(&mut self, job: u32) {
         let run = &mut self.traffic.jobs[job as usize];
-        run.pairs_sending = run.pairs.len();
-        for pair in run.pairs.clone() {
-            if let Owner::Job { messages, .. } = self.traffic.pairs[pair as usize].owner {
+        let pairs = run.phases[run.phase].clone();
+        run.pairs_sending = pairs.len();
+        for pair in pairs {
+            if let Owner::Job(part) = self.traffic.pairs[pair as usize].owner {
                 let sender = &mut self.senders[pair as usize];
-                sender.quota += sender.message.packets * u64::from(messages);
+                sender.quota += sender.message.packets * u64::from(part.messages);
             }
-            self.send_message::<D>(pair);
+            self.pass_on::<D>(pair);
         }
     }
 
-    /// In a ring, a rank that has received a chunk passes one on.
     pub(crate) fn message_arrived<D: Dialect>(&mut self, pair: u32) {
-        if let Owner::Job { feeds: Some(next), .. } = self.traffic.pairs[pair as usize].owner
-            && self.senders[next as usize].posted < self.senders[next as usize].quota
-        {
-            self.send_message::<D>(next);
+        if let Owner::Job(part) = self.traffic.pairs[pair as usize].owner {
+            part.feeds.into_iter().flatten().for_each(|next| self.pass_on::<D>(next));
+        }
+    }
+
+    /// Sends as many messages as have arrived on all the queue pairs that it waits for.
+    fn pass_on<D: Dialect>(&mut self, pair: u32) {
+        let Owner::Job(Part { after, lead, .. }) = self.traffic.pairs[pair as usize].owner else { return };
+        let arrived = |pair: u32| self.receivers[pair as usize].expected / self.senders[pair as usize].message.packets;
+        let allowed = after.into_iter().flatten().map(|feeder| arrived(feeder) + u64::from(lead)).min();
+        let Sender { quota, message, .. } = self.senders[pair as usize];
+        let end = allowed.map_or(quota, |messages| quota.min(messages * message.packets));
+        while self.senders[pair as usize].posted < end {
+            self.send_message::<D>(pair);
         }
     }
 
@@ -241,17 +277,21 @@ impl Twin {
                 traffic.flows[flow as usize].end = now;
                 traffic.unfinished -= 1;
             }
-            Owner::Job { job, .. } => {
+            Owner::Job(Part { job, .. }) => {
                 let run = &mut traffic.jobs[job as usize];
                 run.pairs_sending -= 1;
                 if run.pairs_sending > 0 {
                     return;
                 }
+                run.phase = (run.phase + 1) % run.phases.len();
+                if run.phase > 0 {
+                    return self.agenda.schedule(0, Event::PhaseStarts { job });
+                }
                 (run.end, run.steps_done) = (now, run.steps_done + 1);
                 if run.steps_done == run.steps {
                     traffic.unfinished -= 1;
                 } else {
-                    self.agenda.schedule(run.compute, Event::StepCommunicates { job });
+                    self.agenda.schedule(run.compute, Event::PhaseStarts { job });
                 }
             }
         }

@@ -1,43 +1,38 @@
 //! Jobs, as people write them.
 
-use std::collections::HashSet;
-
 use serde::Deserialize;
 
 use super::{
-    Collective, Job, MAX_CONNECTIONS, MAX_START, ROCE_PRIORITY, check_route, check_traffic, nics_of,
+    Algorithm, Collective, Group, Job, MAX_START, Phase, ROCE_PRIORITY, check_traffic, hosts_named, parallelism::Parallelism,
 };
 use crate::{
-    hostlist::Hostlist,
-    input::{InputError, Source},
     routes::Routes,
     topology::PortId,
     units::{Bytes, Nanos},
-    yaml::{self, Located, Text, Version, Words},
+    yaml::{Text, Words},
 };
 
 const MAX_STEPS: u32 = 100_000;
 const MAX_QUEUE_PAIRS: u32 = 128;
+const STORAGE_ROLE: &str = "storage";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
-    #[serde(default, rename = "version")]
-    _version: Version,
-    jobs: Vec<Located<Entry>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Entry {
-    name: String,
+pub(super) struct Entry {
+    pub(super) name: String,
     hosts: Words,
     /// Which of each host's NICs take part. All of them, if left out.
     rails: Option<Vec<u16>>,
     collective: Collective,
-    #[serde(rename = "algorithm")]
-    _algorithm: Option<Algorithm>,
+    #[serde(default)]
+    algorithm: Algorithm,
     size: Text<Bytes>,
+    storage: Option<Words>,
+    #[serde(default)]
+    parallelism: Parallelism,
+    tensor_size: Option<Text<Bytes>>,
+    pipeline_size: Option<Text<Bytes>>,
+    expert_size: Option<Text<Bytes>>,
     steps: Option<u32>,
     compute: Option<Text<Nanos>>,
     queue_pairs: Option<u32>,
@@ -45,55 +40,24 @@ struct Entry {
     start: Option<Text<Nanos>>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Algorithm {
-    Ring,
-}
-
-pub(super) fn parse(source: &Source, routes: &Routes) -> Result<Vec<Job>, InputError> {
-    let file: File = yaml::parse(source, "`jobs:`, or a count and a list of flows")?;
-    if file.jobs.is_empty() {
-        return Err(source.error(1, "the workload has no jobs"));
-    }
-    let mut jobs = Vec::new();
-    let mut names = HashSet::new();
-    let mut room = MAX_CONNECTIONS;
-    for Located { line, value: entry } in file.jobs {
-        let name = entry.name.clone();
-        let here = |why: String| source.error(line, format!("job {name}: {why}"));
-        if !names.insert(name.clone()) {
-            return Err(here("another job has this name".into()));
-        }
-        let job = entry.into_job(routes).map_err(here)?;
-        let too_many = || here(format!("the jobs need more than {MAX_CONNECTIONS} queue pairs"));
-        room = room.checked_sub(job.connection_count()).ok_or_else(too_many)?;
-        for transfer in job.transfers() {
-            check_route(routes, transfer.from, transfer.to).map_err(here)?;
-        }
-        jobs.push(job);
-    }
-    Ok(jobs)
-}
-
 impl Entry {
-    fn into_job(self, routes: &Routes) -> Result<Job, String> {
+    pub(super) fn into_job(self, routes: &Routes) -> Result<Job, String> {
         let job = Job {
-            hosts: self.ranks(routes)?,
+            phases: self.phases(routes)?,
             name: self.name,
-            collective: self.collective,
-            size: self.size.0,
             steps: self.steps.unwrap_or(1),
             compute: self.compute.map_or(Nanos(0), |compute| compute.0),
-            queue_pairs: self.queue_pairs.unwrap_or(1),
             priority: self.priority.unwrap_or(ROCE_PRIORITY),
             start: self.start.map_or(Nanos(0), |start| start.0),
         };
-        check_traffic(job.size, job.priority, job.start)?;
+        for phase in &job.phases {
+            check_traffic(phase.size, job.priority, job.start)?;
+            phase.check()?;
+        }
         if !(1..=MAX_STEPS).contains(&job.steps) {
             return Err(format!("`steps` must be from 1 to {MAX_STEPS}"));
         }
-        if !(1..=MAX_QUEUE_PAIRS).contains(&job.queue_pairs) {
+        if self.queue_pairs.is_some_and(|count| !(1..=MAX_QUEUE_PAIRS).contains(&count)) {
             return Err(format!("`queue_pairs` must be from 1 to {MAX_QUEUE_PAIRS}"));
         }
         if job.compute.0.saturating_mul(job.steps.into()) > MAX_START.0 {
@@ -102,36 +66,73 @@ impl Entry {
         Ok(job)
     }
 
-    fn ranks(&self, routes: &Routes) -> Result<Vec<Vec<PortId>>, String> {
-        let Hostlist(names) = self.hosts.0.join(",").parse()?;
-        if names.len() < 2 {
-            return Err(
-                "it needs two hosts or more: traffic inside a host stays off the fabric".into()
-            );
+    fn phases(&self, routes: &Routes) -> Result<Vec<Phase>, String> {
+        let mut hosts = self.ranks(routes)?;
+        let phase = |collective, Text(size), groups| Phase {
+            collective,
+            algorithm: Algorithm::Ring,
+            size,
+            groups,
+            storage: Vec::new(),
+            queue_pairs: self.queue_pairs.unwrap_or(1),
+        };
+        let own = |groups| Phase { algorithm: self.algorithm, ..phase(self.collective, self.size, groups) };
+        if self.collective == Collective::Checkpoint {
+            let storage = self.storage(routes, &mut hosts)?;
+            return Ok(vec![Phase { storage, ..own(vec![hosts]) }]);
         }
-        let rail = |nic: &PortId| routes.topology().nic(*nic).map_or(0, |nic| nic.rail);
-        let mut seen = HashSet::new();
-        let mut hosts: Vec<Vec<PortId>> = Vec::new();
-        for name in &names {
-            if !seen.insert(name) {
-                return Err(format!("host {name} is listed twice"));
-            }
-            let mut nics = nics_of(routes, name)?.to_vec();
-            nics.retain(|nic| self.rails.as_ref().is_none_or(|rails| rails.contains(&rail(nic))));
-            nics.sort_by_key(rail);
-            if nics.is_empty() {
-                return Err(format!("host {name} has no NIC on the rails given"));
-            }
-            if let Some(first) = hosts.first().filter(|first| first.len() != nics.len()) {
-                return Err(format!(
-                    "{} has {} NICs and {name} has {}: choose as many on each with `rails`",
-                    names[0],
-                    first.len(),
-                    nics.len(),
-                ));
-            }
-            hosts.push(nics);
+        if self.storage.is_some() {
+            return Err("only a checkpoint has `storage`".to_owned());
         }
-        Ok(hosts)
+        let mut dimensions = self.parallelism.divide(&hosts)?;
+        // Activations go forward, and their gradients back. A ring of two already goes both ways.
+        let back = dimensions.pipeline.iter().filter(|stages| stages.len() > 2).map(|stages| stages.iter().rev().cloned().collect());
+        dimensions.pipeline.extend(back.collect::<Vec<Group>>());
+        let mut phases = Vec::new();
+        for (name, collective, size, groups) in [
+            ("tensor", Collective::AllReduce, self.tensor_size, dimensions.tensor),
+            ("expert", Collective::AllToAll, self.expert_size, dimensions.expert),
+            ("pipeline", Collective::SendRecv, self.pipeline_size, dimensions.pipeline),
+        ] {
+            if !groups.is_empty() {
+                let size = size.ok_or_else(|| format!("its {name} groups cross the fabric: give `{name}_size`"))?;
+                phases.push(phase(collective, size, groups));
+            }
+        }
+        phases.extend(Some(own(dimensions.data)).filter(|phase| !phase.groups.is_empty()));
+        if phases.is_empty() { Err(ONE_HOST.to_owned()) } else { Ok(phases) }
+    }
+
+    fn ranks(&self, routes: &Routes) -> Result<Group, String> {
+        let hosts = hosts_named(routes, &self.hosts, self.rails.as_deref())?;
+        match hosts.iter().find(|nics| nics.len() != hosts[0].len()) {
+            None => Ok(hosts),
+            Some(odd) => {
+                let [first, other] = [&hosts[0], odd].map(|nics| (&routes.topology().device_of(nics[0]).name, nics.len()));
+                Err(format!("{} has {} NICs and {} has {}: choose as many on each with `rails`", first.0, first.1, other.0, other.1))
+            }
+        }
+    }
+
+    /// The hosts that are named, or else those with the role. With neither, the first writer gathers it.
+    fn storage(&self, routes: &Routes, writers: &mut Group) -> Result<Vec<PortId>, String> {
+        let topology = routes.topology();
+        let is_writer = |nic: &PortId| writers.iter().any(|nics| topology[nics[0]].device == topology[*nic].device);
+        if let Some(named) = &self.storage {
+            let nics = hosts_named(routes, named, None)?.concat();
+            return match nics.iter().find(|nic| is_writer(nic)) {
+                Some(&nic) => Err(format!("{} is both a writer and `storage`", topology.device_of(nic).name)),
+                None => Ok(nics),
+            };
+        }
+        let has_role = |nic: &PortId| topology.device_of(*nic).role.as_deref() == Some(STORAGE_ROLE);
+        let nics: Vec<PortId> = topology.nics().filter(|nic| has_role(nic) && !is_writer(nic)).collect();
+        match (nics.is_empty(), writers.len()) {
+            (false, _) => Ok(nics),
+            (true, 1) => Err(ONE_HOST.to_owned()),
+            (true, _) => Ok(writers.remove(0)),
+        }
     }
 }
+
+const ONE_HOST: &str = "it needs two hosts or more: traffic inside a host stays off the fabric";

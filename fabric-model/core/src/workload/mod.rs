@@ -1,17 +1,23 @@
-//! The traffic to simulate: a list of flows, or jobs that run collectives.
+//! The traffic to simulate: flows, and jobs that run collectives.
 
+mod arrivals;
 mod collective;
 mod flow_list;
 mod jobs;
+mod parallelism;
+
+use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::collective::{Collective, Transfer};
+pub use self::collective::{Algorithm, Collective, Group, Phase, Transfer};
 use crate::{
+    hostlist::Hostlist,
     input::{InputError, Source},
     routes::Routes,
     topology::PortId,
     units::{Bytes, Nanos},
+    yaml::{self, Located, Version, Words},
 };
 
 /// Ethernet has eight priorities.
@@ -42,31 +48,60 @@ pub struct Flow {
     pub start: Nanos,
 }
 
-/// Steps of computing and then a collective. A step begins when the last has wholly ended.
+/// Steps of computing and then communicating. Each phase and step begins when the last has wholly ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub name: String,
-    /// Each host's ranks, by rail. The hosts are in ring order.
-    pub hosts: Vec<Vec<PortId>>,
-    pub collective: Collective,
-    /// The quantity in the size column of nccl-tests.
-    pub size: Bytes,
+    pub phases: Vec<Phase>,
     pub steps: u32,
     pub compute: Nanos,
-    /// How many queue pairs share the traffic between two ranks.
-    pub queue_pairs: u32,
     pub priority: u8,
     pub start: Nanos,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default, rename = "version")]
+    _version: Version,
+    #[serde(default)]
+    jobs: Vec<Located<jobs::Entry>>,
+    #[serde(default)]
+    arrivals: Vec<Located<arrivals::Entry>>,
 }
 
 impl Workload {
     /// Reads an HPCC flow list or our YAML, whichever `source` holds.
     pub fn parse(source: &Source, routes: &Routes) -> Result<Self, InputError> {
-        Ok(if source.starts_with_number() {
-            Self { flows: flow_list::parse(source, routes)?, jobs: Vec::new() }
-        } else {
-            Self { flows: Vec::new(), jobs: jobs::parse(source, routes)? }
-        })
+        if source.starts_with_number() {
+            return Ok(Self { flows: flow_list::parse(source, routes)?, jobs: Vec::new() });
+        }
+        let file: File = yaml::parse(source, "`jobs:` or `arrivals:`, or a count and a list of flows")?;
+        if file.jobs.is_empty() && file.arrivals.is_empty() {
+            return Err(source.error(1, "the workload has no jobs"));
+        }
+        let (mut workload, mut names, mut room) = (Self::default(), HashSet::new(), MAX_CONNECTIONS);
+        for Located { line, value: entry } in file.jobs {
+            let name = entry.name.clone();
+            let here = |why: String| source.error(line, format!("job {name}: {why}"));
+            if !names.insert(name.clone()) {
+                return Err(here("another job has this name".into()));
+            }
+            let job = entry.into_job(routes).map_err(here)?;
+            for phase in &job.phases {
+                let too_many = || here(format!("the jobs need more than {MAX_CONNECTIONS} queue pairs"));
+                room = room.checked_sub(phase.connection_count()).ok_or_else(too_many)?;
+                for transfer in phase.transfers() {
+                    check_route(routes, transfer.from, transfer.to).map_err(here)?;
+                }
+            }
+            workload.jobs.push(job);
+        }
+        for (Located { line, value: entry }, seed) in file.arrivals.into_iter().zip(1..) {
+            let flows = entry.draw(routes, seed, room - workload.flows.len());
+            workload.flows.extend(flows.map_err(|why| source.error(line, why))?);
+        }
+        Ok(workload)
     }
 }
 
@@ -106,4 +141,21 @@ fn nics_of<'a>(routes: &'a Routes, name: &str) -> Result<&'a [PortId], String> {
         [port, ..] if !topology.is_nic(*port) => Err(format!("{name} is a switch, not a host")),
         nics => Ok(nics),
     }
+}
+
+/// Each host's NICs on these rails, by rail. There is at least one of each.
+fn hosts_named(routes: &Routes, hostlists: &Words, rails: Option<&[u16]>) -> Result<Group, String> {
+    let Hostlist(names) = hostlists.0.join(",").parse()?;
+    let rail = |nic: &PortId| routes.topology().nic(*nic).map_or(0, |nic| nic.rail);
+    let mut seen = HashSet::new();
+    let host = |name: &String| {
+        if !seen.insert(name.clone()) {
+            return Err(format!("host {name} is listed twice"));
+        }
+        let mut nics = nics_of(routes, name)?.to_vec();
+        nics.retain(|nic| rails.is_none_or(|rails| rails.contains(&rail(nic))));
+        nics.sort_by_key(rail);
+        if nics.is_empty() { Err(format!("host {name} has no NIC on the rails given")) } else { Ok(nics) }
+    };
+    if names.is_empty() { Err("no host is named".to_owned()) } else { names.iter().map(host).collect() }
 }

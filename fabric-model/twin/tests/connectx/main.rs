@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod arithmetic;
+mod collectives;
 mod control;
 mod knobs;
 mod loss;
