@@ -1,9 +1,10 @@
-//! Topologies from what operators already have, and for the systems that they already run.
+//! Topologies and jobs from what operators already have, and for the systems that they already run.
 
 mod containerlab;
 mod discover;
 mod dot;
 mod draft;
+pub mod nccl;
 mod slurm;
 mod table;
 

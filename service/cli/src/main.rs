@@ -15,7 +15,7 @@ use weir_server::{Exit, Failure};
 use crate::{
     commands::{
         alarms, changes, collect, demo, history, inspect, intent, lab, plan, serve, simulate,
-        tokens, top, topology, tune, write,
+        tokens, top, topology, tune, workload, write,
     },
     context::Context,
 };
@@ -69,6 +69,9 @@ enum Command {
     /// Issue or revoke tokens for the server
     #[command(subcommand)]
     Tokens(tokens::Command),
+    /// Make a workload from NCCL's logs
+    #[command(subcommand)]
+    Workload(workload::Command),
     /// Run a workload on the twin, once and exactly
     Simulate(simulate::Arguments),
     /// Search the twin for better DCQCN and ECN parameters
@@ -108,6 +111,7 @@ async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
         Command::History(arguments) => history::run(arguments, context).await,
         Command::Tokens(command) => tokens::run(command, context),
         Command::Collect(arguments) => collect::run(arguments, context).await,
+        Command::Workload(command) => workload::run(command, context),
         Command::Simulate(arguments) => simulate::run(arguments, context).await,
         Command::Tune(arguments) => tune::run(arguments, context).await,
         Command::Plan(arguments) => plan::run(arguments, context).await,

@@ -2,6 +2,7 @@
 
 mod formats;
 mod lldp;
+mod nccl;
 mod samples;
 mod tables;
 

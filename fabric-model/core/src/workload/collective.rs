@@ -1,6 +1,6 @@
 //! What a collective puts on the fabric. Traffic between ranks of one host stays off it.
 
-use std::fmt;
+use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
@@ -246,5 +246,13 @@ fn ranks(hosts: &Group) -> usize {
 impl fmt::Display for Collective {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(serde_json::json!(self).as_str().unwrap_or_default())
+    }
+}
+
+impl FromStr for Collective {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        serde_json::from_value(name.into()).map_err(|error| error.to_string())
     }
 }

@@ -15,4 +15,5 @@ pub(crate) mod tokens;
 pub(crate) mod top;
 pub(crate) mod topology;
 pub(crate) mod tune;
+pub(crate) mod workload;
 pub(crate) mod write;

@@ -144,3 +144,17 @@ fn the_examples_load() {
         weir_server::Config::load(format!("{configs}/example/weir.yaml").as_ref()).unwrap();
     config.require_device("leaf02").unwrap();
 }
+
+#[test]
+fn every_example_workload_fits_the_fabric_that_it_names() {
+    let (desk, folder) = (Desk::new(), in_repository("configs/workloads"));
+    let nic_counts = [("fat-tree", 1120), ("oam-pod", 128), ("16k", 16_384), ("gpt3", 1120), ("experts", 64), ("inference", 64), ("two-sites", 8)];
+    for (name, nics) in nic_counts {
+        let workload = Source::read(Path::new(&format!("{folder}/{name}.yaml"))).unwrap();
+        let command = workload.text().lines().next().unwrap().strip_prefix("# weir ").unwrap();
+        let fabric = Run::of(desk.command(command).current_dir(&folder)).exits(0).out;
+        let routes = Routes::new(Topology::parse(&Source::new(name, fabric)).unwrap().into());
+        assert_eq!(routes.topology().nics().count(), nics, "{name}");
+        Workload::parse(&workload, &routes).unwrap();
+    }
+}

@@ -1,0 +1,48 @@
+use weir_inventory::nccl::{Given, import};
+use weir_kit::sample;
+use weir_model::{input::Source, workload::Collective};
+
+fn jobs(logs: &[Source], collective: Option<Collective>) -> String {
+    let imported = import(logs, Given { collective, size: None }).map(|imported| imported.yaml);
+    Vec::from_iter(imported.unwrap_or_else(|error| error.message).split_whitespace()).join(" ")
+}
+
+#[test]
+fn real_logs_give_their_hosts_collective_and_size() {
+    let Some(folder) = sample("nics/nccl") else { return };
+    let cases = [
+        ("aws-efa-16rank-allreduce", None, "hosts: \"nccl-tests-efa-16-worker-[0-1]\" collective: all-reduce size: 4GiB"),
+        ("dranet-gke-rdma", None, "give --collective"),
+        ("dranet-gke-rdma", Some(Collective::AllGather), "hosts: \"nccl-gib-test-[0-1]\" collective: all-gather size: 8GiB"),
+        ("single-node-2gpu-nccl2.27", None, "inside one host"),
+        ("superbench-allreduce", None, "inside one host"),
+    ];
+    for (name, collective, words) in cases {
+        let found = jobs(&[Source::read_lossy(&folder.join(format!("{name}.log"))).unwrap()], collective);
+        assert!(found.contains(words), "{name}: {found}");
+    }
+}
+
+/// Each GPU is in a communicator with its like on the other host.
+fn log_of(host: &str, rank: u8) -> Source {
+    let lines = (0..2).flat_map(|gpu| {
+        let call = |name, count| format!("{name}: opCount 0 sendbuff 0x1 recvbuff 0x2 count {count} datatype 9 op 0 root 0 comm 0xa [nranks=2] stream 0x3");
+        [
+            "NCCL_IB_QPS_PER_CONNECTION set by environment to 4.".to_owned(),
+            format!("comm 0xa rank {rank} nranks 2 cudaDev 0 nvmlDev {gpu} busId 6000 commId 0xc{gpu} - Init COMPLETE"),
+            call("AllReduce", 1000),
+            call("AllGather", 250_000),
+        ]
+        .map(|message| format!("[default{gpu}]:{host}:7{gpu}:99 [0] NCCL INFO {message}\n"))
+    });
+    Source::new(host, lines.collect::<String>())
+}
+
+#[test]
+fn each_communicator_is_a_job_on_its_own_rails_in_the_order_of_its_ranks() {
+    let logs = [log_of("gpu2", 0), log_of("gpu1", 1)];
+    let job = |rail| format!("- name: nccl-{} hosts: \"gpu2,gpu1\" collective: all-gather size: 1MB rails: [{rail}] queue_pairs: 4", rail + 1);
+    assert_eq!(jobs(&logs, None), format!("version: 1 jobs: {} {}", job(0), job(1)));
+    assert!(jobs(&logs[..1], None).contains("give every host's log"));
+    assert!(jobs(&[Source::new("", "hello")], None).contains("NCCL_DEBUG=INFO"));
+}
