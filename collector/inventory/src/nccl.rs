@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use weir_model::{
-    hostlist::{Hostlist, compress},
+    hostlist::compress,
     input::{InputError, Source},
     units::Bytes,
     workload::Collective,
@@ -170,7 +170,7 @@ impl<'a> Log<'a> {
         let Some(size) = given.size.or(logged.map(Bytes)).filter(|size| size.0 > 0) else {
             return note("does not say how much it sends: give --size".to_owned());
         };
-        let mut job = format!("  - name: {name}\n    hosts: {}\n    collective: {collective}\n    size: {size}\n", yaml::scalar(&in_order(&hosts)));
+        let mut job = format!("  - name: {name}\n    hosts: {}\n    collective: {collective}\n    size: {size}\n", yaml::scalar(&compress(&hosts)));
         let gpus: Option<Vec<u64>> = known.values().filter(|&&(host, _)| host == hosts[0]).map(|&(_, gpu)| gpu).collect();
         if let Some(gpus) = gpus.filter(|gpus| gpus.len() < self.most_gpus()) {
             note("uses only some GPUs of each host, and each is taken to have the rail of its own number".to_owned());
@@ -184,13 +184,6 @@ impl<'a> Log<'a> {
         let gpus = self.communicators.values().flat_map(|communicator| communicator.ranks.values()).filter_map(|&(_, gpu)| gpu);
         gpus.max().map_or(0, |last| (last as usize).saturating_add(1))
     }
-}
-
-/// A hostlist sorts its names, so only hosts that are sorted already can be folded.
-fn in_order(hosts: &[&str]) -> String {
-    let folded = compress(hosts);
-    let keeps_order = folded.parse().is_ok_and(|Hostlist(names)| names == hosts);
-    if keeps_order { folded } else { hosts.join(",") }
 }
 
 fn after<'a>(words: &[&'a str], key: &str) -> Option<&'a str> {

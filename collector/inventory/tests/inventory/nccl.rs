@@ -41,7 +41,7 @@ fn log_of(host: &str, rank: u8) -> Source {
 #[test]
 fn each_communicator_is_a_job_on_its_own_rails_in_the_order_of_its_ranks() {
     let logs = [log_of("gpu2", 0), log_of("gpu1", 1)];
-    let job = |rail| format!("- name: nccl-{} hosts: \"gpu2,gpu1\" collective: all-gather size: 1MB rails: [{rail}] queue_pairs: 4", rail + 1);
+    let job = |rail| format!("- name: nccl-{} hosts: \"gpu[2,1]\" collective: all-gather size: 1MB rails: [{rail}] queue_pairs: 4", rail + 1);
     assert_eq!(jobs(&logs, None), format!("version: 1 jobs: {} {}", job(0), job(1)));
     assert!(jobs(&logs[..1], None).contains("give every host's log"));
     assert!(jobs(&[Source::new("", "hello")], None).contains("NCCL_DEBUG=INFO"));
