@@ -71,13 +71,22 @@ pub fn import(logs: &[Source], given: Given) -> Result<ImportedJobs, InputError>
         let mut bandwidth_column = None;
         source.text().lines().for_each(|line| log.read(line, &mut bandwidth_column));
     }
-    let refuse = |why: &str| InputError { file: logs.first().map_or("", Source::name).to_owned(), line: None, message: why.to_owned() };
+    let refuse = |why: &str| InputError {
+        file: logs.first().map_or("", Source::name).to_owned(),
+        line: None,
+        message: why.to_owned(),
+    };
     if log.communicators.is_empty() && !log.listed_ranks.is_empty() {
         let ranks = log.listed_ranks.iter().map(|(&rank, &host)| (rank, (host, None))).collect();
-        log.communicators.insert(String::new(), Communicator { size: log.listed_ranks.len() as u64, ranks, calls: BTreeMap::new() });
+        log.communicators.insert(
+            String::new(),
+            Communicator { size: log.listed_ranks.len() as u64, ranks, calls: BTreeMap::new() },
+        );
     }
     if log.communicators.is_empty() {
-        return Err(refuse("no rank is named here: run with NCCL_DEBUG=INFO, or give the output of nccl-tests"));
+        return Err(refuse(
+            "no rank is named here: run with NCCL_DEBUG=INFO, or give the output of nccl-tests",
+        ));
     }
     let mut imported = ImportedJobs { yaml: String::new(), notes: Vec::new() };
     let mut communicators: Vec<_> = log.communicators.values().collect();
@@ -95,29 +104,46 @@ impl<'a> Log<'a> {
     /// A launcher may put anything before a line, and ranks' lines are mixed.
     fn read(&mut self, line: &'a str, bandwidth_column: &mut Option<usize>) {
         if let Some((prefix, message)) = line.split_once(" NCCL INFO ") {
-            let process = prefix.split_whitespace().rev().nth(1).and_then(|word| word.rsplit_once(':'));
+            let process =
+                prefix.split_whitespace().rev().nth(1).and_then(|word| word.rsplit_once(':'));
             let process = process.and_then(|(process, _)| {
                 let (before, _) = process.rsplit_once(':')?;
                 Some((process, before.rsplit([':', ']', '>']).next()?))
             });
-            process.into_iter().for_each(|(process, host)| _ = self.read_message(process, host, message));
+            process
+                .into_iter()
+                .for_each(|(process, host)| _ = self.read_message(process, host, message));
             return;
         }
         let line = line.rsplit_once(">:").map_or(line, |(_, rest)| rest);
         let words: Vec<&str> = line.split_whitespace().collect();
         match words[..] {
-            ["#", "Rank", ..] => self.listed_ranks.extend(number_after(&words, "Rank").zip(after(&words, "on"))),
-            ["#", "Collective", "test", "starting:", program] => {
-                self.program = NAMES.iter().find(|(_, name, _)| *name == program).map(|&(.., collective)| collective)
+            ["#", "Rank", ..] => {
+                self.listed_ranks.extend(number_after(&words, "Rank").zip(after(&words, "on")))
             }
-            ["#", "size", ..] => *bandwidth_column = words.iter().rposition(|&word| word == "algbw").map(|place| words.len() - place),
+            ["#", "Collective", "test", "starting:", program] => {
+                self.program = NAMES
+                    .iter()
+                    .find(|(_, name, _)| *name == program)
+                    .map(|&(.., collective)| collective)
+            }
+            ["#", "size", ..] => {
+                *bandwidth_column =
+                    words.iter().rposition(|&word| word == "algbw").map(|place| words.len() - place)
+            }
             _ => {
                 // Counted from the right, since old versions leave a column empty.
                 let row = bandwidth_column.and_then(|column| {
-                    let figure = |place: usize| words.get(words.len().checked_sub(place)?)?.parse::<f64>().ok();
-                    Some(Row { size: words.first()?.parse().ok()?, factor: figure(column - 1)? / figure(column)? })
+                    let figure = |place: usize| {
+                        words.get(words.len().checked_sub(place)?)?.parse::<f64>().ok()
+                    };
+                    Some(Row {
+                        size: words.first()?.parse().ok()?,
+                        factor: figure(column - 1)? / figure(column)?,
+                    })
                 });
-                self.largest_row = self.largest_row.into_iter().chain(row).max_by_key(|row| row.size);
+                self.largest_row =
+                    self.largest_row.into_iter().chain(row).max_by_key(|row| row.size);
             }
         }
     }
@@ -132,8 +158,14 @@ impl<'a> Log<'a> {
         if message.contains("Init COMPLETE") {
             let (rank, size) = number_after(&words, "rank").zip(number_after(&words, "nranks"))?;
             let id = after(&words, "commId").map_or(size.to_string(), str::to_owned);
-            let communicator = self.communicators.entry(id.clone()).or_insert(Communicator { size, ..Communicator::default() });
-            communicator.ranks.insert(rank, (host, number_after(&words, "nvmlDev").or(number_after(&words, "cudaDev"))));
+            let communicator = self
+                .communicators
+                .entry(id.clone())
+                .or_insert(Communicator { size, ..Communicator::default() });
+            communicator.ranks.insert(
+                rank,
+                (host, number_after(&words, "nvmlDev").or(number_after(&words, "cudaDev"))),
+            );
             self.handles.insert(handle, (id, size));
             return Some(());
         }
@@ -141,37 +173,62 @@ impl<'a> Log<'a> {
         let (id, ranks) = self.handles.get(&handle)?;
         let element = BYTES_IN_AN_ELEMENT.get(number_after(&words, "datatype")? as usize)?;
         // These count one rank's share, and nccl-tests' size is the whole.
-        let is_shared = matches!(collective, Collective::AllGather | Collective::ReduceScatter | Collective::AllToAll);
-        let bytes = number_after(&words, "count")?.checked_mul(*element)?.checked_mul(if is_shared { *ranks } else { 1 })?;
+        let is_shared = matches!(
+            collective,
+            Collective::AllGather | Collective::ReduceScatter | Collective::AllToAll
+        );
+        let bytes = number_after(&words, "count")?
+            .checked_mul(*element)?
+            .checked_mul(if is_shared { *ranks } else { 1 })?;
         let (all, largest) = self.communicators.get_mut(id)?.calls.entry(collective).or_default();
         (*all, *largest) = (all.saturating_add(bytes), bytes.max(*largest));
         Some(())
     }
 
-    fn add_job(&self, communicator: &Communicator<'_>, name: &str, given: Given, imported: &mut ImportedJobs) {
+    fn add_job(
+        &self,
+        communicator: &Communicator<'_>,
+        name: &str,
+        given: Given,
+        imported: &mut ImportedJobs,
+    ) {
         let mut note = |text: String| imported.notes.push(format!("{name} {text}"));
         let Communicator { size: ranks, ranks: known, calls } = communicator;
         let mut hosts: Vec<&str> = Vec::new();
-        known.values().for_each(|&(host, _)| hosts.extend((!hosts.contains(&host)).then_some(host)));
+        known
+            .values()
+            .for_each(|&(host, _)| hosts.extend((!hosts.contains(&host)).then_some(host)));
         if known.len() as u64 != *ranks {
-            return note(format!("has {ranks} ranks, of which the logs have {}: give every host's log", known.len()));
+            return note(format!(
+                "has {ranks} ranks, of which the logs have {}: give every host's log",
+                known.len()
+            ));
         }
         if hosts.len() < 2 {
             return note("is inside one host, and puts nothing on the fabric".to_owned());
         }
         let heaviest = calls.iter().max_by_key(|(_, (all, _))| all);
-        let stated = given.collective.or(heaviest.map(|(&collective, _)| collective)).or(self.program);
+        let stated =
+            given.collective.or(heaviest.map(|(&collective, _)| collective)).or(self.program);
         // Only an all-reduce has a bus bandwidth above its algorithm's.
-        let by_bandwidth = self.largest_row.filter(|row| row.factor > 1.1).map(|_| Collective::AllReduce);
+        let by_bandwidth =
+            self.largest_row.filter(|row| row.factor > 1.1).map(|_| Collective::AllReduce);
         let Some(collective) = stated.or(by_bandwidth) else {
             return note("does not say which collective it runs: give --collective, or log with NCCL_DEBUG_SUBSYS=INIT,COLL".to_owned());
         };
-        let logged = calls.get(&collective).map(|&(_, largest)| largest).or(self.largest_row.map(|row| row.size));
+        let logged = calls
+            .get(&collective)
+            .map(|&(_, largest)| largest)
+            .or(self.largest_row.map(|row| row.size));
         let Some(size) = given.size.or(logged.map(Bytes)).filter(|size| size.0 > 0) else {
             return note("does not say how much it sends: give --size".to_owned());
         };
-        let mut job = format!("  - name: {name}\n    hosts: {}\n    collective: {collective}\n    size: {size}\n", yaml::scalar(&compress(&hosts)));
-        let gpus: Option<Vec<u64>> = known.values().filter(|&&(host, _)| host == hosts[0]).map(|&(_, gpu)| gpu).collect();
+        let mut job = format!(
+            "  - name: {name}\n    hosts: {}\n    collective: {collective}\n    size: {size}\n",
+            yaml::scalar(&compress(&hosts))
+        );
+        let gpus: Option<Vec<u64>> =
+            known.values().filter(|&&(host, _)| host == hosts[0]).map(|&(_, gpu)| gpu).collect();
         if let Some(gpus) = gpus.filter(|gpus| gpus.len() < self.most_gpus()) {
             note("uses only some GPUs of each host, and each is taken to have the rail of its own number".to_owned());
             job += &format!("    rails: {gpus:?}\n");
@@ -181,7 +238,11 @@ impl<'a> Log<'a> {
     }
 
     fn most_gpus(&self) -> usize {
-        let gpus = self.communicators.values().flat_map(|communicator| communicator.ranks.values()).filter_map(|&(_, gpu)| gpu);
+        let gpus = self
+            .communicators
+            .values()
+            .flat_map(|communicator| communicator.ranks.values())
+            .filter_map(|&(_, gpu)| gpu);
         gpus.max().map_or(0, |last| (last as usize).saturating_add(1))
     }
 }

@@ -124,9 +124,11 @@ impl Twin {
         let mut outcome =
             Outcome { flows: flows.collect(), jobs: jobs.collect(), totals: self.totals() };
         // Beside jobs, flows are only their background.
-        let flows = outcome.flows.iter().filter(|_| outcome.jobs.is_empty()).map(|flow| flow.fct_ns);
+        let flows =
+            outcome.flows.iter().filter(|_| outcome.jobs.is_empty()).map(|flow| flow.fct_ns);
         let times = flows.chain(outcome.jobs.iter().map(|job| job.step_ns));
-        outcome.totals.mean_fct_ns = times.clone().map(u128::from).sum::<u128>() as f64 / times.count().max(1) as f64;
+        outcome.totals.mean_fct_ns =
+            times.clone().map(u128::from).sum::<u128>() as f64 / times.count().max(1) as f64;
         outcome
     }
 

@@ -140,7 +140,9 @@ impl Twin {
                 feeds[feeder as usize] = [Some(pair), feeds[feeder as usize][0]];
             }
         }
-        for (Transfer { from, to, message, messages, after, lead }, feeds) in transfers.into_iter().zip(feeds) {
+        for (Transfer { from, to, message, messages, after, lead }, feeds) in
+            transfers.into_iter().zip(feeds)
+        {
             let after = after.map(|feeder| Some(first + feeder?));
             let owner = Owner::Job(Part { job: index, messages, lead, after, feeds });
             let tuple = self.open_ports(from, to, ROCE_UDP_PORT);
@@ -258,9 +260,14 @@ impl Twin {
 
     /// Sends as many messages as have arrived on all the queue pairs that it waits for.
     fn pass_on<D: Dialect>(&mut self, pair: u32) {
-        let Owner::Job(Part { after, lead, .. }) = self.traffic.pairs[pair as usize].owner else { return };
-        let arrived = |pair: u32| self.receivers[pair as usize].expected / self.senders[pair as usize].message.packets;
-        let allowed = after.into_iter().flatten().map(|feeder| arrived(feeder) + u64::from(lead)).min();
+        let Owner::Job(Part { after, lead, .. }) = self.traffic.pairs[pair as usize].owner else {
+            return;
+        };
+        let arrived = |pair: u32| {
+            self.receivers[pair as usize].expected / self.senders[pair as usize].message.packets
+        };
+        let allowed =
+            after.into_iter().flatten().map(|feeder| arrived(feeder) + u64::from(lead)).min();
         let Sender { quota, message, .. } = self.senders[pair as usize];
         let end = allowed.map_or(quota, |messages| quota.min(messages * message.packets));
         while self.senders[pair as usize].posted < end {

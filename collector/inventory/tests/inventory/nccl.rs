@@ -11,14 +11,23 @@ fn jobs(logs: &[Source], collective: Option<Collective>) -> String {
 fn real_logs_give_their_hosts_collective_and_size() {
     let Some(folder) = sample("nics/nccl") else { return };
     let cases = [
-        ("aws-efa-16rank-allreduce", None, "hosts: \"nccl-tests-efa-16-worker-[0-1]\" collective: all-reduce size: 4GiB"),
+        (
+            "aws-efa-16rank-allreduce",
+            None,
+            "hosts: \"nccl-tests-efa-16-worker-[0-1]\" collective: all-reduce size: 4GiB",
+        ),
         ("dranet-gke-rdma", None, "give --collective"),
-        ("dranet-gke-rdma", Some(Collective::AllGather), "hosts: \"nccl-gib-test-[0-1]\" collective: all-gather size: 8GiB"),
+        (
+            "dranet-gke-rdma",
+            Some(Collective::AllGather),
+            "hosts: \"nccl-gib-test-[0-1]\" collective: all-gather size: 8GiB",
+        ),
         ("single-node-2gpu-nccl2.27", None, "inside one host"),
         ("superbench-allreduce", None, "inside one host"),
     ];
     for (name, collective, words) in cases {
-        let found = jobs(&[Source::read_lossy(&folder.join(format!("{name}.log"))).unwrap()], collective);
+        let found =
+            jobs(&[Source::read_lossy(&folder.join(format!("{name}.log"))).unwrap()], collective);
         assert!(found.contains(words), "{name}: {found}");
     }
 }
@@ -41,7 +50,12 @@ fn log_of(host: &str, rank: u8) -> Source {
 #[test]
 fn each_communicator_is_a_job_on_its_own_rails_in_the_order_of_its_ranks() {
     let logs = [log_of("gpu2", 0), log_of("gpu1", 1)];
-    let job = |rail| format!("- name: nccl-{} hosts: \"gpu[2,1]\" collective: all-gather size: 1MB rails: [{rail}] queue_pairs: 4", rail + 1);
+    let job = |rail| {
+        format!(
+            "- name: nccl-{} hosts: \"gpu[2,1]\" collective: all-gather size: 1MB rails: [{rail}] queue_pairs: 4",
+            rail + 1
+        )
+    };
     assert_eq!(jobs(&logs, None), format!("version: 1 jobs: {} {}", job(0), job(1)));
     assert!(jobs(&logs[..1], None).contains("give every host's log"));
     assert!(jobs(&[Source::new("", "hello")], None).contains("NCCL_DEBUG=INFO"));

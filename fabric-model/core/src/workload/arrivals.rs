@@ -36,7 +36,12 @@ struct Sizes(Vec<(f64, f64)>);
 
 impl Entry {
     /// Each NIC sends to the NIC in the same place on another host. `usual_seed` tells entries apart.
-    pub(super) fn draw(self, routes: &Routes, usual_seed: u64, room: usize) -> Result<Vec<Flow>, String> {
+    pub(super) fn draw(
+        self,
+        routes: &Routes,
+        usual_seed: u64,
+        room: usize,
+    ) -> Result<Vec<Flow>, String> {
         let rails = self.rails.as_deref();
         let senders = hosts_named(routes, &self.hosts, rails)?;
         let receivers = hosts_named(routes, self.to.as_ref().unwrap_or(&self.hosts), rails)?;
@@ -47,9 +52,16 @@ impl Entry {
         if !(1..=Probability::CERTAIN.0).contains(&self.load.0.0) {
             return Err(format!("a load of {} is outside 0% to 100%", self.load.0));
         }
-        let (mut rng, mut flows) = (Xoshiro256PlusPlus::seed_from_u64(self.seed.unwrap_or(usual_seed)), Vec::new());
-        for (nics, (place, &from)) in senders.iter().flat_map(|nics| nics.iter().enumerate().map(move |nic| (nics, nic))) {
-            let speed = routes.topology().link_of(from).speed.ok_or("a load needs the `speed` of the hosts' links")?;
+        let (mut rng, mut flows) =
+            (Xoshiro256PlusPlus::seed_from_u64(self.seed.unwrap_or(usual_seed)), Vec::new());
+        for (nics, (place, &from)) in
+            senders.iter().flat_map(|nics| nics.iter().enumerate().map(move |nic| (nics, nic)))
+        {
+            let speed = routes
+                .topology()
+                .link_of(from)
+                .speed
+                .ok_or("a load needs the `speed` of the hosts' links")?;
             let mean_gap = 8e9 * sizes.mean() / (self.load.0.as_fraction() * speed.0 as f64);
             let mut time = start as f64;
             loop {
@@ -57,21 +69,35 @@ impl Entry {
                 if time >= end.0 as f64 {
                     break;
                 }
-                let to = another(&receivers, nics, place, &mut rng).ok_or("it needs another host to send to")?;
+                let to = another(&receivers, nics, place, &mut rng)
+                    .ok_or("it needs another host to send to")?;
                 check_route(routes, from, to)?;
                 if flows.len() == room {
                     return Err("that is too many flows: shorten the `duration`".to_owned());
                 }
                 let size = sizes.at(rng.random());
-                flows.push(Flow { priority, start: Nanos(time as u64), ..Flow::new(from, to, size) });
+                flows.push(Flow {
+                    priority,
+                    start: Nanos(time as u64),
+                    ..Flow::new(from, to, size)
+                });
             }
         }
         flows.sort_by_key(|flow| flow.start);
-        if flows.is_empty() { Err("no flow arrives in that time: raise the `load` or the `duration`".to_owned()) } else { Ok(flows) }
+        if flows.is_empty() {
+            Err("no flow arrives in that time: raise the `load` or the `duration`".to_owned())
+        } else {
+            Ok(flows)
+        }
     }
 }
 
-fn another(hosts: &[Vec<PortId>], own: &[PortId], place: usize, rng: &mut impl Rng) -> Option<PortId> {
+fn another(
+    hosts: &[Vec<PortId>],
+    own: &[PortId],
+    place: usize,
+    rng: &mut impl Rng,
+) -> Option<PortId> {
     let draws = std::iter::repeat_with(|| &hosts[rng.random_range(0..hosts.len())]);
     let mut draws = draws.take(if hosts.len() == 1 { 1 } else { usize::MAX });
     draws.find(|nics| **nics != own).map(|nics| nics[place % nics.len()])
@@ -80,8 +106,12 @@ fn another(hosts: &[Vec<PortId>], own: &[PortId], place: usize, rng: &mut impl R
 impl Sizes {
     /// No flow is smaller than the first size.
     fn new(given: &BTreeMap<Text<Bytes>, Text<Probability>>) -> Result<Self, String> {
-        if !given.values().is_sorted() || given.values().last() != Some(&Text(Probability::CERTAIN)) {
-            return Err("`sizes` gives the share of flows up to each size, so it must rise to 100%".to_owned());
+        if !given.values().is_sorted() || given.values().last() != Some(&Text(Probability::CERTAIN))
+        {
+            return Err(
+                "`sizes` gives the share of flows up to each size, so it must rise to 100%"
+                    .to_owned(),
+            );
         }
         let points = given.iter().map(|(size, share)| (size.0.0 as f64, share.0.as_fraction()));
         Ok(Self(points.clone().take(1).map(|(size, _)| (size, 0.0)).chain(points).collect()))

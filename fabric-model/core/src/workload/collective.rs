@@ -87,7 +87,9 @@ impl Phase {
             (Algorithm::HalvingDoubling, AllReduce | AllGather | ReduceScatter, Some(hosts)) => {
                 Err(format!("halving-doubling needs a power of two of hosts, and not {hosts}"))
             }
-            (_, collective, _) => Err(format!("{collective} has no such algorithm: leave `algorithm` out")),
+            (_, collective, _) => {
+                Err(format!("{collective} has no such algorithm: leave `algorithm` out"))
+            }
         }
     }
 
@@ -113,18 +115,28 @@ impl Phase {
     /// Each rail takes its share across the hosts, and the hosts share it out inside.
     fn rail_by_rail(&self, hosts: &Group, plan: &mut Plan) {
         let (rails, laps) = (hosts[0].len(), hosts.len() as u32 - 1);
-        let [halves, doubles] = [Collective::ReduceScatter, Collective::AllGather].map(|part| [part, Collective::AllReduce].contains(&self.collective));
-        for rail in (0..rails).flat_map(|rail| std::iter::repeat_n(rail, self.queue_pairs as usize)) {
+        let [halves, doubles] = [Collective::ReduceScatter, Collective::AllGather]
+            .map(|part| [part, Collective::AllReduce].contains(&self.collective));
+        for rail in (0..rails).flat_map(|rail| std::iter::repeat_n(rail, self.queue_pairs as usize))
+        {
             let nics: Vec<PortId> = hosts.iter().map(|nics| nics[rail]).collect();
             match (self.algorithm, self.collective) {
                 (Algorithm::Ring, Collective::Broadcast) => plan.chain(&nics, self.share(rails)),
-                (Algorithm::Ring, _) => plan.ring(&nics, self.share(ranks(hosts)), laps * (u32::from(halves) + u32::from(doubles))),
-                (Algorithm::Tree, Collective::Broadcast) => plan.tree(&nics, self.share(rails), false),
+                (Algorithm::Ring, _) => plan.ring(
+                    &nics,
+                    self.share(ranks(hosts)),
+                    laps * (u32::from(halves) + u32::from(doubles)),
+                ),
+                (Algorithm::Tree, Collective::Broadcast) => {
+                    plan.tree(&nics, self.share(rails), false)
+                }
                 (Algorithm::Tree, _) => {
                     plan.tree(&nics, self.share(2 * rails), true);
                     plan.tree(&for_second_tree(nics), self.share(2 * rails), true);
                 }
-                (Algorithm::HalvingDoubling, _) => plan.exchanges(&nics, self.share(rails), [halves, doubles]),
+                (Algorithm::HalvingDoubling, _) => {
+                    plan.exchanges(&nics, self.share(rails), [halves, doubles])
+                }
             }
         }
     }
@@ -190,7 +202,10 @@ impl Plan {
     fn chain(&mut self, nics: &[PortId], whole: Bytes) {
         let mut last = None;
         for pair in nics.windows(2) {
-            last = Some(self.add(Transfer { after: [last, None], ..Transfer::in_pieces(pair[0], pair[1], whole) }));
+            last = Some(self.add(Transfer {
+                after: [last, None],
+                ..Transfer::in_pieces(pair[0], pair[1], whole)
+            }));
         }
     }
 
@@ -201,12 +216,18 @@ impl Plan {
         let mut incoming = vec![[None; 2]; nics.len()];
         for &child in from_the_leaves.iter().filter(|_| reduces) {
             let parent = parent_of(child, nics.len());
-            let up = self.add(Transfer { after: incoming[child], ..Transfer::in_pieces(nics[child], nics[parent], whole) });
+            let up = self.add(Transfer {
+                after: incoming[child],
+                ..Transfer::in_pieces(nics[child], nics[parent], whole)
+            });
             incoming[parent][usize::from(child > parent)] = Some(up);
         }
         for &child in from_the_leaves.iter().rev() {
             let parent = parent_of(child, nics.len());
-            let down = self.add(Transfer { after: incoming[parent], ..Transfer::in_pieces(nics[parent], nics[child], whole) });
+            let down = self.add(Transfer {
+                after: incoming[parent],
+                ..Transfer::in_pieces(nics[parent], nics[child], whole)
+            });
             incoming[child] = [Some(down), None];
         }
     }
@@ -214,12 +235,17 @@ impl Plan {
     /// Ranks swap halves with ever nearer partners, and then wholes with ever further ones.
     fn exchanges(&mut self, nics: &[PortId], whole: Bytes, [halves, doubles]: [bool; 2]) {
         let distances = (0..nics.len().ilog2()).map(|power| 1usize << power);
-        let rounds = distances.clone().rev().filter(|_| halves).chain(distances.filter(|_| doubles));
+        let rounds =
+            distances.clone().rev().filter(|_| halves).chain(distances.filter(|_| doubles));
         let mut incoming = vec![None; nics.len()];
         for distance in rounds {
-            let (first, part) = (self.0.len(), Bytes(whole.0.div_ceil((nics.len() / distance) as u64)));
+            let (first, part) =
+                (self.0.len(), Bytes(whole.0.div_ceil((nics.len() / distance) as u64)));
             for (place, last) in incoming.iter_mut().enumerate() {
-                self.add(Transfer { after: [*last, None], ..Transfer::once(nics[place], nics[place ^ distance], part) });
+                self.add(Transfer {
+                    after: [*last, None],
+                    ..Transfer::once(nics[place], nics[place ^ distance], part)
+                });
                 *last = Some((first + (place ^ distance)) as u32);
             }
         }
@@ -229,12 +255,18 @@ impl Plan {
 /// In a binary tree whose leaves are the odd places, and whose root is 0 with one child.
 fn parent_of(place: usize, count: usize) -> usize {
     let lowest_bit = 1 << place.trailing_zeros();
-    Some((place ^ lowest_bit) | lowest_bit << 1).filter(|&above| above < count).unwrap_or(place ^ lowest_bit)
+    Some((place ^ lowest_bit) | lowest_bit << 1)
+        .filter(|&above| above < count)
+        .unwrap_or(place ^ lowest_bit)
 }
 
 /// The leaves of one tree are the inner nodes of the other, so that every link is used both ways.
 fn for_second_tree(mut nics: Vec<PortId>) -> Vec<PortId> {
-    if nics.len().is_multiple_of(2) { nics.reverse() } else { nics.rotate_left(1) }
+    if nics.len().is_multiple_of(2) {
+        nics.reverse()
+    } else {
+        nics.rotate_left(1)
+    }
     nics
 }
 

@@ -3,7 +3,8 @@
 use serde::Deserialize;
 
 use super::{
-    Algorithm, Collective, Group, Job, MAX_START, Phase, ROCE_PRIORITY, check_traffic, hosts_named, parallelism::Parallelism,
+    Algorithm, Collective, Group, Job, MAX_START, Phase, ROCE_PRIORITY, check_traffic, hosts_named,
+    parallelism::Parallelism,
 };
 use crate::{
     routes::Routes,
@@ -76,7 +77,10 @@ impl Entry {
             storage: Vec::new(),
             queue_pairs: self.queue_pairs.unwrap_or(1),
         };
-        let own = |groups| Phase { algorithm: self.algorithm, ..phase(self.collective, self.size, groups) };
+        let own = |groups| Phase {
+            algorithm: self.algorithm,
+            ..phase(self.collective, self.size, groups)
+        };
         if self.collective == Collective::Checkpoint {
             let storage = self.storage(routes, &mut hosts)?;
             return Ok(vec![Phase { storage, ..own(vec![hosts]) }]);
@@ -86,7 +90,11 @@ impl Entry {
         }
         let mut dimensions = self.parallelism.divide(&hosts)?;
         // Activations go forward, and their gradients back. A ring of two already goes both ways.
-        let back = dimensions.pipeline.iter().filter(|stages| stages.len() > 2).map(|stages| stages.iter().rev().cloned().collect());
+        let back = dimensions
+            .pipeline
+            .iter()
+            .filter(|stages| stages.len() > 2)
+            .map(|stages| stages.iter().rev().cloned().collect());
         dimensions.pipeline.extend(back.collect::<Vec<Group>>());
         let mut phases = Vec::new();
         for (name, collective, size, groups) in [
@@ -95,7 +103,9 @@ impl Entry {
             ("pipeline", Collective::SendRecv, self.pipeline_size, dimensions.pipeline),
         ] {
             if !groups.is_empty() {
-                let size = size.ok_or_else(|| format!("its {name} groups cross the fabric: give `{name}_size`"))?;
+                let size = size.ok_or_else(|| {
+                    format!("its {name} groups cross the fabric: give `{name}_size`")
+                })?;
                 phases.push(phase(collective, size, groups));
             }
         }
@@ -108,8 +118,12 @@ impl Entry {
         match hosts.iter().find(|nics| nics.len() != hosts[0].len()) {
             None => Ok(hosts),
             Some(odd) => {
-                let [first, other] = [&hosts[0], odd].map(|nics| (&routes.topology().device_of(nics[0]).name, nics.len()));
-                Err(format!("{} has {} NICs and {} has {}: choose as many on each with `rails`", first.0, first.1, other.0, other.1))
+                let [first, other] = [&hosts[0], odd]
+                    .map(|nics| (&routes.topology().device_of(nics[0]).name, nics.len()));
+                Err(format!(
+                    "{} has {} NICs and {} has {}: choose as many on each with `rails`",
+                    first.0, first.1, other.0, other.1
+                ))
             }
         }
     }
@@ -117,16 +131,22 @@ impl Entry {
     /// The hosts that are named, or else those with the role. With neither, the first writer gathers it.
     fn storage(&self, routes: &Routes, writers: &mut Group) -> Result<Vec<PortId>, String> {
         let topology = routes.topology();
-        let is_writer = |nic: &PortId| writers.iter().any(|nics| topology[nics[0]].device == topology[*nic].device);
+        let is_writer = |nic: &PortId| {
+            writers.iter().any(|nics| topology[nics[0]].device == topology[*nic].device)
+        };
         if let Some(named) = &self.storage {
             let nics = hosts_named(routes, named, None)?.concat();
             return match nics.iter().find(|nic| is_writer(nic)) {
-                Some(&nic) => Err(format!("{} is both a writer and `storage`", topology.device_of(nic).name)),
+                Some(&nic) => {
+                    Err(format!("{} is both a writer and `storage`", topology.device_of(nic).name))
+                }
                 None => Ok(nics),
             };
         }
-        let has_role = |nic: &PortId| topology.device_of(*nic).role.as_deref() == Some(STORAGE_ROLE);
-        let nics: Vec<PortId> = topology.nics().filter(|nic| has_role(nic) && !is_writer(nic)).collect();
+        let has_role =
+            |nic: &PortId| topology.device_of(*nic).role.as_deref() == Some(STORAGE_ROLE);
+        let nics: Vec<PortId> =
+            topology.nics().filter(|nic| has_role(nic) && !is_writer(nic)).collect();
         match (nics.is_empty(), writers.len()) {
             (false, _) => Ok(nics),
             (true, 1) => Err(ONE_HOST.to_owned()),

@@ -76,11 +76,13 @@ impl Workload {
         if source.starts_with_number() {
             return Ok(Self { flows: flow_list::parse(source, routes)?, jobs: Vec::new() });
         }
-        let file: File = yaml::parse(source, "`jobs:` or `arrivals:`, or a count and a list of flows")?;
+        let file: File =
+            yaml::parse(source, "`jobs:` or `arrivals:`, or a count and a list of flows")?;
         if file.jobs.is_empty() && file.arrivals.is_empty() {
             return Err(source.error(1, "the workload has no jobs"));
         }
-        let (mut workload, mut names, mut room) = (Self::default(), HashSet::new(), MAX_CONNECTIONS);
+        let (mut workload, mut names, mut room) =
+            (Self::default(), HashSet::new(), MAX_CONNECTIONS);
         for Located { line, value: entry } in file.jobs {
             let name = entry.name.clone();
             let here = |why: String| source.error(line, format!("job {name}: {why}"));
@@ -89,7 +91,8 @@ impl Workload {
             }
             let job = entry.into_job(routes).map_err(here)?;
             for phase in &job.phases {
-                let too_many = || here(format!("the jobs need more than {MAX_CONNECTIONS} queue pairs"));
+                let too_many =
+                    || here(format!("the jobs need more than {MAX_CONNECTIONS} queue pairs"));
                 room = room.checked_sub(phase.connection_count()).ok_or_else(too_many)?;
                 for transfer in phase.transfers() {
                     check_route(routes, transfer.from, transfer.to).map_err(here)?;
@@ -155,7 +158,15 @@ fn hosts_named(routes: &Routes, hostlists: &Words, rails: Option<&[u16]>) -> Res
         let mut nics = nics_of(routes, name)?.to_vec();
         nics.retain(|nic| rails.is_none_or(|rails| rails.contains(&rail(nic))));
         nics.sort_by_key(rail);
-        if nics.is_empty() { Err(format!("host {name} has no NIC on the rails given")) } else { Ok(nics) }
+        if nics.is_empty() {
+            Err(format!("host {name} has no NIC on the rails given"))
+        } else {
+            Ok(nics)
+        }
     };
-    if names.is_empty() { Err("no host is named".to_owned()) } else { names.iter().map(host).collect() }
+    if names.is_empty() {
+        Err("no host is named".to_owned())
+    } else {
+        names.iter().map(host).collect()
+    }
 }

@@ -36,7 +36,9 @@ impl Parallelism {
         let ranks = hosts.len() * hosts[0].len();
         let data = self.data.or(ranks.checked_div(tensor.saturating_mul(pipeline))).unwrap_or(0);
         if tensor.saturating_mul(pipeline).saturating_mul(data) != ranks {
-            return Err(format!("tensor × pipeline × data is {tensor} × {pipeline} × {data}, and must be its {ranks} ranks"));
+            return Err(format!(
+                "tensor × pipeline × data is {tensor} × {pipeline} × {data}, and must be its {ranks} ranks"
+            ));
         }
         if !data.is_multiple_of(expert) {
             return Err(format!("expert ({expert}) must divide data ({data})"));
@@ -56,12 +58,16 @@ fn groups(hosts: &Group, name: &str, stride: usize, ways: usize) -> Result<Vec<G
     let firsts = (0..ranks).filter(|rank| (rank / stride).is_multiple_of(ways));
     let group = |first: usize| {
         let members: Vec<usize> = (0..ways).map(|way| first + way * stride).collect();
-        let nics = |of_host: &[usize]| -> Vec<PortId> { of_host.iter().map(|rank| hosts[rank / rails][rank % rails]).collect() };
+        let nics = |of_host: &[usize]| -> Vec<PortId> {
+            of_host.iter().map(|rank| hosts[rank / rails][rank % rails]).collect()
+        };
         members.chunk_by(|a, b| a / rails == b / rails).map(nics).collect()
     };
     let groups: Vec<Group> = firsts.map(group).filter(|group: &Group| group.len() > 1).collect();
     if groups.iter().any(|group| group.iter().any(|nics| nics.len() != group[0].len())) {
-        return Err(format!("a {name} group of {ways} does not lie evenly on hosts of {rails} ranks"));
+        return Err(format!(
+            "a {name} group of {ways} does not lie evenly on hosts of {rails} ranks"
+        ));
     }
     Ok(groups)
 }

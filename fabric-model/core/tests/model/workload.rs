@@ -45,7 +45,8 @@ fn an_all_reduce_is_a_ring_on_each_rail() {
 
 #[test]
 fn an_all_to_all_leaves_out_ranks_of_the_same_host() {
-    let transfers = Workload::parse(&source(JOBS), &routes()).unwrap().jobs[1].phases[0].transfers();
+    let transfers =
+        Workload::parse(&source(JOBS), &routes()).unwrap().jobs[1].phases[0].transfers();
     assert_eq!(transfers.len(), 8 * 6 * 2);
     assert!(transfers.iter().all(|transfer| transfer.message == Bytes(500_000)));
 }
@@ -58,8 +59,14 @@ fn each_dimension_of_parallelism_joins_the_ranks_that_megatron_would() {
         parallelism: {tensor: 2, pipeline: 3, expert: 2}, pipeline_size: 1MB, expert_size: 2MB}]";
     let phases = Workload::parse(&source(job), &routes).unwrap().jobs.remove(0).phases;
     let described = phases.iter().map(|phase| {
-        let second = phase.groups[1].iter().flatten().map(|&nic| routes.topology().name_of(nic).to_string());
-        format!("{} {} × {}", phase.collective, phase.groups.len(), Vec::from_iter(second).join(" "))
+        let second =
+            phase.groups[1].iter().flatten().map(|&nic| routes.topology().name_of(nic).to_string());
+        format!(
+            "{} {} × {}",
+            phase.collective,
+            phase.groups.len(),
+            Vec::from_iter(second).join(" ")
+        )
     });
     assert_eq!(
         Vec::from_iter(described),
@@ -78,9 +85,11 @@ fn arrivals_offer_their_load_with_their_sizes_and_are_the_same_each_time() {
     let (first, topology) = (flows(), routes.topology());
     assert_eq!(first, flows());
     let offered = first.iter().map(|flow| flow.size.0).sum::<u64>() as f64 / (4.0 * 0.05 * 12.5e9);
-    let smallest = first.iter().filter(|flow| flow.size == Bytes(10_000)).count() as f64 / first.len() as f64;
+    let smallest =
+        first.iter().filter(|flow| flow.size == Bytes(10_000)).count() as f64 / first.len() as f64;
     assert!((offered - 0.4).abs() < 0.03 && (smallest - 0.5).abs() < 0.03, "{offered} {smallest}");
-    assert!(first.iter().all(|flow| topology[flow.from].device != topology[flow.to].device && topology[flow.from].name == topology[flow.to].name));
+    assert!(first.iter().all(|flow| topology[flow.from].device != topology[flow.to].device
+        && topology[flow.from].name == topology[flow.to].name));
 }
 
 #[test]
@@ -108,16 +117,32 @@ fn faults_are_named_with_their_line() {
             (&job("hosts: 'gpu[001-002]', size: 1024"), 2, "no unit"),
             (&job("hosts: 'gpu[001-002]', size: 1MB, steps: 0"), 2, "`steps`"),
             (&job("hosts: 'gpu[001-002]', size: 1MB, rails: [7]"), 2, "no NIC"),
-            (&job("hosts: 'gpu[001-003]', size: 1MB, algorithm: halving-doubling"), 2, "power of two"),
+            (
+                &job("hosts: 'gpu[001-003]', size: 1MB, algorithm: halving-doubling"),
+                2,
+                "power of two",
+            ),
             (&job("hosts: 'gpu[001-004]', size: 1MB, parallelism: {tensor: 3}"), 2, "its 8 ranks"),
             (&job("hosts: 'gpu[001-004]', size: 1MB, parallelism: {tensor: 0}"), 2, "its 8 ranks"),
             (&job("hosts: 'gpu[001-004]', size: 1MB, parallelism: {expert: 3}"), 2, "must divide"),
             (&job("hosts: 'gpu[001-003]', size: 1MB, parallelism: {tensor: 3}"), 2, "evenly"),
-            (&job("hosts: 'gpu[001-004]', size: 1MB, parallelism: {pipeline: 2}"), 2, "`pipeline_size`"),
+            (
+                &job("hosts: 'gpu[001-004]', size: 1MB, parallelism: {pipeline: 2}"),
+                2,
+                "`pipeline_size`",
+            ),
             (&job("hosts: 'gpu[001-002]', size: 1MB, storage: gpu003"), 2, "only a checkpoint"),
             (&arrivals("hosts: gpu001, duration: 1ms, sizes: {1KB: 100%}"), 2, "another host"),
-            (&arrivals("hosts: 'gpu[001-002]', duration: 1ms, sizes: {1KB: 50%, 2KB: 40%}"), 2, "rise to 100%"),
-            (&arrivals("hosts: 'gpu[001-002]', duration: 1ns, sizes: {1GB: 100%}"), 2, "no flow arrives"),
+            (
+                &arrivals("hosts: 'gpu[001-002]', duration: 1ms, sizes: {1KB: 50%, 2KB: 40%}"),
+                2,
+                "rise to 100%",
+            ),
+            (
+                &arrivals("hosts: 'gpu[001-002]', duration: 1ns, sizes: {1GB: 100%}"),
+                2,
+                "no flow arrives",
+            ),
             ("jobs:\n- name: j\n  collective: allreduce", 3, "did you mean `all-reduce`"),
         ],
     );

@@ -5,7 +5,8 @@ use crate::*;
 const SIZE: u64 = 64_000_000;
 
 fn step_ns(hosts: usize, fields: &str) -> u64 {
-    let job = format!("jobs: [{{name: j, hosts: '[0-{}]', size: 64MB, steps: 2, {fields}}}]", hosts - 1);
+    let job =
+        format!("jobs: [{{name: j, hosts: '[0-{}]', size: 64MB, steps: 2, {fields}}}]", hosts - 1);
     run(star(hosts + 2, "100ns"), &job, NO_MARKING).jobs[0].step_ns
 }
 

@@ -26,7 +26,10 @@ pub(crate) enum Command {
     },
 }
 
-pub(crate) fn run(Command::Import { logs, collective, size }: Command, context: &Context) -> Result<Exit, Failure> {
+pub(crate) fn run(
+    Command::Import { logs, collective, size }: Command,
+    context: &Context,
+) -> Result<Exit, Failure> {
     let logs = logs.iter().map(|file| Source::read_lossy(file)).collect::<Result<Vec<_>, _>>()?;
     let nccl::ImportedJobs { yaml, notes } = nccl::import(&logs, nccl::Given { collective, size })?;
     notes.iter().for_each(|text| note("note", text));

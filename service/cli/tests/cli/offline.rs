@@ -1,8 +1,12 @@
 //! The commands that need no device.
 
-use std::process::{Command, Stdio};
+use std::{
+    path::Path,
+    process::{Command, Stdio},
+};
 
 use serde_json::Value;
+use weir_model::{input::Source, routes::Routes, topology::Topology, workload::Workload};
 
 use crate::support::{Desk, Process, Run, in_repository, items, wait_for};
 
@@ -148,7 +152,15 @@ fn the_examples_load() {
 #[test]
 fn every_example_workload_fits_the_fabric_that_it_names() {
     let (desk, folder) = (Desk::new(), in_repository("configs/workloads"));
-    let nic_counts = [("fat-tree", 1120), ("oam-pod", 128), ("16k", 16_384), ("gpt3", 1120), ("experts", 64), ("inference", 64), ("two-sites", 8)];
+    let nic_counts = [
+        ("fat-tree", 1120),
+        ("oam-pod", 128),
+        ("16k", 16_384),
+        ("gpt3", 1120),
+        ("experts", 64),
+        ("inference", 64),
+        ("two-sites", 8),
+    ];
     for (name, nics) in nic_counts {
         let workload = Source::read(Path::new(&format!("{folder}/{name}.yaml"))).unwrap();
         let command = workload.text().lines().next().unwrap().strip_prefix("# weir ").unwrap();
