@@ -11,8 +11,7 @@ const THRESHOLD_SHIFT: u8 = 3;
 
 /// The part of the buffer that all ports share.
 pub(crate) struct Pool {
-    size: u64,
-    used: u64,
+    free: u64,
 }
 
 /// What one port and priority has brought into the switch.
@@ -21,6 +20,17 @@ pub(crate) struct Ingress {
     /// In the reserve and the pool.
     held: u64,
     in_headroom: u64,
+    allowance: Allowance,
+}
+
+/// What each lossless priority of a port may take.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Allowance {
+    /// Its switch's place in `Twin::pools`.
+    pub(crate) pool: u32,
+    /// The pause threshold is the free pool shifted right by this.
+    pub(crate) shift: u8,
+    pub(crate) headroom: u64,
 }
 
 /// How one switch's buffer is divided.
@@ -32,15 +42,22 @@ pub(crate) struct Division {
     pub(crate) shortfall: Option<Bytes>,
 }
 
-impl Pool {
+impl Ingress {
+    pub(crate) fn new(allowance: Allowance) -> Self {
+        Self { allowance, ..Self::default() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn pool(&self) -> usize {
+        self.allowance.pool as usize
+    }
+
     /// The dynamic threshold: the fuller the pool, the less of it any one port may take.
     #[inline(always)]
-    pub(crate) fn threshold(&self, shift: u8) -> u64 {
-        (self.size - self.used) >> shift
+    fn threshold(&self, pool: &Pool) -> u64 {
+        pool.free >> self.allowance.shift
     }
-}
 
-impl Ingress {
     #[inline(always)]
     fn in_pool(&self) -> u64 {
         self.held.saturating_sub(RESERVE)
@@ -48,38 +65,45 @@ impl Ingress {
 
     /// Takes a frame in, or says that there is no room for it.
     #[inline(always)]
-    pub(crate) fn admit(&mut self, size: u64, pool: &mut Pool, shift: u8, headroom: u64) -> bool {
-        let threshold = pool.threshold(shift);
-        if self.in_pool() + size > threshold && self.in_headroom + size > headroom {
+    pub(crate) fn admit(&mut self, size: u64, pool: &mut Pool) -> bool {
+        let threshold = self.threshold(pool);
+        if self.in_pool() + size > threshold && self.in_headroom + size > self.allowance.headroom {
             return false;
         }
         let wanted = (self.held + size).saturating_sub(RESERVE);
         if wanted > threshold {
             self.in_headroom += size;
         } else {
-            pool.used += size.min(wanted);
+            pool.free -= size.min(wanted);
             self.held += size;
         }
         true
+    }
+
+    /// Whether it would still be short of pausing with this frame in.
+    #[inline(always)]
+    pub(crate) fn has_ample_room(&self, size: u64, pool: &Pool) -> bool {
+        self.in_headroom == 0 && self.held + 2 * size < self.threshold(pool)
     }
 
     /// Headroom empties first.
     #[inline(always)]
     pub(crate) fn release(&mut self, size: u64, pool: &mut Pool) {
         let from_headroom = self.in_headroom.min(size);
-        pool.used -= (size - from_headroom).min(self.in_pool());
+        pool.free += (size - from_headroom).min(self.in_pool());
         self.in_headroom -= from_headroom;
         self.held -= size - from_headroom;
     }
 
     #[inline(always)]
-    pub(crate) fn should_pause(&self, threshold: u64) -> bool {
-        self.in_headroom > 0 || self.in_pool() >= threshold
+    pub(crate) fn should_pause(&self, pool: &Pool) -> bool {
+        self.in_headroom > 0 || self.in_pool() >= self.threshold(pool)
     }
 
     #[inline(always)]
-    pub(crate) fn may_resume(&self, threshold: u64, offset: u64) -> bool {
-        self.in_headroom == 0 && (self.in_pool() == 0 || self.in_pool() + offset <= threshold)
+    pub(crate) fn may_resume(&self, pool: &Pool, offset: u64) -> bool {
+        self.in_headroom == 0
+            && (self.in_pool() == 0 || self.in_pool() + offset <= self.threshold(pool))
     }
 }
 
@@ -109,7 +133,7 @@ impl Division {
         let granted: u64 = wanted.iter().map(|&bytes| bytes.min(level) * lanes).sum();
         let needed = wanted.iter().sum::<u64>() * lanes;
         Self {
-            pool: Pool { size: buffer.saturating_sub(reserved + granted), used: 0 },
+            pool: Pool { free: buffer.saturating_sub(reserved + granted) },
             ports: wanted.iter().map(|&bytes| (bytes.min(level), THRESHOLD_SHIFT)).collect(),
             shortfall: (needed > available).then_some(Bytes((needed + reserved) / 7 * 8)),
         }
@@ -135,7 +159,7 @@ impl Division {
         // ns-3 subtracts in 32 bits, so too much headroom wraps round to a huge pool.
         let wrapped = (buffer as u32).wrapping_sub(needed as u32).into();
         Self {
-            pool: Pool { size: buffer.checked_sub(needed).unwrap_or(wrapped), used: 0 },
+            pool: Pool { free: buffer.checked_sub(needed).unwrap_or(wrapped) },
             ports,
             shortfall: (needed > buffer).then_some(Bytes(needed)),
         }

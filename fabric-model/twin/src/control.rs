@@ -14,8 +14,8 @@ use crate::{
     dcqcn::Settings,
     model::{Connectx, Hpcc},
     packet::Event,
-    port::loss_threshold,
     switch::Marking,
+    wire::loss_threshold,
 };
 
 impl Twin {
@@ -51,7 +51,7 @@ impl Twin {
         if self.nic_index(port).is_none() || usize::from(priority) >= PRIORITIES {
             return;
         }
-        self.lanes.open(priority, self.ports.len());
+        self.lanes.open(priority, &self.ports);
         match self.model {
             _ if self.lanes[(port, priority)].pause.sending == pausing => {}
             Model::Connectx => self.send_pfc::<Connectx>(port, priority, pausing),
@@ -107,6 +107,6 @@ impl Twin {
 
     pub(crate) fn nic_index(&self, port: PortId) -> Option<usize> {
         let port = self.ports.get(port.index())?;
-        port.is_nic.then_some(port.owner as usize)
+        port.is_nic.then_some(port.nic as usize)
     }
 }

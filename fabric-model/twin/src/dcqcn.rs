@@ -80,6 +80,13 @@ impl Settings {
     }
 }
 
+impl Settings {
+    /// The longest that a sender goes between two moves of its rate, while it hears of congestion or recovers.
+    pub(crate) fn slowest_period(&self) -> u64 {
+        self.increase_period.max(self.cut_period).max(self.cnp_gap)
+    }
+}
+
 /// One queue pair's rate limiter.
 #[derive(Clone, Copy)]
 pub(crate) struct Limiter {
@@ -259,6 +266,19 @@ impl Limiter {
         let recovered = self.rate + RATE_RESOLUTION >= settings.release_rate;
         if D::RULES.limiter_follows_rate && recovered && self.cut_due == NEVER {
             *self = Self::released(settings);
+        }
+    }
+
+    /// A reduced run has skipped `time`, in which `bytes` were sent. A limiter that had gone `watched`
+    /// without a cut would have gone on recovering. Any other is taken to be swinging about its level.
+    pub(crate) fn skip(&mut self, time: u64, bytes: u64, watched: u64, settings: &Settings) {
+        let period = settings.increase_period;
+        if self.engaged && (u64::from(self.timer_steps) + 1) * period > watched {
+            let byte_steps = settings.increase_bytes.map_or(0, |step| bytes / step);
+            self.byte_steps = self.byte_steps.saturating_add(byte_steps as u32);
+            for _ in 0..time / period + byte_steps {
+                self.increase(settings);
+            }
         }
     }
 

@@ -12,13 +12,15 @@ use weir_model::{
 use crate::{
     Model, Scenario,
     agenda::Agenda,
-    buffer::{Division, Pool},
+    buffer::{Allowance, Division, Pool},
     dcqcn::Settings,
+    lane::{Lanes, priorities},
     model::{Connectx, Dialect, Hpcc},
     nic::Nic,
     packet::{Event, Kind},
-    port::{Lanes, Port, priorities},
+    port::Port,
     receiver::Receiver,
+    reduction::{Selection, Skipped, Watch},
     sender::Sender,
     traffic::Traffic,
 };
@@ -41,6 +43,11 @@ pub struct Twin {
     pub(crate) paths: Vec<PortId>,
     pub(crate) traffic: Traffic,
     pub(crate) routes: Routes,
+    /// The ports whose counters are summed. A reduced run leaves most of a large fabric idle.
+    pub(crate) counted_ports: Vec<PortId>,
+    /// Present if steady stretches are skipped.
+    watch: Option<Watch>,
+    pub(crate) skipped: Skipped,
 
     pub(crate) model: Model,
     pub(crate) lossless: u8,
@@ -48,8 +55,7 @@ pub struct Twin {
     pub(crate) window_packets: u64,
 
     pub(crate) total_packets: f64,
-    pub(crate) packet_hops: u64,
-    pub(crate) lost_on_wires: u64,
+    pub(crate) pfc_frames: u64,
     /// The first queue pair to have no path, and the first to run out of retries.
     pub(crate) unroutable: Option<u32>,
     pub(crate) gave_up: Option<u32>,
@@ -57,6 +63,15 @@ pub struct Twin {
 
 impl Twin {
     pub fn new(scenario: &Scenario, params: &Params, seed: u64) -> Self {
+        Self::of_selection(scenario, params, seed, scenario.selection(seed).as_deref())
+    }
+
+    pub(crate) fn of_selection(
+        scenario: &Scenario,
+        params: &Params,
+        seed: u64,
+        selection: Option<&Selection>,
+    ) -> Self {
         let topology = scenario.topology();
         let mut twin = Self {
             agenda: Agenda::new(),
@@ -71,45 +86,53 @@ impl Twin {
             paths: Vec::new(),
             traffic: Traffic::default(),
             routes: scenario.routes.clone(),
+            counted_ports: topology.ports().collect(),
+            watch: None,
+            skipped: Skipped::default(),
             model: scenario.model(),
             lossless: scenario.lossless,
             payload: scenario.payload(),
             window_packets: scenario.window_packets(),
             total_packets: 0.0,
-            packet_hops: 0,
-            lost_on_wires: 0,
+            pfc_frames: 0,
             unroutable: None,
             gave_up: None,
         };
-        // ns-3's class 0 carries data without being lossless.
-        let class_zero = u8::from(twin.model == Model::Hpcc);
-        for priority in priorities(scenario.lossless | class_zero) {
-            twin.lanes.open(priority, twin.ports.len());
-        }
         for (switch, _) in
             topology.devices().filter(|(_, device)| device.kind == DeviceKind::Switch)
         {
             let division = Division::of(scenario, switch);
             for (&id, (headroom, shift)) in topology.ports_of(switch).iter().zip(division.ports) {
-                let port = &mut twin.ports[id.index()];
-                (port.owner, port.headroom, port.threshold_shift) =
-                    (twin.pools.len() as u32, headroom, shift);
+                twin.ports[id.index()].allowance =
+                    Allowance { pool: twin.pools.len() as u32, shift, headroom };
                 twin.set_ecn(id, params.simulated_curve(PortClass::of(topology, id)));
             }
             twin.pools.push(division.pool);
         }
+        // ns-3's class 0 carries data without being lossless.
+        let class_zero = u8::from(twin.model == Model::Hpcc);
+        for priority in priorities(scenario.lossless | class_zero) {
+            twin.lanes.open(priority, &twin.ports);
+        }
         for id in topology.nics() {
             let settings = Settings::new(twin.model, &params.mlx5, scenario.speed(id));
             twin.open_cnp_lanes(&settings);
-            twin.ports[id.index()].owner = twin.nics.len() as u32;
+            twin.ports[id.index()].nic = twin.nics.len() as u32;
             twin.nics.push(Nic::new(settings));
         }
-        twin.load(scenario.workload());
+        twin.load(scenario.workload(), selection.map(|selection| &selection.is_kept[..]));
+        if let Some(selection) = selection {
+            twin.counted_ports.clone_from(&twin.paths);
+            twin.counted_ports.extend(twin.paths.iter().map(|port| port.peer()));
+            twin.counted_ports.sort_unstable();
+            twin.counted_ports.dedup();
+            twin.watch = (selection.excess > 1.0).then(|| Watch::new(&twin, selection.excess));
+        }
         twin
     }
 
     pub fn now(&self) -> Nanos {
-        Nanos(self.agenda.now())
+        Nanos(self.agenda.now() + self.skipped.time)
     }
 
     /// Whether every flow and job has ended. The clock stops there.
@@ -117,10 +140,30 @@ impl Twin {
         self.traffic.unfinished == 0
     }
 
-    /// Runs everything that is due by `time`.
+    /// Runs everything that is due by `time`. A reduced run may skip to beyond it.
     pub fn run_until(&mut self, time: Nanos) {
         // Far enough below `NEVER` that no sum of times can reach it.
-        let limit = time.0.clamp(self.agenda.now(), 1 << 62);
+        let limit = |twin: &Self| {
+            time.0.saturating_sub(twin.skipped.time).clamp(twin.agenda.now(), 1 << 62)
+        };
+        if let Some(mut watch) = self.watch.take() {
+            while watch.next_look <= limit(self) && !self.is_finished() {
+                self.run_in_model(watch.next_look);
+                watch.look(self);
+            }
+            self.watch = Some(watch);
+        }
+        self.run_in_model(limit(self));
+    }
+
+    pub(crate) fn serve_in_model(&mut self, port: PortId) {
+        match self.model {
+            Model::Connectx => self.serve::<Connectx>(port),
+            Model::Hpcc => self.serve::<Hpcc>(port),
+        }
+    }
+
+    fn run_in_model(&mut self, limit: u64) {
         match self.model {
             _ if self.unroutable.is_some() => {}
             Model::Connectx => self.run::<Connectx>(limit),
@@ -134,30 +177,22 @@ impl Twin {
         {
             match event {
                 Event::SwitchReceives(packet) => self.switch_receives::<D>(packet),
-                Event::NicReceives(packet) if packet.kind == Kind::Data => {
+                Event::NicReceives(packet) if packet.is(Kind::Data) => {
                     self.receiver_hears::<D>(packet)
                 }
                 Event::NicReceives(packet) => self.sender_hears::<D>(packet),
-                Event::SwitchPortFree(port) => {
-                    self.ports[port.index()].busy = false;
-                    self.serve_switch_port::<D>(port);
-                }
-                Event::NicPortFree(port) => {
-                    self.ports[port.index()].busy = false;
-                    self.serve_nic::<D>(port);
-                }
+                Event::SwitchPortFree(port) => self.serve_idle_switch_port::<D>(port),
+                Event::NicPortFree(port) => self.serve_idle_nic::<D>(port),
                 Event::NicWakes(port) => self.wake_nic::<D>(port),
-                Event::PfcArrives { port, priority, pause } => {
-                    self.pfc_arrives::<D>(port, priority, pause)
-                }
-                Event::PauseRepeats { port, priority } => self.repeat_pause::<D>(port, priority),
-                Event::PauseLapses { port, priority } => self.lapse_pause::<D>(port, priority),
+                Event::PfcArrives(port, frame) => self.pfc_arrives::<D>(port, frame),
+                Event::PauseRepeats(port, priority) => self.repeat_pause::<D>(port, priority as u8),
+                Event::PauseLapses(port, priority) => self.lapse_pause::<D>(port, priority as u8),
                 Event::AckOverdue { pair } => self.check_for_timeout::<D>(pair),
                 Event::FlowsDue => self.install_due_flows(),
                 Event::FlowInstalled { pair } => {
                     self.agenda.schedule(0, Event::FlowStarts { pair })
                 }
-                Event::FlowStarts { pair } => self.send_message::<D>(pair),
+                Event::FlowStarts { pair } => self.begin_flow::<D>(pair),
                 Event::PhaseStarts { job } => self.start_phase::<D>(job),
             }
         }
@@ -165,8 +200,8 @@ impl Twin {
 
     pub(crate) fn open_cnp_lanes(&mut self, settings: &Settings) {
         if self.model.rules().sends_cnps {
-            self.lanes.open(settings.cnp_priority, self.ports.len());
-            self.lanes.open(settings.cnp_switch_priority, self.ports.len());
+            self.lanes.open(settings.cnp_priority, &self.ports);
+            self.lanes.open(settings.cnp_switch_priority, &self.ports);
         }
     }
 }

@@ -9,6 +9,8 @@ mod control;
 mod dcqcn;
 mod ecmp;
 mod engine;
+mod lane;
+mod loading;
 mod model;
 mod nic;
 mod outcome;
@@ -16,16 +18,20 @@ mod packet;
 mod pfc;
 mod port;
 mod receiver;
+mod reduction;
 mod scenario;
 mod sender;
 mod stall;
 mod switch;
 mod traffic;
+mod variations;
+mod wire;
 
 pub use crate::{
     engine::Twin,
     model::Model,
     outcome::{FlowOutcome, JobOutcome, NicCounters, Outcome, QueueCounters, Totals},
+    reduction::Reduction,
     scenario::{Equipment, Scenario},
     stall::Stall,
 };

@@ -5,7 +5,13 @@ use weir_model::{
     units::{BitRate, Bytes},
 };
 
-use crate::{NEVER, NicCounters, Twin, dcqcn::Settings, model::Dialect, packet::Event};
+use crate::{
+    NEVER, NicCounters, Twin,
+    dcqcn::Settings,
+    model::Dialect,
+    packet::{Event, Kind},
+    sender::Sender,
+};
 
 /// In `Twin::ready_at`: a queue pair that waits for an ACK before it can send more.
 pub(crate) const BLOCKED: u64 = NEVER - 1;
@@ -48,71 +54,128 @@ impl Nic {
     pub(crate) fn look_again(&mut self) {
         self.quiet_until = self.capped_until;
     }
+
+    /// Whether serving it at that time would do nothing, if it has no feedback to send.
+    #[inline(always)]
+    pub(crate) fn sleeps_past<D: Dialect>(&self, time: u64) -> bool {
+        time < self.quiet_until && !self.lacks_wake_up::<D>()
+    }
+
+    #[inline(always)]
+    fn lacks_wake_up<D: Dialect>(&self) -> bool {
+        let may_set = if D::RULES.oversleeps {
+            self.wakes_at == NEVER
+        } else {
+            self.quiet_until < self.wakes_at
+        };
+        may_set && self.quiet_until < BLOCKED
+    }
 }
 
 impl Twin {
-    /// Starts the next frame, if the port is idle and has one: feedback first, then data.
-    pub(crate) fn serve_nic<D: Dialect>(&mut self, id: PortId) {
-        let port = &mut self.ports[id.index()];
-        if port.busy {
-            return;
-        }
-        let nic = port.owner as usize;
-        if let Some(frame) = port.urgent.pop_front() {
-            self.transmit_urgent::<D>(id, frame);
-        } else if let Some((priority, feedback)) = self.dequeue(id) {
-            self.transmit::<D>(id, priority, feedback);
-        } else if let Some(pair) = self.next_in_rota::<D>(id, nic) {
-            let packet = self.next_packet::<D>(pair, nic);
-            self.transmit::<D>(id, packet.priority, packet);
-            self.charge_cap::<D>(nic, packet.size);
+    /// Feedback goes first, then data.
+    #[inline(never)]
+    pub(crate) fn serve_idle_nic<D: Dialect>(&mut self, id: PortId) {
+        let (now, port) = (self.agenda.now(), &mut self.ports[id.index()]);
+        let nic = &mut self.nics[port.nic as usize];
+        port.will_be_served = false;
+        let packet = if let Some(frame) = port.urgent.pop_front() {
+            if frame.is(Kind::Pause) || frame.is(Kind::Resume) {
+                return self.transmit_pfc::<D>(id, frame);
+            }
+            self.lanes[(id, frame.priority())].count_sent(frame);
+            frame
+        } else if let Some(priority) = port.next_priority(self.lossless)
+            && let Some(feedback) = port.dequeue(&mut self.lanes[(id, priority)], priority)
+        {
+            feedback
+        } else if let Some(pair) =
+            nic.next_in_rota::<D>(now, port.paused, &self.ready_at, &mut self.senders)
+        {
+            let sender = &mut self.senders[pair as usize];
+            let data = sender.next_packet::<D>(pair, &nic.settings, &port.wire, &mut self.agenda);
+            self.ready_at[pair as usize] = sender.ready_at();
+            self.lanes[(id, data.priority())].count_sent(data);
+            nic.charge_cap::<D>(now, data.size());
+            data
         } else {
-            self.set_wake_up::<D>(id, nic);
-        }
+            if now < nic.quiet_until && nic.lacks_wake_up::<D>() {
+                nic.wakes_at = nic.quiet_until;
+                self.agenda.schedule(nic.wakes_at - now, Event::NicWakes(id));
+            }
+            return;
+        };
+        port.transmit::<D>(packet, Some(nic), &mut self.agenda, &mut self.rng);
     }
 
+    #[inline(always)]
     pub(crate) fn wake_nic<D: Dialect>(&mut self, id: PortId) {
-        let nic = &mut self.nics[self.ports[id.index()].owner as usize];
+        let port = &mut self.ports[id.index()];
+        let nic = &mut self.nics[port.nic as usize];
         if nic.wakes_at == self.agenda.now() {
             nic.wakes_at = NEVER;
-            self.serve_nic::<D>(id);
+            if !port.defer_if_busy(&mut self.agenda) {
+                self.serve_idle_nic::<D>(id);
+            }
         }
     }
+}
 
+impl Nic {
     /// Round robin, a packet a turn, starting after the queue pair that was served last.
     #[inline(always)]
-    fn next_in_rota<D: Dialect>(&mut self, id: PortId, nic_index: usize) -> Option<u32> {
-        let now = self.agenda.now();
-        let nic = &mut self.nics[nic_index];
-        if now < nic.quiet_until {
+    fn next_in_rota<D: Dialect>(
+        &mut self,
+        now: u64,
+        paused: u8,
+        ready_at: &[u64],
+        senders: &mut [Sender],
+    ) -> Option<u32> {
+        if now < self.quiet_until {
             return None;
         }
-        let paused = self.ports[id.index()].paused;
-        let count = nic.rota.len();
-        let mut position =
-            if nic.last_served < count { nic.last_served } else { nic.last_served % count.max(1) };
+        let is_paused =
+            |pair: u32| paused != 0 && paused >> senders[pair as usize].priority & 1 == 1;
+        // With one queue pair there are no turns to keep.
+        if let [pair] = self.rota[..]
+            && paused == 0
+            && let ready_at = ready_at[pair as usize]
+            && ready_at != DONE
+        {
+            if ready_at > now {
+                self.quiet_until = ready_at;
+                return None;
+            }
+            self.last_served = 0;
+            return Some(pair);
+        }
+        let count = self.rota.len();
+        let mut position = if self.last_served < count {
+            self.last_served
+        } else {
+            self.last_served % count.max(1)
+        };
         let (mut chosen, mut first_done, mut earliest) = (None, usize::MAX, NEVER);
         for _ in 0..count {
             position = if position + 1 == count { 0 } else { position + 1 };
-            let pair = nic.rota[position];
-            let ready_at = self.ready_at[pair as usize];
-            let is_paused = paused != 0 && paused >> self.senders[pair as usize].priority & 1 == 1;
-            if ready_at <= now && !is_paused {
-                (chosen, nic.last_served) = (Some(pair), position);
+            let pair = self.rota[position];
+            let ready_at = ready_at[pair as usize];
+            if ready_at <= now && !is_paused(pair) {
+                (chosen, self.last_served) = (Some(pair), position);
                 break;
             }
             if ready_at == DONE {
                 first_done = first_done.min(position);
             }
-            if D::RULES.oversleeps || !is_paused {
+            if D::RULES.oversleeps || !is_paused(pair) {
                 earliest = earliest.min(ready_at);
             }
         }
         if chosen.is_none() {
-            nic.quiet_until = earliest;
+            self.quiet_until = earliest;
         }
         if first_done < count {
-            self.shorten_rota(nic_index, first_done, chosen);
+            self.shorten_rota(first_done, chosen, ready_at, senders);
         }
         chosen
     }
@@ -120,38 +183,26 @@ impl Twin {
     /// Finished queue pairs leave only when a search steps over one. ns-3 does so, and it shifts
     /// whose turn is next.
     #[cold]
-    fn shorten_rota(&mut self, nic: usize, from: usize, chosen: Option<u32>) {
-        let nic = &mut self.nics[nic];
-        for pair in nic.rota.extract_if(from.., |pair| self.ready_at[*pair as usize] == DONE) {
-            self.senders[pair as usize].in_rota = false;
+    fn shorten_rota(
+        &mut self,
+        from: usize,
+        chosen: Option<u32>,
+        ready_at: &[u64],
+        senders: &mut [Sender],
+    ) {
+        for pair in self.rota.extract_if(from.., |pair| ready_at[*pair as usize] == DONE) {
+            senders[pair as usize].in_rota = false;
         }
-        if let Some(position) = nic.rota.iter().position(|&pair| Some(pair) == chosen) {
-            nic.last_served = position;
-        }
-    }
-
-    #[inline(always)]
-    fn set_wake_up<D: Dialect>(&mut self, id: PortId, nic: usize) {
-        let now = self.agenda.now();
-        let nic = &mut self.nics[nic];
-        let may_set = if D::RULES.oversleeps {
-            nic.wakes_at == NEVER
-        } else {
-            nic.quiet_until < nic.wakes_at
-        };
-        if may_set && now < nic.quiet_until && nic.quiet_until < BLOCKED {
-            nic.wakes_at = nic.quiet_until;
-            self.agenda.schedule(nic.wakes_at - now, Event::NicWakes(id));
+        if let Some(position) = self.rota.iter().position(|&pair| Some(pair) == chosen) {
+            self.last_served = position;
         }
     }
 
     #[inline(always)]
-    fn charge_cap<D: Dialect>(&mut self, nic: usize, size: u16) {
-        let nic = &mut self.nics[nic];
-        if let Some(cap) = nic.cap {
-            nic.capped_until =
-                self.agenda.now() + cap.time_for(Bytes((size + D::RULES.frame_gap).into())).0;
-            nic.look_again();
+    fn charge_cap<D: Dialect>(&mut self, now: u64, size: u16) {
+        if let Some(cap) = self.cap {
+            self.capped_until = now + cap.time_for(Bytes((size + D::RULES.frame_gap).into())).0;
+            self.look_again();
         }
     }
 }

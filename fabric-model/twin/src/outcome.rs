@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use weir_model::topology::PortId;
 
-use crate::Twin;
+use crate::{Twin, lane::Lane, port::Port};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
@@ -96,8 +96,14 @@ impl Twin {
 
     /// The deepest queue of any switch at this moment.
     pub fn deepest_queue_bytes(&self) -> u64 {
-        let on_switches = self.lanes.iter().filter(|(port, _)| !self.ports[port.index()].is_nic);
+        let on_switches = self.counted_lanes().filter(|(port, _)| !port.is_nic);
         on_switches.map(|(_, lane)| lane.queue_bytes).max().unwrap_or(0)
+    }
+
+    fn counted_lanes(&self) -> impl Iterator<Item = (&Port, &Lane)> {
+        self.lanes.by_priority().flat_map(|lanes| {
+            self.counted_ports.iter().map(|port| (&self.ports[port.index()], &lanes[port.index()]))
+        })
     }
 
     /// The share of the workload's packets that has been delivered.
@@ -106,12 +112,13 @@ impl Twin {
     }
 
     pub(crate) fn delivered_packets(&self) -> u64 {
-        self.receivers.iter().map(|receiver| receiver.expected).sum()
+        let pairs = self.senders.iter().zip(&self.receivers);
+        pairs.map(|(sender, receiver)| receiver.expected + sender.skipped).sum()
     }
 
     /// So far. A flow that has not ended counts the time that it has taken up to now.
     pub fn outcome(&self) -> Outcome {
-        let now = self.agenda.now();
+        let now = self.now().0;
         let flows = self.traffic.flows.iter().map(|flow| FlowOutcome {
             fct_ns: if flow.end > 0 { flow.end } else { now }.saturating_sub(flow.start),
             unloaded_ns: flow.unloaded,
@@ -136,17 +143,22 @@ impl Twin {
     pub fn totals(&self) -> Totals {
         let now = self.agenda.now();
         let mut totals = Totals {
-            completion_ns: now,
-            drops: self.lost_on_wires,
-            packet_hops: self.packet_hops,
-            ecn_marked_packets: self.nics.iter().map(|nic| nic.counters.ce_received).sum(),
-            ..Totals::default()
+            completion_ns: self.now().0,
+            packet_hops: self.pfc_frames,
+            ..self.skipped.totals
         };
-        for (port, lane) in self.lanes.iter() {
+        for port in self.counted_ports.iter().map(|port| &self.ports[port.index()]) {
+            totals.drops += port.wire.lost;
+            if port.is_nic {
+                totals.ecn_marked_packets += self.nics[port.nic as usize].counters.ce_received;
+            }
+        }
+        for (port, lane) in self.counted_lanes() {
             totals.pause_frames += lane.pause.pauses_received;
             totals.paused_ns += lane.pause.paused_ns(now);
             totals.drops += lane.drops;
-            if !self.ports[port.index()].is_nic {
+            totals.packet_hops += lane.tx_packets;
+            if !port.is_nic {
                 totals.peak_queue_bytes = totals.peak_queue_bytes.max(lane.peak_queue_bytes);
             }
         }

@@ -2,21 +2,13 @@
 
 use weir_model::topology::PortId;
 
+/// Two words, since it is copied at every hop.
 #[derive(Clone, Copy)]
 pub(crate) struct Packet {
-    /// The queue pair that it belongs to.
-    pub(crate) pair: u32,
-    /// The low bits of a packet's number; in an ACK or NACK, of the next one expected.
-    pub(crate) sequence: u32,
-    /// The place in `Twin::paths` of the port that it waits at, or last left by.
-    pub(crate) hop: u32,
-    /// In buffers. The wire may add a gap.
-    pub(crate) size: u16,
-    pub(crate) priority: u8,
-    pub(crate) kind: Kind,
-    /// Data: marked by a switch. ACK or NACK: it echoes a mark.
-    pub(crate) congested: bool,
-    pub(crate) wants_ack: bool,
+    /// Its queue pair, and above that its sequence.
+    identity: u64,
+    /// From the lowest bit: its size in 16 bits, its priority in 3, the flags, and in the upper half its hop.
+    label: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,30 +21,28 @@ pub(crate) enum Kind {
     Resume,
 }
 
-#[derive(Clone, Copy)]
+const PRIORITY_SHIFT: u32 = 16;
+const KIND_SHIFT: u32 = 24;
+const CONGESTED: u64 = 1 << 20;
+const WANTS_ACK: u64 = 1 << 21;
+const HOP: u64 = 1 << 32;
+
+#[derive(Clone, Copy, Default)]
 pub(crate) enum Event {
     SwitchReceives(Packet),
     NicReceives(Packet),
     SwitchPortFree(PortId),
     NicPortFree(PortId),
     NicWakes(PortId),
-    PfcArrives {
-        port: PortId,
-        priority: u8,
-        pause: bool,
-    },
-    /// Time for a port that is still pausing its neighbour to say so again.
-    PauseRepeats {
-        port: PortId,
-        priority: u8,
-    },
-    PauseLapses {
-        port: PortId,
-        priority: u8,
-    },
+    /// The frame that pauses or resumes, and the port that it reaches.
+    PfcArrives(PortId, Packet),
+    /// Time for a port that is still pausing its neighbour in this priority to say so again.
+    PauseRepeats(PortId, u64),
+    PauseLapses(PortId, u64),
     AckOverdue {
         pair: u32,
     },
+    #[default]
     FlowsDue,
     /// ns-3 starts a flow two events after it falls due, which decides ties in that nanosecond.
     FlowInstalled {
@@ -67,9 +57,82 @@ pub(crate) enum Event {
 }
 
 impl Packet {
-    /// The whole number of which `sequence` is the low bits, given one that is close to it.
-    #[inline]
-    pub(crate) fn number_near(&self, known: u64) -> u64 {
-        known.wrapping_add_signed((self.sequence.wrapping_sub(known as u32) as i32).into())
+    /// `number` is a packet's own, or in an ACK or NACK that of the next one expected.
+    #[inline(always)]
+    pub(crate) fn new(
+        kind: Kind,
+        pair: u32,
+        number: u64,
+        hop: u32,
+        size: u16,
+        priority: u8,
+    ) -> Self {
+        Self {
+            identity: u64::from(pair) | number << 32,
+            label: u64::from(size)
+                | u64::from(priority) << PRIORITY_SHIFT
+                | (kind as u64) << KIND_SHIFT
+                | (u64::from(hop) * HOP),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn pair(self) -> u32 {
+        self.identity as u32
+    }
+
+    /// It holds only the low bits of its number, so this needs one that is close to it.
+    #[inline(always)]
+    pub(crate) fn number_near(self, known: u64) -> u64 {
+        let ahead = ((self.identity >> 32) as u32).wrapping_sub(known as u32) as i32;
+        known.wrapping_add_signed(ahead.into())
+    }
+
+    /// The place in `Twin::paths` of the port that it waits at, or last left by.
+    #[inline(always)]
+    pub(crate) fn hop(self) -> usize {
+        (self.label / HOP) as usize
+    }
+
+    #[inline(always)]
+    pub(crate) fn at_next_hop(self) -> Self {
+        Self { label: self.label + HOP, ..self }
+    }
+
+    /// In buffers. The wire may add a gap.
+    #[inline(always)]
+    pub(crate) fn size(self) -> u16 {
+        self.label as u16
+    }
+
+    #[inline(always)]
+    pub(crate) fn priority(self) -> u8 {
+        (self.label >> PRIORITY_SHIFT) as u8 & 7
+    }
+
+    #[inline(always)]
+    pub(crate) fn is(self, kind: Kind) -> bool {
+        (self.label >> KIND_SHIFT) as u8 == kind as u8
+    }
+
+    /// Data: marked by a switch. Feedback: it reports a mark.
+    #[inline(always)]
+    pub(crate) fn is_congested(self) -> bool {
+        self.label & CONGESTED != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn congested_if(self, is_congested: bool) -> Self {
+        Self { label: self.label | (u64::from(is_congested) * CONGESTED), ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn wants_ack(self) -> bool {
+        self.label & WANTS_ACK != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn wanting_ack_if(self, wants_ack: bool) -> Self {
+        Self { label: self.label | (u64::from(wants_ack) * WANTS_ACK), ..self }
     }
 }

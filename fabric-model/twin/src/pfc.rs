@@ -43,24 +43,27 @@ impl Twin {
         if pause && D::RULES.pauses_expire {
             let half_way = self.pause_duration(port) / 2;
             self.lanes[(port, priority)].pause.repeats_at = self.agenda.now() + half_way;
-            self.agenda.schedule(half_way, Event::PauseRepeats { port, priority });
+            self.agenda.schedule(half_way, Event::PauseRepeats(port, priority.into()));
         }
         let kind = if pause { Kind::Pause } else { Kind::Resume };
-        let size = D::RULES.pfc_size;
-        let frame = Packet {
-            pair: 0,
-            sequence: 0,
-            hop: 0,
-            size,
-            priority,
-            kind,
-            congested: false,
-            wants_ack: false,
-        };
+        let frame = Packet::new(kind, 0, 0, 0, D::RULES.pfc_size, priority);
         self.ports[port.index()].urgent.push_back(frame);
         self.serve::<D>(port);
     }
 
+    #[inline(never)]
+    pub(crate) fn transmit_pfc<D: Dialect>(&mut self, id: PortId, frame: Packet) {
+        let port = &mut self.ports[id.index()];
+        let nic = self.nics.get(port.nic as usize).filter(|_| port.is_nic);
+        self.pfc_frames += 1;
+        if let Some(delay) =
+            port.occupy_wire::<D>(frame.size(), nic, &mut self.agenda, &mut self.rng)
+        {
+            self.agenda.schedule(delay, Event::PfcArrives(id.peer(), frame));
+        }
+    }
+
+    #[inline(never)]
     pub(crate) fn repeat_pause<D: Dialect>(&mut self, port: PortId, priority: u8) {
         let pause = &self.lanes[(port, priority)].pause;
         if pause.sending && pause.repeats_at == self.agenda.now() {
@@ -68,10 +71,12 @@ impl Twin {
         }
     }
 
-    pub(crate) fn pfc_arrives<D: Dialect>(&mut self, port: PortId, priority: u8, is_pause: bool) {
-        let (now, duration) = (self.agenda.now(), self.pause_duration(port));
+    #[inline(never)]
+    pub(crate) fn pfc_arrives<D: Dialect>(&mut self, port: PortId, frame: Packet) {
+        let (now, duration, priority) =
+            (self.agenda.now(), self.pause_duration(port), frame.priority());
         let pause = &mut self.lanes[(port, priority)].pause;
-        if !is_pause {
+        if frame.is(Kind::Resume) {
             pause.resumes_received += 1;
             return self.resume::<D>(port, priority);
         }
@@ -80,7 +85,7 @@ impl Twin {
         self.ports[port.index()].paused |= 1 << priority;
         if D::RULES.pauses_expire {
             pause.lapses_at = now + duration;
-            self.agenda.schedule(duration, Event::PauseLapses { port, priority });
+            self.agenda.schedule(duration, Event::PauseLapses(port, priority.into()));
         }
     }
 
@@ -98,7 +103,7 @@ impl Twin {
         let port = &mut self.ports[id.index()];
         port.paused &= !(1 << priority);
         if port.is_nic {
-            self.nics[port.owner as usize].look_again();
+            self.nics[port.nic as usize].look_again();
         }
         self.serve::<D>(id);
     }

@@ -20,7 +20,7 @@ pub(crate) struct Receiver {
     /// Where the way back begins in `Twin::paths`.
     pub(crate) path: u32,
     pub(crate) expected: u64,
-    message_end: u64,
+    pub(crate) message_end: u64,
     /// When the present gap may be reported again.
     next_nack_at: u64,
     next_cnp_at: u64,
@@ -43,16 +43,16 @@ impl Twin {
     #[inline(always)]
     pub(crate) fn receiver_hears<D: Dialect>(&mut self, data: Packet) {
         let now = self.agenda.now();
-        let receiver = &mut self.receivers[data.pair as usize];
-        let port = receiver.port;
-        let nic = &mut self.nics[self.ports[port.index()].owner as usize];
-        nic.counters.ce_received += u64::from(data.congested);
+        let receiver = &mut self.receivers[data.pair() as usize];
+        let (id, port) = (receiver.port, &mut self.ports[receiver.port.index()]);
+        let nic = &mut self.nics[port.nic as usize];
+        nic.counters.ce_received += u64::from(data.is_congested());
 
         let answer = match data.number_near(receiver.expected).cmp(&receiver.expected) {
             Ordering::Equal => {
                 receiver.expected += 1;
                 receiver.next_nack_at = 0;
-                data.wants_ack.then_some(Kind::Ack)
+                data.wants_ack().then_some(Kind::Ack)
             }
             Ordering::Greater => {
                 nic.counters.out_of_sequence += 1;
@@ -63,35 +63,48 @@ impl Twin {
                 })
             }
             // A repeat after a timeout means that our ACK was lost.
-            Ordering::Less => (D::RULES.times_out && data.wants_ack).then_some(Kind::Ack),
+            Ordering::Less => (D::RULES.times_out && data.wants_ack()).then_some(Kind::Ack),
         };
-        let reply = Packet { sequence: receiver.expected as u32, hop: receiver.path, ..data };
+        let (expected, path) = (receiver.expected, receiver.path);
+        let reply =
+            |kind, size, priority| Packet::new(kind, data.pair(), expected, path, size, priority);
         let completes_message = receiver.expected == receiver.message_end;
-        let notifies =
-            D::RULES.sends_cnps && data.congested && nic.sends_cnps && now >= receiver.next_cnp_at;
+        let notifies = D::RULES.sends_cnps
+            && data.is_congested()
+            && nic.sends_cnps
+            && now >= receiver.next_cnp_at;
 
         if notifies {
             receiver.next_cnp_at = now + nic.settings.cnp_gap;
             nic.counters.cnp_sent += 1;
             let (lane, priority) = (nic.settings.cnp_priority, nic.settings.cnp_switch_priority);
-            self.enqueue(port, lane, Packet { kind: Kind::Cnp, size: CNP_SIZE, priority, ..reply });
+            port.enqueue(
+                &mut self.lanes[(id, lane)],
+                lane,
+                reply(Kind::Cnp, CNP_SIZE, priority).congested_if(true),
+            );
         }
+        let mut has_queued = notifies;
         if let Some(kind) = answer {
-            let congested = data.congested && !D::RULES.sends_cnps;
-            let answer = Packet { kind, size: D::RULES.ack_size, congested, ..reply };
+            let priority = data.priority();
+            let answer = reply(kind, D::RULES.ack_size, priority)
+                .congested_if(data.is_congested() && !D::RULES.sends_cnps);
             if D::RULES.coalesces_acks {
-                self.enqueue(port, answer.priority, answer);
+                port.enqueue(&mut self.lanes[(id, priority)], priority, answer);
+                has_queued = true;
+            } else if port.defer_if_busy(&mut self.agenda) {
+                port.urgent.push_back(answer);
             } else {
-                self.ports[port.index()].urgent.push_back(answer);
+                self.lanes[(id, priority)].count_sent(answer);
+                port.transmit::<D>(answer, Some(nic), &mut self.agenda, &mut self.rng);
             }
         }
         if completes_message {
-            let pair = data.pair as usize;
-            self.receivers[pair].message_end += self.senders[pair].message.packets;
-            self.message_arrived::<D>(data.pair);
+            receiver.message_end += self.senders[data.pair() as usize].message.packets;
+            self.message_arrived::<D>(data.pair());
         }
-        if notifies || answer.is_some() {
-            self.serve_nic::<D>(port);
+        if has_queued {
+            self.serve::<D>(id);
         }
     }
 }

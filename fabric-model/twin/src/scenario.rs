@@ -12,7 +12,7 @@ use weir_model::{
     workload::Workload,
 };
 
-use crate::{Model, buffer::Division};
+use crate::{Model, buffer::Division, reduction::Selections};
 
 /// For a link that gives neither length nor delay.
 const ASSUMED_DELAY: Nanos = Nanos::micros(1);
@@ -52,6 +52,9 @@ pub struct Scenario {
     pub(crate) equipment: Equipment,
     /// A bit for each priority that has PFC: those that carry data.
     pub(crate) lossless: u8,
+    pub(crate) buffer_scale: f64,
+    /// Present if it is reduced.
+    pub(crate) selections: Option<Arc<Selections>>,
 }
 
 impl Scenario {
@@ -77,7 +80,7 @@ impl Scenario {
         if equipment.model == Model::Hpcc {
             lossless &= !1;
         }
-        Ok(Self { routes, workload, equipment, lossless })
+        Ok(Self { routes, workload, equipment, lossless, buffer_scale: 1.0, selections: None })
     }
 
     pub fn topology(&self) -> &Arc<Topology> {
@@ -93,7 +96,7 @@ impl Scenario {
     }
 
     pub fn lossless_priorities(&self) -> Vec<u8> {
-        crate::port::priorities(self.lossless).collect()
+        crate::lane::priorities(self.lossless).collect()
     }
 
     pub fn speed(&self, port: PortId) -> BitRate {
@@ -101,7 +104,9 @@ impl Scenario {
     }
 
     pub fn buffer(&self, switch: DeviceId) -> Bytes {
-        self.equipment.buffer.or(self.topology()[switch].buffer).unwrap_or(ASSUMED_BUFFER)
+        let given =
+            self.equipment.buffer.or(self.topology()[switch].buffer).unwrap_or(ASSUMED_BUFFER);
+        Bytes((given.0 as f64 * self.buffer_scale) as u64)
     }
 
     /// What a reader of the results should know: assumptions made, and settings with no effect.

@@ -9,11 +9,12 @@ use weir_model::{
 
 use crate::{
     Twin,
-    dcqcn::Limiter,
+    agenda::Agenda,
+    dcqcn::{Limiter, Settings},
     model::Dialect,
     nic::{BLOCKED, DONE},
     packet::{Event, Kind, Packet},
-    port::rounded_time,
+    wire::{Wire, rounded_time},
 };
 
 /// An ACK is asked for at the end of a message, after this many packets, or after this long.
@@ -28,6 +29,7 @@ pub(crate) const RETRIES: u8 = 7;
 #[derive(Clone, Copy)]
 pub(crate) struct Message {
     pub(crate) packets: u64,
+    payload: u16,
     last_payload: u16,
 }
 
@@ -43,11 +45,19 @@ pub(crate) struct Sender {
     pub(crate) quota: u64,
     pub(crate) posted: u64,
     pub(crate) acked: u64,
+    /// Packets that a reduced run took as sent. They have no numbers, so messages end sooner.
+    pub(crate) skipped: u64,
     next: u64,
     /// The end of the message that `next` is in.
     message_end: u64,
     /// With a fraction, so that rounding does not add up.
     paced_until: f64,
+    /// The same in whole nanoseconds.
+    sends_at: u64,
+    /// The last rate and size that were paced in whole nanoseconds, and the time that they took.
+    last_gap: (u64, u16, u64),
+    /// In packets.
+    window: u64,
     ack_asked_at: u64,
     pub(crate) timeout: u64,
     timer_running: bool,
@@ -60,12 +70,22 @@ pub(crate) struct Sender {
 impl Message {
     pub(crate) fn new(size: Bytes, payload: u16) -> Self {
         let packets = size.0.div_ceil(payload.into()).max(1);
-        Self { packets, last_payload: (size.0 - (packets - 1) * u64::from(payload)) as u16 }
+        Self {
+            packets,
+            payload,
+            last_payload: (size.0 - (packets - 1) * u64::from(payload)) as u16,
+        }
     }
 }
 
 impl Sender {
-    pub(crate) fn new(port: PortId, priority: u8, message: Message, limiter: Limiter) -> Self {
+    pub(crate) fn new(
+        port: PortId,
+        priority: u8,
+        message: Message,
+        window: u64,
+        limiter: Limiter,
+    ) -> Self {
         Self {
             port,
             priority,
@@ -76,9 +96,13 @@ impl Sender {
             quota: 0,
             posted: 0,
             acked: 0,
+            skipped: 0,
             next: 0,
             message_end: message.packets,
             paced_until: 0.0,
+            sends_at: 0,
+            last_gap: (0, 0, 0),
+            window,
             ack_asked_at: 0,
             timeout: ACK_TIMEOUT,
             timer_running: false,
@@ -89,19 +113,97 @@ impl Sender {
     }
 
     #[inline(always)]
-    fn ready_at(&self, window: u64) -> u64 {
+    pub(crate) fn ready_at(&self) -> u64 {
         if self.acked == self.posted {
             DONE
-        } else if self.next == self.posted || self.next - self.acked >= window {
+        } else if self.next == self.posted || self.next - self.acked >= self.window {
             BLOCKED
         } else {
-            self.paced_until as i64 as u64
+            self.sends_at
+        }
+    }
+
+    /// Takes the next packet, and works out when the one after may be sent.
+    #[inline(always)]
+    pub(crate) fn next_packet<D: Dialect>(
+        &mut self,
+        pair: u32,
+        settings: &Settings,
+        wire: &Wire,
+        agenda: &mut Agenda<Event>,
+    ) -> Packet {
+        let (moment, number) = (agenda.moment(), self.next);
+        self.next += 1;
+        let ends_message = self.next == self.message_end;
+        let mut payload = self.message.payload;
+        if ends_message {
+            payload = self.message.last_payload;
+            self.message_end += self.message.packets;
+        }
+        self.limiter.catch_up::<D>(moment, settings);
+        self.pace::<D>(moment.now, payload, settings, wire);
+
+        let wants_ack = !D::RULES.coalesces_acks
+            || ends_message
+            || self.next.is_multiple_of(PACKETS_PER_ACK)
+            || self.ready_at() >= self.ack_asked_at + LONGEST_WITHOUT_ACK;
+        if wants_ack {
+            self.ack_asked_at = moment.now;
+        }
+        if D::RULES.times_out {
+            if self.sent == self.acked {
+                self.waiting_since = moment.now;
+            }
+            self.sent = self.sent.max(self.next);
+            if !std::mem::replace(&mut self.timer_running, true) {
+                agenda.schedule(self.timeout, Event::AckOverdue { pair });
+            }
+        }
+        Packet::new(Kind::Data, pair, number, self.path, payload + D::RULES.header, self.priority)
+            .wanting_ack_if(wants_ack)
+    }
+
+    #[inline(always)]
+    fn pace<D: Dialect>(&mut self, now: u64, payload: u16, settings: &Settings, wire: &Wire) {
+        let (size, rate) = (payload + D::RULES.header, self.limiter.rate);
+        if !D::RULES.limiter_follows_rate {
+            if (self.last_gap.0, self.last_gap.1) != (rate, size) {
+                self.last_gap = (rate, size, rounded_time(size, rate));
+            }
+            self.sends_at = now + self.last_gap.2;
+        } else if self.limiter.engaged {
+            // Waiting behind one frame of another queue pair costs this one nothing.
+            let start =
+                self.paced_until.max(now.saturating_sub(wire.full_frame_time()) as i64 as f64);
+            self.paced_until =
+                self.limiter.paid_at::<D>(start, (size + D::RULES.frame_gap).into(), settings);
+            self.sends_at = self.paced_until as i64 as u64;
+            self.limiter.on_sent::<D>(payload.into(), settings);
         }
     }
 
     fn go_back(&mut self) {
         self.next = self.acked;
-        self.message_end = (self.next / self.message.packets + 1) * self.message.packets;
+        self.message_end = self.end_of_message_with(self.next);
+    }
+
+    pub(crate) fn end_of_message_with(&self, packet: u64) -> u64 {
+        ((packet + self.skipped) / self.message.packets + 1) * self.message.packets - self.skipped
+    }
+
+    /// Of its quota.
+    pub(crate) fn unsent(&self) -> u64 {
+        self.quota - self.next.max(self.sent)
+    }
+
+    /// Fewer than are unsent. [`Self::repost`] must follow.
+    pub(crate) fn skip(&mut self, packets: u64) {
+        (self.skipped, self.quota) = (self.skipped + packets, self.quota - packets);
+        self.message_end = self.end_of_message_with(self.next);
+    }
+
+    pub(crate) fn repost(&mut self, end: u64) {
+        self.posted = end.max(self.next).max(self.sent);
     }
 }
 
@@ -109,91 +211,37 @@ impl Twin {
     /// Gives a queue pair one more message. The caller then serves its NIC.
     pub(crate) fn post<D: Dialect>(&mut self, pair: u32) {
         let sender = &mut self.senders[pair as usize];
-        let nic = &mut self.nics[self.ports[sender.port.index()].owner as usize];
-        sender.posted += sender.message.packets;
+        let nic = &self.nics[self.ports[sender.port.index()].nic as usize];
+        sender.posted = sender.end_of_message_with(sender.posted);
         if !D::RULES.keeps_rate {
-            (sender.limiter, sender.paced_until) = (Limiter::released(&nic.settings), 0.0);
+            (sender.limiter, sender.sends_at) = (Limiter::released(&nic.settings), 0);
         }
+        self.join_rota(pair);
+    }
+
+    pub(crate) fn join_rota(&mut self, pair: u32) {
+        let sender = &mut self.senders[pair as usize];
+        let nic = &mut self.nics[self.ports[sender.port.index()].nic as usize];
         if !std::mem::replace(&mut sender.in_rota, true) {
             nic.rota.push(pair);
         }
-        self.ready_at[pair as usize] = sender.ready_at(self.window_packets);
+        self.ready_at[pair as usize] = sender.ready_at();
         nic.look_again();
-    }
-
-    /// Takes a queue pair's next packet, and works out when it may send the one after.
-    #[inline(always)]
-    pub(crate) fn next_packet<D: Dialect>(&mut self, pair: u32, nic: usize) -> Packet {
-        let moment = self.agenda.moment();
-        let settings = &self.nics[nic].settings;
-        let sender = &mut self.senders[pair as usize];
-        let number = sender.next;
-        sender.next += 1;
-        let ends_message = sender.next == sender.message_end;
-        let mut payload = self.payload;
-        if ends_message {
-            payload = sender.message.last_payload;
-            sender.message_end += sender.message.packets;
-        }
-        let size = payload + D::RULES.header;
-
-        sender.limiter.catch_up::<D>(moment, settings);
-        if !D::RULES.limiter_follows_rate {
-            sender.paced_until =
-                (moment.now + rounded_time(size, sender.limiter.rate)) as i64 as f64;
-        } else if sender.limiter.engaged {
-            // Waiting behind one frame of another queue pair costs this one nothing.
-            let credit = self.ports[sender.port.index()].wire.full_frame_time();
-            let start = sender.paced_until.max(moment.now.saturating_sub(credit) as f64);
-            sender.paced_until =
-                sender.limiter.paid_at::<D>(start, (size + D::RULES.frame_gap).into(), settings);
-            sender.limiter.on_sent::<D>(payload.into(), settings);
-        }
-        let ready_at = sender.ready_at(self.window_packets);
-        self.ready_at[pair as usize] = ready_at;
-
-        let wants_ack = !D::RULES.coalesces_acks
-            || ends_message
-            || sender.next.is_multiple_of(PACKETS_PER_ACK)
-            || ready_at >= sender.ack_asked_at + LONGEST_WITHOUT_ACK;
-        if wants_ack {
-            sender.ack_asked_at = moment.now;
-        }
-        if D::RULES.times_out {
-            if sender.sent == sender.acked {
-                sender.waiting_since = moment.now;
-            }
-            sender.sent = sender.sent.max(sender.next);
-            if !std::mem::replace(&mut sender.timer_running, true) {
-                self.agenda.schedule(sender.timeout, Event::AckOverdue { pair });
-            }
-        }
-        let (hop, priority) = (sender.path, sender.priority);
-        Packet {
-            pair,
-            sequence: number as u32,
-            hop,
-            size,
-            priority,
-            kind: Kind::Data,
-            congested: false,
-            wants_ack,
-        }
     }
 
     /// An ACK, NACK or CNP has come back.
     #[inline(always)]
     pub(crate) fn sender_hears<D: Dialect>(&mut self, packet: Packet) {
-        let sender = &mut self.senders[packet.pair as usize];
-        let port = sender.port;
-        let nic = &mut self.nics[self.ports[port.index()].owner as usize];
-        if packet.congested && !nic.heeds_cnps {
+        let sender = &mut self.senders[packet.pair() as usize];
+        let (id, port) = (sender.port, &self.ports[sender.port.index()]);
+        let nic = &mut self.nics[port.nic as usize];
+        if packet.is_congested() && !nic.heeds_cnps {
             nic.counters.cnp_ignored += 1;
-        } else if packet.congested {
+        } else if packet.is_congested() {
             nic.counters.cnp_handled += 1;
             sender.limiter.on_cnp::<D>(self.agenda.moment(), &nic.settings);
         }
-        if packet.kind == Kind::Cnp {
+        if packet.is(Kind::Cnp) {
             return;
         }
         let acknowledged = packet.number_near(sender.acked);
@@ -202,20 +250,24 @@ impl Twin {
             (sender.acked, sender.waiting_since, sender.retries) =
                 (acknowledged, self.agenda.now(), 0);
         }
-        if packet.kind == Kind::Nack || sender.next < sender.acked {
-            nic.counters.sequence_naks += u64::from(packet.kind == Kind::Nack);
+        if packet.is(Kind::Nack) || sender.next < sender.acked {
+            nic.counters.sequence_naks += u64::from(packet.is(Kind::Nack));
             sender.go_back();
         }
-        let ready_at = sender.ready_at(self.window_packets);
-        if std::mem::replace(&mut self.ready_at[packet.pair as usize], ready_at) != ready_at {
+        let ready_at = sender.ready_at();
+        if std::mem::replace(&mut self.ready_at[packet.pair() as usize], ready_at) != ready_at {
             nic.look_again();
         }
+        let can_be_left = port.can_be_left::<D>(nic, self.agenda.now());
         if advances && sender.acked == sender.quota {
-            self.quota_met(packet.pair);
+            self.quota_met(packet.pair());
         }
-        self.serve_nic::<D>(port);
+        if !can_be_left {
+            self.serve::<D>(id);
+        }
     }
 
+    #[inline(never)]
     pub(crate) fn check_for_timeout<D: Dialect>(&mut self, pair: u32) {
         let now = self.agenda.now();
         let sender = &mut self.senders[pair as usize];
@@ -228,7 +280,7 @@ impl Twin {
             return self.agenda.schedule(deadline - now, Event::AckOverdue { pair });
         }
         let port = sender.port;
-        let nic = &mut self.nics[self.ports[port.index()].owner as usize];
+        let nic = &mut self.nics[self.ports[port.index()].nic as usize];
         nic.counters.ack_timeouts += 1;
         // Giving up is for `Twin::finish` to act on. A lab that runs on sees the sender keep trying.
         if sender.retries == RETRIES {
@@ -236,9 +288,9 @@ impl Twin {
         }
         (sender.retries, sender.waiting_since) = (sender.retries.saturating_add(1), now);
         sender.go_back();
-        self.ready_at[pair as usize] = sender.ready_at(self.window_packets);
+        self.ready_at[pair as usize] = sender.ready_at();
         nic.look_again();
         self.agenda.schedule(sender.timeout, Event::AckOverdue { pair });
-        self.serve_nic::<D>(port);
+        self.serve::<D>(port);
     }
 }

@@ -7,7 +7,7 @@ use weir_model::{
     units::Nanos,
 };
 
-use crate::{Outcome, Twin, port::priorities, sender::RETRIES};
+use crate::{Outcome, Twin, lane::priorities, sender::RETRIES};
 
 /// How long nothing may be delivered, with data waiting, before the run is given up. It outlasts
 /// every retry of a sender, and the gap between packets at the lowest rate.
@@ -51,7 +51,7 @@ impl Twin {
                 Nanos(self.now().0 + PATIENCE.0.max(timeout * u64::from(RETRIES + 2)));
             let (waiting, delivered) = (self.first_waiting(), self.delivered_packets());
             self.run_until(patient_until.min(limit));
-            let idle = self.now() == patient_until && self.delivered_packets() == delivered;
+            let idle = self.now() >= patient_until && self.delivered_packets() == delivered;
             let stuck = self.first_waiting().filter(|_| idle && waiting.is_some());
             if let Some(pair) = self.gave_up.or(stuck) {
                 return Err(self.diagnose(pair));
@@ -94,7 +94,7 @@ impl Twin {
             let senders = self.lanes[(holder, priority)]
                 .queue
                 .iter()
-                .map(|packet| self.paths[packet.hop as usize - 1]);
+                .map(|packet| self.paths[packet.hop() - 1]);
             for sender in senders.filter(|&sender| is_paused(sender)) {
                 waits_for.entry(sender).or_default().insert(holder);
             }

@@ -36,35 +36,61 @@ impl Marking {
 
 impl Twin {
     #[inline(always)]
-    pub(crate) fn switch_receives<D: Dialect>(&mut self, mut packet: Packet) {
-        let ingress = self.paths[packet.hop as usize].peer();
-        packet.hop += 1;
-        if self.is_lossless(packet.priority) && !self.admit::<D>(ingress, &packet) {
-            return;
+    pub(crate) fn switch_receives<D: Dialect>(&mut self, packet: Packet) {
+        let &[from, egress] = &self.paths[packet.hop()..packet.hop() + 2] else { return };
+        let (packet, priority, size) =
+            (packet.at_next_hop(), packet.priority(), packet.size().into());
+        if self.is_lossless(priority) {
+            let (entry, port) =
+                (&mut self.lanes[(from.peer(), priority)], &mut self.ports[egress.index()]);
+            let pool = &mut self.pools[entry.ingress.pool()];
+            if port.is_clear(&self.agenda)
+                && !entry.pause.sending
+                && entry.ingress.has_ample_room(size, pool)
+            {
+                // All that admitting, queueing and releasing it would come to.
+                let lane = &mut self.lanes[(egress, priority)];
+                lane.peak_queue_bytes = lane.peak_queue_bytes.max(size);
+                lane.count_sent(packet);
+                port.last_served = priority;
+                return port.transmit::<D>(packet, None, &mut self.agenda, &mut self.rng);
+            }
+            if !entry.ingress.admit(size, pool) {
+                entry.drops += 1;
+                return;
+            }
+            if entry.ingress.should_pause(pool) && !entry.pause.sending {
+                self.send_pfc::<D>(from.peer(), priority, true);
+            }
         }
-        let egress = self.paths[packet.hop as usize];
-        self.enqueue(egress, packet.priority, packet);
-        self.serve_switch_port::<D>(egress);
+        let port = &mut self.ports[egress.index()];
+        port.enqueue(&mut self.lanes[(egress, priority)], priority, packet);
+        if !port.defer_if_busy(&mut self.agenda) {
+            self.serve::<D>(egress);
+        }
     }
 
-    /// Starts the next frame, if the port is idle and has one.
     #[inline(always)]
-    pub(crate) fn serve_switch_port<D: Dialect>(&mut self, id: PortId) {
-        let port = &mut self.ports[id.index()];
-        if port.busy {
-            return;
-        }
+    pub(crate) fn serve_idle_switch_port<D: Dialect>(&mut self, id: PortId) {
+        let (lossless, port) = (self.lossless, &mut self.ports[id.index()]);
+        port.will_be_served = false;
         if let Some(frame) = port.urgent.pop_front() {
-            return self.transmit_urgent::<D>(id, frame);
+            return self.transmit_pfc::<D>(id, frame);
         }
-        let Some((priority, mut packet)) = self.dequeue(id) else { return };
-        // Busy already, in case the resume that this packet causes must leave by the same port.
-        self.ports[id.index()].busy = true;
-        if self.is_lossless(priority) {
-            self.mark(id, &mut packet);
-            self.release::<D>(self.paths[packet.hop as usize - 1].peer(), &packet);
+        let Some(priority) = port.next_priority(lossless) else { return };
+        let lane = &mut self.lanes[(id, priority)];
+        let Some(mut packet) = port.dequeue(lane, priority) else { return };
+        if lossless >> priority & 1 == 1 {
+            // Marking judges by what the packet leaves behind it in the queue.
+            if port.marking.marks(lane.queue_bytes, &mut self.rng) && packet.is(Kind::Data) {
+                packet = packet.congested_if(true);
+                lane.marked_packets += 1;
+            }
+            // Busy already, in case the resume that this packet causes must leave by the same port.
+            port.will_be_served = true;
+            self.release::<D>(packet);
         }
-        self.transmit::<D>(id, priority, packet);
+        self.ports[id.index()].transmit::<D>(packet, None, &mut self.agenda, &mut self.rng);
     }
 
     #[inline(always)]
@@ -72,44 +98,15 @@ impl Twin {
         self.lossless >> priority & 1 == 1
     }
 
-    #[inline(always)]
-    fn admit<D: Dialect>(&mut self, ingress: PortId, packet: &Packet) -> bool {
-        let port = &self.ports[ingress.index()];
-        let pool = &mut self.pools[port.owner as usize];
-        let lane = &mut self.lanes[(ingress, packet.priority)];
-        if !lane.ingress.admit(packet.size.into(), pool, port.threshold_shift, port.headroom) {
-            lane.drops += 1;
-            return false;
-        }
-        if lane.ingress.should_pause(pool.threshold(port.threshold_shift)) && !lane.pause.sending {
-            self.send_pfc::<D>(ingress, packet.priority, true);
-        }
-        true
-    }
-
     /// A packet's bytes are free from the moment that it starts to leave.
     #[inline(always)]
-    fn release<D: Dialect>(&mut self, ingress: PortId, packet: &Packet) {
-        let port = &self.ports[ingress.index()];
-        let pool = &mut self.pools[port.owner as usize];
-        let lane = &mut self.lanes[(ingress, packet.priority)];
-        lane.ingress.release(packet.size.into(), pool);
-        if lane.pause.sending
-            && lane.ingress.may_resume(pool.threshold(port.threshold_shift), D::RULES.resume_offset)
-        {
-            self.send_pfc::<D>(ingress, packet.priority, false);
-        }
-    }
-
-    /// Judges by what the packet leaves behind it in the queue.
-    #[inline(always)]
-    fn mark(&mut self, egress: PortId, packet: &mut Packet) {
-        let lane = &mut self.lanes[(egress, packet.priority)];
-        if self.ports[egress.index()].marking.marks(lane.queue_bytes, &mut self.rng)
-            && packet.kind == Kind::Data
-        {
-            packet.congested = true;
-            lane.marked_packets += 1;
+    fn release<D: Dialect>(&mut self, packet: Packet) {
+        let ingress = self.paths[packet.hop() - 1].peer();
+        let entry = &mut self.lanes[(ingress, packet.priority())];
+        let pool = &mut self.pools[entry.ingress.pool()];
+        entry.ingress.release(packet.size().into(), pool);
+        if entry.pause.sending && entry.ingress.may_resume(pool, D::RULES.resume_offset) {
+            self.send_pfc::<D>(ingress, packet.priority(), false);
         }
     }
 }

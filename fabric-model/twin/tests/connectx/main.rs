@@ -7,6 +7,7 @@ mod collectives;
 mod control;
 mod knobs;
 mod loss;
+mod reduction;
 
 use weir_model::{
     input::Source,

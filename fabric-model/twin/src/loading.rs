@@ -1,0 +1,189 @@
+//! Turns a workload into queue pairs, each with its path.
+
+use std::ops::Range;
+
+use rand::Rng;
+use weir_model::{
+    topology::PortId,
+    units::{Bytes, Nanos},
+    workload::{Flow, Job, Phase, Transfer, Workload},
+};
+
+use crate::{
+    Model, NEVER, Twin,
+    dcqcn::Limiter,
+    ecmp::Tuple,
+    nic::DONE,
+    receiver::Receiver,
+    reduction::thin,
+    sender::{ACK_TIMEOUT, Message, Sender},
+    traffic::{FlowRun, JobRun, Owner, Part, Purpose},
+};
+
+const ROCE_UDP_PORT: u16 = 4791;
+/// RoCEv2 takes its source ports from the dynamic range.
+const FIRST_SOURCE_PORT: u16 = 0xC000;
+const FIRST_HPCC_SOURCE_PORT: u16 = 10_000;
+
+impl Twin {
+    /// `is_kept` has an entry for each queue pair that the whole workload has.
+    pub(crate) fn load(&mut self, workload: &Workload, is_kept: Option<&[bool]>) {
+        let mut by_start: Vec<_> = (0..).zip(&workload.flows).collect();
+        by_start.sort_by_key(|(_, flow)| flow.start);
+        self.traffic.flows = vec![FlowRun::default(); by_start.len()];
+        for (index, flow) in by_start {
+            let pair = self.load_flow(index, flow);
+            self.traffic.waiting.push((flow.start.0, pair));
+        }
+        self.traffic.waiting.reverse();
+        self.await_next_flows();
+        let mut is_kept = is_kept.into_iter().flatten().copied().skip(workload.flows.len());
+        for job in &workload.jobs {
+            self.load_job(job, &mut is_kept);
+        }
+        self.traffic.unfinished = workload.flows.len() + workload.jobs.len();
+    }
+
+    /// Gives its queue pair.
+    pub(crate) fn load_flow(&mut self, index: u32, flow: &Flow) -> u32 {
+        let tuple = self.open_ports(flow.from, flow.to, flow.destination_port);
+        let pair =
+            self.connect(Purpose { tuple, owner: Owner::Flow(index) }, flow.priority, flow.size);
+        self.total_packets += self.senders[pair as usize].message.packets as f64;
+        let unloaded = self.unloaded_time(pair, flow.size);
+        self.traffic.flows[index as usize] = FlowRun { start: flow.start.0, end: 0, unloaded };
+        pair
+    }
+
+    fn load_job(&mut self, job: &Job, is_kept: &mut impl Iterator<Item = bool>) {
+        let index = self.traffic.jobs.len() as u32;
+        let phases =
+            job.phases.iter().map(|phase| self.load_phase(job, index, phase, is_kept)).collect();
+        self.traffic.jobs.push(JobRun {
+            name: job.name.clone(),
+            start: job.start.0,
+            end: job.start.0,
+            steps_done: 0,
+            steps: job.steps,
+            compute: job.compute.0,
+            phases,
+            phase: 0,
+            phase_due: NEVER,
+            pairs_sending: 0,
+            has_skipped: false,
+        });
+        self.await_phase(index, job.start.0 + job.compute.0);
+    }
+
+    /// Gives its queue pairs.
+    fn load_phase(
+        &mut self,
+        job: &Job,
+        index: u32,
+        phase: &Phase,
+        is_kept: &mut impl Iterator<Item = bool>,
+    ) -> Range<u32> {
+        let (first, all) = (self.senders.len() as u32, phase.transfers());
+        let is_kept: Vec<bool> = all.iter().map(|_| is_kept.next().unwrap_or(true)).collect();
+        // Those that are left out draw their ports too, so that the others keep their paths.
+        let tuples =
+            all.iter().map(|transfer| self.open_ports(transfer.from, transfer.to, ROCE_UDP_PORT));
+        let tuples: Vec<Tuple> =
+            tuples.zip(&is_kept).filter_map(|(tuple, is_kept)| is_kept.then_some(tuple)).collect();
+        let transfers = thin(&all, &is_kept);
+        let mut feeds = vec![[None; 2]; transfers.len()];
+        for (transfer, pair) in transfers.iter().zip(first..) {
+            for feeder in transfer.after.into_iter().flatten() {
+                feeds[feeder as usize] = [Some(pair), feeds[feeder as usize][0]];
+            }
+        }
+        for ((Transfer { message, messages, after, lead, .. }, tuple), feeds) in
+            transfers.into_iter().zip(tuples).zip(feeds)
+        {
+            let after = after.map(|feeder| Some(first + feeder?));
+            let owner = Owner::Job(Part { job: index, messages, lead, after, feeds });
+            let pair = self.connect(Purpose { tuple, owner }, job.priority, message);
+            let packets = self.senders[pair as usize].message.packets as f64;
+            self.total_packets += packets * f64::from(messages) * f64::from(job.steps);
+        }
+        first..self.senders.len() as u32
+    }
+
+    /// A real NIC's source port is as good as random, so there the seed decides the paths.
+    fn open_ports(&mut self, from: PortId, to: PortId, destination_port: u16) -> Tuple {
+        let source_port = match self.model {
+            Model::Connectx => self.rng.random_range(FIRST_SOURCE_PORT..=u16::MAX),
+            Model::Hpcc => {
+                let next =
+                    self.traffic.connections.entry((from, to)).or_insert(FIRST_HPCC_SOURCE_PORT);
+                std::mem::replace(next, next.wrapping_add(1))
+            }
+        };
+        Tuple { from, to, source_port, destination_port }
+    }
+
+    fn connect(&mut self, purpose: Purpose, priority: u8, size: Bytes) -> u32 {
+        let Tuple { from, to, .. } = purpose.tuple;
+        let pair = self.senders.len() as u32;
+        let message = Message::new(size, self.payload);
+        let limiter = Limiter::released(&self.nics[self.ports[from.index()].nic as usize].settings);
+        self.senders.push(Sender::new(from, priority, message, self.window_packets, limiter));
+        self.receivers.push(Receiver::new(to, message.packets));
+        self.ready_at.push(DONE);
+        self.traffic.pairs.push(purpose);
+        if !self.route(pair) {
+            self.unroutable.get_or_insert(pair);
+        }
+        pair
+    }
+
+    /// Gives a queue pair its paths under the present routes. With none, it keeps those it had.
+    /// Packets on their way keep the old path, so those are never overwritten.
+    pub(crate) fn route(&mut self, pair: u32) -> bool {
+        let tuple = self.traffic.pairs[pair as usize].tuple;
+        let Some((out, back)) = tuple.path(&self.routes).zip(tuple.reversed().path(&self.routes))
+        else {
+            return false;
+        };
+        let (sender, receiver) =
+            (&mut self.senders[pair as usize], &mut self.receivers[pair as usize]);
+        let round_trip: u64 =
+            out.iter().chain(&back).map(|port| self.ports[port.index()].wire.delay).sum();
+        sender.timeout = ACK_TIMEOUT.max(4 * round_trip);
+        for (start, path) in [(&mut sender.path, out), (&mut receiver.path, back)] {
+            if !self.paths[*start as usize..].starts_with(&path) {
+                *start = self.paths.len() as u32;
+                self.paths.extend(path);
+            }
+        }
+        true
+    }
+
+    /// The ports by which its data leaves.
+    pub(crate) fn path_of(&self, pair: u32) -> &[PortId] {
+        self.path_from(self.senders[pair as usize].path, self.receivers[pair as usize].port)
+    }
+
+    /// The ports by which its feedback leaves.
+    pub(crate) fn way_back_of(&self, pair: u32) -> &[PortId] {
+        self.path_from(self.receivers[pair as usize].path, self.senders[pair as usize].port)
+    }
+
+    fn path_from(&self, start: u32, to: PortId) -> &[PortId] {
+        let path = &self.paths[start as usize..];
+        &path[..path.iter().position(|&port| port == to.peer()).map_or(0, |position| position + 1)]
+    }
+
+    /// The round trip, the whole message at the slowest link, and one frame at each other link.
+    fn unloaded_time(&self, pair: u32, size: Bytes) -> u64 {
+        let sender = &self.senders[pair as usize];
+        let wires = || self.path_of(pair).iter().map(|port| &self.ports[port.index()].wire);
+        let rules = self.model.rules();
+        let framing = u64::from(rules.header + rules.frame_gap);
+        let first_frame = size.0.min(self.payload.into()) + framing;
+        let rest = size.0 + sender.message.packets * framing - first_frame;
+        let time = |bytes, speed| weir_model::units::BitRate(speed).time_for(Bytes(bytes));
+        let Nanos(bulk) = wires().map(|wire| time(rest, wire.speed)).max().unwrap_or_default();
+        bulk + wires().map(|wire| 2 * wire.delay + time(first_frame, wire.speed).0).sum::<u64>()
+    }
+}

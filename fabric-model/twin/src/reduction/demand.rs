@@ -1,0 +1,95 @@
+//! What each queue pair asks of the fabric, and how long that would take under fair shares.
+
+use std::collections::HashMap;
+
+use weir_model::topology::PortId;
+
+use crate::{Twin, traffic::Owner};
+
+/// Roughly what is run of a long transfer: so many nanoseconds, and this share of all.
+const SETTLING: f64 = 6e6;
+const SHARE_NOT_SKIPPED: f64 = 0.1;
+
+/// A job, and one of its phases.
+pub(super) type Stage = (u32, usize);
+
+pub(super) struct Demand<'a> {
+    /// Absent for a flow.
+    pub(super) stage: Option<Stage>,
+    pub(super) path: &'a [PortId],
+    /// Where its ACKs go, if they are enough to slow the data there.
+    pub(super) way_back: &'a [PortId],
+    /// In one step.
+    pub(super) packets: u64,
+    /// In the whole run.
+    pub(super) packet_hops: u64,
+    /// How many of those will be run, if its steady stretches are skipped.
+    pub(super) cost: u64,
+    /// The queue pairs whose delays add to its own, in both directions: those of a tree, but not of a ring.
+    pub(super) bound_to: Vec<u32>,
+    /// In packets over bits a second, which is enough to compare.
+    pub(super) time: f64,
+}
+
+/// By queue pair.
+pub(super) fn measure(twin: &Twin) -> Vec<Demand<'_>> {
+    let mut demands: Vec<_> =
+        (0..twin.senders.len() as u32).map(|pair| Demand::of(twin, pair)).collect();
+    let speed = |port: PortId| twin.ports[port.index()].wire.speed as f64;
+    let mut of_nic = HashMap::<_, f64>::new();
+    for demand in &demands {
+        *of_nic.entry((demand.path[0], demand.stage)).or_default() += demand.packets as f64;
+    }
+    // For each port, the rate that each stage would send it if nothing held the NICs back.
+    let mut offered = vec![Vec::<(Stage, f64)>::new(); twin.ports.len()];
+    for Demand { stage, path, packets, .. } in &demands {
+        let Some(own) = *stage else { continue };
+        let rate = speed(path[0]) * *packets as f64 / of_nic[&(path[0], *stage)];
+        for port in *path {
+            match offered[port.index()].iter_mut().find(|(known, _)| *known == own) {
+                Some((_, sum)) => *sum += rate,
+                None => offered[port.index()].push((own, rate)),
+            }
+        }
+    }
+    for Demand { stage, path, time, .. } in &mut demands {
+        let overload = |&port: &PortId| {
+            let rivals =
+                offered[port.index()].iter().filter(|(other, _)| meet(*stage, Some(*other)));
+            rivals.map(|(_, rate)| rate).sum::<f64>() / speed(port)
+        };
+        let alone = of_nic[&(path[0], *stage)] / speed(path[0]);
+        *time = alone * path.iter().map(overload).fold(1.0, f64::max);
+    }
+    demands
+}
+
+/// Whether they may send at the same time. The phases of one job never do.
+pub(super) fn meet(a: Option<Stage>, b: Option<Stage>) -> bool {
+    a.zip(b).is_none_or(|(a, b)| a.0 != b.0 || a == b)
+}
+
+impl<'a> Demand<'a> {
+    fn of(twin: &'a Twin, pair: u32) -> Self {
+        let sender = &twin.senders[pair as usize];
+        let (stage, messages, steps, bound_to) = match twin.traffic.pairs[pair as usize].owner {
+            Owner::Flow(_) => (None, 1, 1, Vec::new()),
+            Owner::Job(part) => {
+                let job = &twin.traffic.jobs[part.job as usize];
+                let phase = job.phases.partition_point(|pairs| pairs.end <= pair);
+                let neighbours = part.after.into_iter().chain(part.feeds).flatten();
+                let bound_to = neighbours.filter(|_| part.lead == 0).collect();
+                (Some((part.job, phase)), part.messages, job.steps, bound_to)
+            }
+        };
+        let packets = sender.message.packets.saturating_mul(messages.into());
+        let path = Some(twin.path_of(pair)).filter(|path| !path.is_empty());
+        let path = path.unwrap_or(std::slice::from_ref(&sender.port));
+        // Capped, so that their sum cannot overflow.
+        let packet_hops = packets.saturating_mul(u64::from(steps) * path.len() as u64).min(1 << 41);
+        let time = packets as f64 * twin.ports[sender.port.index()].wire.full_frame_time() as f64;
+        let cost = (packet_hops as f64 * (SETTLING / time + SHARE_NOT_SKIPPED).min(1.0)) as u64;
+        let way_back = if twin.model.rules().coalesces_acks { &[] } else { twin.way_back_of(pair) };
+        Self { stage, path, way_back, packets, packet_hops, cost, bound_to, time: 0.0 }
+    }
+}

@@ -1,0 +1,135 @@
+//! Makes a large scenario small enough to search on, by running only the queue pairs that decide
+//! its step times, and only windows of long transfers. Those that are kept have the paths that they
+//! have in the exact twin.
+
+mod demand;
+mod groups;
+mod steady;
+
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+};
+
+use serde::Serialize;
+use weir_model::{params::Params, workload::Transfer};
+
+pub(crate) use self::steady::{Skipped, Watch};
+use crate::{Scenario, Twin};
+
+/// What a reduced run leaves out. Hops are those of data, with nothing sent twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Reduction {
+    pub queue_pairs: usize,
+    pub kept_queue_pairs: usize,
+    pub packet_hops: u64,
+    pub kept_packet_hops: u64,
+    /// Whether steady stretches are skipped too, since what was kept is still too much.
+    pub skips: bool,
+}
+
+/// The seed decides the paths, so each has a selection of its own. It is made when first needed.
+#[derive(Debug)]
+pub(crate) struct Selections {
+    pub(crate) packet_hops: u64,
+    by_seed: Mutex<HashMap<u64, Arc<LazySelection>>>,
+}
+
+/// Nothing, where the whole is small enough.
+type LazySelection = OnceLock<Option<Arc<Selection>>>;
+
+#[derive(Debug)]
+pub(crate) struct Selection {
+    /// By the exact twin's queue pair.
+    pub(crate) is_kept: Vec<bool>,
+    /// The work that was kept, over what a run should take.
+    pub(crate) excess: f64,
+    summary: Reduction,
+}
+
+impl Scenario {
+    /// The same, but a run aims to take no more than so many packet-hops. It takes more where the
+    /// bottlenecks alone do. Flows outside jobs are all kept.
+    pub fn reduced_to(&self, packet_hops: u64) -> Self {
+        let selections = Selections { packet_hops, by_seed: Mutex::default() };
+        Self { selections: Some(selections.into()), ..self.clone() }
+    }
+
+    /// Nothing, if a run on this seed is exact.
+    pub fn reduction(&self, seed: u64) -> Option<Reduction> {
+        Some(self.selection(seed)?.summary)
+    }
+
+    pub(crate) fn selection(&self, seed: u64) -> Option<Arc<Selection>> {
+        let Selections { packet_hops, by_seed } = &**self.selections.as_ref()?;
+        let cell =
+            by_seed.lock().unwrap_or_else(PoisonError::into_inner).entry(seed).or_default().clone();
+        let select = || {
+            let exact = Twin::of_selection(self, &Params::default(), seed, None);
+            Selection::of(&exact, *packet_hops).map(Arc::new)
+        };
+        cell.get_or_init(select).clone()
+    }
+}
+
+impl fmt::Display for Reduction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { queue_pairs, kept_queue_pairs, packet_hops, kept_packet_hops, skips } = *self;
+        let thinned = (kept_queue_pairs < queue_pairs).then(|| {
+            format!(
+                "keeps the {kept_queue_pairs} of {queue_pairs} queue pairs that are at or beside the worst \
+                 bottlenecks (one packet in {:.1}), so its pauses, marks and queues are of those alone",
+                packet_hops as f64 / kept_packet_hops as f64
+            )
+        });
+        let skipping = skips
+            .then(|| "skips through any long transfers, judging by windows of them".to_owned());
+        write!(
+            f,
+            "the twin was reduced: it {}",
+            Vec::from_iter(thinned.into_iter().chain(skipping)).join("; it ")
+        )
+    }
+}
+
+impl Selection {
+    fn of(exact: &Twin, packet_hops: u64) -> Option<Self> {
+        let demands = demand::measure(exact);
+        let all: u64 = demands.iter().map(|demand| demand.packet_hops).sum();
+        if all <= packet_hops || exact.unroutable.is_some() {
+            return None;
+        }
+        let is_kept = groups::choose(&demands, exact.ports.len(), packet_hops);
+        let kept = || demands.iter().zip(&is_kept).filter(|(_, is_kept)| **is_kept);
+        let kept_packet_hops = kept().map(|(demand, _)| demand.packet_hops).sum();
+        let summary = Reduction {
+            queue_pairs: demands.len(),
+            kept_queue_pairs: kept().count(),
+            packet_hops: all,
+            kept_packet_hops,
+            skips: kept_packet_hops > packet_hops,
+        };
+        Some(Self { is_kept, excess: kept_packet_hops as f64 / packet_hops.max(1) as f64, summary })
+    }
+}
+
+/// The kept transfers of a phase. A ring closes over those that are left out, and keeps their slack.
+pub(crate) fn thin(transfers: &[Transfer], is_kept: &[bool]) -> Vec<Transfer> {
+    let mut places = 0..;
+    let new_place: Vec<Option<u32>> =
+        is_kept.iter().map(|&is_kept| if is_kept { places.next() } else { None }).collect();
+    let relink = |mut transfer: Transfer| {
+        while let Some(feeder) = transfer.after[0].filter(|&feeder| !is_kept[feeder as usize]) {
+            transfer.after = transfers[feeder as usize].after;
+            transfer.lead += transfers[feeder as usize].lead;
+        }
+        Transfer { after: transfer.after.map(|feeder| new_place[feeder? as usize]), ..transfer }
+    };
+    transfers
+        .iter()
+        .zip(is_kept)
+        .filter(|(_, is_kept)| **is_kept)
+        .map(|(&kept, _)| relink(kept))
+        .collect()
+}

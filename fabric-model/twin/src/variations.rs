@@ -1,0 +1,64 @@
+//! Scenarios that are like another, for asking how much a result depends on its details.
+
+use weir_model::{
+    input::InputError,
+    routes::Routes,
+    topology::generate::Blueprint,
+    units::{Bytes, Nanos},
+    workload::{Flow, Workload},
+};
+
+use crate::Scenario;
+
+/// Each sender of an incast has this long's worth of data.
+const INCAST_BURST: Nanos = Nanos::micros(250);
+
+impl Scenario {
+    pub fn with_buffers_scaled(&self, factor: f64) -> Self {
+        Self { buffer_scale: factor * self.buffer_scale, ..self.clone() }
+    }
+
+    pub fn with_sizes_scaled(&self, factor: f64) -> Self {
+        let mut scaled = self.clone();
+        let Workload { flows, jobs } = &mut scaled.workload;
+        let of_jobs = jobs.iter_mut().flat_map(|job| &mut job.phases).map(|phase| &mut phase.size);
+        for size in flows.iter_mut().map(|flow| &mut flow.size).chain(of_jobs) {
+            *size = Bytes((size.0 as f64 * factor).ceil() as u64);
+        }
+        scaled
+    }
+
+    /// So many hosts all sending to one, on one leaf with the speed and the buffer of the slowest NIC's.
+    pub fn incast(&self, senders: usize) -> Result<Self, InputError> {
+        let own = self.topology();
+        let nic = own.nics().min_by_key(|&nic| self.speed(nic));
+        let (speed, buffer) = nic
+            .map(|nic| (self.speed(nic), self.buffer(own[nic.peer()].device)))
+            .unwrap_or_default();
+        let star =
+            Blueprint { buffer: Some(buffer), ..Blueprint::leaf_spine(1, senders + 1, 0, speed) };
+        let star = star.build().map_err(|message| InputError {
+            file: "an incast".to_owned(),
+            line: None,
+            message,
+        })?;
+        let nics: Vec<_> = star.nics().collect();
+        let flows = nics[1..]
+            .iter()
+            .map(|&from| Flow::new(from, nics[0], speed.bytes_in(INCAST_BURST)))
+            .collect();
+        Self::new(Routes::new(star.into()), Workload { flows, jobs: Vec::new() }, self.equipment)
+    }
+
+    /// Everything that a run depends on, as text.
+    pub fn describe(&self) -> String {
+        format!(
+            "{:?} {:?} {} {:?} {}",
+            self.selections.as_ref().map(|selections| selections.packet_hops),
+            self.equipment,
+            self.buffer_scale,
+            self.workload,
+            self.topology().to_yaml()
+        )
+    }
+}

@@ -1,0 +1,79 @@
+//! One direction of a cable: how long frames take, and which are lost.
+
+use rand::Rng;
+use weir_model::topology::PortId;
+
+use crate::{Scenario, model::Dialect};
+
+pub(crate) struct Wire {
+    pub(crate) speed: u64,
+    pub(crate) delay: u64,
+    /// A frame is lost if a 32-bit draw falls below this.
+    pub(crate) loss: u64,
+    pub(crate) lost: u64,
+    /// Nanoseconds, with 32 bits of fraction.
+    byte_time: u64,
+    fraction_carried: u64,
+    /// Rounded times of the two sizes that nearly all frames have.
+    full_frame: (u16, u64),
+    ack_time: u64,
+}
+
+impl Wire {
+    pub(crate) fn new(scenario: &Scenario, port: PortId) -> Self {
+        let speed = scenario.speed(port).0;
+        Self {
+            speed,
+            delay: scenario.delay(port).0,
+            loss: loss_threshold(scenario.topology().link_of(port).loss.as_fraction()),
+            lost: 0,
+            byte_time: ((8_000_000_000u128 << 32) / u128::from(speed)) as u64,
+            fraction_carried: 0,
+            full_frame: (scenario.full_frame(), rounded_time(scenario.full_frame(), speed)),
+            ack_time: rounded_time(scenario.model().rules().ack_size, speed),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn loses_a_frame(&mut self, rng: &mut impl Rng) -> bool {
+        let is_lost = self.loss > 0 && u64::from(rng.random::<u32>()) < self.loss;
+        if is_lost {
+            self.lost += 1;
+        }
+        is_lost
+    }
+
+    /// How long a frame occupies the wire.
+    #[inline(always)]
+    pub(crate) fn send_time<D: Dialect>(&mut self, size: u16) -> u64 {
+        if !D::RULES.rounds_down {
+            let time =
+                u64::from(size + D::RULES.frame_gap) * self.byte_time + self.fraction_carried;
+            self.fraction_carried = time & u64::from(u32::MAX);
+            time >> 32
+        } else if size == self.full_frame.0 {
+            self.full_frame.1
+        } else if size == D::RULES.ack_size {
+            self.ack_time
+        } else {
+            rounded_time(size, self.speed)
+        }
+    }
+
+    pub(crate) fn full_frame_time(&self) -> u64 {
+        self.full_frame.1
+    }
+}
+
+/// ns-3's own arithmetic: seconds as a float, cut to 64 binary places, then to nanoseconds.
+/// Plain integer division differs by a nanosecond now and then.
+#[inline]
+pub(crate) fn rounded_time(size: u16, bits_per_second: u64) -> u64 {
+    let seconds = f64::from(size) * 8.0 / bits_per_second as f64;
+    let fixed_point = (seconds * 2f64.powi(64)) as u64;
+    ((u128::from(fixed_point) * 1_000_000_000) >> 64) as u64
+}
+
+pub(crate) fn loss_threshold(fraction: f64) -> u64 {
+    (fraction * 2f64.powi(32)).ceil() as u64
+}
