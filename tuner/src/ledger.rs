@@ -2,17 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use weir_model::{params::Params, units::Nanos};
+use weir_model::params::Params;
 
 use crate::{
-    Evaluator, Measurement, Options, Trial,
-    goal::Yardstick,
-    space::{Point, Space},
+    Cutoff, Evaluator, Measurement, Options, Strategy, Technique, Trial,
+    panel::{Panel, Runs, are_finished, missing},
+    space::Space,
 };
 
-/// A candidate is cut when it is this much later than its limit on completion allows. Near misses
-/// run to the end, since the search learns from them.
-const PATIENCE: f64 = 1.3;
+/// On how many seeds the start is run first, if that is no more than a sixteenth of the budget.
+const FIRST_SEEDS: usize = 4;
+/// However soon a run is cut, setting it up was work.
+const LEAST_WORK: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Budget {
@@ -49,7 +50,7 @@ impl Watcher for () {}
 pub(crate) struct Candidate {
     pub(crate) params: Params,
     /// On the search's first seeds, as many as it has been given.
-    pub(crate) runs: Vec<Measurement>,
+    pub(crate) runs: Runs,
     pub(crate) cost: f64,
 }
 
@@ -59,83 +60,109 @@ pub(crate) struct Step {
     pub(crate) evaluations: f64,
     /// Absent if it was cut.
     pub(crate) ratio: Option<f64>,
+    pub(crate) paused_ns: u64,
     pub(crate) within_limits: bool,
 }
 
 pub(crate) struct Ledger<'a> {
     pub(crate) space: &'a Space,
     pub(crate) options: &'a Options,
-    start: &'a Params,
+    pub(crate) start: &'a Params,
     evaluator: &'a dyn Evaluator,
     watcher: &'a dyn Watcher,
     began: Instant,
-    pub(crate) baseline: Vec<Measurement>,
+    /// The start's runs, and their seeds.
+    pub(crate) baseline: Runs,
+    seeds: Vec<u64>,
     pub(crate) candidates: Vec<Candidate>,
     pub(crate) steps: Vec<Step>,
     pub(crate) evaluations: f64,
+    /// In a row, that brought nothing new.
+    pub(crate) idle_rounds: u32,
 }
 
 impl<'a> Ledger<'a> {
-    /// Begins by running the starting parameters.
+    /// Begins by running the starting parameters. The search is held to their most typical run, since
+    /// limits that are set by an unlucky one would not hold on other seeds.
     pub(crate) fn open(
         space: &'a Space,
         options: &'a Options,
         start: &'a Params,
+        workloads: usize,
         evaluator: &'a dyn Evaluator,
         watcher: &'a dyn Watcher,
     ) -> Self {
-        let began = Instant::now();
-        let baseline = evaluator.evaluate(&[Trial {
-            params: start.clone(),
-            seed: options.search_seed(0),
-            deadline: None,
-        }]);
-        Self {
+        let mut ledger = Self {
             space,
             options,
             start,
             evaluator,
             watcher,
-            began,
-            baseline,
+            began: Instant::now(),
+            baseline: vec![Vec::new(); workloads],
+            seeds: Vec::new(),
             candidates: Vec::new(),
             steps: Vec::new(),
-            evaluations: 1.0,
-        }
+            evaluations: 0.0,
+            idle_rounds: 0,
+        };
+        ledger.run_on_more_seeds(&[], ledger.room_until(1.0 / 16.0).clamp(1, FIRST_SEEDS));
+        let typical = ledger.panel().most_typical();
+        ledger.seeds.swap(0, typical);
+        ledger.baseline.iter_mut().for_each(|runs| runs.swap(0, typical));
+        ledger
     }
 
     /// From 0 to 1.
     pub(crate) fn spent(&self) -> f64 {
         match self.options.budget {
             Budget::Evaluations(count) => self.evaluations / f64::from(count),
-            Budget::Time(time) => self.began.elapsed().as_secs_f64() / time.as_secs_f64(),
+            Budget::Time(time) => {
+                self.evaluator.elapsed().unwrap_or(self.began.elapsed()).as_secs_f64()
+                    / time.as_secs_f64()
+            }
         }
     }
 
-    /// How many more runs fit before this share of the budget is spent.
+    /// How many more candidates can run on one seed before this share of the budget is spent.
     pub(crate) fn room_until(&self, share: f64) -> usize {
         match self.options.budget {
             _ if self.watcher.wants_to_stop() => 0,
-            Budget::Evaluations(count) => (share * f64::from(count) - self.evaluations) as usize,
+            Budget::Evaluations(count) => {
+                (share * f64::from(count) - self.evaluations) as usize / self.baseline.len()
+            }
             Budget::Time(_) if self.spent() < share => usize::MAX,
             Budget::Time(_) => 0,
         }
     }
 
-    /// The cost of each point. All run on one seed, so that luck does not decide between them.
-    pub(crate) fn score(&mut self, points: &[&Point]) -> Vec<f64> {
+    /// How many candidates the next round may try.
+    pub(crate) fn round_until(&self, share: f64) -> usize {
+        self.room_until(share).min(self.options.width)
+    }
+
+    pub(crate) fn best(&self) -> Option<usize> {
+        (0..self.candidates.len())
+            .min_by(|&a, &b| self.candidates[a].cost.total_cmp(&self.candidates[b].cost))
+    }
+
+    /// Gives each one's place among the candidates. All run on one seed, so that luck does not
+    /// decide between them.
+    pub(crate) fn score(&mut self, proposals: Vec<Params>) -> Vec<usize> {
         let known = self.candidates.len();
-        let indices: Vec<usize> =
-            points.iter().map(|point| self.enter(self.space.decode(point))).collect();
+        let indices: Vec<usize> = proposals.into_iter().map(|params| self.enter(params)).collect();
         let fresh: Vec<usize> = (known..self.candidates.len()).collect();
+        self.idle_rounds = if fresh.is_empty() { self.idle_rounds + 1 } else { 0 };
         let mut evaluations = self.evaluations;
         self.run_on_more_seeds(&fresh, 1);
-        for candidate in &self.candidates[known..] {
-            let (yardstick, run) = (self.yardstick(), &candidate.runs[0]);
-            evaluations += run.progress;
-            let ratio = run.finished.then(|| yardstick.ratio(&candidate.runs));
-            let within_limits = yardstick.breach(&candidate.runs).is_none();
-            self.steps.push(Step { evaluations, ratio, within_limits });
+        for Candidate { runs, .. } in &self.candidates[known..] {
+            evaluations += runs.iter().flatten().map(work).sum::<f64>();
+            self.steps.push(Step {
+                evaluations,
+                ratio: are_finished(runs).then(|| self.panel().ratio(runs)),
+                paused_ns: runs.iter().flatten().map(|run| run.totals.paused_ns).sum(),
+                within_limits: self.panel().breach(runs).is_none(),
+            });
         }
         let best = self
             .steps
@@ -144,61 +171,69 @@ impl<'a> Ledger<'a> {
             .filter_map(|step| step.ratio)
             .fold(1.0, f64::min);
         self.watcher.report(Progress::Searching { spent: self.spent().min(1.0), gain: 1.0 - best });
-        indices.into_iter().map(|index| self.candidates[index].cost).collect()
+        indices
     }
 
-    /// Brings these candidates, and the start, up to `seeds` runs each.
+    /// Brings these candidates, and the start, up to `seeds` runs of each workload.
     pub(crate) fn run_on_more_seeds(&mut self, indices: &[usize], seeds: usize) {
-        let trial = |params: &Params, seed, deadline| Trial {
-            params: params.clone(),
-            seed: self.options.search_seed(seed),
-            deadline,
-        };
+        self.seeds.extend((self.seeds.len()..seeds).map(|index| self.options.search_seed(index)));
         let for_start: Vec<Trial> =
-            (self.baseline.len()..seeds).map(|seed| trial(self.start, seed, None)).collect();
-        self.evaluations += for_start.len() as f64;
-        self.baseline.extend(self.evaluator.evaluate(&for_start));
-
-        let wanted = indices.iter().flat_map(|&index| {
-            (self.candidates[index].runs.len()..seeds).map(move |seed| (index, seed))
-        });
-        let (owners, trials): (Vec<usize>, Vec<Trial>) = wanted
-            .map(|(index, seed)| {
-                (
-                    index,
-                    trial(
-                        &self.candidates[index].params,
-                        seed,
-                        Some(self.deadline(&self.baseline[seed])),
-                    ),
-                )
-            })
-            .unzip();
-        for (index, run) in owners.into_iter().zip(self.evaluator.evaluate(&trials)) {
-            self.evaluations += run.progress;
-            self.candidates[index].runs.push(run);
+            missing(&self.baseline, seeds).map(|run| self.trial(self.start, run, None)).collect();
+        for (trial, run) in for_start.iter().zip(self.evaluator.evaluate(&for_start)) {
+            self.evaluations += 1.0;
+            self.baseline[trial.workload].push(run);
+        }
+        let (mut owners, mut trials) = (Vec::new(), Vec::new());
+        for &index in indices {
+            let Candidate { params, runs, .. } = &self.candidates[index];
+            for run in missing(runs, seeds) {
+                owners.push(index);
+                trials.push(self.trial(params, run, self.cutoff(run, seeds)));
+            }
+        }
+        let results = self.evaluator.evaluate(&trials);
+        for ((index, trial), run) in owners.into_iter().zip(trials).zip(results) {
+            self.evaluations += work(&run);
+            self.candidates[index].runs[trial.workload].push(run);
         }
         for &index in indices {
-            self.candidates[index].cost = self.yardstick().cost(&self.candidates[index].runs);
+            self.candidates[index].cost = self.panel().cost(&self.candidates[index].runs);
         }
     }
 
-    pub(crate) fn deadline(&self, baseline: &Measurement) -> Nanos {
-        Nanos(
-            (baseline.totals.completion_ns as f64 * self.options.limits.completion * PATIENCE)
-                as u64,
-        )
+    pub(crate) fn panel(&self) -> Panel<'_> {
+        Panel { goal: self.options.goal, limits: self.options.limits, baseline: &self.baseline }
     }
 
-    pub(crate) fn yardstick(&self) -> Yardstick<'_> {
-        Yardstick { goal: self.options.goal, limits: self.options.limits, baseline: &self.baseline }
+    fn trial(
+        &self,
+        params: &Params,
+        (workload, place): (usize, usize),
+        cutoff: Option<Cutoff>,
+    ) -> Trial {
+        Trial { params: params.clone(), workload, seed: self.seeds[place], cutoff }
+    }
+
+    /// Limits are on means, so one seed among several may pass them. The peers learn from the cost
+    /// alone, which a cut would hide, so they too are cut only for lateness.
+    fn cutoff(&self, (workload, place): (usize, usize), seeds: usize) -> Option<Cutoff> {
+        let cutoff = self.panel().yardstick(workload).cutoff(place);
+        let is_strict = seeds == 1 && self.options.strategy == Strategy::Anneal;
+        self.options
+            .uses(Technique::CuttingShort)
+            .then(|| if is_strict { cutoff } else { Cutoff::at(cutoff.deadline) })
     }
 
     /// Nearby points often decode to the same values, which need not be run twice.
     fn enter(&mut self, params: Params) -> usize {
         self.candidates.iter().position(|known| known.params == params).unwrap_or_else(|| {
-            self.candidates.push(Candidate { params, runs: Vec::new(), cost: f64::INFINITY });
+            let runs = vec![Vec::new(); self.baseline.len()];
+            self.candidates.push(Candidate { params, runs, cost: f64::INFINITY });
             self.candidates.len() - 1
         })
     }
+}
+
+fn work(run: &Measurement) -> f64 {
+    run.progress.max(LEAST_WORK)
 }

@@ -1,23 +1,35 @@
 //! Searches for DCQCN parameters on the twin. `docs/tuning.md` gives the method.
 //!
-//! A search explores the whole space, anneals from the best points found, races the best few on
+//! A search tries some starts, anneals from the best of them, races the best few on
 //! more seeds, and confirms the winner on seeds that it has never used.
 
-mod anneal;
+mod checkpoint;
+mod confirm;
 mod goal;
 mod ledger;
+mod panel;
 mod report;
 mod running;
+mod search;
 mod space;
+mod stress;
 mod trial;
+mod trim;
 mod tune;
+mod tuning;
+mod yardstick;
 
 pub use crate::{
+    checkpoint::Checkpoint,
     goal::{Goal, Limits},
     ledger::{Budget, Progress, Watcher},
     report::Comparison,
     running::Start,
+    search::{Strategy, Technique, draw_params},
     space::{Bounds, Difference},
-    trial::{Evaluator, LocalEvaluator, Measurement, Trial},
-    tune::{Options, Summary, TuneError, Tuning, tune},
+    stress::Stress,
+    trial::{Cutoff, Evaluator, LocalEvaluator, Measurement, Trial},
+    trim::Influence,
+    tune::{Options, TuneError, tune},
+    tuning::{Summary, Tuning, WorkloadResult},
 };

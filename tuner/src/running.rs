@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use weir_model::{
-    ecn::{EcnLimits, PartialEcn},
+    ecn::{Ecn, EcnLimits, PartialEcn},
     knobs::Knob,
     params::{EcnRule, Params, PortClass},
     reading::{Dcqcn, Snapshot},
@@ -43,6 +43,30 @@ impl Start {
         start.take_knobs(snapshot);
         start.take_curves(snapshot, topology);
         start
+    }
+
+    /// Gives each speed or role of switch port a rule of its own, so that it gets its own curve.
+    pub fn split_curves(&mut self, topology: &Topology, by_speed: bool, by_role: bool) {
+        let ports = topology.ports().filter(|&port| !topology.is_nic(port));
+        let mut rules = BTreeMap::new();
+        for class in ports.map(|port| PortClass::of(topology, port)) {
+            let given = self.params.rule_for(class).map(|(_, rule)| rule);
+            if self.params.marks_nothing() || (class.long_haul && given.is_none()) {
+                continue;
+            }
+            let mut rule = given.cloned().unwrap_or_default();
+            rule.speed = rule.speed.or(class.speed.filter(|_| by_speed));
+            if let Some(role) = class.role.filter(|_| by_role) {
+                rule.roles = vec![role.to_owned()];
+            }
+            // The order of the rules that they came from, and the wider first.
+            let order = self.params.rule_for(class).map(|(place, _)| place);
+            rule.curve = rule.curve.or(Ecn::DEFAULT).into();
+            rules.insert((order, rule.roles.clone(), rule.speed), rule);
+        }
+        if !rules.is_empty() {
+            self.params.ecn = Some(rules.into_values().collect());
+        }
     }
 
     /// Leaves out the commonest values that the search did not move. Pushing them would change

@@ -47,6 +47,10 @@ pub(crate) struct Space {
     /// The start, with an ECN rule for every axis that needs one.
     template: Params,
     axes: Vec<Axis>,
+    /// Of the slowest NIC.
+    pub(crate) line_rate: BitRate,
+    /// The values that are allowed of each knob that has an effect, whether or not it has an axis.
+    held: BTreeMap<Knob, RangeInclusive<u32>>,
 }
 
 /// Spaced evenly in the logarithm of its value.
@@ -57,13 +61,20 @@ struct Axis {
 }
 
 #[derive(Clone, Copy)]
-enum Subject {
+pub(crate) enum Subject {
     Knob(Knob),
     /// These are of the rule with that index.
     Kmin(usize, EcnLimits),
     /// Kmax over Kmin, so that the two can never cross.
     Ramp(usize, EcnLimits),
     Pmax(usize, EcnLimits),
+}
+
+/// What can be taken back by itself: a knob, or the whole curve of the rule with this index.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Change {
+    Knob(Knob),
+    Curve(usize),
 }
 
 /// One value that tuning changed.
@@ -84,10 +95,12 @@ impl Space {
         bounds: &Bounds,
         limits: &Limits,
     ) -> Self {
-        let mut space = Self { template: start.clone(), axes: Vec::new() };
         let topology = scenario.topology();
         let line_rate = topology.nics().map(|nic| scenario.speed(nic)).min().unwrap_or_default();
-        space.add_knobs(scenario, bounds, limits, line_rate);
+        let mut held = bounds.knobs.clone();
+        held.retain(|&knob, _| scenario.model().follows(knob));
+        let mut space = Self { template: start.clone(), axes: Vec::new(), line_rate, held };
+        space.add_knobs(limits);
         if let Some(limits) = bounds.ecn {
             let ports: Vec<PortId> =
                 topology.ports().filter(|&port| !topology.is_nic(port)).collect();
@@ -98,15 +111,12 @@ impl Space {
 
     /// The knobs that are left out either have disputed meanings (`rpg_byte_reset`,
     /// `rate_to_set_on_first_cnp`, `rpg_max_rate`) or belong to the QoS design (the CNPs' class).
-    fn add_knobs(
-        &mut self,
-        scenario: &Scenario,
-        bounds: &Bounds,
-        limits: &Limits,
-        line_rate: BitRate,
-    ) {
-        let share_of_line = |share: f64| (share * line_rate.0 as f64 / 1e6).max(1.0) as u32;
+    fn add_knobs(&mut self, limits: &Limits) {
+        let share_of_line = |share: f64| (share * self.line_rate.0 as f64 / 1e6).max(1.0) as u32;
         let highest_floor = share_of_line(limits.min_rate);
+        if let Some(floors) = self.held.get_mut(&Knob::MinRate) {
+            *floors = *floors.start()..=highest_floor.min(*floors.end()).max(*floors.start());
+        }
         let ranges = [
             (Knob::AdditiveStep, share_of_line(0.000_05), share_of_line(0.05)),
             (Knob::HyperStep, share_of_line(0.000_5), share_of_line(0.1)),
@@ -122,10 +132,7 @@ impl Space {
             (Knob::CnpGap, 2, 100),
         ];
         for (knob, low, high) in ranges {
-            let Some(held) = bounds.knobs.get(&knob).filter(|_| scenario.model().follows(knob))
-            else {
-                continue;
-            };
+            let Some(held) = self.held.get(&knob) else { continue };
             let [low, high] = [low, high].map(|end| end.min(*held.end()).max(*held.start()));
             let ends = [low, high].map(|end| to_scale(knob, end));
             self.axes.push(Axis {
@@ -172,6 +179,111 @@ impl Space {
         }
     }
 
+    pub(crate) fn dimensions(&self) -> usize {
+        self.axes.len()
+    }
+
+    pub(crate) fn template(&self) -> &Params {
+        &self.template
+    }
+
+    pub(crate) fn holds(&self, knob: Knob) -> Option<&RangeInclusive<u32>> {
+        self.held.get(&knob)
+    }
+
+    /// To the nearest value that is allowed.
+    pub(crate) fn set_knob(&self, params: &mut Params, knob: Knob, value: f64) {
+        params.mlx5.0.extend(
+            self.holds(knob)
+                .map(|held| (knob, (value.round() as u32).clamp(*held.start(), *held.end()))),
+        );
+    }
+
+    /// Each with what its switches hold, and its highest kmin.
+    pub(crate) fn tuned_rules(&self) -> impl Iterator<Item = (usize, EcnLimits, Bytes)> {
+        self.axes.iter().filter_map(|axis| match axis.subject {
+            Subject::Kmin(rule, limits) => Some((rule, limits, Bytes(axis.high as u64))),
+            _ => None,
+        })
+    }
+
+    /// To the nearest curves that the switches hold. `change` is also given the highest kmin.
+    pub(crate) fn change_curves(&self, params: &mut Params, change: impl Fn(Ecn, Bytes) -> Ecn) {
+        for (rule, limits, highest) in self.tuned_rules() {
+            let Ecn { kmin, kmax, pmax } = change(self.curve(params, rule), highest);
+            let [kmin, kmax] = [kmin.min(kmax), kmin.max(kmax)]
+                .map(|bytes| Bytes(threshold(bytes.0.max(1) as f64, limits)));
+            let curve = Ecn { kmin, kmax, pmax: probability(pmax.as_fraction(), limits) };
+            params.ecn.as_deref_mut().unwrap_or_default()[rule].curve = curve.into();
+        }
+    }
+
+    /// For each axis, the way that lets senders go faster and queues grow.
+    pub(crate) fn bolder_ways(&self) -> impl Iterator<Item = f64> {
+        use Knob::{AlphaPeriod, ClampTarget, IncreasePeriod, InitialAlpha, RecoverySteps};
+        self.axes.iter().map(|axis| match axis.subject {
+            Subject::Knob(Knob::AlphaWeight) => 0.0,
+            Subject::Knob(
+                IncreasePeriod | RecoverySteps | AlphaPeriod | ClampTarget | InitialAlpha,
+            )
+            | Subject::Pmax(..) => -1.0,
+            _ => 1.0,
+        })
+    }
+
+    pub(crate) fn changes(&self, params: &Params) -> Vec<Change> {
+        let knobs = params
+            .mlx5
+            .0
+            .iter()
+            .filter(|&(&knob, &value)| value != self.template.mlx5.or_default(knob));
+        let rules = self.tuned_rules().map(|(rule, ..)| rule);
+        let curves =
+            rules.filter(|&rule| self.curve(params, rule) != self.curve(&self.template, rule));
+        knobs.map(|(&knob, _)| Change::Knob(knob)).chain(curves.map(Change::Curve)).collect()
+    }
+
+    /// The start's values are written out, so that a plan gives them to any device that differs.
+    pub(crate) fn take_back(
+        &self,
+        params: &Params,
+        changes: impl IntoIterator<Item = Change>,
+    ) -> Params {
+        let mut params = params.clone();
+        for change in changes {
+            match change {
+                Change::Knob(knob) => {
+                    self.set_knob(&mut params, knob, self.template.mlx5.or_default(knob).into())
+                }
+                Change::Curve(rule) => {
+                    let curve = self.curve(&self.template, rule).into();
+                    let is_held = self
+                        .tuned_rules()
+                        .any(|(known, limits, _)| known == rule && limits.check(&curve).is_ok());
+                    let rules = params.ecn.as_deref_mut().unwrap_or_default();
+                    rules[rule].curve = if is_held { curve } else { rules[rule].curve };
+                }
+            }
+        }
+        params
+    }
+
+    pub(crate) fn name_of(&self, change: Change) -> String {
+        match change {
+            Change::Knob(knob) => knob.to_string(),
+            Change::Curve(rule) => {
+                match self.template.ecn.as_deref().unwrap_or_default()[rule].selector() {
+                    selector if selector.is_empty() => "the ECN curve".to_owned(),
+                    selector => format!("the ECN curve ({selector})"),
+                }
+            }
+        }
+    }
+
+    pub(crate) fn subjects(&self) -> impl Iterator<Item = Subject> {
+        self.axes.iter().map(|axis| axis.subject)
+    }
+
     /// The point nearest to the start.
     pub(crate) fn origin(&self) -> Point {
         let coordinate = |axis: &Axis| {
@@ -209,10 +321,8 @@ impl Space {
                     rules[rule].curve.kmax =
                         Some(Bytes(threshold(kmin as f64 * value, limits).max(kmin)));
                 }
-                Subject::Pmax(rule, EcnLimits { pmax_step, .. }) => {
-                    let steps = (value / pmax_step.as_fraction()).round().max(1.0) as u64;
-                    rules[rule].curve.pmax =
-                        Some(Probability(steps * pmax_step.0).min(Probability::CERTAIN));
+                Subject::Pmax(rule, limits) => {
+                    rules[rule].curve.pmax = Some(probability(value, limits))
                 }
             }
         }
@@ -310,6 +420,12 @@ fn threshold(bytes: f64, limits: EcnLimits) -> u64 {
     let kilobytes = two_figures(bytes / 1000.0).round().max(1.0) as u64;
     let step = limits.threshold_step.0.max(1);
     ((1000 * kilobytes).min(limits.max_threshold.0) / step).max(1) * step
+}
+
+/// Never zero, which would switch marking off.
+fn probability(fraction: f64, EcnLimits { pmax_step, .. }: EcnLimits) -> Probability {
+    let steps = (fraction / pmax_step.as_fraction()).round().max(1.0) as u64;
+    Probability(steps * pmax_step.0).min(Probability::CERTAIN)
 }
 
 /// A third figure would be noise, and harder to read and to type.

@@ -1,22 +1,37 @@
 //! One run of the twin as a value, so that it can be run anywhere.
 
+use std::time::Duration;
+
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use weir_model::{
     params::Params,
     units::{Bytes, Nanos},
 };
-use weir_twin::{JobOutcome, Outcome, Scenario, Totals, Twin};
+use weir_twin::{JobOutcome, Outcome, Scenario, Stall, Totals, Twin};
 
 /// The flows whose delay the `latency` goal is about.
 const SMALL_FLOW: Bytes = Bytes::kilobytes(100);
 
+/// How often a run is held to its cutoff before the deadline.
+const LOOKS: u64 = 40;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trial {
     pub params: Params,
+    /// Its place among the scenarios that are tuned together.
+    pub workload: usize,
     pub seed: u64,
-    /// A run that is still going at this time has lost, and is cut.
-    pub deadline: Option<Nanos>,
+    pub cutoff: Option<Cutoff>,
+}
+
+/// A run that passes any of these has lost, since none of them can fall again, and is cut.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cutoff {
+    pub deadline: Nanos,
+    pub peak_queue_bytes: u64,
+    pub paused_ns: u64,
+    pub drops: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,21 +50,29 @@ pub struct Measurement {
 /// Runs a batch of trials, and gives the results in the same order.
 pub trait Evaluator {
     fn evaluate(&self, trials: &[Trial]) -> Vec<Measurement>;
+
+    /// For one that replays an earlier search: how long that had taken by its last answer.
+    fn elapsed(&self) -> Option<Duration> {
+        None
+    }
 }
 
 /// On the threads of the current rayon pool.
-pub struct LocalEvaluator<'a>(pub &'a Scenario);
+pub struct LocalEvaluator<'a>(pub &'a [Scenario]);
 
 impl Evaluator for LocalEvaluator<'_> {
     fn evaluate(&self, trials: &[Trial]) -> Vec<Measurement> {
-        trials.par_iter().with_max_len(1).map(|trial| trial.run(self.0)).collect()
+        trials.par_iter().with_max_len(1).map(|trial| trial.run(&self.0[trial.workload])).collect()
     }
 }
 
 impl Trial {
     pub fn run(&self, scenario: &Scenario) -> Measurement {
         let mut twin = Twin::new(scenario, &self.params, self.seed);
-        let stall = twin.run_watched(self.deadline.unwrap_or(Nanos(u64::MAX))).err();
+        let stall = match self.cutoff {
+            Some(cutoff) => cutoff.run(&mut twin).err(),
+            None => twin.run_watched(Nanos(u64::MAX)).err(),
+        };
         let outcome = twin.outcome();
         Measurement {
             slowdown: small_flow_slowdown(scenario, &outcome),
@@ -59,6 +82,27 @@ impl Trial {
             finished: twin.is_finished() && stall.is_none(),
             stall: stall.map(|stall| stall.to_string()),
         }
+    }
+}
+
+impl Cutoff {
+    pub(crate) fn at(deadline: Nanos) -> Self {
+        Self { deadline, peak_queue_bytes: u64::MAX, paused_ns: u64::MAX, drops: u64::MAX }
+    }
+
+    fn run(self, twin: &mut Twin) -> Result<(), Stall> {
+        for look in 1..=LOOKS {
+            twin.run_watched(Nanos(self.deadline.0.div_ceil(LOOKS) * look))?;
+            let totals = twin.totals();
+            if twin.is_finished()
+                || totals.peak_queue_bytes > self.peak_queue_bytes
+                || totals.paused_ns > self.paused_ns
+                || totals.drops > self.drops
+            {
+                break;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -9,25 +9,25 @@ use weir_model::{
     params::Params,
     routes::Routes,
     topology::generate::Blueprint,
-    units::{BitRate, Bytes, Probability},
+    units::{BitRate, Bytes, Nanos, Probability},
     workload::Workload,
 };
 use weir_tuner::{
-    Budget, Evaluator, Goal, LocalEvaluator, Measurement, Options, Progress, Start, Trial,
-    TuneError, Tuning, Watcher, tune,
+    Budget, Checkpoint, Cutoff, Evaluator, Goal, LocalEvaluator, Measurement, Options, Progress,
+    Start, Strategy, Trial, TuneError, Tuning, Watcher, tune,
 };
-use weir_twin::{Equipment, Scenario};
+use weir_twin::{Equipment, Scenario, Totals, Twin};
 
 /// Eight hosts on two leaves, which share one uplink each.
-fn scenario(job: &str) -> Scenario {
+fn scenario(job: &str) -> [Scenario; 1] {
     let topology = Blueprint::leaf_spine(2, 4, 1, BitRate::gbps(100)).build().unwrap();
     let routes = Routes::new(topology.into());
     let workload =
         Workload::parse(&Source::new("jobs", format!("jobs: [{job}]")), &routes).unwrap();
-    Scenario::new(routes, workload, Equipment::default()).unwrap()
+    [Scenario::new(routes, workload, Equipment::default()).unwrap()]
 }
 
-fn congested() -> Scenario {
+fn congested() -> [Scenario; 1] {
     scenario(
         "{name: '<b>moe</b>', hosts: 'gpu[001-008]', collective: all-to-all, size: 8MB, steps: 2}",
     )
@@ -37,7 +37,7 @@ fn options(evaluations: u32) -> Options {
     Options::new(Goal::Finish, Budget::Evaluations(evaluations))
 }
 
-fn search(scenario: &Scenario, options: &Options) -> Tuning {
+fn search(scenario: &[Scenario], options: &Options) -> Tuning {
     tune(scenario, &Start::default(), options, &LocalEvaluator(scenario), &()).unwrap()
 }
 
@@ -74,7 +74,7 @@ fn a_workload_that_already_runs_at_line_rate_is_left_alone() {
         let tuning = search(&scenario, &Options::new(goal, Budget::Evaluations(60)));
         assert!(!tuning.changed && tuning.changes.is_empty(), "{}", tuning.verdict);
         assert_eq!((&tuning.params, &tuning.best), (&Params::default(), &tuning.baseline));
-        assert!(tuning.report(&scenario).unwrap().contains("Change nothing"));
+        assert!(tuning.report(&scenario[0]).unwrap().contains("Change nothing"));
     }
 }
 
@@ -128,11 +128,17 @@ fn an_interrupted_search_keeps_its_best_so_far() {
 #[test]
 fn the_report_stands_alone_and_keeps_names_as_text() {
     let scenario = congested();
-    let tuning = search(&scenario, &options(80));
-    let page = tuning.report(&scenario).unwrap();
+    let mut tuning = search(&scenario, &options(200));
+    tuning.put_to_stress(&scenario).unwrap();
+    assert!(tuning.influences[0].loss > Some(0.01) || tuning.influences[0].breaks.is_some());
+    assert!(tuning.changes.len() < 15, "some change of the fifteen is needless");
+    let [smaller, larger] = [2, 3].map(|place| tuning.stresses[place].baseline.packet_hops);
+    assert!(4 * larger > 6 * smaller && tuning.stresses[4].baseline.peak_queue_bytes > 5_000_000);
+    let page = tuning.report(&scenario[0]).unwrap();
     assert!(page.contains("&lt;b&gt;moe") && !page.contains("<b>moe"));
     assert!(tuning.changes.iter().all(|change| page.contains(&change.name)));
-    assert_eq!((page.matches("<svg").count(), page.matches("<polyline").count()), (4, 7));
+    assert_eq!((page.matches("<svg").count(), page.matches("<polyline").count()), (5, 7));
+    assert!(page.contains("Which changes mattered") && page.contains("an incast from 32 hosts"));
     for unwanted in ["http", "<script", "src=", "NaN"] {
         assert!(!page.contains(unwanted), "{unwanted}");
     }
@@ -143,4 +149,136 @@ fn latency_needs_a_flow_list() {
     let (scenario, options) = (congested(), Options::new(Goal::Latency, Budget::Evaluations(10)));
     let refusal = tune(&scenario, &Start::default(), &options, &LocalEvaluator(&scenario), &());
     assert!(matches!(refusal, Err(TuneError::LatencyOfJobs)));
+}
+
+#[test]
+fn every_strategy_keeps_to_its_budget_and_to_what_devices_hold_and_ends_no_worse() {
+    let scenario = congested();
+    for strategy in Strategy::ALL {
+        let recorder = Recorder(LocalEvaluator(&scenario), Mutex::default());
+        let tuning = tune(
+            &scenario,
+            &Start::default(),
+            &Options { strategy, ..options(40) },
+            &recorder,
+            &(),
+        )
+        .unwrap();
+        assert!(
+            tuning.gain >= 0.0 && (2.0..=40.0).contains(&tuning.evaluations),
+            "{strategy}: {}",
+            tuning.evaluations
+        );
+        for Trial { params, .. } in recorder.1.into_inner().unwrap() {
+            assert!(
+                params
+                    .mlx5
+                    .0
+                    .iter()
+                    .all(|(knob, &value)| knob.check(value, &knob.spec().range).is_ok())
+            );
+            assert!(params.mlx5.or_default(Knob::MinRate) <= 1000);
+            params
+                .ecn
+                .iter()
+                .flatten()
+                .for_each(|rule| Start::default().bounds.ecn.unwrap().check(&rule.curve).unwrap());
+            assert!(strategy != Strategy::EcnWindow || params.mlx5.0.is_empty());
+        }
+    }
+}
+
+#[test]
+fn a_search_resumes_from_a_checkpoint_that_was_cut_short_and_another_scenario_does_not() {
+    let (scenario, folder) = (congested(), tempfile::tempdir().unwrap());
+    let file = folder.path().join("checkpoint");
+    let attempt = |scenario: &[Scenario]| {
+        let recorder = Recorder(LocalEvaluator(scenario), Mutex::default());
+        let tuning = tune(
+            scenario,
+            &Start::default(),
+            &options(40),
+            &Checkpoint::open(&file, scenario, &recorder).unwrap(),
+            &(),
+        );
+        (tuning.unwrap(), recorder.1.into_inner().unwrap().len())
+    };
+    let (whole, all_runs) = attempt(&scenario);
+    let saved = std::fs::read(&file).unwrap();
+    std::fs::write(&file, &saved[..saved.len() / 2]).unwrap();
+    let (resumed, further_runs) = attempt(&scenario);
+    assert!(
+        resumed == whole && (1..all_runs * 3 / 4).contains(&further_runs),
+        "{further_runs} of {all_runs}"
+    );
+    assert_eq!(attempt(&scenario).1, 0);
+    assert!(attempt(&[scenario[0].with_sizes_scaled(0.5)]).1 > 30);
+}
+
+#[test]
+fn each_role_can_have_a_curve_of_its_own() {
+    let (scenario, mut start) = (congested(), Start::default());
+    start.split_curves(scenario[0].topology(), true, true);
+    let recorder = Recorder(LocalEvaluator(&scenario), Mutex::default());
+    let tuning = tune(&scenario, &start, &options(40), &recorder, &()).unwrap();
+    let rules = tuning.params.ecn.unwrap();
+    assert_eq!(
+        Vec::from_iter(rules.iter().map(|rule| rule.selector())),
+        ["speed: 100Gbps, role: [leaf]", "speed: 100Gbps, role: [spine]"]
+    );
+    let mut tried =
+        recorder.1.into_inner().unwrap().into_iter().filter_map(|trial| trial.params.ecn);
+    assert!(tried.any(|rules| rules[0].curve != rules[1].curve));
+}
+
+#[test]
+fn several_workloads_share_one_winner_that_keeps_the_limits_of_each() {
+    let save =
+        "{name: save, hosts: 'gpu[002-008]', collective: checkpoint, storage: gpu001, size: 40MB}";
+    let scenarios = [congested(), scenario(save)].concat();
+    let mut tuning = search(&scenarios, &options(80));
+    assert!(tuning.changed && tuning.evaluations <= 80.0, "{}", tuning.verdict);
+    for (result, scenario) in tuning.workloads.iter().zip(&scenarios) {
+        let run = |params: &Params| {
+            let totals = |&seed| Twin::new(scenario, params, seed).finish().unwrap().totals;
+            let runs: Vec<_> = tuning.seeds.iter().map(totals).collect();
+            runs.iter().fold([0; 3], |sums, run| {
+                [
+                    sums[0] + run.completion_ns,
+                    sums[1] + run.paused_ns,
+                    sums[2] + run.peak_queue_bytes,
+                ]
+            })
+        };
+        let (before, after) = (run(&Start::default().params), run(&tuning.params));
+        assert!(after[0] <= before[0] && after[1] <= before[1] && 4 * after[2] <= 5 * before[2]);
+        assert_eq!(result.best.totals.completion_ns, after[0].div_ceil(tuning.seeds.len() as u64));
+    }
+    tuning.put_to_stress(&scenarios).unwrap();
+    let page = tuning.report(&scenarios[0]).unwrap();
+    assert!(
+        page.contains("step time of save (workload 2)") && page.contains("more data (workload 2)")
+    );
+}
+
+#[test]
+fn a_run_that_is_past_a_limit_is_cut_and_counts_for_less() {
+    let [scenario] = congested();
+    let trial =
+        |cutoff| Trial { params: Params::default(), workload: 0, seed: 1, cutoff }.run(&scenario);
+    let whole = trial(None);
+    let deadline = Nanos(2 * whole.totals.completion_ns);
+    let Totals { peak_queue_bytes, paused_ns, .. } = whole.totals;
+    let cutoff = Cutoff { deadline, peak_queue_bytes, paused_ns, drops: 0 };
+    assert_eq!(trial(Some(cutoff)), whole);
+    let cut = trial(Some(Cutoff { peak_queue_bytes: peak_queue_bytes / 4, ..cutoff }));
+    assert!(!cut.finished && cut.progress < 0.5, "{cut:?}");
+}
+
+#[test]
+fn any_budget_is_kept() {
+    let scenario = congested();
+    for evaluations in 1..=5 {
+        assert!(search(&scenario, &options(evaluations)).evaluations <= f64::from(evaluations));
+    }
 }

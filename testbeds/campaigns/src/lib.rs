@@ -1,12 +1,17 @@
 //! Checks and benchmarks that are too long for the tests, which each run a small slice of them.
 
 pub mod accuracy;
+pub mod contest;
 pub mod forecasts;
 pub mod history;
 pub mod incidents;
 pub mod inspecting;
+pub mod judge;
+pub mod large;
 pub mod load;
 mod process;
+mod published;
+pub mod reduction;
 pub mod reference;
 pub mod rivals;
 pub mod scale;

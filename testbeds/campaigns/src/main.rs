@@ -6,11 +6,14 @@ use anyhow::{Result, bail, ensure};
 use clap::{Parser, ValueEnum};
 use weir_campaigns::{
     accuracy::Accuracy,
+    contest::{self, Contest},
     forecasts,
     history::{POLLS_IN_A_SPOOL, Recall, SPOOLS_IN_AN_HOUR},
     incidents::Incidents,
     inspecting::Inspecting,
+    large::LargeTuning,
     load::{INTERVAL, Size},
+    reduction::{self, Fidelity},
     reference::Reference,
     rivals::{Comparison, Effort},
     scale::Scale,
@@ -38,8 +41,16 @@ struct Arguments {
     /// How many healthy runs
     #[arg(long, default_value_t = 100)]
     healthy: u64,
+    /// The search was developed on the scenarios below 1000, and is reported on others
+    #[arg(long, default_value_t = 1200)]
+    first_scenario: u64,
+    #[arg(long, default_value_t = 12)]
+    scenarios: u64,
+    /// Only the entrants with these names
+    #[arg(long, value_delimiter = ';')]
+    entrants: Vec<String>,
     /// The seeds of the searches
-    #[arg(long, value_delimiter = ',', default_value = "1")]
+    #[arg(long, value_delimiter = ',', default_value = "1,2,3,4,5")]
     seeds: Vec<u64>,
     /// The fabrics for `scale`, as HOSTS+SWITCHES or HOSTS+SONIC+SNMP+GNMI. `history` takes the first
     #[arg(long, value_delimiter = ',', default_value = "2048+512,205+51,2048+1280")]
@@ -74,6 +85,14 @@ enum Part {
     Speed,
     /// What the tuner gains on the tuning set
     Tuning,
+    /// Our annealing beside other searches and published parameters
+    Strategies,
+    /// Our annealing without each of its parts
+    Ablation,
+    /// The reduced twin against the exact one, at 256 NICs
+    Reduction,
+    /// The time and memory that tuning 16,384 NICs takes
+    Large,
     /// Root causes found on seeded incidents, and false pages on healthy fabrics
     Incidents,
     /// The time that one inspection of 49,152 ports takes
@@ -107,6 +126,24 @@ fn main() -> Result<()> {
             }
             Part::Forecasts => print!("{}", forecasts::report()),
             Part::Inspecting => println!("{}", Inspecting::measure(256)?),
+            Part::Strategies | Part::Ablation => {
+                let mut entrants = if matches!(part, Part::Ablation) {
+                    contest::ablations()
+                } else {
+                    contest::peers()?
+                };
+                entrants.retain(|(name, _)| {
+                    arguments.entrants.is_empty() || arguments.entrants.contains(name)
+                });
+                let scenarios =
+                    arguments.first_scenario..arguments.first_scenario + arguments.scenarios;
+                println!("{}", Contest::hold(entrants, scenarios, &arguments.seeds)?)
+            }
+            Part::Reduction => println!(
+                "{}",
+                Fidelity::measure(&reduction::CASES, reduction::SETS, &reduction::SEEDS)?
+            ),
+            Part::Large => println!("{}", LargeTuning::measure()?),
             Part::Speed => println!("{}", Speed::measure(&reference)?),
             Part::Tuning => {
                 println!("{}", Gains::measure(&reference, &TUNING_SET, &arguments.seeds)?)

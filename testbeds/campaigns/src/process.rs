@@ -60,9 +60,7 @@ impl Process {
 
     /// The most that has ever been resident, in millions of bytes.
     pub(crate) fn peak_megabytes(&self) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        Ok(peak.context("the process has ended")?.trim().parse::<f64>()? * 1024.0 / 1e6)
+        peak_megabytes(&self.child)
     }
 
     pub(crate) fn last_words(&self) -> String {
@@ -76,6 +74,25 @@ impl Drop for Process {
     fn drop(&mut self) {
         let _ = (self.child.kill(), self.child.wait());
     }
+}
+
+/// Runs a program to its end, looking at its memory twenty times a second.
+pub(crate) fn run_for_peak_megabytes(command: &mut Command) -> Result<f64> {
+    let (mut child, mut peak) = (command.spawn()?, 0.0);
+    loop {
+        peak = peak_megabytes(&child).unwrap_or(peak);
+        match child.try_wait()? {
+            Some(status) if status.success() => return Ok(peak),
+            Some(status) => bail!("{} ended with {status}", command.get_program().display()),
+            None => std::thread::sleep(Duration::from_millis(50)),
+        }
+    }
+}
+
+fn peak_megabytes(child: &Child) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{}/status", child.id()))?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+    Ok(peak.context("the process has ended")?.trim().parse::<f64>()? * 1024.0 / 1e6)
 }
 
 /// One of Weir's binaries: beside this one, or for a test, in the folder above.

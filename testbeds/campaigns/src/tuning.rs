@@ -3,14 +3,12 @@
 use std::fmt;
 
 use anyhow::Result;
-use rayon::prelude::*;
-use weir_model::{knobs::Knob, params::Params};
 use weir_tuner::{Budget, Goal, LocalEvaluator, Options, Start, tune};
-use weir_twin::{Scenario, Totals, Twin};
 
 use crate::{
+    judge::{Judge, Verdict},
     reference::Reference,
-    statistics::{geometric_mean, mean},
+    statistics::geometric_mean,
 };
 
 pub const TUNING_SET: [&str; 7] = [
@@ -22,20 +20,15 @@ pub const TUNING_SET: [&str; 7] = [
     "poisson_16",
     "dumbbell_100km",
 ];
-const EVALUATIONS: u32 = 200;
-const JUDGING_SEEDS: [u64; 5] = [101, 102, 103, 104, 105];
+pub(crate) const EVALUATIONS: u32 = 200;
 
 pub struct Gains(pub Vec<Gain>);
 
-/// One search. Each figure is the tuned mean over the starting mean.
+/// One search.
 pub struct Gain {
     scenario: String,
     search_seed: u64,
-    mean_fct: f64,
-    completion: f64,
-    peak_queue: f64,
-    paused: f64,
-    pub within_limits: bool,
+    pub verdict: Verdict,
 }
 
 impl Gains {
@@ -55,7 +48,7 @@ impl Gains {
 
     /// One less the geometric mean of the ratios.
     pub fn overall(&self) -> f64 {
-        1.0 - geometric_mean(&self.0.iter().map(|gain| gain.mean_fct).collect::<Vec<_>>())
+        1.0 - geometric_mean(&self.0.iter().map(|gain| gain.verdict.mean_fct).collect::<Vec<_>>())
     }
 }
 
@@ -67,41 +60,11 @@ impl Gain {
             ..Options::new(Goal::Finish, Budget::Evaluations(EVALUATIONS))
         };
         let start = Start::from(case.params.clone());
-        let tuned =
-            tune(&case.scenario, &start, &options, &LocalEvaluator(&case.scenario), &())?.params;
-        let (before, after) =
-            (judge(&case.scenario, &case.params)?, judge(&case.scenario, &tuned)?);
-        let ratio = |of: fn(&Totals) -> f64| {
-            let [before, after] =
-                [&before, &after].map(|runs| mean(&runs.iter().map(of).collect::<Vec<_>>()));
-            if after == 0.0 { 0.0 } else { after / before }
-        };
-        let completion = ratio(|totals| totals.completion_ns as f64);
-        let peak_queue = ratio(|totals| totals.peak_queue_bytes as f64);
-        let paused = ratio(|totals| totals.paused_ns as f64);
-        let lossless = after.iter().all(|totals| totals.drops == 0);
-        let floor_is_low = tuned.mlx5.or_default(Knob::MinRate) <= 1000;
-        Ok(Self {
-            scenario: name.to_owned(),
-            search_seed,
-            mean_fct: ratio(|totals| totals.mean_fct_ns),
-            completion,
-            peak_queue,
-            paused,
-            within_limits: lossless
-                && floor_is_low
-                && completion <= 1.0
-                && peak_queue <= 1.25
-                && paused <= 1.0,
-        })
+        let scenarios = std::slice::from_ref(&case.scenario);
+        let tuned = tune(scenarios, &start, &options, &LocalEvaluator(scenarios), &())?.params;
+        let verdict = Judge::new(&case.scenario, &case.params)?.compare(&tuned);
+        Ok(Self { scenario: name.to_owned(), search_seed, verdict })
     }
-}
-
-fn judge(scenario: &Scenario, params: &Params) -> Result<Vec<Totals>> {
-    JUDGING_SEEDS
-        .par_iter()
-        .map(|&seed| Ok(Twin::new(scenario, params, seed).finish()?.totals))
-        .collect()
 }
 
 impl fmt::Display for Gains {
@@ -110,16 +73,8 @@ impl fmt::Display for Gains {
             f,
             "tuned over start      seed  mean time  completion  peak queue  paused  limits"
         )?;
-        for Gain {
-            scenario,
-            search_seed,
-            mean_fct,
-            completion,
-            peak_queue,
-            paused,
-            within_limits,
-        } in &self.0
-        {
+        for Gain { scenario, search_seed, verdict } in &self.0 {
+            let Verdict { mean_fct, completion, peak_queue, paused, within_limits } = verdict;
             let limits = if *within_limits { "kept" } else { "BROKEN" };
             writeln!(
                 f,

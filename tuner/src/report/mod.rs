@@ -6,13 +6,13 @@ mod trace;
 use minijinja::{Environment, Error, value::Serde};
 use serde::Serialize;
 use weir_model::units::{Bytes, Nanos};
-use weir_twin::Scenario;
+use weir_twin::{Scenario, Totals};
 
 use self::{
     chart::{Chart, Quantity, Series},
     trace::Trace,
 };
-use crate::{Summary, Tuning};
+use crate::{Stress, Summary, Tuning, WorkloadResult};
 
 /// One figure under the starting parameters and under the winner.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -32,12 +32,24 @@ struct Page<'a> {
     limits: Vec<String>,
     plots: Vec<Chart>,
     search: Chart,
+    trade: Chart,
+    stresses: Vec<StressRow<'a>>,
     cut_short: usize,
     params: String,
 }
 
+#[derive(Serialize)]
+struct StressRow<'a> {
+    stress: &'a Stress,
+    /// Before and after: the last completion, the time paused, the peak queue and the drops.
+    figures: [String; 4],
+}
+
+/// Worse candidates are drawn here, so that they do not flatten the rest.
+const CEILING: f64 = 1.5;
+
 impl Tuning {
-    /// Runs the twin twice more, on the first of the unseen seeds, to draw the plots.
+    /// Runs the first workload, which is `scenario`, twice more to draw the plots.
     pub fn report(&self, scenario: &Scenario) -> Result<String, Error> {
         let span = self.baseline.totals.completion_ns.max(self.best.totals.completion_ns);
         let trace = |params| Trace::record(scenario, params, self.seeds[0], span);
@@ -70,6 +82,8 @@ impl Tuning {
                 plot("Pauses", time, Quantity::Time("paused so far, all ports"), Trace::pauses),
             ],
             search: self.search_chart(),
+            trade: self.trade_chart(),
+            stresses: self.stresses.iter().map(StressRow::of).collect(),
             cut_short: self.steps.iter().filter(|step| step.ratio.is_none()).count(),
             params: self.params.to_yaml(),
         };
@@ -78,19 +92,29 @@ impl Tuning {
     }
 
     pub fn comparisons(&self) -> Vec<Comparison> {
+        (0..self.workloads.len()).flat_map(|place| self.comparisons_of(place)).collect()
+    }
+
+    fn comparisons_of(&self, place: usize) -> Vec<Comparison> {
+        let WorkloadResult { baseline, best, .. } = &self.workloads[place];
         let time = |nanos: f64| format!("{:#}", Nanos(nanos.round() as u64));
         let size = |bytes: f64| format!("{:#}", Bytes(bytes as u64));
         let count = |count: f64| count.to_string();
         let row = |name: &str, of: &dyn Fn(&Summary) -> f64, show: fn(f64) -> String| {
-            let (before, after) = (of(&self.baseline), of(&self.best));
+            let (before, after) = (of(baseline), of(best));
             let change = if before == 0.0 || before == after {
                 String::new()
             } else {
                 format!("{:+.1}%", 100.0 * (after / before - 1.0))
             };
-            Comparison { name: name.to_owned(), before: show(before), after: show(after), change }
+            Comparison {
+                name: self.of_workload(name, place),
+                before: show(before),
+                after: show(after),
+                change,
+            }
         };
-        let jobs = self.baseline.jobs.iter().enumerate().map(|(index, job)| {
+        let jobs = baseline.jobs.iter().enumerate().map(|(index, job)| {
             row(&format!("step time of {}", job.name), &|s| s.jobs[index].step_ns as f64, time)
         });
         let mut rows: Vec<Comparison> = jobs.collect();
@@ -126,9 +150,23 @@ impl Tuning {
         multiples.chain(others).collect()
     }
 
+    fn trade_chart(&self) -> Chart {
+        let candidates = |within_limits| {
+            let steps = self.steps.iter().filter(|step| step.within_limits == within_limits);
+            steps
+                .filter_map(|step| Some((step.paused_ns as f64, step.ratio?.min(CEILING))))
+                .collect()
+        };
+        let series = vec![
+            Series::dots("breaks a limit", candidates(false)),
+            Series::dots("within the limits", candidates(true)),
+        ];
+        let axes =
+            (Quantity::Time("paused, all ports"), Quantity::Share("goal, against the start"));
+        Chart::new("The goal against pauses", axes.0, axes.1, series)
+    }
+
     fn search_chart(&self) -> Chart {
-        /// Worse candidates are drawn here, so that they do not flatten the rest.
-        const CEILING: f64 = 1.5;
         let candidates = |within_limits| {
             let steps = self.steps.iter().filter(move |step| step.within_limits == within_limits);
             steps.filter_map(|step| Some((step.evaluations, step.ratio?.min(CEILING))))
@@ -149,5 +187,21 @@ impl Tuning {
         ];
         let axes = (Quantity::Count("evaluations"), Quantity::Share("goal, against the start"));
         Chart::new("The search", axes.0, axes.1, series)
+    }
+}
+
+impl<'a> StressRow<'a> {
+    fn of(stress: &'a Stress) -> Self {
+        let shown: [fn(&Totals) -> String; 4] = [
+            |totals| format!("{:#}", Nanos(totals.completion_ns)),
+            |totals| format!("{:#}", Nanos(totals.paused_ns)),
+            |totals| format!("{:#}", Bytes(totals.peak_queue_bytes)),
+            |totals| totals.drops.to_string(),
+        ];
+        Self {
+            stress,
+            figures: shown
+                .map(|show| format!("{} → {}", show(&stress.baseline), show(&stress.best))),
+        }
     }
 }

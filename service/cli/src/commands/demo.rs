@@ -88,7 +88,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     )?;
     let options = Options::new(Goal::Finish, Budget::Evaluations(EVALUATIONS));
     let tuning = tune::search(
-        &scenario,
+        std::slice::from_ref(&scenario),
         &Start::running(&snapshot, scenario.topology()),
         &options,
         &Bar::new(out),

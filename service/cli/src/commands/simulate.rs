@@ -29,9 +29,9 @@ pub(crate) struct Arguments {
     /// In any format that `weir topology show` reads [default: the configuration's]
     #[arg(long, value_name = "FILE")]
     topology: Option<PathBuf>,
-    /// Jobs in YAML, or an HPCC flow list
-    #[arg(long, value_name = "FILE")]
-    workload: PathBuf,
+    /// Jobs in YAML, or an HPCC flow list. `tune` takes several, and finds one setting for all
+    #[arg(long = "workload", value_name = "FILE", required = true)]
+    workloads: Vec<PathBuf>,
     /// NIC knobs and ECN curves
     #[arg(long, value_name = "FILE")]
     params: Option<PathBuf>,
@@ -56,7 +56,9 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
-    let scenario = arguments.scenario(context).await?;
+    let Ok([scenario]) = <[_; 1]>::try_from(arguments.scenarios(context).await?) else {
+        return Err(Failure::usage("give --workload once: jobs that run together go in one file"));
+    };
     let params = arguments.params(&scenario)?.unwrap_or_default();
     let caveats = scenario.caveats(&params);
     caveats.iter().for_each(|caveat| note("note", caveat));
@@ -83,7 +85,8 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
 }
 
 impl Arguments {
-    pub(super) async fn scenario(&self, context: &Context) -> Result<Scenario, Failure> {
+    /// One for each workload, and so at least one.
+    pub(super) async fn scenarios(&self, context: &Context) -> Result<Vec<Scenario>, Failure> {
         let topology = match &self.topology {
             Some(file) => super::topology::import(file, &weir_inventory::Options::default())?,
             None => context
@@ -92,11 +95,9 @@ impl Arguments {
                 .ok_or_else(|| Failure::usage("give --topology, or a --config that has one"))?,
         };
         let Self { model, buffer, headroom, mtu, window, .. } = *self;
-        load(
-            topology,
-            &Source::read(&self.workload)?,
-            Equipment { model, buffer, headroom, mtu, window },
-        )
+        let equipment = Equipment { model, buffer, headroom, mtu, window };
+        let of_file = |file: &PathBuf| load(topology.clone(), &Source::read(file)?, equipment);
+        self.workloads.iter().map(of_file).collect()
     }
 
     pub(super) fn params(&self, scenario: &Scenario) -> Result<Option<Params>, Failure> {

@@ -16,7 +16,8 @@ use serde_json::json;
 use weir_model::units::{Nanos, Probability};
 use weir_server::{Exit, Failure};
 use weir_tuner::{
-    Budget, Goal, Limits, LocalEvaluator, Options, Progress, Start, Tuning, Watcher, tune,
+    Budget, Checkpoint, Goal, Limits, LocalEvaluator, Options, Progress, Start, Strategy, Tuning,
+    Watcher, tune,
 };
 use weir_twin::Scenario;
 
@@ -29,6 +30,7 @@ use crate::{
 
 pub(super) const PARAMS: &str = "params.yaml";
 pub(super) const REPORT: &str = "report.html";
+const CHECKPOINT: &str = "checkpoint.jsonl";
 const UNCONFIRMED: &str = "params.unconfirmed.yaml";
 
 #[derive(Args)]
@@ -44,6 +46,15 @@ pub(crate) struct Arguments {
     /// finish (step or completion time), latency (of small flows) or quiet (pauses, then queues)
     #[arg(long, default_value_t)]
     goal: Goal,
+    /// anneal, or one of its peers: random, plain, paraleon-plus or ecn-window
+    #[arg(long, default_value_t)]
+    strategy: Strategy,
+    /// Tune a curve for each speed of port, each role of switch, or both [default: for each `ecn` entry]
+    #[arg(long, value_delimiter = ',', value_parser = ["speed", "role"])]
+    ecn_by: Vec<String>,
+    /// Reduce a large workload to its bottlenecks, aiming at so many million packet-hops a run. 0 reduces nothing
+    #[arg(long, default_value_t = 10, value_name = "MILLIONS")]
+    reduce_to: u32,
     /// The search's work, in full runs of the twin. The result then depends only on the inputs
     #[arg(long, default_value_t = 200, value_parser = value_parser!(u32).range(1..=1_000_000))]
     evaluations: u32,
@@ -53,7 +64,7 @@ pub(crate) struct Arguments {
     /// Runs of the twin at once [default: the number of cores]
     #[arg(long, value_parser = value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// Candidates in each round. Raise it to keep more cores busy; it changes the result
+    /// The most candidates in a round. Raise it to keep more cores busy; it changes the result
     #[arg(long, default_value_t = 8, value_parser = value_parser!(u16).range(1..=1024))]
     width: u16,
     #[command(flatten)]
@@ -84,8 +95,12 @@ struct LimitFlags {
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
     let Arguments { simulation, out, goal, narrowing, .. } = &arguments;
-    let scenario = simulation.scenario(context).await?;
-    let (start, is_complete) = match (simulation.params(&scenario)?, context.has_fabric()) {
+    let mut scenarios = simulation.scenarios(context).await?;
+    for scenario in scenarios.iter_mut().filter(|_| arguments.reduce_to > 0) {
+        *scenario = scenario.reduced_to(u64::from(arguments.reduce_to) * 1_000_000);
+    }
+    let scenario = &scenarios[0];
+    let (mut start, is_complete) = match (simulation.params(scenario)?, context.has_fabric()) {
         (None, true) => {
             let devices = Devices { targets: Vec::new(), narrowing: narrowing.clone() };
             let snapshot = context.readings(&devices, weir_server::Pace::ONCE)?.poll().await?;
@@ -105,6 +120,10 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         }
         (params, _) => (Start::from(params.unwrap_or_default()), true),
     };
+    if !arguments.ecn_by.is_empty() {
+        let is_by = |word: &str| arguments.ecn_by.iter().any(|given| given == word);
+        start.split_curves(scenario.topology(), is_by("speed"), is_by("role"));
+    }
     let options = Options {
         goal: *goal,
         limits: arguments.limits.over(goal.limits()),
@@ -113,15 +132,17 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
             .map_or(Budget::Evaluations(arguments.evaluations), |time| Budget::Time(time.into())),
         seed: simulation.seed,
         width: arguments.width.into(),
+        strategy: arguments.strategy,
+        without: &[],
     };
-    options.check(&scenario).map_err(Failure::usage)?;
+    options.check(&scenarios).map_err(Failure::usage)?;
     let threads =
         rayon::ThreadPoolBuilder::new().num_threads(arguments.threads.unwrap_or(0).into());
     threads.build_global().map_err(Failure::incomplete)?;
 
     let watcher = Bar::new(out);
     watcher.stop_on_signal()?;
-    let tuning = search(&scenario, &start, &options, &watcher)?;
+    let tuning = search(&scenarios, &start, &options, &watcher)?;
     let json = || {
         let mut json = json!(tuning);
         json["simulated"] = true.into();
@@ -134,7 +155,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
 
 /// Tunes, and leaves the parameters and the report in the bar's folder.
 pub(super) fn search(
-    scenario: &Scenario,
+    scenarios: &[Scenario],
     start: &Start,
     options: &Options,
     bar: &Bar,
@@ -144,14 +165,31 @@ pub(super) fn search(
     fs::create_dir_all(out)
         .and_then(|()| tempfile::tempfile_in(out))
         .map_err(Failure::unwritable(out))?;
-    let tuning = tune(scenario, start, options, &LocalEvaluator(scenario), bar);
+    let (local, file) = (LocalEvaluator(scenarios), out.join(CHECKPOINT));
+    let checkpoint =
+        Checkpoint::open(&file, scenarios, &local).map_err(Failure::unwritable(&file))?;
+    if let runs @ 1.. = checkpoint.recorded_runs() {
+        bar.bar.suspend(|| {
+            note("resuming", &format!("{} has {runs} runs of this scenario", file.display()))
+        });
+    }
+    let tuning = tune(scenarios, start, options, &checkpoint, bar);
     bar.bar.finish_and_clear();
-    let tuning = tuning.map_err(Failure::incomplete)?;
+    if let Some(error) = checkpoint.trouble() {
+        note("warning", &format!("cannot write {}: {error}", file.display()));
+    }
+    let mut tuning = tuning.map_err(Failure::incomplete)?;
+    if !tuning.interrupted {
+        tuning.put_to_stress(scenarios)?;
+    }
     tuning.caveats.iter().for_each(|caveat| note("note", caveat));
     save(&out.join(PARAMS), &format!("# {}\n{}", tuning.verdict, tuning.params.to_yaml()))?;
     let _ = fs::remove_file(out.join(UNCONFIRMED));
-    let report = tuning.report(scenario).map_err(Failure::incomplete)?;
+    let report = tuning.report(&scenarios[0]).map_err(Failure::incomplete)?;
     save(&out.join(REPORT), &report)?;
+    if !tuning.interrupted {
+        let _ = fs::remove_file(file);
+    }
     Ok(tuning)
 }
 
@@ -172,7 +210,11 @@ fn summary(tuning: &Tuning) -> String {
     } else {
         String::new()
     };
-    comparison(tuning) + &changes
+    let weaknesses = tuning.stresses.iter().filter_map(|stress| {
+        Some(format!("\nWith {}, it breaks the limit on {}.", stress.name, stress.breaks?))
+    });
+    let weaknesses: String = weaknesses.collect();
+    comparison(tuning) + &changes + if weaknesses.is_empty() { "" } else { "\n" } + &weaknesses
 }
 
 impl LimitFlags {

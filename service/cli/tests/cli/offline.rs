@@ -116,7 +116,34 @@ fn tune_gives_the_same_files_on_one_thread_and_two_and_simulate_confirms_them() 
             .as_f64()
             .unwrap()
     });
-    assert!((runs.sum::<f64>() / 8.0 - one["best"]["mean_fct_ns"].as_f64().unwrap()).abs() < 1.0);
+    let seeds = items(&one["seeds"]).count() as f64;
+    assert!((runs.sum::<f64>() / seeds - one["best"]["mean_fct_ns"].as_f64().unwrap()).abs() < 1.0);
+}
+
+#[test]
+fn tune_takes_several_workloads_and_says_which_it_reduced() {
+    let desk = Desk::new();
+    let fabric = desk
+        .run("topology generate leaf-spine --leaves 4 --hosts-per-leaf 4 --spines 2 --speed 100G");
+    desk.write("fabric.yaml", &fabric.exits(0).out);
+    desk.write(
+        "small.yaml",
+        "jobs: [{name: moe, hosts: 'gpu[001-008]', collective: all-to-all, size: 4MB}]",
+    );
+    desk.write(
+        "large.yaml",
+        "jobs: [{name: llm, hosts: 'gpu[001-016]', collective: all-reduce, size: 100MB}]",
+    );
+    let inputs = "--topology fabric.yaml --workload small.yaml --workload large.yaml";
+    let tuning = desk.json(&format!("tune {inputs} --evaluations 12 --reduce-to 1 --out out"));
+    let [small, large] = [0, 1].map(|place| &tuning["workloads"][place]);
+    assert!(small["reduction"].is_null() && large["reduction"]["queue_pairs"] == 16);
+    assert_eq!(
+        (&tuning["best"], &large["best"]["jobs"][0]["name"]),
+        (&small["best"], &"llm".into())
+    );
+    assert!(desk.read("out/report.html").contains("the twin was reduced"));
+    desk.run(&format!("simulate {inputs}")).exits(2).says("--workload once");
 }
 
 #[test]

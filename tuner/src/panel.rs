@@ -1,0 +1,160 @@
+//! Judges a candidate on all its workloads. They count equally in the goal, and each keeps its own limits.
+
+use crate::{
+    Goal, Limits, Measurement,
+    yardstick::{Yardstick, clearly_not_positive},
+};
+
+/// A smaller gain is not worth a change to a production fabric.
+const LEAST_GAIN: f64 = 0.01;
+
+/// By workload, and then by seed.
+pub(crate) type Runs = Vec<Vec<Measurement>>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Panel<'a> {
+    pub(crate) goal: Goal,
+    pub(crate) limits: Limits,
+    pub(crate) baseline: &'a Runs,
+}
+
+impl<'a> Panel<'a> {
+    pub(crate) fn yardstick(self, workload: usize) -> Yardstick<'a> {
+        Yardstick { goal: self.goal, limits: self.limits, baseline: &self.baseline[workload] }
+    }
+
+    fn each<T>(
+        self,
+        runs: &Runs,
+        judge: impl Fn(&Yardstick<'a>, &[Measurement]) -> T,
+    ) -> impl Iterator<Item = T> {
+        runs.iter().enumerate().map(move |(workload, runs)| judge(&self.yardstick(workload), runs))
+    }
+
+    /// The goal's value over the start's, as a geometric mean: below 1 is better.
+    pub(crate) fn ratio(self, runs: &Runs) -> f64 {
+        self.each(runs, Yardstick::ratio).product::<f64>().powf(1.0 / runs.len() as f64)
+    }
+
+    /// What every strategy minimises: the logarithm of the ratio, with the limits as penalties.
+    pub(crate) fn cost(self, runs: &Runs) -> f64 {
+        match runs.iter().flatten().find(|run| !run.finished) {
+            Some(cut) => 2.0 + (1.0 - cut.progress) + f64::from(u8::from(cut.stall.is_some())),
+            None => self.ratio(runs).ln() + self.each(runs, Yardstick::penalty).sum::<f64>(),
+        }
+    }
+
+    pub(crate) fn strain(self, runs: &Runs) -> f64 {
+        self.each(runs, Yardstick::strain).fold(f64::MIN, f64::max)
+    }
+
+    pub(crate) fn slowness(self, runs: &Runs) -> Option<f64> {
+        Some(self.each(runs, Yardstick::slowness).sum::<Option<f64>>()? / runs.len() as f64)
+    }
+
+    /// The place of the seed on which the start is most like itself.
+    pub(crate) fn most_typical(self) -> usize {
+        let oddness = |place| -> f64 {
+            self.each(self.baseline, |yardstick, _| yardstick.oddness(place)).sum()
+        };
+        (0..self.baseline[0].len()).min_by(|&a, &b| oddness(a).total_cmp(&oddness(b))).unwrap_or(0)
+    }
+
+    pub(crate) fn breach(self, runs: &Runs) -> Option<&'static str> {
+        self.doubt(runs, 0.0)
+    }
+
+    /// The first limit that they do not keep by so many standard errors.
+    pub(crate) fn doubt(self, runs: &Runs, clearance: f64) -> Option<&'static str> {
+        self.each(runs, |yardstick, runs| yardstick.breach(runs, clearance)).flatten().next()
+    }
+
+    /// Why these runs are not better and within the limits by so many standard errors, if they are not.
+    pub(crate) fn objection(self, runs: &Runs, clearance: f64) -> Option<String> {
+        if let Some(name) = self.doubt(runs, clearance) {
+            return Some(format!("was not clearly within the limit on {name}"));
+        }
+        if self.ratio(runs) > 1.0 - LEAST_GAIN {
+            return Some(format!("gained less than {}%", 100.0 * LEAST_GAIN));
+        }
+        let losses: Vec<Vec<f64>> = self.each(runs, Yardstick::losses).collect();
+        let on_seed = |place: usize| losses.iter().map(|losses| losses[place]).sum();
+        (!clearly_not_positive(&(0..losses[0].len()).map(on_seed).collect::<Vec<f64>>(), clearance))
+            .then(|| "gained less than the noise between seeds".to_owned())
+    }
+}
+
+pub(crate) fn are_finished(runs: &Runs) -> bool {
+    runs.iter().flatten().all(|run| run.finished)
+}
+
+/// The runs that are lacking for so many seeds. Each is a workload, and the place of a seed.
+pub(crate) fn missing(runs: &Runs, seeds: usize) -> impl Iterator<Item = (usize, usize)> {
+    let of_workload = move |(workload, runs): (usize, &Vec<_>)| {
+        (runs.len()..seeds).map(move |place| (workload, place))
+    };
+    runs.iter().enumerate().flat_map(of_workload)
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_twin::Totals;
+
+    use super::*;
+
+    /// Each run is its mean completion time, time paused and peak queue.
+    fn runs(figures: &[(u64, u64, u64)]) -> Runs {
+        let run = |&(time, paused_ns, peak_queue_bytes): &(u64, u64, u64)| Measurement {
+            totals: Totals {
+                mean_fct_ns: time as f64,
+                completion_ns: 1000,
+                paused_ns,
+                peak_queue_bytes,
+                ..Totals::default()
+            },
+            jobs: Vec::new(),
+            slowdown: 1.0,
+            progress: 1.0,
+            finished: true,
+            stall: None,
+        };
+        vec![figures.iter().map(run).collect()]
+    }
+
+    #[test]
+    fn a_winner_must_be_clearly_better_and_clearly_within_the_limits() {
+        let baseline = runs(&[(500, 0, 100), (500, 90, 100), (500, 0, 100)]);
+        let panel =
+            Panel { goal: Goal::Finish, limits: Goal::Finish.limits(), baseline: &baseline };
+        let objection = |figures| panel.objection(&runs(figures), 1.5).unwrap_or_default();
+        assert_eq!(objection(&[(400, 0, 125); 3]), "");
+        assert!(objection(&[(400, 0, 126); 3]).contains("peak queue"));
+        assert!(objection(&[(400, 0, 100), (400, 0, 145), (400, 0, 125)]).contains("peak queue"));
+        assert!(objection(&[(400, 31, 100); 3]).contains("time paused"));
+        assert!(objection(&[(498, 0, 100); 3]).contains("less than 1%"));
+        assert!(objection(&[(300, 0, 100), (600, 0, 100), (550, 0, 100)]).contains("noise"));
+    }
+
+    #[test]
+    fn quiet_puts_pauses_before_queues() {
+        let baseline = runs(&[(500, 100, 100)]);
+        let panel = Panel { goal: Goal::Quiet, limits: Goal::Quiet.limits(), baseline: &baseline };
+        let costs = [(500, 0, 50), (500, 0, 200), (500, 10, 10)]
+            .map(|figures| panel.cost(&runs(&[figures])));
+        assert!(costs.is_sorted(), "{costs:?}");
+    }
+
+    #[test]
+    fn a_gain_on_one_workload_does_not_excuse_a_broken_limit_on_another() {
+        let both = |first, second| [runs(&[first; 3]), runs(&[second; 3])].concat();
+        let baseline = both((500, 0, 100), (5, 0, 10));
+        let panel =
+            Panel { goal: Goal::Finish, limits: Goal::Finish.limits(), baseline: &baseline };
+        assert!(
+            panel.objection(&both((100, 0, 50), (4, 0, 13)), 1.5).unwrap().contains("peak queue")
+        );
+        let candidate = both((500, 0, 100), (4, 0, 10));
+        assert_eq!(panel.objection(&candidate, 1.5), None);
+        assert!((panel.ratio(&candidate) - 0.8f64.sqrt()).abs() < 1e-9);
+    }
+}

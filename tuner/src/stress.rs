@@ -1,0 +1,62 @@
+//! Whether the winner still wins if the scenario was described wrongly, and how it takes a wide incast.
+
+use rayon::prelude::*;
+use serde::Serialize;
+use weir_model::{input::InputError, params::Params};
+use weir_twin::{Scenario, Totals};
+
+use crate::{Measurement, Trial, Tuning, yardstick::Yardstick};
+
+const INCAST_SENDERS: usize = 32;
+
+/// The start and the winner in one other scenario, on one seed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Stress {
+    pub name: String,
+    /// The share by which the goal falls. Absent if either run cannot finish.
+    pub gain: Option<f64>,
+    /// The first limit that the winner breaks there.
+    pub breaks: Option<&'static str>,
+    pub baseline: Totals,
+    pub best: Totals,
+}
+
+impl Tuning {
+    /// If there is a winner, eight more runs of the twin for each workload, and two of the incast.
+    pub fn put_to_stress(&mut self, scenarios: &[Scenario]) -> Result<(), InputError> {
+        let Some(first) = scenarios.first().filter(|_| self.changed) else { return Ok(()) };
+        let mut others = Vec::new();
+        for (place, scenario) in scenarios.iter().enumerate() {
+            let variations = [
+                ("buffers of half the size", scenario.with_buffers_scaled(0.5)),
+                ("buffers of twice the size", scenario.with_buffers_scaled(2.0)),
+                ("a quarter less data", scenario.with_sizes_scaled(0.75)),
+                ("a quarter more data", scenario.with_sizes_scaled(1.25)),
+            ];
+            others.extend(variations.map(|(name, other)| (self.of_workload(name, place), other)));
+        }
+        others.push((
+            format!("an incast from {INCAST_SENDERS} hosts"),
+            first.incast(INCAST_SENDERS)?,
+        ));
+        self.stresses =
+            others.into_par_iter().map(|(name, other)| self.stress(name, &other)).collect();
+        Ok(())
+    }
+
+    fn stress(&self, name: String, scenario: &Scenario) -> Stress {
+        let run = |params: &Params| -> [Measurement; 1] {
+            [Trial { params: params.clone(), workload: 0, seed: self.seeds[0], cutoff: None }
+                .run(scenario)]
+        };
+        let (baseline, best) = rayon::join(|| run(&self.start), || run(&self.winner));
+        let yardstick = Yardstick { goal: self.goal, limits: self.limits, baseline: &baseline };
+        Stress {
+            name,
+            gain: (baseline[0].finished && best[0].finished).then(|| 1.0 - yardstick.ratio(&best)),
+            breaks: yardstick.breach(&best, 0.0),
+            baseline: baseline[0].totals,
+            best: best[0].totals,
+        }
+    }
+}
