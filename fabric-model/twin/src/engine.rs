@@ -11,13 +11,12 @@ use weir_model::{
 
 use crate::{
     Model, Scenario,
-    agenda::Agenda,
     buffer::{Allowance, Division, Pool},
     dcqcn::Settings,
     lane::{Lanes, priorities},
     model::{Connectx, Dialect, Hpcc},
     nic::Nic,
-    packet::{Event, Kind},
+    packet::{Agenda, Event, Kind},
     port::Port,
     receiver::Receiver,
     reduction::{Selection, Skipped, Watch},
@@ -28,7 +27,7 @@ use crate::{
 /// One run of a scenario. The same scenario, parameters and seed always give the same run,
 /// however it is cut into slices.
 pub struct Twin {
-    pub(crate) agenda: Agenda<Event>,
+    pub(crate) agenda: Agenda,
     pub(crate) rng: Xoshiro256PlusPlus,
     /// By `PortId`.
     pub(crate) ports: Vec<Port>,

@@ -25,6 +25,7 @@ const PRIORITY_SHIFT: u32 = 16;
 const KIND_SHIFT: u32 = 24;
 const CONGESTED: u64 = 1 << 20;
 const WANTS_ACK: u64 = 1 << 21;
+const BOUND_FOR_NIC: u64 = 1 << 22;
 const HOP: u64 = 1 << 32;
 
 #[derive(Clone, Copy, Default)]
@@ -54,6 +55,20 @@ pub(crate) enum Event {
     PhaseStarts {
         job: u32,
     },
+}
+
+pub(crate) type Agenda = crate::agenda::Agenda<Event, Packet>;
+
+/// Its arrival.
+impl From<Packet> for Event {
+    #[inline(always)]
+    fn from(packet: Packet) -> Self {
+        if packet.label & BOUND_FOR_NIC == 0 {
+            Self::SwitchReceives(packet)
+        } else {
+            Self::NicReceives(packet)
+        }
+    }
 }
 
 impl Packet {
@@ -124,6 +139,12 @@ impl Packet {
     #[inline(always)]
     pub(crate) fn congested_if(self, is_congested: bool) -> Self {
         Self { label: self.label | (u64::from(is_congested) * CONGESTED), ..self }
+    }
+
+    /// On the last link of its path.
+    #[inline(always)]
+    pub(crate) fn bound_for_nic_if(self, is_last: bool) -> Self {
+        Self { label: self.label | (u64::from(is_last) * BOUND_FOR_NIC), ..self }
     }
 
     #[inline(always)]

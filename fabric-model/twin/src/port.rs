@@ -7,12 +7,12 @@ use weir_model::{topology::PortId, workload::PRIORITIES};
 
 use crate::{
     Scenario, Twin,
-    agenda::{Agenda, Turn},
+    agenda::Turn,
     buffer::Allowance,
     lane::Lane,
     model::Dialect,
     nic::Nic,
-    packet::{Event, Kind, Packet},
+    packet::{Agenda, Event, Kind, Packet},
     switch::Marking,
     wire::Wire,
 };
@@ -65,7 +65,7 @@ impl Port {
 
     /// Whether a frame of any priority would leave at once.
     #[inline(always)]
-    pub(crate) fn is_clear(&self, agenda: &Agenda<Event>) -> bool {
+    pub(crate) fn is_clear(&self, agenda: &Agenda) -> bool {
         !self.will_be_served && self.queued | self.paused == 0 && agenda.has_come(&self.free)
     }
 
@@ -77,7 +77,7 @@ impl Port {
 
     /// Whether it must wait. If so, it is served as soon as it is free.
     #[inline(always)]
-    pub(crate) fn defer_if_busy(&mut self, agenda: &mut Agenda<Event>) -> bool {
+    pub(crate) fn defer_if_busy(&mut self, agenda: &mut Agenda) -> bool {
         if self.will_be_served {
             return true;
         }
@@ -132,16 +132,15 @@ impl Port {
         &mut self,
         packet: Packet,
         nic: Option<&Nic>,
-        agenda: &mut Agenda<Event>,
+        agenda: &mut Agenda,
         rng: &mut impl Rng,
     ) {
         if let Some(delay) = self.occupy_wire::<D>(packet.size(), nic, agenda, rng) {
-            let arrival = if self.faces_nic {
-                Event::NicReceives(packet)
-            } else {
-                Event::SwitchReceives(packet)
-            };
-            agenda.schedule_like(packet.is(Kind::Data), delay, arrival);
+            agenda.schedule_like(
+                packet.is(Kind::Data),
+                delay,
+                packet.bound_for_nic_if(self.faces_nic),
+            );
         }
     }
 
@@ -151,7 +150,7 @@ impl Port {
         &mut self,
         size: u16,
         nic: Option<&Nic>,
-        agenda: &mut Agenda<Event>,
+        agenda: &mut Agenda,
         rng: &mut impl Rng,
     ) -> Option<u64> {
         let time = self.wire.send_time::<D>(size);

@@ -9,11 +9,10 @@ use weir_model::{
 
 use crate::{
     Twin,
-    agenda::Agenda,
     dcqcn::{Limiter, Settings},
     model::Dialect,
     nic::{BLOCKED, DONE},
-    packet::{Event, Kind, Packet},
+    packet::{Agenda, Event, Kind, Packet},
     wire::{Wire, rounded_time},
 };
 
@@ -130,7 +129,7 @@ impl Sender {
         pair: u32,
         settings: &Settings,
         wire: &Wire,
-        agenda: &mut Agenda<Event>,
+        agenda: &mut Agenda,
     ) -> Packet {
         let (moment, number) = (agenda.moment(), self.next);
         self.next += 1;

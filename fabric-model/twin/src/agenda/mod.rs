@@ -9,12 +9,13 @@ mod wheel;
 
 use self::{ring::Ring, wheel::Wheel};
 
-pub(crate) struct Agenda<E> {
+/// `A` is the smaller kind of event that the rings hold.
+pub(crate) struct Agenda<E, A> {
     moment: Moment,
     /// Events are numbered as they are created. These are the numbers of the running one and the latest.
     running: u64,
     created: u64,
-    rings: [Ring<E>; 2],
+    rings: [Ring<A>; 2],
     wheel: Wheel<E>,
 }
 
@@ -56,7 +57,7 @@ impl Turn {
     }
 }
 
-impl<E: Copy + Default> Agenda<E> {
+impl<E: Copy + Default + From<A>, A> Agenda<E, A> {
     pub(crate) fn new() -> Self {
         Self {
             moment: Moment { now: 0, seniority: 0 },
@@ -85,11 +86,11 @@ impl<E: Copy + Default> Agenda<E> {
 
     /// The same, and quicker if the events of each sort mostly have one delay.
     #[inline(always)]
-    pub(crate) fn schedule_like(&mut self, sort: bool, delay: u64, event: E) {
+    pub(crate) fn schedule_like(&mut self, sort: bool, delay: u64, event: A) {
         let turn = self.reserve(delay);
         match &mut self.rings[usize::from(sort)] {
             ring if ring.admits(turn) => ring.push(turn, event),
-            _ => self.take(turn, event),
+            _ => self.take(turn, event.into()),
         }
     }
 
@@ -127,9 +128,9 @@ impl<E: Copy + Default> Agenda<E> {
         let (Turn { time, number, seniority }, event) = if self.wheel.precedes(sooner) {
             self.wheel.pop()?
         } else if one.first_rank() == sooner {
-            one.pop()?
+            one.pop().map(|(turn, event)| (turn, event.into()))?
         } else {
-            other.pop()?
+            other.pop().map(|(turn, event)| (turn, event.into()))?
         };
         (self.moment, self.running) = (Moment { now: time, seniority }, number);
         Some(event)
@@ -147,7 +148,7 @@ mod tests {
     #[test]
     fn events_come_by_time_and_then_by_creation() {
         let mut rng = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(1);
-        let mut agenda = Agenda::new();
+        let mut agenda = Agenda::<i32, i32>::new();
         let mut expected = BinaryHeap::new();
         for created in 0..50_000 {
             let delay =
@@ -171,7 +172,7 @@ mod tests {
         for (delay, reserved) in
             [5, 5000].into_iter().flat_map(|delay| (0..3).map(move |place| (delay, place)))
         {
-            let mut agenda = Agenda::new();
+            let mut agenda = Agenda::<i32, i32>::new();
             let mut turn = Turn::default();
             for event in 0..3 {
                 if event == reserved {
