@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 packages=(
   build-essential chromium curl iproute2 lldpd openssl openvswitch-switch procps prometheus
   prometheus-alertmanager prometheus-node-exporter prometheus-snmp-exporter python3-venv redis-server
-  shellcheck snmp snmpd tshark
+  shellcheck snmp snmpd systemd tshark
 )
 missing=()
 for package in "${packages[@]}"; do

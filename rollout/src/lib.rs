@@ -1,11 +1,16 @@
 //! The one way to change devices: plan, apply, roll back. `docs/changing-devices.md` gives the rules.
 
+mod bounds;
+pub mod export;
 mod journal;
 mod planner;
+mod policy;
 mod writer;
 
 pub use crate::{
-    journal::{Entry, Journal, JournalError, State, Status, Step},
+    bounds::Bounds,
+    journal::{Action, Deed, Entry, Journal, JournalError, State, Status, Step, Window},
     planner::{PlanError, Proposal, Request, propose},
+    policy::{Approval, Policy},
     writer::{Problem, Report, Verdict, Writer, WriterError, look_into_doubts},
 };

@@ -63,6 +63,7 @@ checks! {
     FecForecast "fec-forecast",
     OpticsForecast "optics-forecast",
     InspectionMissed "inspection-missed",
+    PlanUnfinished "plan-unfinished",
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! Every plan, and how far each of its changes has come. Each call is on disk when it returns.
 
+mod audit;
 mod entry;
 mod lock;
 
@@ -18,11 +19,14 @@ use weir_model::{
 };
 
 use self::entry::word;
-pub use self::entry::{Entry, State, Status, Step};
 pub(crate) use self::lock::WriterLock;
+pub use self::{
+    audit::{Action, Deed, Window},
+    entry::{Entry, State, Status, Step},
+};
 
 /// A journal's version, SQLite's `user_version`, is the number of these that it has had.
-const MIGRATIONS: [&str; 1] = [include_str!("001-plans.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("001-plans.sql"), include_str!("002-orders.sql")];
 const FILE: &str = "journal.sqlite";
 
 pub struct Journal {
@@ -106,13 +110,18 @@ impl Journal {
 
     /// The plans' ids and statuses, the one that moved last coming last.
     pub fn statuses(&self) -> Result<Vec<(String, Status)>, JournalError> {
+        Ok(self.statuses_since()?.into_iter().map(|(id, status, _)| (id, status)).collect())
+    }
+
+    /// The same, with when each came to its status.
+    pub fn statuses_since(&self) -> Result<Vec<(String, Status, Timestamp)>, JournalError> {
         let mut query = self.connection.prepare(
-            "SELECT plan, status, max(number) AS last FROM events GROUP BY plan ORDER BY last",
+            "SELECT plan, status, time, max(number) AS last FROM events GROUP BY plan ORDER BY last",
         )?;
         let statuses = query.query_and_then([], |row| {
             let id: String = row.get(0)?;
             let status = self.status_now(&id, parse_word(row, 1)?);
-            Ok((id, status))
+            Ok((id, status, parse_word(row, 2)?))
         })?;
         statuses.collect()
     }

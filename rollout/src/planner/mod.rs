@@ -3,7 +3,10 @@
 mod nics;
 mod switches;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroUsize,
+};
 
 use weir_model::{
     hostlist::{compress, natural_order},
@@ -22,6 +25,8 @@ pub struct Request<'a> {
     pub topology: Option<&'a Topology>,
     /// Allows `ecn: []`, which switches marking off.
     pub force: bool,
+    /// The most devices in one wave.
+    pub max_wave: Option<NonZeroUsize>,
 }
 
 pub struct Proposal {
@@ -42,7 +47,7 @@ pub enum PlanError {
 
 /// The same inputs give the same plan.
 pub fn propose(request: &Request<'_>) -> Result<Proposal, PlanError> {
-    let Request { params, lines, snapshot, topology, force } = *request;
+    let Request { params, lines, snapshot, topology, force, max_wave } = *request;
     if params.marks_nothing() && !force {
         return Err(PlanError::Refused(format!(
             "{} says `ecn: []`, which switches marking off and leaves PFC alone to hold \
@@ -59,13 +64,17 @@ pub fn propose(request: &Request<'_>) -> Result<Proposal, PlanError> {
     let mut devices: Vec<&Description> = snapshot.readings.iter().map(|r| &*r.device).collect();
     devices.sort_by_cached_key(|device| natural_order(&device.name));
     // At each site, switches and then hosts; of each kind, one device and then the rest.
-    let mut waves: BTreeMap<_, [Vec<Change>; 2]> = BTreeMap::new();
+    let mut groups: BTreeMap<_, Vec<Vec<Change>>> = BTreeMap::new();
     for device in devices {
-        let changes = draft.changes_of(device)?;
-        let [first, rest] = waves.entry((&device.site, device.kind)).or_default();
-        if first.is_empty() { first } else { rest }.extend(changes);
+        let changes = Some(draft.changes_of(device)?).filter(|changes| !changes.is_empty());
+        groups.entry((&device.site, device.kind)).or_default().extend(changes);
     }
-    let plan = Plan::new(waves.into_values().flatten().collect());
+    let waves =
+        groups.values().filter_map(|devices| devices.split_first()).flat_map(|(first, rest)| {
+            let rest = rest.chunks(max_wave.map_or(usize::MAX, NonZeroUsize::get));
+            std::iter::once(first.clone()).chain(rest.map(<[_]>::concat))
+        });
+    let plan = Plan::new(waves.collect());
     Ok(Proposal { plan, warnings: draft.into_warnings() })
 }
 

@@ -8,11 +8,16 @@ use futures_util::{StreamExt, future::join_all, stream};
 use serde::{Deserialize, Serialize};
 use weir_model::{
     fleet::{DeviceError, Fleet},
-    plan::{Change, ChangeKind, Value},
+    plan::{Change, Value},
+    reading::Timestamp,
 };
 
 use self::step::Direction;
-use crate::{Entry, Journal, JournalError, State, Status, Step, journal::WriterLock};
+use crate::{
+    Entry, Journal, JournalError, Policy, State, Status, Step,
+    journal::WriterLock,
+    policy::{freeze_in_force, refuse},
+};
 
 /// Devices that are written at once. The journal is synced before and after each such batch.
 const BATCH: usize = 64;
@@ -21,6 +26,7 @@ const BATCH: usize = 64;
 pub struct Writer<'a, F> {
     journal: &'a mut Journal,
     fleet: &'a F,
+    policy: &'a Policy,
     actor: &'a str,
     entry: Entry,
     changes: Vec<Change>,
@@ -69,7 +75,7 @@ impl<'a, F: Fleet> Writer<'a, F> {
         journal: &'a mut Journal,
         fleet: &'a F,
         id: &str,
-        allowed: &[ChangeKind],
+        policy: &'a Policy,
         actor: &'a str,
     ) -> Result<Self, WriterError> {
         let lock = journal.lock(id).map_err(|error| {
@@ -83,20 +89,22 @@ impl<'a, F: Fleet> Writer<'a, F> {
         };
         let entry = journal.entry(id)?;
         let changes: Vec<Change> = entry.plan.changes().cloned().collect();
-        if let Some(kind) =
-            changes.iter().map(|change| change.setting.kind()).find(|kind| !allowed.contains(kind))
-        {
-            return Err(WriterError::Refused(format!(
-                "the plan changes `{kind}`, which `write.allow` does not list"
-            )));
+        if let Some(why) = policy.forbidden_kind(&entry.plan) {
+            return Err(refuse(journal, id, actor, why));
         }
-        Ok(Self { journal, fleet, actor, entry, changes, _lock: lock })
+        Ok(Self { journal, fleet, policy, actor, entry, changes, _lock: lock })
     }
 
     /// Writes nothing unless every device answers, and has the value that the plan started from.
-    /// If a write then fails, everything is taken back.
+    /// If a write then fails, or changes are frozen, everything is taken back.
     pub async fn apply(mut self) -> Result<Report, WriterError> {
-        self.check_no_overlap()?;
+        let objection = freeze_in_force(self.journal)?
+            .or_else(|| self.policy.objection(&self.entry.plan))
+            .or(self.policy.lack_of_approval(self.journal, &self.entry.id, Timestamp::now())?)
+            .or(self.overlap()?);
+        if let Some(why) = objection {
+            return Err(refuse(self.journal, &self.entry.id, self.actor, why));
+        }
         let problems = self.preflight(|_| true, |DeviceError(why)| Some(why)).await;
         if !problems.is_empty() {
             return Ok(self.report(Verdict::Refused, problems));
@@ -149,7 +157,7 @@ impl<'a, F: Fleet> Writer<'a, F> {
     }
 
     /// Building on half of another plan would bury the values that it has yet to restore.
-    fn check_no_overlap(&self) -> Result<(), WriterError> {
+    fn overlap(&self) -> Result<Option<String>, JournalError> {
         let targets: BTreeSet<_> = self.changes.iter().map(|change| &change.target).collect();
         for (id, status) in self.journal.statuses()? {
             if id == self.entry.id || !status.is_unfinished() {
@@ -160,13 +168,13 @@ impl<'a, F: Fleet> Writer<'a, F> {
                 .changes()
                 .find(|(change, step)| step.is_outstanding() && targets.contains(&change.target))
             {
-                return Err(WriterError::Refused(format!(
+                return Ok(Some(format!(
                     "plan {id} is {status}, with a change outstanding on {}: first run `weir rollback {id}` or `weir apply {id}`",
                     change.target
                 )));
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     async fn preflight(
@@ -189,6 +197,12 @@ impl<'a, F: Fleet> Writer<'a, F> {
         let mut problems = Vec::new();
         for batch in self.batches(direction) {
             let positions = || batch.iter().flatten().copied();
+            if direction == Direction::Forward
+                && let Some((position, problem)) =
+                    positions().next().zip(freeze_in_force(self.journal)?)
+            {
+                return Ok(vec![Problem { change: self.changes[position].clone(), problem }]);
+            }
             let intents: Vec<Step> = positions()
                 .map(|at| Step { state: State::InDoubt, ..self.entry.steps[at].clone() })
                 .collect();
@@ -258,6 +272,14 @@ impl<'a, F: Fleet> Writer<'a, F> {
     }
 
     fn report(self, verdict: Verdict, problems: Vec<Problem>) -> Report {
+        if let (Verdict::Refused, [Problem { change, problem }, ..]) = (verdict, &problems[..]) {
+            refuse(
+                self.journal,
+                &self.entry.id,
+                self.actor,
+                format!("{} {}: {problem}", change.target, change.setting),
+            );
+        }
         Report { verdict, problems, entry: self.entry }
     }
 }

@@ -51,7 +51,7 @@ pub(crate) fn host(name: &str) -> Description {
     Description { ports: vec![nic], ..Description::new(name, DeviceKind::Host) }
 }
 
-fn snapshot(devices: &[Description]) -> Snapshot {
+pub(crate) fn snapshot(devices: &[Description]) -> Snapshot {
     let time = Timestamp::UNIX_EPOCH;
     let reading = |device: &Description| Reading::new(device.clone(), time, Columns::default());
     Snapshot { time, readings: devices.iter().map(reading).collect(), silent: Vec::new() }
@@ -72,6 +72,7 @@ pub(crate) fn plan(
         snapshot: &snapshot,
         topology: topology.as_ref(),
         force,
+        max_wave: None,
     })
 }
 
@@ -121,6 +122,7 @@ impl Fabric {
     }
 
     async fn moment(&self) {
+        tokio::task::yield_now().await;
         let left = self.devices().moments_left;
         if left == Some(0) {
             self.frozen.notify_one();

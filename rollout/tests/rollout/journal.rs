@@ -19,6 +19,7 @@ fn a_journal_of_version_1_opens_whole() {
     let [(id, status)] = &journal.statuses().unwrap()[..] else { panic!() };
     let entry = journal.entry(id).unwrap();
     assert_eq!((*status, entry.plan.changes().count()), (Status::Interrupted, 3));
+    assert!(journal.frozen().unwrap().is_none() && journal.trail().unwrap().len() >= 2);
     let states: Vec<_> = entry.steps.iter().map(|step| (step.state, step.held)).collect();
     assert_eq!(
         states,

@@ -1,6 +1,10 @@
 #![allow(clippy::unwrap_used)]
 
+mod bench;
+mod chaos;
+mod exporting;
 mod fabric;
 mod journal;
 mod planning;
+mod policy;
 mod writing;

@@ -1,84 +1,7 @@
-use tempfile::TempDir;
-use weir_model::{
-    knobs::Knob,
-    plan::ChangeKind::{self, Dcqcn, Ecn},
-};
-use weir_rollout::{
-    Journal, Report, State, Status, Verdict, Writer, WriterError, look_into_doubts,
-};
+use weir_model::plan::ChangeKind::Ecn;
+use weir_rollout::{Policy, State, Status, Verdict, Writer, WriterError, look_into_doubts};
 
-use crate::fabric::{Fabric, Fault, TUNED, plan};
-
-const ALLOWED: &[ChangeKind] = &[Ecn, Dcqcn];
-
-/// Each step opens the journal afresh, as each command does.
-struct Bench {
-    fabric: Fabric,
-    folder: TempDir,
-    id: String,
-}
-
-impl Bench {
-    fn new() -> Self {
-        let mut bench =
-            Self { fabric: Fabric::new(), folder: TempDir::new().unwrap(), id: String::new() };
-        bench.id = bench.propose(TUNED);
-        bench
-    }
-
-    fn journal(&self) -> Journal {
-        Journal::open(self.folder.path()).unwrap()
-    }
-
-    fn propose(&self, params: &str) -> String {
-        let proposal = plan(params, &self.fabric.devices().now, None, false).unwrap();
-        self.journal().propose(&proposal.plan, "tester").unwrap()
-    }
-
-    async fn apply_plan(&self, id: &str) -> Result<Report, WriterError> {
-        Writer::new(&mut self.journal(), &self.fabric, id, ALLOWED, "tester")?.apply().await
-    }
-
-    async fn apply(&self) -> Report {
-        self.apply_plan(&self.id).await.unwrap()
-    }
-
-    async fn roll_back(&self, skip_conflicts: bool) -> Report {
-        let mut journal = self.journal();
-        Writer::new(&mut journal, &self.fabric, &self.id, ALLOWED, "tester")
-            .unwrap()
-            .roll_back(skip_conflicts)
-            .await
-            .unwrap()
-    }
-
-    /// Drops the work where it stands after so many moments. False if it ended before that.
-    async fn kill_after(&self, moments: usize, work: impl Future<Output = Report>) -> bool {
-        self.fabric.devices().moments_left = Some(moments);
-        let killed =
-            tokio::select! { _ = work => false, () = self.fabric.frozen.notified() => true };
-        self.fabric.devices().moments_left = None;
-        killed
-    }
-
-    fn is_as_it_was(&self) -> bool {
-        self.fabric.devices().now == self.fabric.original
-    }
-
-    fn changes_to_go(&self) -> usize {
-        plan(TUNED, &self.fabric.devices().now, None, false).unwrap().plan.changes().count()
-    }
-
-    fn edit_by_hand(&self, value: u32) {
-        self.fabric.devices().now[4].ports[0]
-            .dcqcn
-            .as_mut()
-            .unwrap()
-            .mlx5
-            .0
-            .insert(Knob::AdditiveStep, value);
-    }
-}
+use crate::{bench::Bench, fabric::Fault};
 
 #[tokio::test]
 async fn a_plan_is_applied_once_and_rolled_back_in_reverse() {
@@ -224,15 +147,17 @@ async fn a_setting_that_a_reboot_lost_is_applied_again() {
 #[test]
 fn there_is_one_writer_and_it_writes_only_what_is_allowed() {
     let bench = Bench::new();
-    let refusal = |allowed| {
-        Writer::new(&mut bench.journal(), &bench.fabric, &bench.id, allowed, "")
+    let refusal = |policy: &Policy| {
+        Writer::new(&mut bench.journal(), &bench.fabric, &bench.id, policy, "")
             .err()
             .map(|why| why.to_string())
     };
-    assert!(refusal(&[Ecn]).unwrap().contains("`dcqcn`"));
+    assert!(
+        refusal(&Policy { allow: vec![Ecn], ..Policy::default() }).unwrap().contains("`dcqcn`")
+    );
     let mut journal = bench.journal();
-    let first = Writer::new(&mut journal, &bench.fabric, &bench.id, ALLOWED, "").unwrap();
-    assert!(refusal(ALLOWED).unwrap().contains("another writer"));
+    let first = Writer::new(&mut journal, &bench.fabric, &bench.id, &bench.policy, "").unwrap();
+    assert!(refusal(&bench.policy).unwrap().contains("another writer"));
     drop(first);
-    assert_eq!(refusal(ALLOWED), None);
+    assert_eq!(refusal(&bench.policy), None);
 }

@@ -14,8 +14,8 @@ use weir_server::{Exit, Failure};
 
 use crate::{
     commands::{
-        alarms, changes, collect, demo, history, inspect, intent, lab, plan, serve, simulate,
-        tokens, top, topology, tune, workload, write,
+        alarms, changes, collect, controls, demo, export, history, inspect, intent, lab, plan,
+        serve, simulate, tokens, top, topology, tune, workload, write,
     },
     context::Context,
 };
@@ -78,12 +78,20 @@ enum Command {
     Tune(tune::Arguments),
     /// Show what a parameters file would change on each device, and save that as a plan
     Plan(plan::Arguments),
+    /// Let a plan be applied, for a time
+    Approve(controls::Approve),
     /// Carry out a plan. If any write fails, all are taken back
     Apply(write::Apply),
     /// Restore the values that a plan replaced
     Rollback(write::Rollback),
     /// List the plans and how far each has come
     Changes(changes::Arguments),
+    /// Print a plan as a vendor's commands, Ansible variables or a boot-time unit
+    Export(export::Arguments),
+    /// Stop all plans from being applied, until --end
+    Freeze(controls::Freezing),
+    /// Show who planned, approved, applied, undid and froze what
+    Audit,
 }
 
 fn main() -> ExitCode {
@@ -117,6 +125,10 @@ async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
         Command::Plan(arguments) => plan::run(arguments, context).await,
         Command::Apply(arguments) => write::apply(arguments, context).await,
         Command::Rollback(arguments) => write::roll_back(arguments, context).await,
+        Command::Approve(arguments) => controls::approve(arguments, context).await,
+        Command::Freeze(arguments) => controls::freeze(arguments, context).await,
+        Command::Audit => controls::audit(context).await,
+        Command::Export(arguments) => export::run(arguments, context).await,
         Command::Changes(arguments) => changes::run(arguments, context).await,
     }
 }

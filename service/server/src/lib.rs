@@ -3,6 +3,7 @@
 pub mod alarms;
 mod client;
 mod config;
+pub mod controls;
 mod drivers;
 mod endpoint;
 mod failure;

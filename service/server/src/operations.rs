@@ -1,6 +1,8 @@
 //! Planning, applying and listing changes. The command line and the API both come here, and both
 //! show what these return.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 pub use weir_model::finding::Coverage;
 use weir_model::{
@@ -10,11 +12,11 @@ use weir_model::{
     reading::{Snapshot, Timestamp},
 };
 use weir_rollout::{
-    Entry, Journal, Problem, Proposal, Request, State, Status, Step, Verdict, Writer,
-    look_into_doubts, propose,
+    Approval, Deed, Entry, Journal, Problem, Proposal, Request, State, Status, Step, Verdict,
+    Writer, look_into_doubts, propose,
 };
 
-use crate::{Access, Config, Drivers, Exit, Failure};
+use crate::{Access, Config, Drivers, Endpoint, Failure};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -33,6 +35,19 @@ pub struct Planned {
     pub changes: Vec<InWave>,
     pub warnings: Vec<String>,
     pub coverage: Coverage,
+    #[serde(default)]
+    pub persistence: Vec<Persistence>,
+    #[serde(default)]
+    pub needs_approval: bool,
+}
+
+/// How long a write lasts on some of a plan's devices.
+#[derive(Serialize, Deserialize)]
+pub struct Persistence {
+    pub devices: Vec<String>,
+    pub survives_reboot: bool,
+    /// The device saves all of its configuration, with whatever other people have left unsaved.
+    pub saves_configuration: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,6 +60,8 @@ pub struct InWave {
 #[derive(Serialize, Deserialize)]
 pub struct Plans {
     pub plans: Vec<Progress>,
+    #[serde(default)]
+    pub frozen: Option<Deed>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,6 +79,8 @@ pub struct WithStep {
     pub change: Change,
     #[serde(flatten)]
     pub step: Step,
+    #[serde(default)]
+    pub wave: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -87,21 +106,69 @@ pub fn plan(
 ) -> Result<Planned, Failure> {
     let (params, lines) = Params::parse(&Source::new(&request.file, &request.params))?;
     let topology = config.and_then(|config| config.topology.as_ref());
-    let Proposal { plan, warnings } = propose(&Request {
+    let policy = config.and_then(|config| config.policy.as_ref());
+    let Proposal { plan, mut warnings } = propose(&Request {
         params: &params,
         lines: &lines,
         snapshot,
         topology,
         force: request.force,
+        max_wave: policy.and_then(|policy| policy.max_wave),
     })?;
+    // It is saved all the same, since it may be meant for export.
+    warnings.extend(
+        policy
+            .and_then(|policy| policy.objection(&plan))
+            .map(|why| format!("`apply` will refuse it: {why}")),
+    );
     let id = config
         .filter(|_| !plan.is_empty())
         .map(|config| Journal::open(&config.state_dir)?.propose(&plan, actor))
         .transpose()?;
-    let changes = plan.waves().iter().zip(1..).flat_map(|(changes, wave)| {
-        changes.iter().map(move |change| InWave { change: change.clone(), wave })
-    });
-    Ok(Planned { id, changes: changes.collect(), warnings, coverage: Coverage::of(snapshot) })
+    let changes = numbered(&plan).map(|(change, wave)| InWave { change: change.clone(), wave });
+    Ok(Planned {
+        id,
+        changes: changes.collect(),
+        warnings,
+        coverage: Coverage::of(snapshot),
+        persistence: persistence(&plan, config),
+        needs_approval: policy.is_some_and(|policy| policy.approval != Approval::None),
+    })
+}
+
+/// Only SONiC's gNMI server saves what it is given. Redis and the NICs' drivers hold it in memory.
+fn persistence(plan: &Plan, config: Option<&Config>) -> Vec<Persistence> {
+    let endpoints = config.map(Config::endpoints);
+    let saves = |name: &String| {
+        let endpoint = endpoints.as_ref().map_or_else(|| name.parse().ok(), |find| find(name));
+        matches!(endpoint, Some(Endpoint::Gnmi { .. }))
+    };
+    let names: BTreeSet<String> =
+        plan.changes().map(|change| change.target.device.clone()).collect();
+    let (saving, others): (Vec<_>, _) = names.into_iter().partition(saves);
+    let kinds =
+        [(saving, true), (others, false)].into_iter().filter(|(devices, _)| !devices.is_empty());
+    kinds
+        .map(|(devices, saves)| Persistence {
+            devices,
+            survives_reboot: saves,
+            saves_configuration: saves,
+        })
+        .collect()
+}
+
+/// Each change with its wave, from 1.
+fn numbered(plan: &Plan) -> impl Iterator<Item = (&Change, usize)> {
+    plan.waves()
+        .iter()
+        .zip(1..)
+        .flat_map(|(changes, wave)| changes.iter().map(move |change| (change, wave)))
+}
+
+fn from_numbered<'a>(changes: impl Iterator<Item = (&'a Change, usize)>) -> Plan {
+    let changes: Vec<_> = changes.collect();
+    let waves = changes.chunk_by(|a, b| a.1 == b.1);
+    Plan::new(waves.map(|wave| wave.iter().map(|placed| placed.0.clone()).collect()).collect())
 }
 
 /// `connect` adds whatever reaches devices that the configuration alone does not.
@@ -112,14 +179,10 @@ pub async fn carry_out(
     order: Order,
     actor: &str,
 ) -> Result<Outcome, Failure> {
-    let read_only = format!(
-        "{} has no `write`, so Weir only reads: add `write: {{allow: [ecn, dcqcn]}}`",
-        config.file()
-    );
-    let allowed = config.allowed().ok_or_else(|| Failure::new(Exit::Refused, read_only))?;
+    let policy = config.write_policy()?;
     let mut journal = Journal::open(&config.state_dir)?;
     let drivers = connect(config.drivers_for(&journal.entry(id)?.plan, Access::Write)?);
-    let writer = Writer::new(&mut journal, &drivers, id, allowed, actor)?;
+    let writer = Writer::new(&mut journal, &drivers, id, policy, actor)?;
     let report = match order {
         Order::Apply => writer.apply().await?,
         Order::RollBack { skip_conflicts } => writer.roll_back(skip_conflicts).await?,
@@ -147,19 +210,20 @@ pub async fn list(
         }
         plans.push(entry.into());
     }
-    Ok(Plans { plans })
+    Ok(Plans { plans, frozen: journal.frozen()? })
 }
 
 impl Planned {
     pub fn plan(&self) -> Plan {
-        let waves = self.changes.chunk_by(|a, b| a.wave == b.wave);
-        Plan::new(
-            waves.map(|wave| wave.iter().map(|placed| placed.change.clone()).collect()).collect(),
-        )
+        from_numbered(self.changes.iter().map(|placed| (&placed.change, placed.wave)))
     }
 }
 
 impl Progress {
+    pub fn plan(&self) -> Plan {
+        from_numbered(self.changes.iter().map(|placed| (&placed.change, placed.wave)))
+    }
+
     pub fn count(&self, state: State) -> usize {
         self.changes.iter().filter(|change| change.step.state == state).count()
     }
@@ -167,9 +231,13 @@ impl Progress {
 
 impl From<Entry> for Progress {
     fn from(entry: Entry) -> Self {
-        let changes = entry
-            .changes()
-            .map(|(change, step)| WithStep { change: change.clone(), step: step.clone() })
+        let changes = numbered(&entry.plan)
+            .zip(&entry.steps)
+            .map(|((change, wave), step)| WithStep {
+                change: change.clone(),
+                step: step.clone(),
+                wave,
+            })
             .collect();
         Self { changes, id: entry.id, status: entry.status, time: entry.time, actor: entry.actor }
     }

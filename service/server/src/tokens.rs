@@ -13,7 +13,7 @@ use weir_model::{
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     Reader,
-    /// Reads, plans, applies, rolls back and reloads.
+    /// Reads, plans, approves, applies, rolls back, freezes and reloads.
     Operator,
     /// Reports for the node of its own name, and nothing else.
     Agent,

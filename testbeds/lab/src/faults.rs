@@ -78,9 +78,10 @@ impl Fault {
                 traffic_faults::square(topology, self.port).is_some(),
                 "an uplink of a leaf that shares two spines with another",
             ),
-            Check::FecForecast | Check::OpticsForecast | Check::InspectionMissed => {
-                (false, "hours, or a server: the lab has no such fault")
-            }
+            Check::FecForecast
+            | Check::OpticsForecast
+            | Check::InspectionMissed
+            | Check::PlanUnfinished => (false, "hours, or a server: the lab has no such fault"),
             _ => (!is_nic, "a switch's port"),
         };
         (!fits).then_some(place)

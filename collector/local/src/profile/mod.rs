@@ -94,6 +94,18 @@ impl Profiles {
             sonic: load_one(overrides, "", built_in!(".": "sonic")[0]).map(Arc::new)?,
         })
     }
+
+    /// Of each knob that can be written with no effect on others: its `ofed` and `debugfs` files.
+    pub fn knob_files(&self) -> BTreeMap<Knob, [String; 2]> {
+        let knobs = self
+            .nics
+            .values()
+            .flat_map(|nic| &nic.knobs)
+            .filter(|(_, files)| files.locked_by.is_none());
+        knobs
+            .map(|(&Text(knob), files)| (knob, [files.ofed.clone(), files.debugfs.clone()]))
+            .collect()
+    }
 }
 
 /// A built-in profile, unless `overrides` has a file of its name.

@@ -9,6 +9,7 @@ use weir_server::{
     operations::{self, Plans},
 };
 
+use super::controls::describe_freeze;
 use crate::{context::Context, diff, output::table};
 
 #[derive(Args)]
@@ -54,11 +55,10 @@ pub(crate) async fn run(Arguments { id }: Arguments, context: &Context) -> Resul
             });
         let plans = table(["PLAN", "STATUS", ">IN FORCE", "SINCE", "BY"], rows)
             + &details.collect::<String>();
-        if all.plans.is_empty() {
-            "There are no plans yet.".to_owned()
-        } else {
-            plans.trim_end().to_owned()
-        }
+        let plans = if all.plans.is_empty() { "There are no plans yet." } else { plans.trim_end() };
+        all.frozen
+            .as_ref()
+            .map_or(plans.to_owned(), |freeze| format!("{plans}\n\n{}", describe_freeze(freeze)))
     };
     context.print(|| &all, text);
     Ok(Exit::complete_if(

@@ -3,7 +3,9 @@
 pub(crate) mod alarms;
 pub(crate) mod changes;
 pub(crate) mod collect;
+pub(crate) mod controls;
 pub(crate) mod demo;
+pub(crate) mod export;
 pub(crate) mod history;
 pub(crate) mod inspect;
 pub(crate) mod intent;

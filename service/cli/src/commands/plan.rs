@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use weir_model::{input::Source, params::Params, plan::Plan};
+use weir_model::{hostlist::compress, input::Source, params::Params, plan::Plan};
 use weir_server::{
     Endpoint, Exit, Failure, Pace,
-    operations::{self, PlanRequest, Planned},
+    operations::{self, Persistence, PlanRequest, Planned},
 };
 
 use crate::{
     context::{Context, Devices, Readings, actor, warn_of_silence},
     diff,
-    output::{count, note},
+    output::{count, note, printable},
 };
 
 #[derive(Args)]
@@ -65,12 +65,19 @@ pub(crate) async fn run(mut arguments: Arguments, context: &Context) -> Result<E
             match &planned.id {
                 _ if plan.is_empty() => format!("Nothing to change; {read}."),
                 Some(id) => format!(
-                    "{}; {read}.\nNothing is changed until you run: weir apply {id}",
-                    describe(&plan)
+                    "{}; {read}.\n{}Nothing is changed until you run: {}weir apply {id}",
+                    describe(&plan),
+                    consequences(&planned.persistence),
+                    if planned.needs_approval {
+                        format!("weir approve {id}, and ")
+                    } else {
+                        String::new()
+                    }
                 ),
                 None => format!(
-                    "{}; {read}.\nIt is not saved: to apply it, plan with --config.",
-                    describe(&plan)
+                    "{}; {read}.\n{}It is not saved: to apply it, plan with --config.",
+                    describe(&plan),
+                    consequences(&planned.persistence)
                 ),
             }
         },
@@ -83,6 +90,20 @@ pub(super) fn request(params: &Path, force: bool) -> Result<PlanRequest, Failure
     let source = Source::read(params)?;
     Params::parse(&source)?;
     Ok(PlanRequest { file: source.name().to_owned(), params: source.text().to_owned(), force })
+}
+
+fn consequences(persistence: &[Persistence]) -> String {
+    let line = |Persistence { devices, survives_reboot, saves_configuration }: &Persistence| {
+        let lasts = if *survives_reboot { "survives a reboot" } else { "is lost at a reboot" };
+        let saves = if *saves_configuration {
+            ", and saves the whole configuration, with other people's unsaved changes"
+        } else {
+            ""
+        };
+        format!("On {} it {lasts}{saves}.\n", printable(&compress(devices)))
+    };
+    persistence.iter().map(line).collect::<String>()
+        + "Its undo restores each value on the left, last first.\n"
 }
 
 pub(super) fn describe(plan: &Plan) -> String {

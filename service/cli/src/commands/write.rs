@@ -74,8 +74,9 @@ pub(super) fn present(report: &Outcome, order: Order, context: &Context) -> Exit
         .changes
         .iter()
         .filter(|made| made.step.state != State::Conflict && *verdict == Verdict::Done);
-    let remarks = remarks
-        .filter_map(|WithStep { change, step }| Some((step.note.as_ref()?, &change.target.device)));
+    let remarks = remarks.filter_map(|WithStep { change, step, .. }| {
+        Some((step.note.as_ref()?, &change.target.device))
+    });
     for (remark, devices) in diff::gather(remarks) {
         note("warning", &format!("{}: {remark}", weir_model::hostlist::compress(&devices)));
     }

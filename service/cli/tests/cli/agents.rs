@@ -10,10 +10,10 @@ use crate::{
     support::{Desk, Run, free_port, wait_for},
 };
 
-const KNOB: &str = "sys/class/net/eth0/ecn/roce_rp/rpg_ai_rate";
+pub(crate) const KNOB: &str = "sys/class/net/eth0/ecn/roce_rp/rpg_ai_rate";
 const COUNTER: &str = "sys/class/infiniband/mlx5_0/ports/1/hw_counters/np_cnp_sent";
 
-fn with_one_nic(config: &str) -> Desk {
+pub(crate) fn with_one_nic(config: &str) -> Desk {
     let desk = Desk::new();
     let files = [
         (KNOB, "5"),

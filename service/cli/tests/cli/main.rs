@@ -7,6 +7,7 @@ mod alarm_delivery;
 mod alarms;
 mod alertmanager;
 mod bad_input;
+mod controls;
 mod gnmi;
 mod inspect;
 mod lab;

@@ -6,8 +6,12 @@ mod expected;
 mod group;
 mod receivers;
 mod serving;
+mod write;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use serde::Deserialize;
 use weir_inspection::report::Waivers;
@@ -15,22 +19,24 @@ use weir_model::{
     history::Retention,
     input::{InputError, Source, unknown},
     intent::Intent,
-    plan::{ChangeKind, Plan},
+    plan::Plan,
     selection::Selection,
     topology::{Device, DeviceState, Topology},
     yaml::{self, Located, Text, Version},
 };
 use weir_paging::Receiver;
 use weir_remote::Profiles;
+use weir_rollout::Policy;
 
 use self::{
     alarms::Alarming,
     credentials::Credentials,
     group::Group,
     serving::{Keeping, Serve},
+    write::Write,
 };
 pub(crate) use self::{alarms::Schedule, serving::Serving};
-use crate::{Drivers, Endpoint, Member, Pace};
+use crate::{Drivers, Endpoint, Exit, Failure, Member, Pace};
 
 pub struct Config {
     pub topology: Option<Topology>,
@@ -48,6 +54,8 @@ pub struct Config {
     /// The credentials of each group, and then of each target.
     credentials: Vec<Option<Located<Credentials>>>,
     write: Option<Write>,
+    /// Absent without `write`.
+    pub policy: Option<Policy>,
     intent: Intent,
     waivers: Option<Located<PathBuf>>,
 }
@@ -100,19 +108,13 @@ struct Single {
     credentials: Option<Located<Credentials>>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Write {
-    allow: Vec<ChangeKind>,
-    credentials: Option<Located<Credentials>>,
-}
-
 impl Config {
     /// Checks all but the secrets, which are read only when they are needed.
     pub fn load(path: &Path) -> Result<Self, InputError> {
         let source = Source::read(path)?;
         let file: File = yaml::parse(&source, "`topology:` and `groups:`, or `targets:`")?;
         let folder = path.parent().unwrap_or(Path::new("")).to_owned();
+        let policy = file.write.as_ref().map(|write| write.policy(&source)).transpose()?;
         let blame = |line, error: InputError| {
             if error.line.is_some() { error } else { source.error(line, error) }
         };
@@ -145,6 +147,7 @@ impl Config {
             folder,
             devices: Vec::new(),
             credentials: Vec::new(),
+            policy,
             write: file.write,
             waivers: file.waivers,
         };
@@ -160,9 +163,21 @@ impl Config {
         Ok(config)
     }
 
-    /// The kinds of change that may be written. Nothing, without `write`.
-    pub fn allowed(&self) -> Option<&[ChangeKind]> {
-        self.write.as_ref().map(|write| &*write.allow)
+    /// Refuses, without `write`.
+    pub(crate) fn write_policy(&self) -> Result<&Policy, Failure> {
+        let why = format!(
+            "{} has no `write`, so Weir only reads: add `write: {{allow: [ecn, dcqcn]}}`",
+            self.file()
+        );
+        self.policy.as_ref().ok_or_else(|| Failure::new(Exit::Refused, why))
+    }
+
+    /// How a device is reached, whether it is listed or named by its target.
+    pub(crate) fn endpoints(&self) -> impl Fn(&str) -> Option<Endpoint> {
+        let listed =
+            self.devices.iter().map(|listed| (listed.device.name.as_str(), &listed.endpoint));
+        let listed: HashMap<_, _> = listed.collect();
+        move |name| listed.get(name).map(|&endpoint| endpoint.clone()).or_else(|| name.parse().ok())
     }
 
     /// The file that lists the tokens.

@@ -6,6 +6,7 @@ mod fabric;
 mod health;
 mod http;
 mod map;
+mod plans;
 mod pollers;
 mod recall;
 mod schedules;

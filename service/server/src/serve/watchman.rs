@@ -15,7 +15,7 @@ use weir_model::{
 };
 use weir_paging::{Pager, Surroundings};
 
-use super::{Settings, Shared, log, recall, schedules::Schedules};
+use super::{Settings, Shared, log, plans::Standing, recall, schedules::Schedules};
 use crate::{Config, Endpoint, Failure};
 
 /// Agents dial in, and one that has backed off may take this long to notice that the server is back.
@@ -26,6 +26,8 @@ const GLANCE: Duration = Duration::from_millis(100);
 pub(super) struct Watchman {
     pub(super) pager: Pager,
     progress: Mutex<Progress>,
+    /// As last read. It stands while the journal cannot be.
+    plans: Mutex<Standing>,
 }
 
 struct Progress {
@@ -54,6 +56,7 @@ impl Watchman {
         Ok(Self {
             pager: Pager::start(&config.state_dir, policy, receivers, log)?,
             progress: Progress { latest: None, took: None, due }.into(),
+            plans: Mutex::default(),
         })
     }
 
@@ -65,6 +68,10 @@ impl Watchman {
     pub(super) fn pace(&self) -> (Duration, Option<Duration>) {
         let progress = self.progress();
         (progress.due.elapsed(), progress.took)
+    }
+
+    pub(super) fn plans(&self) -> MutexGuard<'_, Standing> {
+        self.plans.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn progress(&self) -> MutexGuard<'_, Progress> {
@@ -137,6 +144,12 @@ impl Rounds {
         let mut inspection = self.inspector.inspect(&snapshot);
         let (Settings { config, waivers, .. }, now) = (&*settings, Timestamp::now());
         inspection.findings.extend(self.schedules.follow(config, now));
+        // Each time, since a writer that dies leaves no mark on the journal.
+        match Standing::read(&config.state_dir, &config.alarming.policy.name) {
+            Ok(standing) => *shared.watchman.plans() = standing,
+            Err(error) => log(&format!("error: {error}")),
+        }
+        inspection.findings.extend_from_slice(&shared.watchman.plans().findings);
         inspection.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
         let findings = inspection.findings.iter();
         let covered = findings.clone().zip(waivers.covering(findings, now));

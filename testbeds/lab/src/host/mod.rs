@@ -99,8 +99,10 @@ impl Nic {
             (format!("0000:{:02x}:00.0", 0x18 + slot), setup.scenario.speed(id).0 / 1_000_000);
         let device = root.join(format!("class/infiniband/mlx5_{slot}"));
         let (rdma_port, interface) = (device.join("ports/1"), root.join("class/net").join(name));
+        let uevent = format!("DRIVER=mlx5_core\nPCI_SLOT_NAME={pci}");
         let attributes = [
-            (device.join("device/uevent"), format!("DRIVER=mlx5_core\nPCI_SLOT_NAME={pci}")),
+            (device.join("device/uevent"), uevent.clone()),
+            (interface.join("device/uevent"), uevent),
             (device.join("device/net").join(name).join("dev_port"), "0".into()),
             (device.join("fw_ver"), "28.39.1002".into()),
             (rdma_port.join(faults::RETRIES_EXCEEDED), "0".into()),

@@ -42,10 +42,13 @@ pub(super) fn routes(shared: Arc<Shared>) -> Router {
         .route("/api/v1/series", get(reads::series))
         .route("/api/v1/inspection", get(alarms::inspection))
         .route("/api/v1/alarms", get(alarms::list))
+        .route("/api/v1/audit", get(writes::audit))
         .route("/api/v1/plans", get(writes::all_plans))
         .route("/api/v1/plans/{id}", get(writes::one_plan));
     let for_operators = Router::new()
         .route("/api/v1/plans", post(writes::plan))
+        .route("/api/v1/freeze", post(writes::freeze))
+        .route("/api/v1/plans/{id}/approve", post(writes::approve))
         .route("/api/v1/plans/{id}/apply", post(writes::apply))
         .route("/api/v1/plans/{id}/rollback", post(writes::roll_back))
         .route("/api/v1/alarms/acknowledge", post(alarms::acknowledge))

@@ -182,6 +182,32 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Plans'}}}}
         default: {$ref: '#/components/responses/Failure'}
+  /api/v1/audit:
+    get:
+      summary: "Who planned, approved, applied, undid and froze what, and what was refused"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Trail'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/freeze:
+    post:
+      summary: "Stops plans from being applied, or with `end` lets them again. Needs an operator"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/FreezeRequest'}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Freeze'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/plans/{id}/approve:
+    post:
+      summary: "Approves a plan for a time. Needs an operator"
+      parameters:
+        - $ref: '#/components/parameters/id'
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/ApprovalRequest'}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Deed'}}}}
+        default: {$ref: '#/components/responses/Failure'}
   /api/v1/plans/{id}/apply:
     post:
       summary: "Carries out a plan. Needs an operator. `result` says how it ended"
@@ -318,6 +344,29 @@ components:
       allOf: [{$ref: '#/components/schemas/Progress'}]
       required: [result, problems]
       properties: {result: {enum: [done, refused, undone, stuck]}, problems: {type: array}}
+    ApprovalRequest:
+      type: object
+      properties:
+        from: {$ref: '#/components/schemas/Time'}
+        for_ns: {type: integer, description: Four hours if it is left out}
+    FreezeRequest:
+      type: object
+      properties: {end: {type: boolean}, reason: {type: string}}
+    Freeze:
+      type: object
+      required: [frozen]
+      properties: {frozen: {oneOf: [{$ref: '#/components/schemas/Deed'}, {type: "null"}]}}
+    Deed:
+      type: object
+      required: [time, actor, action, plan]
+      properties:
+        action: {type: string, description: "A plan's status, or approved, refused, frozen or thawed"}
+        window: {type: object, required: [from, until]}
+        reason: {type: string}
+    Trail:
+      type: object
+      required: [deeds]
+      properties: {deeds: {type: array, items: {$ref: '#/components/schemas/Deed'}}}
     Severity: {enum: [info, warning, critical]}
     Words: {type: array, items: {type: string}}
     Finding:

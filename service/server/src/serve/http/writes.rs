@@ -10,10 +10,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{runtime::Handle, task::spawn_blocking};
 use weir_model::selection::Selection;
+use weir_rollout::Deed;
 
 use super::{Context, access::Actor, answers::Asked, reads::narrowed};
 use crate::{
     Config, Drivers, Exit, Failure, Narrowing,
+    controls::{self, ApprovalRequest, Freeze, FreezeRequest, Trail},
     operations::{self, Order, Outcome, PlanRequest, Planned, Plans},
     serve::Shared,
 };
@@ -30,10 +32,7 @@ pub(super) async fn plan(
     Asked(narrowing): Asked<Narrowing>,
     request: Result<Json<PlanRequest>, JsonRejection>,
 ) -> Result<Json<Planned>, Failure> {
-    let (Json(request), snapshot) = (
-        request.map_err(|rejection| Failure::usage(rejection.body_text()))?,
-        narrowed(&shared, &narrowing)?,
-    );
+    let (request, snapshot) = (body(request)?, narrowed(&shared, &narrowing)?);
     to_its_end(shared, async move |config, _| {
         operations::plan(Some(config), &snapshot, &request, &actor)
     })
@@ -78,8 +77,36 @@ pub(super) async fn one_plan(
     .await
 }
 
+pub(super) async fn approve(
+    State(shared): Context,
+    Extension(Actor(actor)): Extension<Actor>,
+    Path(id): Path<String>,
+    request: Result<Json<ApprovalRequest>, JsonRejection>,
+) -> Result<Json<Deed>, Failure> {
+    let request = body(request)?;
+    to_its_end(shared, async move |config, _| controls::approve(config, &id, &request, &actor))
+        .await
+}
+
+pub(super) async fn freeze(
+    State(shared): Context,
+    Extension(Actor(actor)): Extension<Actor>,
+    request: Result<Json<FreezeRequest>, JsonRejection>,
+) -> Result<Json<Freeze>, Failure> {
+    let request = body(request)?;
+    to_its_end(shared, async move |config, _| controls::freeze(config, request, &actor)).await
+}
+
+pub(super) async fn audit(State(shared): Context) -> Result<Json<Trail>, Failure> {
+    to_its_end(shared, async |config, _| controls::trail(config)).await
+}
+
 pub(super) async fn reload(State(shared): Context) -> Result<Json<Value>, Failure> {
     shared.reload().await.map(|()| Json(json!({"reloaded": true})))
+}
+
+fn body<T>(request: Result<Json<T>, JsonRejection>) -> Result<T, Failure> {
+    request.map(|Json(body)| body).map_err(|rejection| Failure::usage(rejection.body_text()))
 }
 
 /// On a thread of its own, so that a client that hangs up cannot leave a plan half applied.

@@ -1,0 +1,84 @@
+//! The lowest and highest value that the operator lets Weir write to each setting.
+
+use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive, str::FromStr};
+
+use weir_model::{
+    input::unknown,
+    knobs::Knob,
+    plan::{Change, Setting, Value},
+    units::{Bytes, Probability},
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Bounds {
+    knobs: BTreeMap<Knob, RangeInclusive<u32>>,
+    kmin: Option<RangeInclusive<Bytes>>,
+    kmax: Option<RangeInclusive<Bytes>>,
+    pmax: Option<RangeInclusive<Probability>>,
+}
+
+impl Bounds {
+    /// `name` is as in a parameters file, and the ends are written as there.
+    pub fn add(&mut self, name: &str, ends: &[String]) -> Result<(), String> {
+        match name {
+            "kmin" => self.kmin = Some(range(name, ends)?),
+            "kmax" => self.kmax = Some(range(name, ends)?),
+            "pmax" => self.pmax = Some(range(name, ends)?),
+            _ => {
+                let names =
+                    Knob::ALL.iter().map(|knob| knob.spec().name).chain(["kmin", "kmax", "pmax"]);
+                let knob = name.parse().map_err(|_| unknown("setting", name, names))?;
+                self.knobs.insert(knob, range(name, ends)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// A part of a curve that the change leaves as it is may be anywhere.
+    pub(crate) fn objection(&self, change: &Change) -> Option<String> {
+        let why = match (change.setting, change.old, change.new) {
+            (Setting::Knob(knob), _, Some(Value::Number(new))) => {
+                outside(knob.spec().name, None, Some(new), self.knobs.get(&knob))
+            }
+            (_, old, Some(Value::Ecn(new))) => {
+                let old = if let Some(Value::Ecn(old)) = old { old } else { Default::default() };
+                outside("kmin", old.kmin, new.kmin, self.kmin.as_ref())
+                    .or_else(|| outside("kmax", old.kmax, new.kmax, self.kmax.as_ref()))
+                    .or_else(|| outside("pmax", old.pmax, new.pmax, self.pmax.as_ref()))
+            }
+            (Setting::Marking, _, Some(Value::Flag(false))) => {
+                let is_bounded = self.kmin.is_some() || self.kmax.is_some() || self.pmax.is_some();
+                is_bounded
+                    .then(|| "marking would be off, and `write.bounds` bounds its curve".to_owned())
+            }
+            _ => None,
+        };
+        why.map(|why| format!("on {}, {why}", change.target))
+    }
+}
+
+fn range<T: FromStr<Err: Display> + PartialOrd>(
+    name: &str,
+    ends: &[String],
+) -> Result<RangeInclusive<T>, String> {
+    let parse = |end: &String| end.parse::<T>().map_err(|error| format!("{name}: {end}: {error}"));
+    match ends {
+        [low, high] if parse(low)? <= parse(high)? => Ok(parse(low)?..=parse(high)?),
+        _ => Err(format!("write the bounds of {name} as [LOWEST, HIGHEST]")),
+    }
+}
+
+fn outside<T: Display + PartialOrd>(
+    name: &str,
+    old: Option<T>,
+    new: Option<T>,
+    range: Option<&RangeInclusive<T>>,
+) -> Option<String> {
+    let (range, new) =
+        range.zip(new).filter(|(range, new)| !range.contains(new) && Some(new) != old.as_ref())?;
+    Some(format!(
+        "{name} would be {new}, and `write.bounds` allows {} to {}",
+        range.start(),
+        range.end()
+    ))
+}

@@ -1,0 +1,129 @@
+//! Who ordered what: approvals, freezes and refusals, and with the plans' events, the audit trail.
+
+use std::fmt;
+
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+use weir_model::reading::Timestamp;
+
+use super::{Journal, JournalError, Status, entry::word, parse_json, parse_word};
+
+/// One line of the audit trail.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deed {
+    pub time: Timestamp,
+    pub actor: String,
+    pub action: Action,
+    pub plan: Option<String>,
+    /// Of an approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<Window>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    Approved,
+    Frozen,
+    Thawed,
+    Refused,
+    #[serde(untagged)]
+    Moved(Status),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Window {
+    pub from: Timestamp,
+    pub until: Timestamp,
+}
+
+impl Deed {
+    pub fn now(actor: &str, action: Action, plan: Option<&str>) -> Self {
+        let (actor, plan) = (actor.to_owned(), plan.map(str::to_owned));
+        Self { time: Timestamp::now(), actor, action, plan, window: None, reason: None }
+    }
+}
+
+impl Journal {
+    /// Until it is thawed, no plan is applied. One that is being applied is taken back.
+    pub fn freeze(&self, actor: &str, reason: Option<String>) -> Result<(), JournalError> {
+        self.note(&Deed { reason, ..Deed::now(actor, Action::Frozen, None) })
+    }
+
+    pub fn thaw(&self, actor: &str, reason: Option<String>) -> Result<(), JournalError> {
+        self.note(&Deed { reason, ..Deed::now(actor, Action::Thawed, None) })
+    }
+
+    /// The freeze that is in force.
+    pub fn frozen(&self) -> Result<Option<Deed>, JournalError> {
+        let last =
+            self.orders("action IN ('frozen', 'thawed') ORDER BY number DESC LIMIT 1", [])?.pop();
+        Ok(last.map(|(_, deed)| deed).filter(|deed| deed.action == Action::Frozen))
+    }
+
+    /// Oldest first.
+    pub fn trail(&self) -> Result<Vec<Deed>, JournalError> {
+        let mut query =
+            self.connection.prepare("SELECT number, time, actor, status, plan FROM events")?;
+        let events = query.query_and_then([], |row| {
+            let (time, actor, plan) = (parse_word(row, 1)?, row.get(2)?, row.get(4)?);
+            let action = Action::Moved(parse_word(row, 3)?);
+            Ok((row.get(0)?, Deed { time, actor, action, plan, window: None, reason: None }))
+        })?;
+        let mut deeds = events.collect::<Result<Vec<(i64, Deed)>, JournalError>>()?;
+        deeds.extend(self.orders("true ORDER BY number", [])?);
+        deeds.sort_by_key(|&(event, _)| event);
+        Ok(deeds.into_iter().map(|(_, deed)| deed).collect())
+    }
+
+    pub(crate) fn author(&self, id: &str) -> Result<String, JournalError> {
+        let query = "SELECT actor FROM events WHERE plan = ? ORDER BY number LIMIT 1";
+        Ok(self.connection.query_row(query, [id], |row| row.get(0))?)
+    }
+
+    /// Those given since the plan was last taken back, the latest last.
+    pub(crate) fn approvals(&self, id: &str) -> Result<Vec<Deed>, JournalError> {
+        let condition = "action = 'approved' AND plan = ?1 AND after_event >=
+            (SELECT coalesce(max(number), 0) FROM events WHERE plan = ?1 AND status = 'rolling-back')
+            ORDER BY number";
+        Ok(self.orders(condition, [id])?.into_iter().map(|(_, deed)| deed).collect())
+    }
+
+    pub(crate) fn note(&self, deed: &Deed) -> Result<(), JournalError> {
+        self.connection.execute(
+            "INSERT INTO orders (after_event, content, action, plan)
+             SELECT coalesce(max(number), 0), ?, ?, ? FROM events",
+            params![serde_json::json!(deed).to_string(), word(deed.action), deed.plan],
+        )?;
+        Ok(())
+    }
+
+    /// Each with the number of the event before it.
+    fn orders(
+        &self,
+        condition: &'static str,
+        values: impl rusqlite::Params,
+    ) -> Result<Vec<(i64, Deed)>, JournalError> {
+        let mut query = self
+            .connection
+            .prepare(&format!("SELECT after_event, content FROM orders WHERE {condition}"))?;
+        let orders = query.query_and_then(values, |row| {
+            Ok((row.get(0)?, parse_json(&row.get::<_, String>(1)?)?))
+        })?;
+        orders.collect()
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&word(self))
+    }
+}
+
+impl fmt::Display for Window {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "from {:.0} to {:.0}", self.from, self.until)
+    }
+}

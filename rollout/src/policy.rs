@@ -1,0 +1,123 @@
+//! What the operator lets Weir write, and on whose word. Taking a change back needs only `allow`.
+
+use std::{collections::BTreeSet, num::NonZeroUsize};
+
+use serde::Deserialize;
+use weir_model::{
+    plan::{Change, ChangeKind, Plan},
+    reading::Timestamp,
+};
+
+use crate::{Action, Bounds, Deed, Journal, JournalError, Window, WriterError};
+
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    pub allow: Vec<ChangeKind>,
+    pub bounds: Bounds,
+    pub approval: Approval,
+    /// The most devices in one wave.
+    pub max_wave: Option<NonZeroUsize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Approval {
+    /// Whoever may apply a plan needs nobody's word.
+    #[default]
+    None,
+    Required,
+    /// By somebody other than the one who made the plan.
+    SecondPerson,
+}
+
+impl Policy {
+    /// Why this plan could never be applied, if it could not.
+    pub fn objection(&self, plan: &Plan) -> Option<String> {
+        let too_wide = || {
+            let devices = |wave: &Vec<Change>| {
+                BTreeSet::from_iter(wave.iter().map(|change| &change.target.device)).len()
+            };
+            let (widest, most) = (plan.waves().iter().map(devices).max()?, self.max_wave?.get());
+            (widest > most).then(|| {
+                format!(
+                    "a wave touches {widest} devices, and `write.max_wave` is {most}: plan again"
+                )
+            })
+        };
+        self.forbidden_kind(plan)
+            .or_else(|| plan.changes().find_map(|change| self.bounds.objection(change)))
+            .or_else(too_wide)
+    }
+
+    /// The approval is of this id, and so of exactly these changes from exactly these old values.
+    pub fn approve(
+        &self,
+        journal: &Journal,
+        id: &str,
+        actor: &str,
+        window: Window,
+    ) -> Result<Deed, WriterError> {
+        let plan = journal.entry(id)?.plan;
+        let is_own = self.approval == Approval::SecondPerson && journal.author(id)? == actor;
+        let own = is_own.then(|| {
+            format!("{actor} made plan {id}, and `write.approval` asks for a second person")
+        });
+        if let Some(why) = self.objection(&plan).or(own) {
+            return Err(refuse(journal, id, actor, why));
+        }
+        let approval =
+            Deed { window: Some(window), ..Deed::now(actor, Action::Approved, Some(id)) };
+        journal.note(&approval)?;
+        Ok(approval)
+    }
+
+    pub(crate) fn forbidden_kind(&self, plan: &Plan) -> Option<String> {
+        let kind = plan
+            .changes()
+            .map(|change| change.setting.kind())
+            .find(|kind| !self.allow.contains(kind))?;
+        Some(format!("the plan changes `{kind}`, which `write.allow` does not list"))
+    }
+
+    /// Why the plan is not approved for this moment, if it needs to be.
+    pub(crate) fn lack_of_approval(
+        &self,
+        journal: &Journal,
+        id: &str,
+        now: Timestamp,
+    ) -> Result<Option<String>, JournalError> {
+        if self.approval == Approval::None {
+            return Ok(None);
+        }
+        // The policy may have been tightened since an approval was given.
+        let author = Some(journal.author(id)?).filter(|_| self.approval == Approval::SecondPerson);
+        let approvals =
+            journal.approvals(id)?.into_iter().filter(|deed| Some(&deed.actor) != author.as_ref());
+        let windows: Vec<Window> = approvals.filter_map(|deed| deed.window).collect();
+        if windows.iter().any(|window| (window.from..window.until).contains(&now)) {
+            return Ok(None);
+        }
+        let who =
+            author.map_or(String::new(), |author| format!(", by somebody other than {author}"));
+        Ok(Some(match windows.last() {
+            Some(window) => format!(
+                "plan {id} is approved only {window}: wait, or run `weir approve {id}` again"
+            ),
+            None => format!("plan {id} is not approved: it needs `weir approve {id}`{who}"),
+        }))
+    }
+}
+
+pub(crate) fn freeze_in_force(journal: &Journal) -> Result<Option<String>, JournalError> {
+    Ok(journal.frozen()?.map(|Deed { actor, time, reason, .. }| {
+        let reason = reason.map_or(String::new(), |reason| format!(" ({reason})"));
+        format!("{actor} froze all changes at {time:.0}{reason}: `weir freeze --end` lifts that")
+    }))
+}
+
+/// A refusal stands whether or not it can be put on record.
+pub(crate) fn refuse(journal: &Journal, id: &str, actor: &str, why: String) -> WriterError {
+    let _ = journal
+        .note(&Deed { reason: Some(why.clone()), ..Deed::now(actor, Action::Refused, Some(id)) });
+    WriterError::Refused(why)
+}

@@ -1,0 +1,107 @@
+//! `weir approve`, `weir freeze` and `weir audit`.
+
+use clap::Args;
+use weir_model::{reading::Timestamp, units::Nanos};
+use weir_rollout::Deed;
+use weir_server::{
+    Exit, Failure,
+    controls::{self, ApprovalRequest, Freeze, FreezeRequest, Trail},
+};
+
+use crate::{
+    context::{Context, actor},
+    output::{printable, table},
+};
+
+#[derive(Args)]
+pub(crate) struct Approve {
+    /// As `weir plan` gives it. `weir changes ID` shows what you are approving
+    id: String,
+    /// For how long it may be applied
+    #[arg(long = "for", value_name = "DURATION", default_value_t = controls::USUAL_APPROVAL)]
+    lasts: Nanos,
+    /// From when, such as 2026-12-26T02:00:00+01:00 [default: now]
+    #[arg(long, value_name = "TIME")]
+    from: Option<Timestamp>,
+}
+
+#[derive(Args)]
+pub(crate) struct Freezing {
+    /// Lift the freeze
+    #[arg(long)]
+    end: bool,
+    /// For whoever is refused, and the audit trail
+    #[arg(long)]
+    reason: Option<String>,
+}
+
+pub(crate) async fn approve(
+    Approve { id, lasts, from }: Approve,
+    context: &Context,
+) -> Result<Exit, Failure> {
+    let request = ApprovalRequest { from, lasts: Some(lasts) };
+    let approval: Deed = match context.client()? {
+        Some(client) => client.post(&["plans", &id, "approve"], &(), &request).await?,
+        None => controls::approve(&context.required_config()?, &id, &request, &actor())?,
+    };
+    context.print(
+        || &approval,
+        || {
+            format!(
+                "Plan {id} is approved {}.\nTo carry it out: weir apply {id}",
+                detail(&approval)
+            )
+        },
+    );
+    Ok(Exit::Done)
+}
+
+pub(crate) async fn freeze(
+    Freezing { end, reason }: Freezing,
+    context: &Context,
+) -> Result<Exit, Failure> {
+    let request = FreezeRequest { end, reason };
+    let state: Freeze = match context.client()? {
+        Some(client) => client.post(&["freeze"], &(), &request).await?,
+        None => controls::freeze(&context.required_config()?, request, &actor())?,
+    };
+    context.print(
+        || &state,
+        || state.frozen.as_ref().map_or("Changes are not frozen.".to_owned(), describe_freeze),
+    );
+    Ok(Exit::Done)
+}
+
+pub(crate) async fn audit(context: &Context) -> Result<Exit, Failure> {
+    let trail: Trail = match context.client()? {
+        Some(client) => client.get(&["audit"], &()).await?,
+        None => controls::trail(&context.required_config()?)?,
+    };
+    let row = |deed: &Deed| {
+        let Deed { time, actor, action, plan, .. } = deed;
+        [
+            format!("{time:.0}"),
+            actor.clone(),
+            action.to_string(),
+            plan.clone().unwrap_or_default(),
+            detail(deed),
+        ]
+    };
+    context.print(
+        || &trail,
+        || table(["TIME", "BY", "ACTION", "PLAN", "DETAIL"], trail.deeds.iter().map(row)),
+    );
+    Ok(Exit::Done)
+}
+
+pub(super) fn describe_freeze(Deed { actor, time, reason, .. }: &Deed) -> String {
+    let reason = reason.as_ref().map_or(String::new(), |reason| format!(" ({reason})"));
+    let state = printable(&format!(
+        "Changes are frozen, by {actor} at {time:.0}{reason}. Plans can still be rolled back."
+    ));
+    state + "\nTo lift it: weir freeze --end"
+}
+
+fn detail(deed: &Deed) -> String {
+    deed.window.map(|window| window.to_string()).or(deed.reason.clone()).unwrap_or_default()
+}
