@@ -5,14 +5,17 @@ mod trace;
 
 use minijinja::{Environment, Error, value::Serde};
 use serde::Serialize;
-use weir_model::units::{Bytes, Nanos};
+use weir_model::{
+    params::Params,
+    units::{Bytes, Nanos},
+};
 use weir_twin::{Scenario, Totals};
 
 use self::{
     chart::{Chart, Quantity, Series},
     trace::Trace,
 };
-use crate::{Stress, Summary, Tuning, WorkloadResult};
+use crate::{Stress, Summary, Trial, Tuning, WorkloadResult, yardstick::Yardstick};
 
 /// One figure under the starting parameters and under the winner.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -49,7 +52,7 @@ struct StressRow<'a> {
 const CEILING: f64 = 1.5;
 
 impl Tuning {
-    /// Runs the first workload, which is `scenario`, twice more to draw the plots.
+    /// Runs the first workload, which is `scenario`, four more times to draw the plots.
     pub fn report(&self, scenario: &Scenario) -> Result<String, Error> {
         let span = self.baseline.totals.completion_ns.max(self.best.totals.completion_ns);
         let trace = |params| Trace::record(scenario, params, self.seeds[0], span);
@@ -82,7 +85,7 @@ impl Tuning {
                 plot("Pauses", time, Quantity::Time("paused so far, all ports"), Trace::pauses),
             ],
             search: self.search_chart(),
-            trade: self.trade_chart(),
+            trade: self.trade_chart(scenario),
             stresses: self.stresses.iter().map(StressRow::of).collect(),
             cut_short: self.steps.iter().filter(|step| step.ratio.is_none()).count(),
             params: self.params.to_yaml(),
@@ -150,7 +153,7 @@ impl Tuning {
         multiples.chain(others).collect()
     }
 
-    fn trade_chart(&self) -> Chart {
+    fn trade_chart(&self, scenario: &Scenario) -> Chart {
         let candidates = |within_limits| {
             let steps = self.steps.iter().filter(|step| step.within_limits == within_limits);
             steps
@@ -160,10 +163,23 @@ impl Tuning {
         let series = vec![
             Series::dots("breaks a limit", candidates(false)),
             Series::dots("within the limits", candidates(true)),
+            Series::dots("PFC alone", Vec::from_iter(self.without_marking(scenario))),
         ];
         let axes =
             (Quantity::Time("paused, all ports"), Quantity::Share("goal, against the start"));
         Chart::new("The goal against pauses", axes.0, axes.1, series)
+    }
+
+    /// The far end of the trade, which the search cuts short: the time paused, and the goal against the start.
+    fn without_marking(&self, scenario: &Scenario) -> Option<(f64, f64)> {
+        let run = |params| {
+            [Trial { params, workload: 0, seed: self.seeds[0], cutoff: None }.run(scenario)]
+        };
+        let unmarked = Params { ecn: Some(Vec::new()), ..self.start.clone() };
+        let (baseline, runs) = rayon::join(|| run(self.start.clone()), || run(unmarked));
+        let ratio =
+            Yardstick { goal: self.goal, limits: self.limits, baseline: &baseline }.ratio(&runs);
+        runs[0].finished.then(|| (runs[0].totals.paused_ns as f64, ratio.min(CEILING)))
     }
 
     fn search_chart(&self) -> Chart {
