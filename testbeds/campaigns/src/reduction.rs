@@ -29,7 +29,7 @@ const EVALUATIONS: u32 = 60;
 /// On 32 servers of 8 NICs. Each is a name, its jobs, and how many million packet-hops a reduced run aims at.
 pub type Case = (&'static str, &'static str, u64);
 
-pub const CASES: [Case; 5] = [
+pub const CASES: [Case; 7] = [
     (
         "hashed rings",
         "{name: llm, hosts: 'gpu[001-032]', parallelism: {tensor: 8, pipeline: 2}, pipeline_size: 20MB,
@@ -53,6 +53,12 @@ pub const CASES: [Case; 5] = [
         "long rings",
         "{name: llm, hosts: 'gpu[001,005,009,013,002,006,010,014,003,007,011,015]', rails: [0], collective: all-reduce, size: 600MB, queue_pairs: 2}",
         3,
+    ),
+    ("trees", "{name: llm, hosts: 'gpu[001-032]', collective: all-reduce, algorithm: tree, size: 200MB}", 2),
+    (
+        "halving-doubling",
+        "{name: llm, hosts: 'gpu[001-032]', collective: all-reduce, algorithm: halving-doubling, size: 150MB}",
+        2,
     ),
 ];
 

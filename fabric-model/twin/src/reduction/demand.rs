@@ -10,8 +10,14 @@ use crate::{Twin, traffic::Owner};
 const SETTLING: f64 = 6e6;
 const SHARE_NOT_SKIPPED: f64 = 0.1;
 
-/// A job, and one of its phases.
-pub(super) type Stage = (u32, usize);
+/// When a queue pair sends.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Stage {
+    pub(super) job: u32,
+    pub(super) phase: usize,
+    /// How many whole transfers must end before it, one after another, as in halving-doubling.
+    round: u32,
+}
 
 pub(super) struct Demand<'a> {
     /// Absent for a flow.
@@ -25,16 +31,21 @@ pub(super) struct Demand<'a> {
     pub(super) packet_hops: u64,
     /// How many of those will be run, if its steady stretches are skipped.
     pub(super) cost: u64,
-    /// The queue pairs whose delays add to its own, in both directions: those of a tree, but not of a ring.
-    pub(super) bound_to: Vec<u32>,
+    /// The queue pairs that it waits for, and those that wait for it. A ring has slack, and so none.
+    pub(super) after: Vec<u32>,
+    pub(super) feeds: Vec<u32>,
+    /// Whether it waits for their whole transfers, and not piece by piece.
+    pub(super) is_serial: bool,
     /// In packets over bits a second, which is enough to compare.
     pub(super) time: f64,
 }
 
 /// By queue pair.
 pub(super) fn measure(twin: &Twin) -> Vec<Demand<'_>> {
-    let mut demands: Vec<_> =
-        (0..twin.senders.len() as u32).map(|pair| Demand::of(twin, pair)).collect();
+    let mut demands = Vec::new();
+    for pair in 0..twin.senders.len() as u32 {
+        demands.push(Demand::of(twin, pair, &demands));
+    }
     let speed = |port: PortId| twin.ports[port.index()].wire.speed as f64;
     let mut of_nic = HashMap::<_, f64>::new();
     for demand in &demands {
@@ -61,25 +72,50 @@ pub(super) fn measure(twin: &Twin) -> Vec<Demand<'_>> {
         let alone = of_nic[&(path[0], *stage)] / speed(path[0]);
         *time = alone * path.iter().map(overload).fold(1.0, f64::max);
     }
+    add_up_chains(&mut demands);
     demands
 }
 
-/// Whether they may send at the same time. The phases of one job never do.
+/// Serial transfers each take the time of the slowest chain through them. All come after their feeders.
+fn add_up_chains(demands: &mut [Demand<'_>]) {
+    let longest = |times: &[f64], pairs: &[u32]| {
+        pairs.iter().map(|&pair| times[pair as usize]).fold(0.0, f64::max)
+    };
+    let (mut until_end, mut from_start) = (vec![0.0; demands.len()], vec![0.0; demands.len()]);
+    for (pair, demand) in demands.iter().enumerate().filter(|(_, demand)| demand.is_serial) {
+        until_end[pair] = demand.time + longest(&until_end, &demand.after);
+    }
+    for (pair, demand) in
+        demands.iter_mut().enumerate().rev().filter(|(_, demand)| demand.is_serial)
+    {
+        let rest = longest(&from_start, &demand.feeds);
+        (from_start[pair], demand.time) = (demand.time + rest, until_end[pair] + rest);
+    }
+}
+
+/// Whether they may send at the same time. The phases and rounds of one job are taken not to.
 pub(super) fn meet(a: Option<Stage>, b: Option<Stage>) -> bool {
-    a.zip(b).is_none_or(|(a, b)| a.0 != b.0 || a == b)
+    a.zip(b).is_none_or(|(a, b)| a.job != b.job || a == b)
 }
 
 impl<'a> Demand<'a> {
-    fn of(twin: &'a Twin, pair: u32) -> Self {
+    fn of(twin: &'a Twin, pair: u32, earlier: &[Self]) -> Self {
         let sender = &twin.senders[pair as usize];
-        let (stage, messages, steps, bound_to) = match twin.traffic.pairs[pair as usize].owner {
-            Owner::Flow(_) => (None, 1, 1, Vec::new()),
+        let (mut after, mut feeds) = (Vec::new(), Vec::new());
+        let (stage, messages, steps) = match twin.traffic.pairs[pair as usize].owner {
+            Owner::Flow(_) => (None, 1, 1),
             Owner::Job(part) => {
+                if part.lead == 0 {
+                    after.extend(part.after.into_iter().flatten());
+                    feeds.extend(part.feeds.into_iter().flatten());
+                }
                 let job = &twin.traffic.jobs[part.job as usize];
                 let phase = job.phases.partition_point(|pairs| pairs.end <= pair);
-                let neighbours = part.after.into_iter().chain(part.feeds).flatten();
-                let bound_to = neighbours.filter(|_| part.lead == 0).collect();
-                (Some((part.job, phase)), part.messages, job.steps, bound_to)
+                let rounds = after
+                    .iter()
+                    .filter_map(|&feeder| Some(earlier.get(feeder as usize)?.stage?.round + 1));
+                let round = rounds.filter(|_| part.messages == 1).max().unwrap_or(0);
+                (Some(Stage { job: part.job, phase, round }), part.messages, job.steps)
             }
         };
         let packets = sender.message.packets.saturating_mul(messages.into());
@@ -90,6 +126,17 @@ impl<'a> Demand<'a> {
         let time = packets as f64 * twin.ports[sender.port.index()].wire.full_frame_time() as f64;
         let cost = (packet_hops as f64 * (SETTLING / time + SHARE_NOT_SKIPPED).min(1.0)) as u64;
         let way_back = if twin.model.rules().coalesces_acks { &[] } else { twin.way_back_of(pair) };
-        Self { stage, path, way_back, packets, packet_hops, cost, bound_to, time: 0.0 }
+        Self {
+            stage,
+            path,
+            way_back,
+            packets,
+            packet_hops,
+            cost,
+            is_serial: messages == 1 && after.len() + feeds.len() > 0,
+            after,
+            feeds,
+            time: 0.0,
+        }
     }
 }

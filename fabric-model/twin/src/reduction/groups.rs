@@ -4,6 +4,7 @@
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     hash::{DefaultHasher, Hash, Hasher},
+    iter::successors,
 };
 
 use super::demand::{Demand, Stage, meet};
@@ -33,13 +34,13 @@ struct Group {
 pub(super) fn choose(demands: &[Demand<'_>], ports: usize, packet_hops: u64) -> Vec<bool> {
     let mut sharing =
         Sharing { demands, users: vec![Vec::new(); ports], acknowledged: vec![Vec::new(); ports] };
-    let mut stages = BTreeMap::<Stage, Vec<u32>>::new();
+    let mut stages = BTreeMap::<_, Vec<u32>>::new();
     for (pair, demand) in (0..).zip(demands) {
         // Flows are all kept, so they need not join groups, and must not chain them together.
         let Some(stage) = demand.stage else { continue };
         demand.path.iter().for_each(|port| sharing.users[port.index()].push(pair));
         demand.way_back.iter().for_each(|port| sharing.acknowledged[port.index()].push(pair));
-        stages.entry(stage).or_default().push(pair);
+        stages.entry((stage.job, stage.phase)).or_default().push(pair);
     }
     let mut is_kept: Vec<bool> = demands.iter().map(|demand| demand.stage.is_none()).collect();
     let allowance = packet_hops / stages.len().max(1) as u64;
@@ -78,12 +79,17 @@ impl Sharing<'_> {
     fn group_round(&self, pair: u32, room: u64) -> Vec<u32> {
         let mut group = Group::default();
         group.add(pair);
-        let (mut outermost, mut fitting) = (0..1, 0);
+        self.add_inseparable(&mut group, 0);
+        // Of serial transfers, the whole chain is the slow one.
+        let core = if self.demands[pair as usize].is_serial { group.pairs.len() } else { 1 };
+        let (mut outermost, mut fitting) = (0..core, 0);
         while !outermost.is_empty() {
             for place in outermost.clone() {
                 let pair = group.pairs[place];
                 self.add_users(&mut group, pair, usize::MAX);
                 self.add_acknowledged(&mut group, pair);
+
+                self.add_neighbours(&mut group, pair);
             }
             self.add_inseparable(&mut group, outermost.start);
             let cost: u64 = group.pairs.iter().map(|&pair| self.demands[pair as usize].cost).sum();
@@ -96,14 +102,34 @@ impl Sharing<'_> {
             outermost = outermost.end..fitting;
         }
         group.pairs.truncate(fitting);
-        group.pairs
+        let mut line = self.line_through(pair);
+        line.retain(|pair| !group.pairs.contains(pair));
+        [group.pairs, line].concat()
     }
 
-    /// Without the others of its NIC a queue pair would send too fast, and without its tree too soon.
+    /// From a leaf of its tree to another, since each piece is delayed at every level.
+    fn line_through(&self, pair: u32) -> Vec<u32> {
+        let walk = |next: for<'d> fn(&'d Demand<'_>) -> &'d [u32]| {
+            successors(Some(pair), move |&pair| {
+                next(&self.demands[pair as usize]).iter().copied().max()
+            })
+            .skip(1)
+        };
+        walk(|demand| &demand.after).chain(walk(|demand| &demand.feeds)).collect()
+    }
+
+    fn add_neighbours(&self, group: &mut Group, pair: u32) {
+        let Demand { after, feeds, .. } = &self.demands[pair as usize];
+        after.iter().chain(feeds).for_each(|&other| group.add(other));
+    }
+
+    /// Without the others of its NIC a queue pair would send too fast, and without its chain too soon.
     fn add_inseparable(&self, group: &mut Group, mut place: usize) {
         while let Some(&pair) = group.pairs.get(place) {
             self.add_users(group, pair, 1);
-            self.demands[pair as usize].bound_to.iter().for_each(|&other| group.add(other));
+            if self.demands[pair as usize].is_serial {
+                self.add_neighbours(group, pair);
+            }
             place += 1;
         }
     }

@@ -27,6 +27,8 @@ pub struct Reduction {
     pub kept_packet_hops: u64,
     /// Whether steady stretches are skipped too, since what was kept is still too much.
     pub skips: bool,
+    /// Whether parts of trees or of halving-doubling are left out. Their delays add up, so steps then read short.
+    pub reads_low: bool,
 }
 
 /// The seed decides the paths, so each has a selection of its own. It is made when first needed.
@@ -75,7 +77,8 @@ impl Scenario {
 
 impl fmt::Display for Reduction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { queue_pairs, kept_queue_pairs, packet_hops, kept_packet_hops, skips } = *self;
+        let Self { queue_pairs, kept_queue_pairs, packet_hops, kept_packet_hops, skips, reads_low } =
+            *self;
         let thinned = (kept_queue_pairs < queue_pairs).then(|| {
             format!(
                 "keeps the {kept_queue_pairs} of {queue_pairs} queue pairs that are at or beside the worst \
@@ -85,10 +88,11 @@ impl fmt::Display for Reduction {
         });
         let skipping = skips
             .then(|| "skips through any long transfers, judging by windows of them".to_owned());
+        let warning = reads_low.then(|| "leaves out some of what trees and halving-doubling wait for, so their steps read short".to_owned());
         write!(
             f,
             "the twin was reduced: it {}",
-            Vec::from_iter(thinned.into_iter().chain(skipping)).join("; it ")
+            Vec::from_iter(thinned.into_iter().chain(skipping).chain(warning)).join("; it ")
         )
     }
 }
@@ -109,18 +113,25 @@ impl Selection {
             packet_hops: all,
             kept_packet_hops,
             skips: kept_packet_hops > packet_hops,
+            reads_low: demands
+                .iter()
+                .zip(&is_kept)
+                .any(|(demand, is_kept)| !is_kept && !demand.after.is_empty()),
         };
         Some(Self { is_kept, excess: kept_packet_hops as f64 / packet_hops.max(1) as f64, summary })
     }
 }
 
 /// The kept transfers of a phase. A ring closes over those that are left out, and keeps their slack.
+/// Anything else no longer waits for them.
 pub(crate) fn thin(transfers: &[Transfer], is_kept: &[bool]) -> Vec<Transfer> {
     let mut places = 0..;
     let new_place: Vec<Option<u32>> =
         is_kept.iter().map(|&is_kept| if is_kept { places.next() } else { None }).collect();
     let relink = |mut transfer: Transfer| {
-        while let Some(feeder) = transfer.after[0].filter(|&feeder| !is_kept[feeder as usize]) {
+        while let Some(feeder) =
+            transfer.after[0].filter(|&feeder| transfer.lead > 0 && !is_kept[feeder as usize])
+        {
             transfer.after = transfers[feeder as usize].after;
             transfer.lead += transfers[feeder as usize].lead;
         }

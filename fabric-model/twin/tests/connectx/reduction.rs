@@ -106,3 +106,19 @@ fn every_collective_ends_however_hard_it_is_reduced() {
         assert_alike(&scenario(&job, Model::Connectx), 1, 0.15);
     }
 }
+
+#[test]
+fn trees_and_exchanges_are_thinned_too_and_say_that_they_read_low() {
+    for algorithm in ["tree", "halving-doubling"] {
+        let job = format!(
+            "jobs: [{{name: a, hosts: 'gpu[001-032]', size: 16MB, queue_pairs: 2, collective: all-reduce, algorithm: {algorithm}}}]"
+        );
+        let reduced = scenario(&job, Model::Connectx).reduced_to(1);
+        let reduction = reduced.reduction(1).unwrap();
+        assert!(
+            reduction.reads_low && reduction.kept_queue_pairs < reduction.queue_pairs,
+            "{reduction}"
+        );
+        assert_eq!(run(&reduced).jobs[0].steps, 1);
+    }
+}
