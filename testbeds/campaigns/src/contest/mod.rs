@@ -45,7 +45,7 @@ pub fn peers() -> Result<Vec<(String, Entrant)>> {
     Ok(searches.map(|(name, options)| (name, Entrant::Search(options))).chain(sets).collect())
 }
 
-/// Our annealing whole, and without each of its parts, on the small budget where they matter most.
+/// Our annealing whole, and without each of its parts.
 /// Spread starts stand in for known ones, so they go together.
 pub fn ablations() -> Vec<(String, Entrant)> {
     use Technique::{Chains, CuttingShort, KnownStarts, Screening, SpreadStarts, Steering};
@@ -59,7 +59,7 @@ pub fn ablations() -> Vec<(String, Entrant)> {
         ("one chain", &[Chains]),
     ];
     let entrant = |(name, without): (&str, _)| {
-        (name.to_owned(), Entrant::Search(Options { without, ..search(EVALUATIONS / 4) }))
+        (name.to_owned(), Entrant::Search(Options { without, ..search(EVALUATIONS) }))
     };
     entrants.map(entrant).into()
 }
