@@ -80,6 +80,11 @@ impl Context {
         })
     }
 
+    /// The configuration's, or else the built-in ones.
+    pub(crate) fn profiles(&self) -> Result<Profiles, Failure> {
+        Ok(self.config()?.map_or_else(|| Profiles::load(None), |config| Ok(config.profiles))?)
+    }
+
     pub(crate) fn client(&self) -> Result<Option<Client>, Failure> {
         let [token, ca] = ["WEIR_TOKEN_FILE", "WEIR_CA_FILE"]
             .map(|name| std::env::var_os(name).map(PathBuf::from));
@@ -92,9 +97,7 @@ impl Context {
     /// Targets come before a server, and a server before the configuration.
     pub(crate) fn readings(&self, devices: &Devices, pace: Pace) -> Result<Readings, Failure> {
         if !devices.targets.is_empty() {
-            let profiles = self
-                .config()?
-                .map_or_else(|| Profiles::load(None), |config| Ok(config.profiles))?;
+            let profiles = self.profiles()?;
             let members =
                 devices.targets.iter().cloned().map(Member::at).collect::<Result<_, _>>()?;
             return Ok(Readings::Devices(Drivers::new(members, &profiles, pace)?));

@@ -4,7 +4,6 @@ use std::{convert::identity, fs, path::PathBuf};
 
 use clap::{Args, value_parser};
 use weir_model::units::Bytes;
-use weir_remote::Profiles;
 use weir_rollout::export::{File, Format, Options, export};
 use weir_server::{
     Exit, Failure,
@@ -50,15 +49,13 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     let plan = plans.first().map(|progress| progress.plan()).filter(|plan| plan.id() == id);
     let plan =
         plan.ok_or_else(|| Failure::incomplete(format!("what the server gave is not plan {id}")))?;
-    let profiles =
-        context.config()?.map_or_else(|| Profiles::load(None), |config| Ok(config.profiles))?;
     let options = Options {
         format,
         undo,
         queue,
         queue_buffer,
         cell,
-        knob_files: profiles.local.knob_files(),
+        knob_files: context.profiles()?.local.knob_files(),
     };
     let export = export(&plan, &options).map_err(Failure::usage)?;
     export.warnings.iter().for_each(|warning| note("warning", warning));

@@ -4,14 +4,18 @@ use std::sync::Arc;
 
 use axum::{
     Extension, Json,
-    extract::{Path, State, rejection::JsonRejection},
+    extract::{Path, State},
     response::Response,
 };
 use tokio::{runtime::Handle, task::spawn_blocking};
 use weir_model::reading::Timestamp;
 use weir_paging::Silence;
 
-use super::{Context, access::Actor, answers::json};
+use super::{
+    Context,
+    access::Actor,
+    answers::{Posted, json, read},
+};
 use crate::{
     Failure,
     alarms::{AckRequest, Console, Listing, SilenceRequest, TestRequest, Tested},
@@ -19,7 +23,6 @@ use crate::{
 };
 
 type Who = Extension<Actor>;
-type Body<T> = Result<Json<T>, JsonRejection>;
 type Answer<T> = Result<Json<T>, Failure>;
 
 pub(super) async fn inspection(State(shared): Context) -> Result<Response, Failure> {
@@ -34,7 +37,7 @@ pub(super) async fn list(State(shared): Context, who: Who) -> Answer<Listing> {
 pub(super) async fn acknowledge(
     State(shared): Context,
     who: Who,
-    body: Body<AckRequest>,
+    body: Posted<AckRequest>,
 ) -> Answer<Listing> {
     at_console(shared, who, |console| console.acknowledge(read(body)?)).await
 }
@@ -42,7 +45,7 @@ pub(super) async fn acknowledge(
 pub(super) async fn silence(
     State(shared): Context,
     who: Who,
-    body: Body<SilenceRequest>,
+    body: Posted<SilenceRequest>,
 ) -> Answer<Silence> {
     at_console(shared, who, |console| console.silence(read(body)?)).await
 }
@@ -59,13 +62,9 @@ pub(super) async fn end_silence(
 pub(super) async fn test(
     State(shared): Context,
     who: Who,
-    body: Body<TestRequest>,
+    body: Posted<TestRequest>,
 ) -> Answer<Tested> {
     at_console(shared, who, |console| Handle::current().block_on(console.test(read(body)?))).await
-}
-
-fn read<T>(body: Body<T>) -> Result<T, Failure> {
-    body.map(|Json(request)| request).map_err(|rejection| Failure::usage(rejection.body_text()))
 }
 
 /// On a thread of its own, so that a client that hangs up cannot leave a test page open.

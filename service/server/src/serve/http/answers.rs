@@ -5,7 +5,7 @@ use std::{fmt, io, sync::Arc, time::Duration};
 use axum::{
     Json,
     body::Body,
-    extract::{FromRequestParts, Query},
+    extract::{FromRequestParts, Query, rejection::JsonRejection},
     http::{StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
@@ -22,6 +22,12 @@ use crate::{Exit, Failure, serve::Shared};
 const CHUNK_BYTES: usize = 256 << 10;
 /// For a turn to come, and for a client to take the next chunk.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) type Posted<T> = Result<Json<T>, JsonRejection>;
+
+pub(super) fn read<T>(body: Posted<T>) -> Result<T, Failure> {
+    body.map(|Json(request)| request).map_err(|rejection| Failure::usage(rejection.body_text()))
+}
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{
     Extension, Json,
-    extract::{Path, State, rejection::JsonRejection},
+    extract::{Path, State},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,7 +12,12 @@ use tokio::{runtime::Handle, task::spawn_blocking};
 use weir_model::selection::Selection;
 use weir_rollout::Deed;
 
-use super::{Context, access::Actor, answers::Asked, reads::narrowed};
+use super::{
+    Context,
+    access::Actor,
+    answers::{Asked, Posted, read},
+    reads::narrowed,
+};
 use crate::{
     Config, Drivers, Exit, Failure, Narrowing,
     controls::{self, ApprovalRequest, Freeze, FreezeRequest, Trail},
@@ -30,9 +35,9 @@ pub(super) async fn plan(
     State(shared): Context,
     Extension(Actor(actor)): Extension<Actor>,
     Asked(narrowing): Asked<Narrowing>,
-    request: Result<Json<PlanRequest>, JsonRejection>,
+    request: Posted<PlanRequest>,
 ) -> Result<Json<Planned>, Failure> {
-    let (request, snapshot) = (body(request)?, narrowed(&shared, &narrowing)?);
+    let (request, snapshot) = (read(request)?, narrowed(&shared, &narrowing)?);
     to_its_end(shared, async move |config, _| {
         operations::plan(Some(config), &snapshot, &request, &actor)
     })
@@ -81,9 +86,9 @@ pub(super) async fn approve(
     State(shared): Context,
     Extension(Actor(actor)): Extension<Actor>,
     Path(id): Path<String>,
-    request: Result<Json<ApprovalRequest>, JsonRejection>,
+    request: Posted<ApprovalRequest>,
 ) -> Result<Json<Deed>, Failure> {
-    let request = body(request)?;
+    let request = read(request)?;
     to_its_end(shared, async move |config, _| controls::approve(config, &id, &request, &actor))
         .await
 }
@@ -91,9 +96,9 @@ pub(super) async fn approve(
 pub(super) async fn freeze(
     State(shared): Context,
     Extension(Actor(actor)): Extension<Actor>,
-    request: Result<Json<FreezeRequest>, JsonRejection>,
+    request: Posted<FreezeRequest>,
 ) -> Result<Json<Freeze>, Failure> {
-    let request = body(request)?;
+    let request = read(request)?;
     to_its_end(shared, async move |config, _| controls::freeze(config, request, &actor)).await
 }
 
@@ -103,10 +108,6 @@ pub(super) async fn audit(State(shared): Context) -> Result<Json<Trail>, Failure
 
 pub(super) async fn reload(State(shared): Context) -> Result<Json<Value>, Failure> {
     shared.reload().await.map(|()| Json(json!({"reloaded": true})))
-}
-
-fn body<T>(request: Result<Json<T>, JsonRejection>) -> Result<T, Failure> {
-    request.map(|Json(body)| body).map_err(|rejection| Failure::usage(rejection.body_text()))
 }
 
 /// On a thread of its own, so that a client that hangs up cannot leave a plan half applied.
