@@ -4,9 +4,9 @@
 use weir_model::params::Params;
 
 use crate::{
-    Cutoff, Evaluator, Trial,
+    Cutoff, Evaluator,
     ledger::{Candidate, Ledger},
-    panel::{Panel, Runs, are_finished, missing},
+    panel::{Panel, Runs, add_runs, are_finished, trials_lacking},
     yardstick::{mean, peak_queue},
 };
 
@@ -105,10 +105,12 @@ impl<'a> Confirmation<'a> {
         for (seeds, clearance) in STAGES {
             self.take_seeds(seeds);
             let panel = self.panel();
-            let cutoff = |(workload, place)| {
+            let cutoff = |workload, place| {
                 Some(Cutoff::at(panel.yardstick(workload).cutoff(place).deadline))
             };
-            (runs, needed) = (self.extended(runs, params, seeds, cutoff), clearance);
+            let trials = trials_lacking(&runs, params, &self.seeds[..seeds], cutoff);
+            add_runs(&mut runs, &trials, self.evaluator);
+            needed = clearance;
             if panel.objection(&runs, clearance).is_none()
                 || panel.objection(&runs, HOPEFUL).is_some()
             {
@@ -121,7 +123,9 @@ impl<'a> Confirmation<'a> {
     fn take_seeds(&mut self, count: usize) {
         let unseen = |index| self.ledger.options.search_seed(1000 + index);
         self.seeds.extend((self.seeds.len()..count).map(unseen));
-        self.baseline = self.extended(self.baseline.clone(), self.ledger.start, count, |_| None);
+        let trials =
+            trials_lacking(&self.baseline, self.ledger.start, &self.seeds[..count], |_, _| None);
+        add_runs(&mut self.baseline, &trials, self.evaluator);
     }
 
     /// On the search's first seed, as a geometric mean over the workloads.
@@ -129,25 +133,5 @@ impl<'a> Confirmation<'a> {
         let runs = &self.ledger.candidates[candidate].runs;
         let product: f64 = runs.iter().map(|runs| mean(&runs[..1], peak_queue)).product();
         product.powf(1.0 / runs.len() as f64)
-    }
-
-    fn extended(
-        &self,
-        mut runs: Runs,
-        params: &Params,
-        seeds: usize,
-        cutoff: impl Fn((usize, usize)) -> Option<Cutoff>,
-    ) -> Runs {
-        let trial = |run @ (workload, place): (_, usize)| Trial {
-            params: params.clone(),
-            workload,
-            seed: self.seeds[place],
-            cutoff: cutoff(run),
-        };
-        let trials: Vec<Trial> = missing(&runs, seeds).map(trial).collect();
-        for (trial, run) in trials.iter().zip(self.evaluator.evaluate(&trials)) {
-            runs[trial.workload].push(run);
-        }
-        runs
     }
 }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use weir_model::params::Params;
 
 use crate::{
-    Cutoff, Evaluator, Measurement, Options, Strategy, Technique, Trial,
-    panel::{Panel, Runs, are_finished, missing},
+    Cutoff, Evaluator, Measurement, Options, Strategy, Technique,
+    panel::{Panel, Runs, add_runs, are_finished, trials_lacking},
     space::Space,
 };
 
@@ -177,19 +177,15 @@ impl<'a> Ledger<'a> {
     /// Brings these candidates, and the start, up to `seeds` runs of each workload.
     pub(crate) fn run_on_more_seeds(&mut self, indices: &[usize], seeds: usize) {
         self.seeds.extend((self.seeds.len()..seeds).map(|index| self.options.search_seed(index)));
-        let for_start: Vec<Trial> =
-            missing(&self.baseline, seeds).map(|run| self.trial(self.start, run, None)).collect();
-        for (trial, run) in for_start.iter().zip(self.evaluator.evaluate(&for_start)) {
-            self.evaluations += 1.0;
-            self.baseline[trial.workload].push(run);
-        }
+        let trials = trials_lacking(&self.baseline, self.start, &self.seeds[..seeds], |_, _| None);
+        self.evaluations += trials.len() as f64;
+        add_runs(&mut self.baseline, &trials, self.evaluator);
         let (mut owners, mut trials) = (Vec::new(), Vec::new());
         for &index in indices {
             let Candidate { params, runs, .. } = &self.candidates[index];
-            for run in missing(runs, seeds) {
-                owners.push(index);
-                trials.push(self.trial(params, run, self.cutoff(run, seeds)));
-            }
+            let cutoff = |workload, place| self.cutoff(workload, place, seeds);
+            trials.extend(trials_lacking(runs, params, &self.seeds[..seeds], cutoff));
+            owners.resize(trials.len(), index);
         }
         let results = self.evaluator.evaluate(&trials);
         for ((index, trial), run) in owners.into_iter().zip(trials).zip(results) {
@@ -205,18 +201,9 @@ impl<'a> Ledger<'a> {
         Panel { goal: self.options.goal, limits: self.options.limits, baseline: &self.baseline }
     }
 
-    fn trial(
-        &self,
-        params: &Params,
-        (workload, place): (usize, usize),
-        cutoff: Option<Cutoff>,
-    ) -> Trial {
-        Trial { params: params.clone(), workload, seed: self.seeds[place], cutoff }
-    }
-
     /// Limits are on means, so one seed among several may pass them. The peers learn from the cost
     /// alone, which a cut would hide, so they too are cut only for lateness.
-    fn cutoff(&self, (workload, place): (usize, usize), seeds: usize) -> Option<Cutoff> {
+    fn cutoff(&self, workload: usize, place: usize, seeds: usize) -> Option<Cutoff> {
         let cutoff = self.panel().yardstick(workload).cutoff(place);
         let is_strict = seeds == 1 && self.options.strategy == Strategy::Anneal;
         self.options

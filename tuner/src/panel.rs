@@ -1,7 +1,9 @@
 //! Judges a candidate on all its workloads. They count equally in the goal, and each keeps its own limits.
 
+use weir_model::params::Params;
+
 use crate::{
-    Goal, Limits, Measurement,
+    Cutoff, Evaluator, Goal, Limits, Measurement, Trial,
     yardstick::{Yardstick, clearly_not_positive},
 };
 
@@ -88,12 +90,30 @@ pub(crate) fn are_finished(runs: &Runs) -> bool {
     runs.iter().flatten().all(|run| run.finished)
 }
 
-/// The runs that are lacking for so many seeds. Each is a workload, and the place of a seed.
-pub(crate) fn missing(runs: &Runs, seeds: usize) -> impl Iterator<Item = (usize, usize)> {
-    let of_workload = move |(workload, runs): (usize, &Vec<_>)| {
-        (runs.len()..seeds).map(move |place| (workload, place))
-    };
-    runs.iter().enumerate().flat_map(of_workload)
+/// The trials that would give each workload a run on all these seeds. `cutoff` is given a
+/// workload, and the place of a seed.
+pub(crate) fn trials_lacking(
+    runs: &Runs,
+    params: &Params,
+    seeds: &[u64],
+    cutoff: impl Fn(usize, usize) -> Option<Cutoff>,
+) -> Vec<Trial> {
+    let mut trials = Vec::new();
+    for (workload, runs) in runs.iter().enumerate() {
+        trials.extend(seeds.iter().enumerate().skip(runs.len()).map(|(place, &seed)| Trial {
+            params: params.clone(),
+            workload,
+            seed,
+            cutoff: cutoff(workload, place),
+        }));
+    }
+    trials
+}
+
+pub(crate) fn add_runs(runs: &mut Runs, trials: &[Trial], evaluator: &dyn Evaluator) {
+    for (trial, run) in trials.iter().zip(evaluator.evaluate(trials)) {
+        runs[trial.workload].push(run);
+    }
 }
 
 #[cfg(test)]
