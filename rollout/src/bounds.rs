@@ -3,27 +3,30 @@
 use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive, str::FromStr};
 
 use weir_model::{
+    ecn::CurveBounds,
     input::unknown,
     knobs::Knob,
     plan::{Change, Setting, Value},
-    units::{Bytes, Probability},
+    vendor_knobs::VendorKnob,
 };
 
 #[derive(Clone, Debug, Default)]
 pub struct Bounds {
-    knobs: BTreeMap<Knob, RangeInclusive<u32>>,
-    kmin: Option<RangeInclusive<Bytes>>,
-    kmax: Option<RangeInclusive<Bytes>>,
-    pmax: Option<RangeInclusive<Probability>>,
+    pub knobs: BTreeMap<Knob, RangeInclusive<u32>>,
+    pub curve: CurveBounds,
+    vendor_knobs: BTreeMap<VendorKnob, RangeInclusive<u32>>,
 }
 
 impl Bounds {
     /// `name` is as in a parameters file, and the ends are written as there.
     pub fn add(&mut self, name: &str, ends: &[String]) -> Result<(), String> {
         match name {
-            "kmin" => self.kmin = Some(range(name, ends)?),
-            "kmax" => self.kmax = Some(range(name, ends)?),
-            "pmax" => self.pmax = Some(range(name, ends)?),
+            "kmin" => self.curve.kmin = Some(range(name, ends)?),
+            "kmax" => self.curve.kmax = Some(range(name, ends)?),
+            "pmax" => self.curve.pmax = Some(range(name, ends)?),
+            _ if let Some((vendor, knob)) = name.split_once('.') => {
+                self.vendor_knobs.insert(VendorKnob::named(vendor, knob)?, range(name, ends)?);
+            }
             _ => {
                 let names =
                     Knob::ALL.iter().map(|knob| knob.spec().name).chain(["kmin", "kmax", "pmax"]);
@@ -40,14 +43,17 @@ impl Bounds {
             (Setting::Knob(knob), _, Some(Value::Number(new))) => {
                 outside(knob.spec().name, None, Some(new), self.knobs.get(&knob))
             }
+            (Setting::Vendor(knob), _, Some(Value::Number(new))) => {
+                outside(knob.name(), None, Some(new), self.vendor_knobs.get(&knob))
+            }
             (_, old, Some(Value::Ecn(new))) => {
                 let old = if let Some(Value::Ecn(old)) = old { old } else { Default::default() };
-                outside("kmin", old.kmin, new.kmin, self.kmin.as_ref())
-                    .or_else(|| outside("kmax", old.kmax, new.kmax, self.kmax.as_ref()))
-                    .or_else(|| outside("pmax", old.pmax, new.pmax, self.pmax.as_ref()))
+                outside("kmin", old.kmin, new.kmin, self.curve.kmin.as_ref())
+                    .or_else(|| outside("kmax", old.kmax, new.kmax, self.curve.kmax.as_ref()))
+                    .or_else(|| outside("pmax", old.pmax, new.pmax, self.curve.pmax.as_ref()))
             }
             (Setting::Marking, _, Some(Value::Flag(false))) => {
-                let is_bounded = self.kmin.is_some() || self.kmax.is_some() || self.pmax.is_some();
+                let is_bounded = self.curve != CurveBounds::default();
                 is_bounded
                     .then(|| "marking would be off, and `write.bounds` bounds its curve".to_owned())
             }

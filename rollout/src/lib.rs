@@ -3,13 +3,14 @@
 mod bounds;
 pub mod export;
 mod journal;
+mod pages;
 mod planner;
 mod policy;
 mod writer;
 
 pub use crate::{
     bounds::Bounds,
-    journal::{Action, Deed, Entry, Journal, JournalError, State, Status, Step, Window},
+    journal::{Action, Deed, Entry, Journal, JournalError, Lock, State, Status, Step, Window},
     planner::{PlanError, Proposal, Request, propose},
     policy::{Approval, Policy},
     writer::{Problem, Report, Verdict, Writer, WriterError, look_into_doubts},

@@ -80,7 +80,7 @@ impl Policy {
     }
 
     /// Why the plan is not approved for this moment, if it needs to be.
-    pub(crate) fn lack_of_approval(
+    pub fn lack_of_approval(
         &self,
         journal: &Journal,
         id: &str,

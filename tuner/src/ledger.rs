@@ -198,7 +198,8 @@ impl<'a> Ledger<'a> {
     }
 
     pub(crate) fn panel(&self) -> Panel<'_> {
-        Panel { goal: self.options.goal, limits: self.options.limits, baseline: &self.baseline }
+        let Options { goal, limits, safeguards, .. } = *self.options;
+        Panel { goal, limits, safeguards, baseline: &self.baseline }
     }
 
     /// Limits are on means, so one seed among several may pass them. The peers learn from the cost

@@ -6,6 +6,7 @@
 mod checkpoint;
 mod confirm;
 mod goal;
+pub mod learn;
 mod ledger;
 mod panel;
 mod report;
@@ -27,7 +28,7 @@ pub use crate::{
     running::Start,
     search::{Strategy, Technique, draw_params},
     space::{Bounds, Difference},
-    stress::Stress,
+    stress::{INCAST_SENDERS, Stress, incast_objection},
     trial::{Cutoff, Evaluator, LocalEvaluator, Measurement, Trial},
     trim::Influence,
     tune::{Options, TuneError, tune},

@@ -9,6 +9,8 @@ use crate::{
 
 /// A smaller gain is not worth a change to a production fabric.
 const LEAST_GAIN: f64 = 0.01;
+/// A safeguard that keeps its link full ends at the same time under any parameters, but for noise.
+const SAFEGUARD_SLACK: f64 = 1.02;
 
 /// By workload, and then by seed.
 pub(crate) type Runs = Vec<Vec<Measurement>>;
@@ -17,12 +19,21 @@ pub(crate) type Runs = Vec<Vec<Measurement>>;
 pub(crate) struct Panel<'a> {
     pub(crate) goal: Goal,
     pub(crate) limits: Limits,
+    /// As in the options.
+    pub(crate) safeguards: usize,
     pub(crate) baseline: &'a Runs,
 }
 
 impl<'a> Panel<'a> {
     pub(crate) fn yardstick(self, workload: usize) -> Yardstick<'a> {
-        Yardstick { goal: self.goal, limits: self.limits, baseline: &self.baseline[workload] }
+        let slack = if workload < self.counted() { 1.0 } else { SAFEGUARD_SLACK };
+        let limits = Limits { completion: slack * self.limits.completion, ..self.limits };
+        Yardstick { goal: self.goal, limits, baseline: &self.baseline[workload] }
+    }
+
+    /// How many workloads count in the goal.
+    fn counted(self) -> usize {
+        self.baseline.len() - self.safeguards
     }
 
     fn each<T>(
@@ -35,7 +46,10 @@ impl<'a> Panel<'a> {
 
     /// The goal's value over the start's, as a geometric mean: below 1 is better.
     pub(crate) fn ratio(self, runs: &Runs) -> f64 {
-        self.each(runs, Yardstick::ratio).product::<f64>().powf(1.0 / runs.len() as f64)
+        self.each(runs, Yardstick::ratio)
+            .take(self.counted())
+            .product::<f64>()
+            .powf(1.0 / self.counted() as f64)
     }
 
     /// What every strategy minimises: the logarithm of the ratio, with the limits as penalties.
@@ -51,7 +65,10 @@ impl<'a> Panel<'a> {
     }
 
     pub(crate) fn slowness(self, runs: &Runs) -> Option<f64> {
-        Some(self.each(runs, Yardstick::slowness).sum::<Option<f64>>()? / runs.len() as f64)
+        Some(
+            self.each(runs, Yardstick::slowness).take(self.counted()).sum::<Option<f64>>()?
+                / self.counted() as f64,
+        )
     }
 
     /// The place of the seed on which the start is most like itself.
@@ -79,7 +96,8 @@ impl<'a> Panel<'a> {
         if self.ratio(runs) > 1.0 - LEAST_GAIN {
             return Some(format!("gained less than {}%", 100.0 * LEAST_GAIN));
         }
-        let losses: Vec<Vec<f64>> = self.each(runs, Yardstick::losses).collect();
+        let losses: Vec<Vec<f64>> =
+            self.each(runs, Yardstick::losses).take(self.counted()).collect();
         let on_seed = |place: usize| losses.iter().map(|losses| losses[place]).sum();
         (!clearly_not_positive(&(0..losses[0].len()).map(on_seed).collect::<Vec<f64>>(), clearance))
             .then(|| "gained less than the noise between seeds".to_owned())
@@ -144,8 +162,12 @@ mod tests {
     #[test]
     fn a_winner_must_be_clearly_better_and_clearly_within_the_limits() {
         let baseline = runs(&[(500, 0, 100), (500, 90, 100), (500, 0, 100)]);
-        let panel =
-            Panel { goal: Goal::Finish, limits: Goal::Finish.limits(), baseline: &baseline };
+        let panel = Panel {
+            goal: Goal::Finish,
+            limits: Goal::Finish.limits(),
+            safeguards: 0,
+            baseline: &baseline,
+        };
         let objection = |figures| panel.objection(&runs(figures), 1.5).unwrap_or_default();
         assert_eq!(objection(&[(400, 0, 125); 3]), "");
         assert!(objection(&[(400, 0, 126); 3]).contains("peak queue"));
@@ -158,7 +180,12 @@ mod tests {
     #[test]
     fn quiet_puts_pauses_before_queues() {
         let baseline = runs(&[(500, 100, 100)]);
-        let panel = Panel { goal: Goal::Quiet, limits: Goal::Quiet.limits(), baseline: &baseline };
+        let panel = Panel {
+            goal: Goal::Quiet,
+            limits: Goal::Quiet.limits(),
+            safeguards: 0,
+            baseline: &baseline,
+        };
         let costs = [(500, 0, 50), (500, 0, 200), (500, 10, 10)]
             .map(|figures| panel.cost(&runs(&[figures])));
         assert!(costs.is_sorted(), "{costs:?}");
@@ -168,8 +195,12 @@ mod tests {
     fn a_gain_on_one_workload_does_not_excuse_a_broken_limit_on_another() {
         let both = |first, second| [runs(&[first; 3]), runs(&[second; 3])].concat();
         let baseline = both((500, 0, 100), (5, 0, 10));
-        let panel =
-            Panel { goal: Goal::Finish, limits: Goal::Finish.limits(), baseline: &baseline };
+        let panel = Panel {
+            goal: Goal::Finish,
+            limits: Goal::Finish.limits(),
+            safeguards: 0,
+            baseline: &baseline,
+        };
         assert!(
             panel.objection(&both((100, 0, 50), (4, 0, 13)), 1.5).unwrap().contains("peak queue")
         );

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use weir_model::{
-    ecn::{Ecn, EcnLimits, PartialEcn},
+    ecn::{Ecn, PartialEcn},
     knobs::Knob,
     params::{EcnRule, Params, PortClass},
     reading::{Dcqcn, Snapshot},
@@ -32,8 +32,10 @@ impl From<Params> for Start {
 impl Start {
     /// The running parameters, and the values that every device read can hold.
     pub fn running(snapshot: &Snapshot, topology: &Topology) -> Self {
-        let mut start =
-            Self { bounds: Bounds { knobs: BTreeMap::new(), ecn: None }, ..Self::default() };
+        let mut start = Self {
+            bounds: Bounds { knobs: BTreeMap::new(), ecn: None, ..Bounds::default() },
+            ..Self::default()
+        };
         if !snapshot.silent.is_empty() {
             let (read, expected) = (snapshot.readings.len(), snapshot.expected());
             start.caveats.push(format!(
@@ -82,7 +84,11 @@ impl Start {
 
     fn take_knobs(&mut self, snapshot: &Snapshot) {
         let ports = snapshot.readings.iter().flat_map(|reading| &reading.device.ports);
-        let nics: Vec<&Dcqcn> = ports.filter_map(|port| port.dcqcn.as_ref()).collect();
+        let (nics, doubted): (Vec<&Dcqcn>, Vec<_>) =
+            ports.filter_map(|port| port.dcqcn.as_ref()).partition(|nic| nic.doubt().is_none());
+        if let Some(why) = doubted.first().and_then(|nic| nic.doubt()) {
+            self.caveats.push(format!("{} NICs are not tuned. Of the first: {why}", doubted.len()));
+        }
         if nics.is_empty() {
             return self.caveats.push(
                 "no NIC shows mlx5 DCQCN knobs, so only the switches are tuned, for mlx5 defaults"
@@ -114,8 +120,7 @@ impl Start {
         let mut curves: BTreeMap<PortClass<'_>, Vec<PartialEcn>> = BTreeMap::new();
         for device in snapshot.readings.iter().map(|reading| &reading.device) {
             let Some(limits) = device.ecn_limits else { continue };
-            self.bounds.ecn =
-                Some(self.bounds.ecn.map_or(limits, |others| strictest(others, limits)));
+            self.bounds.ecn = Some(self.bounds.ecn.map_or(limits, |others| others.and(limits)));
             for port in &device.ports {
                 let Some(id) = topology.find_port(&device.name, &port.name) else { continue };
                 let profiles = port
@@ -171,12 +176,4 @@ fn commonest<T: Ord>(values: impl Iterator<Item = T>) -> Option<(T, bool)> {
     values.for_each(|value| *counts.entry(value).or_insert(0) += 1);
     let unanimous = counts.len() == 1;
     counts.into_iter().max_by_key(|&(_, count)| count).map(|(value, _)| (value, unanimous))
-}
-
-fn strictest(a: EcnLimits, b: EcnLimits) -> EcnLimits {
-    EcnLimits {
-        max_threshold: a.max_threshold.min(b.max_threshold),
-        threshold_step: a.threshold_step.max(b.threshold_step),
-        pmax_step: a.pmax_step.max(b.pmax_step),
-    }
 }

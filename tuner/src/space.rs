@@ -9,7 +9,7 @@ use std::{
 
 use serde::Serialize;
 use weir_model::{
-    ecn::{Ecn, EcnLimits},
+    ecn::{CurveBounds, Ecn, EcnLimits},
     knobs::Knob,
     params::{EcnRule, Params, PortClass},
     topology::PortId,
@@ -27,6 +27,7 @@ pub(crate) type Point = Vec<f64>;
 pub struct Bounds {
     pub knobs: BTreeMap<Knob, RangeInclusive<u32>>,
     pub ecn: Option<EcnLimits>,
+    pub curve: CurveBounds,
 }
 
 impl Default for Bounds {
@@ -34,12 +35,22 @@ impl Default for Bounds {
     fn default() -> Self {
         Self {
             knobs: Knob::ALL.iter().map(|&knob| (knob, knob.range_on(None))).collect(),
-            ecn: Some(EcnLimits {
-                max_threshold: Bytes(i32::MAX as u64),
-                threshold_step: Bytes(1),
-                pmax_step: Probability::percent(1),
-            }),
+            ecn: Some(EcnLimits::in_steps_of(Bytes(1))),
+            curve: CurveBounds::default(),
         }
+    }
+}
+
+impl Bounds {
+    /// Narrows them to what an operator allows. A setting with no value left is not searched.
+    pub fn narrow(&mut self, knobs: &BTreeMap<Knob, RangeInclusive<u32>>, curve: &CurveBounds) {
+        self.knobs.retain(|knob, held| {
+            let Some(allowed) = knobs.get(knob) else { return true };
+            *held = *held.start().max(allowed.start())..=*held.end().min(allowed.end());
+            held.start() <= held.end()
+        });
+        self.ecn.take_if(|&mut limits| curve.nearest(Ecn::DEFAULT, limits).is_none());
+        self.curve = curve.clone();
     }
 }
 
@@ -51,6 +62,7 @@ pub(crate) struct Space {
     pub(crate) line_rate: BitRate,
     /// The values that are allowed of each knob that has an effect, whether or not it has an axis.
     held: BTreeMap<Knob, RangeInclusive<u32>>,
+    curve_bounds: CurveBounds,
 }
 
 /// Spaced evenly in the logarithm of its value.
@@ -99,7 +111,13 @@ impl Space {
         let line_rate = topology.nics().map(|nic| scenario.speed(nic)).min().unwrap_or_default();
         let mut held = bounds.knobs.clone();
         held.retain(|&knob, _| scenario.model().follows(knob));
-        let mut space = Self { template: start.clone(), axes: Vec::new(), line_rate, held };
+        let mut space = Self {
+            template: start.clone(),
+            axes: Vec::new(),
+            line_rate,
+            held,
+            curve_bounds: bounds.curve.clone(),
+        };
         space.add_knobs(limits);
         if let Some(limits) = bounds.ecn {
             let ports: Vec<PortId> =
@@ -216,6 +234,15 @@ impl Space {
             let curve = Ecn { kmin, kmax, pmax: probability(pmax.as_fraction(), limits) };
             params.ecn.as_deref_mut().unwrap_or_default()[rule].curve = curve.into();
         }
+        self.bound_curves(params);
+    }
+
+    fn bound_curves(&self, params: &mut Params) {
+        for (rule, limits, _) in self.tuned_rules() {
+            let curve = self.curve(params, rule);
+            params.ecn.as_deref_mut().unwrap_or_default()[rule].curve =
+                self.curve_bounds.nearest(curve, limits).unwrap_or(curve).into();
+        }
     }
 
     /// For each axis, the way that lets senders go faster and queues grow.
@@ -326,6 +353,7 @@ impl Space {
                 }
             }
         }
+        self.bound_curves(&mut params);
         params
     }
 

@@ -5,9 +5,14 @@ use serde::Serialize;
 use weir_model::{input::InputError, params::Params};
 use weir_twin::{Scenario, Totals};
 
-use crate::{Measurement, Trial, Tuning, yardstick::Yardstick};
+use crate::{
+    Goal, Measurement, Trial, Tuning,
+    panel::{Panel, Runs},
+    yardstick::Yardstick,
+};
 
-const INCAST_SENDERS: usize = 32;
+pub const INCAST_SENDERS: usize = 32;
+const INCAST_SEEDS: std::ops::Range<u64> = 1..9;
 
 /// The start and the winner in one other scenario, on one seed.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -19,6 +24,20 @@ pub struct Stress {
     pub breaks: Option<&'static str>,
     pub baseline: Totals,
     pub best: Totals,
+}
+
+/// The limit that `candidate` breaks in an incast, against `running`, if it breaks one.
+pub fn incast_objection(
+    incast: &Scenario,
+    running: &Params,
+    candidate: &Params,
+) -> Option<&'static str> {
+    let runs = |params: &Params| -> Runs {
+        let trial = |seed| Trial { params: params.clone(), workload: 0, seed, cutoff: None };
+        vec![INCAST_SEEDS.into_par_iter().map(|seed| trial(seed).run(incast)).collect()]
+    };
+    let (goal, baseline) = (Goal::Finish, &runs(running));
+    Panel { goal, limits: goal.limits(), safeguards: 1, baseline }.breach(&runs(candidate))
 }
 
 impl Tuning {

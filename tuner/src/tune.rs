@@ -28,6 +28,8 @@ pub struct Options {
     /// Trials in a round. It, and not the number of cores, shapes the search.
     pub width: usize,
     pub strategy: Strategy,
+    /// So many of the last scenarios count for nothing in the goal, and only have to keep the limits.
+    pub safeguards: usize,
     /// For the benchmark.
     pub without: &'static [Technique],
 }
@@ -53,6 +55,7 @@ impl Options {
             seed: 1,
             width: 8,
             strategy: Strategy::default(),
+            safeguards: 0,
             without: &[],
         }
     }
@@ -63,6 +66,7 @@ impl Options {
 
     pub fn check(&self, scenarios: &[Scenario]) -> Result<(), TuneError> {
         let lacks_flows = |scenario: &Scenario| scenario.workload().flows.is_empty();
+        let scenarios = &scenarios[..scenarios.len().saturating_sub(self.safeguards)];
         match scenarios {
             [] => Err(TuneError::NoWorkload),
             _ if self.goal == Goal::Latency && scenarios.iter().any(lacks_flows) => {
@@ -108,12 +112,14 @@ pub fn tune(
         Err(_) => (&start.params, &confirmation.baseline),
     };
     let panel = confirmation.panel();
-    let workloads = scenarios.iter().enumerate().map(|(place, scenario)| WorkloadResult {
-        gain: 1.0 - panel.yardstick(place).ratio(&runs[place]),
-        baseline: Summary::of(&confirmation.baseline[place]),
-        best: Summary::of(&runs[place]),
-        reduction: scenario.reduction(confirmation.seeds[0]),
-    });
+    let workloads = scenarios[..scenarios.len() - options.safeguards].iter().enumerate().map(
+        |(place, scenario)| WorkloadResult {
+            gain: 1.0 - panel.yardstick(place).ratio(&runs[place]),
+            baseline: Summary::of(&confirmation.baseline[place]),
+            best: Summary::of(&runs[place]),
+            reduction: scenario.reduction(confirmation.seeds[0]),
+        },
+    );
     let workloads: Vec<_> = workloads.collect();
     let reductions = workloads.iter().filter_map(|result| Some(result.reduction?.to_string()));
     let mut tuning = Tuning {

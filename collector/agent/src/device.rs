@@ -1,21 +1,26 @@
 //! What this agent reads, and whether it lets the server write.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use clap::Args;
+use futures_util::future::OptionFuture;
+use tokio::sync::Mutex;
 use weir_local::{
     Profiles,
     host::{Host, Options},
-    messages::{Answer, Order},
+    lease::{Lease, Settings},
+    messages::{Answer, LeaseOrder, Order},
+    red::Red,
     sonic::{Redis, Sonic},
 };
 use weir_model::{
     fleet::{DeviceError, Effect},
-    plan::ChangeKind,
-    reading::Reading,
+    plan::{ChangeKind, Part, Setting, Value},
+    reading::{Description, Reading, steady_now},
 };
 
 const DESCRIBE_EVERY: Duration = Duration::from_secs(30);
+const LOOK_AT_LEASE_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
 #[group(id = "device")]
@@ -24,6 +29,9 @@ pub(crate) struct Arguments {
     /// Read this SONiC switch through its Redis, on this port of loopback, in place of NICs
     #[arg(long, value_name = "PORT", num_args = 0..=1, default_missing_value = "6379")]
     sonic: Option<u16>,
+    /// Read this Linux switch's RED queues through tc, in place of NICs
+    #[arg(long, conflicts_with_all = ["sonic", "sysfs"])]
+    tc: bool,
     /// Read only this folder, as if it were /sys, and ask the kernel nothing
     #[arg(long, value_name = "DIR", conflicts_with = "sonic")]
     sysfs: Option<PathBuf>,
@@ -42,17 +50,24 @@ pub(crate) struct Arguments {
     /// The kinds of change that the server may write: ecn, dcqcn [default: none]
     #[arg(long, value_delimiter = ',', value_name = "KINDS")]
     allow: Vec<ChangeKind>,
+    /// Where it keeps a lease, so that it can undo a change that the server never confirms
+    #[arg(long, env = "STATE_DIRECTORY", value_name = "DIR")]
+    state_dir: Option<PathBuf>,
 }
 
 pub(crate) struct Device {
     name: String,
     allowed: Vec<ChangeKind>,
     driver: Driver,
+    lease: Option<Mutex<Lease>>,
+    /// The driver's last description, and the same as the server is told it.
+    described: Mutex<Option<[Arc<Description>; 2]>>,
 }
 
 enum Driver {
     Host(Host),
     Switch(Box<Sonic<Redis>>),
+    Tc(Red),
 }
 
 impl Device {
@@ -65,6 +80,7 @@ impl Device {
             exclude: arguments.exclude,
             hccn_tool: arguments.hccn_tool.unwrap_or(usual.hccn_tool),
             describe_every: DESCRIBE_EVERY,
+            opens_configfs: arguments.allow.contains(&ChangeKind::Dcqcn),
             ..usual
         };
         let driver = match arguments.sonic {
@@ -72,55 +88,137 @@ impl Device {
                 Sonic::new(Redis::new("127.0.0.1".to_owned(), port), &profiles, DESCRIBE_EVERY)
                     .into(),
             ),
+            None if arguments.tc => Driver::Tc(Red),
             None => Driver::Host(Host::new(options, &profiles)),
         };
-        Ok(Self { name, allowed: arguments.allow, driver })
+        let lease = arguments.state_dir.as_deref().map(Lease::open).transpose()?.map(Mutex::new);
+        Ok(Self { name, allowed: arguments.allow, driver, lease, described: Mutex::default() })
     }
 
     pub(crate) async fn read(&self) -> Result<Reading, DeviceError> {
-        match &self.driver {
+        let reading = match &self.driver {
             Driver::Host(host) => host.read(&self.name).await,
             Driver::Switch(switch) => switch.read(&self.name).await,
+            Driver::Tc(switch) => switch.read(&self.name).await,
+        }?;
+        if self.lease.is_none() || self.allowed.is_empty() {
+            return Ok(reading);
         }
+        let mut described = self.described.lock().await;
+        let known = described.take().filter(|[own, _]| Arc::ptr_eq(own, &reading.device));
+        let new = || {
+            [
+                reading.device.clone(),
+                Description { undoes_itself: true, ..Description::clone(&reading.device) }.into(),
+            ]
+        };
+        Ok(Reading { device: described.insert(known.unwrap_or_else(new))[1].clone(), ..reading })
     }
 
     pub(crate) async fn obey(&self, order: Order) -> Answer {
-        let answer = self
-            .carry_out(&order)
-            .await
-            .unwrap_or_else(|DeviceError(why)| Answer { error: Some(why), ..Answer::default() });
-        Answer { id: order.id, ..answer }
+        // So that no write meets a lease that is running out.
+        let _turn = OptionFuture::from(self.lease.as_ref().map(Mutex::lock)).await;
+        answer(order.id, self.carry_out(&order).await)
+    }
+
+    pub(crate) async fn obey_lease(
+        &self,
+        LeaseOrder { id, changes, lasts, keep }: LeaseOrder,
+    ) -> Answer {
+        let work = async {
+            changes.iter().try_for_each(|change| self.check_allowed(change.setting))?;
+            match (&self.lease, lasts) {
+                (Some(lease), Some(lasts)) => {
+                    lease.lock().await.take(&self.driver, changes, steady_now(), lasts.into()).await
+                }
+                (Some(lease), None) => lease.lock().await.end(&self.driver, keep).await,
+                (None, Some(_)) => {
+                    Err(DeviceError("its agent was not started with --state-dir".to_owned()))
+                }
+                (None, None) => Ok(()),
+            }
+        };
+        answer(id, work.await.map(|()| Answer::default()))
+    }
+
+    /// Without end. An undo that fails is tried again.
+    pub(crate) async fn mind_lease(self: Arc<Self>) {
+        let (Some(lease), mut last_trouble) = (&self.lease, None) else { return };
+        loop {
+            tokio::time::sleep(LOOK_AT_LEASE_EVERY).await;
+            let mut lease = lease.lock().await;
+            if !lease.has_run_out(steady_now()) {
+                continue;
+            }
+            match lease.end(&self.driver, false).await {
+                Ok(()) => {
+                    crate::log("warning: the server did not confirm a change, which is now undone")
+                }
+                Err(trouble)
+                    if last_trouble.replace(trouble.clone()).as_ref() == Some(&trouble) => {}
+                Err(trouble) => {
+                    crate::log(&format!("error: an unconfirmed change cannot be undone: {trouble}"))
+                }
+            }
+        }
     }
 
     async fn carry_out(
         &self,
         Order { part, setting, write, value, .. }: &Order,
     ) -> Result<Answer, DeviceError> {
-        let present = match &self.driver {
-            Driver::Host(host) => host.get(part, *setting).await?,
-            Driver::Switch(switch) => switch.get(part, *setting).await?,
-        };
+        let present = self.driver.get(part, *setting).await?;
         if !write {
             return Ok(Answer { value: present, ..Answer::default() });
         }
         if present != *value {
-            if !self.allowed.contains(&setting.kind()) {
-                return Err(DeviceError(format!(
-                    "its agent was not started with --allow {}",
-                    setting.kind()
-                )));
-            }
+            self.check_allowed(*setting)?;
             crate::log(&format!("writing {part} {setting}: {}", weir_model::plan::show(*value)));
         }
-        let effect = match &self.driver {
-            // The value may change between the look and the write, so only an allowed one goes on.
-            _ if !self.allowed.contains(&setting.kind()) => Effect::Applied,
-            Driver::Host(host) => host.set(part, *setting, *value).await?,
-            Driver::Switch(switch) => switch.set(part, *setting, *value).await?,
+        // The value may change between the look and the write, so only an allowed one goes on.
+        let effect = match self.check_allowed(*setting) {
+            Ok(()) => self.driver.set(part, *setting, *value).await?,
+            Err(_) => Effect::Applied,
         };
         Ok(Answer {
             unconfirmed: if let Effect::Unconfirmed(why) = effect { Some(why) } else { None },
             ..Answer::default()
         })
+    }
+
+    fn check_allowed(&self, setting: Setting) -> Result<(), DeviceError> {
+        let refusal =
+            || DeviceError(format!("its agent was not started with --allow {}", setting.kind()));
+        self.allowed.contains(&setting.kind()).then_some(()).ok_or_else(refusal)
+    }
+}
+
+fn answer(id: u64, result: Result<Answer, DeviceError>) -> Answer {
+    Answer {
+        id,
+        ..result.unwrap_or_else(|DeviceError(why)| Answer { error: Some(why), ..Answer::default() })
+    }
+}
+
+impl Settings for Driver {
+    async fn get(&self, part: &Part, setting: Setting) -> Result<Option<Value>, DeviceError> {
+        match self {
+            Self::Host(host) => host.get(part, setting).await,
+            Self::Switch(switch) => switch.get(part, setting).await,
+            Self::Tc(switch) => switch.get(part, setting).await,
+        }
+    }
+
+    async fn set(
+        &self,
+        part: &Part,
+        setting: Setting,
+        value: Option<Value>,
+    ) -> Result<Effect, DeviceError> {
+        match self {
+            Self::Host(host) => host.set(part, setting, value).await,
+            Self::Switch(switch) => switch.set(part, setting, value).await,
+            Self::Tc(switch) => switch.set(part, setting, value).await,
+        }
     }
 }

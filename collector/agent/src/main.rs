@@ -86,6 +86,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode, String> {
     if arguments.once {
         return Ok(print_once(&device).await);
     }
+    tokio::spawn(device.clone().mind_lease());
     let (backlog, latest) = (
         watch::Sender::new(Backlog::new(arguments.backlog)),
         watch::Sender::new(Latest::default()),

@@ -111,7 +111,7 @@ impl Uplink {
                 () = sleep_until(answer_due.unwrap_or_else(Instant::now)), if answer_due.is_some() => return Err("the server does not answer".into()),
             };
             let Message::Text(text) = message else { continue };
-            let Down { refusal, received, order } = serde_json::from_str(&text)?;
+            let Down { refusal, received, order, lease } = serde_json::from_str(&text)?;
             if let Some(why) = refusal {
                 return Err(format!("the server refuses: {why}").into());
             }
@@ -122,10 +122,12 @@ impl Uplink {
                 self.backlog.send_modify(|backlog| backlog.forget(time));
                 answer_due = None;
             }
-            if let Some(order) = order {
-                let answer = self.device.obey(order).await;
-                send(&mut socket, Up { answer: Some(answer), ..Up::default() }).await?;
-            }
+            let answer = match (order, lease) {
+                (Some(order), _) => self.device.obey(order).await,
+                (_, Some(lease)) => self.device.obey_lease(lease).await,
+                _ => continue,
+            };
+            send(&mut socket, Up { answer: Some(answer), ..Up::default() }).await?;
         }
     }
 

@@ -3,9 +3,11 @@
 
 pub mod host;
 pub mod kernel;
+pub mod lease;
 pub mod messages;
 pub mod metrics;
 pub mod profile;
+pub mod red;
 pub mod sonic;
 
 pub use crate::profile::Profiles;

@@ -15,6 +15,8 @@ use weir_model::{
     units::Nanos,
 };
 
+use crate::lease::Leased;
+
 pub const VERSION: u32 = 1;
 pub const PATH: &str = "/api/v1/agent";
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
@@ -44,6 +46,9 @@ pub struct Down {
     pub received: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub order: Option<Order>,
+    /// Only for an agent whose readings say that it undoes changes itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lease: Option<LeaseOrder>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -80,6 +85,16 @@ pub struct Order {
     pub setting: Setting,
     pub write: bool,
     pub value: Option<Value>,
+}
+
+/// Takes the lease for so long; or with no time, ends it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct LeaseOrder {
+    pub id: u64,
+    pub changes: Vec<Leased>,
+    #[serde(rename = "lasts_ns")]
+    pub lasts: Option<Nanos>,
+    pub keep: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]

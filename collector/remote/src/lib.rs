@@ -3,6 +3,7 @@
 pub mod gnmi;
 pub mod packets;
 pub mod snmp;
+pub mod writers;
 
 use std::{path::Path, sync::Arc};
 

@@ -133,6 +133,20 @@ export const someOf = (name, series, allValue) => ({
   current: { text: "All", value: "$__all" },
 });
 
+/** Grafana takes each sample's value for the time of the mark, in milliseconds. */
+const planMarks = {
+  name: "Plans",
+  datasource,
+  enable: true,
+  iconColor: "purple",
+  expr: "weir_plan_moved_timestamp_seconds * 1000",
+  useValueForTime: true,
+  step: "15s",
+  titleFormat: "Plan {{plan}}",
+  textFormat: "{{status}}",
+  tagKeys: "status",
+};
+
 /**
  * Lays the tiles out from left to right.
  * @param {{uid: string, title: string, variables: object[], tiles: Tile[]}} parts
@@ -175,6 +189,7 @@ export function dashboard({ uid, title, variables, tiles }) {
     refresh: "1m",
     time: { from: "now-1h", to: "now" },
     links: links.filter((link) => !link.url.startsWith(`/d/${uid}?`)),
+    annotations: { list: [planMarks] },
     templating: { list: [source, ...variables] },
     panels,
   };

@@ -1,6 +1,6 @@
 //! A switch queue's marking curve.
 
-use std::fmt;
+use std::{fmt, ops::RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +36,14 @@ pub struct EcnLimits {
     pub threshold_step: Bytes,
     #[serde(rename = "pmax_step_ppb")]
     pub pmax_step: Probability,
+}
+
+/// The lowest and highest value that an operator allows for each part of a curve.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CurveBounds {
+    pub kmin: Option<RangeInclusive<Bytes>>,
+    pub kmax: Option<RangeInclusive<Bytes>>,
+    pub pmax: Option<RangeInclusive<Probability>>,
 }
 
 impl Ecn {
@@ -96,7 +104,54 @@ impl fmt::Display for PartialEcn {
     }
 }
 
+impl CurveBounds {
+    /// The nearest curve within the bounds that a switch holds. Nothing, if there is none.
+    pub fn nearest(&self, curve: Ecn, limits: EcnLimits) -> Option<Ecn> {
+        let within = |value: u64, step: u64, [low, high]: [u64; 2]| {
+            let (low, high) = (low.next_multiple_of(step.max(1)), high - high % step.max(1));
+            (low <= high).then(|| value.clamp(low, high))
+        };
+        let ends = |range: &Option<RangeInclusive<Bytes>>| {
+            let [low, high] =
+                range.as_ref().map_or([0, u64::MAX], |range| [range.start().0, range.end().0]);
+            [low, high.min(limits.max_threshold.0)]
+        };
+        let (step, of_kmin, of_kmax) =
+            (limits.threshold_step.0, ends(&self.kmin), ends(&self.kmax));
+        let kmin = within(curve.kmin.0, step, [of_kmin[0], of_kmin[1].min(of_kmax[1])])?;
+        let kmax = within(curve.kmax.0, step, [of_kmax[0].max(kmin), of_kmax[1]])?;
+        let of_pmax = self.pmax.clone().unwrap_or(Probability(0)..=Probability::CERTAIN);
+        let pmax = within(curve.pmax.0, limits.pmax_step.0, [of_pmax.start().0, of_pmax.end().0])?;
+        Some(Ecn { kmin: Bytes(kmin), kmax: Bytes(kmax), pmax: Probability(pmax) })
+    }
+}
+
 impl EcnLimits {
+    /// For thresholds up to 2 GiB in such steps, and whole percents, which is all that any switch takes.
+    pub fn in_steps_of(threshold_step: Bytes) -> Self {
+        Self {
+            max_threshold: Bytes(i32::MAX as u64),
+            threshold_step,
+            pmax_step: Probability::percent(1),
+        }
+    }
+
+    /// What both switches hold.
+    pub fn and(self, other: Self) -> Self {
+        let common = |a: u64, b: u64| {
+            let (mut divisor, mut rest) = (a.max(1), b.max(1));
+            while rest > 0 {
+                (divisor, rest) = (rest, divisor % rest);
+            }
+            (a.max(1) / divisor).saturating_mul(b.max(1))
+        };
+        Self {
+            max_threshold: self.max_threshold.min(other.max_threshold),
+            threshold_step: Bytes(common(self.threshold_step.0, other.threshold_step.0)),
+            pmax_step: Probability(common(self.pmax_step.0, other.pmax_step.0)),
+        }
+    }
+
     /// Refuses what the switch cannot hold exactly. Nothing is rounded behind the user's back.
     pub fn check(&self, ecn: &PartialEcn) -> Result<(), String> {
         ecn.check()?;
@@ -106,7 +161,10 @@ impl EcnLimits {
                 return Err(format!("{threshold} is above the switch's limit of {max_threshold}"));
             }
             if !threshold.0.is_multiple_of(threshold_step.0) {
-                return Err(format!("{threshold} is not a multiple of {threshold_step}"));
+                let near = Bytes(threshold.0.next_multiple_of(threshold_step.0.max(1)));
+                return Err(format!(
+                    "{threshold} is not a multiple of {threshold_step}, as {near} is"
+                ));
             }
         }
         match ecn.pmax {

@@ -1,7 +1,9 @@
 //! The devices, as the code that reads and changes them sees them.
 
+use std::time::Duration;
+
 use crate::{
-    plan::{Setting, Target, Value},
+    plan::{Change, Setting, Target, Value},
     reading::Snapshot,
 };
 
@@ -26,7 +28,29 @@ pub trait Fleet: Sync {
         setting: Setting,
         value: Option<Value>,
     ) -> impl Future<Output = Result<Effect, DeviceError>> + Send;
+
+    /// Makes a device go back to the old values of these changes by itself, unless the lease is
+    /// ended or taken again within `lasts`. One with a commit timer makes the changes as it starts it.
+    fn lease(
+        &self,
+        _device: &str,
+        _changes: &[&Change],
+        _lasts: Duration,
+    ) -> impl Future<Output = Result<(), DeviceError>> + Send {
+        async { Err(DeviceError(NO_LEASES.to_owned())) }
+    }
+
+    /// Lets the leased values stay, or has the device take them back now. With no lease, it does nothing.
+    fn end_lease(
+        &self,
+        _device: &str,
+        _keep: bool,
+    ) -> impl Future<Output = Result<(), DeviceError>> + Send {
+        async { Ok(()) }
+    }
 }
+
+pub const NO_LEASES: &str = "it has neither a commit timer nor an agent to undo a change by itself";
 
 /// What became of a write beyond the place where the device stores it.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -24,5 +24,6 @@ pub mod selection;
 pub mod settings;
 pub mod topology;
 pub mod units;
+pub mod vendor_knobs;
 pub mod workload;
 pub mod yaml;

@@ -10,6 +10,7 @@ use crate::{
     knobs::{Knob, Knobs},
     topology::{PortId, Topology},
     units::{BitRate, Bytes, Probability},
+    vendor_knobs::{ASCEND, BROADCOM, VendorKnob, VendorKnobs},
     yaml::{self, Located, Text, Version, Words},
 };
 
@@ -21,6 +22,9 @@ pub struct Params {
     pub mlx5: Knobs,
     /// The last rule that matches a port wins. No rules at all means no marking.
     pub ecn: Option<Vec<EcnRule>>,
+    /// For plans alone.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub vendor_knobs: VendorKnobs,
 }
 
 /// A curve for the lossless queues of some ports.
@@ -58,6 +62,8 @@ struct File {
     _version: Version,
     mlx5: Option<BTreeMap<Text<Knob>, Located<String>>>,
     ecn: Option<Vec<Located<RuleEntry>>>,
+    bnxt_re: Option<BTreeMap<String, Located<String>>>,
+    ascend: Option<BTreeMap<String, Located<String>>>,
 }
 
 #[derive(Deserialize)]
@@ -77,7 +83,11 @@ impl Params {
     pub fn parse(source: &Source) -> Result<(Self, ParamLines), InputError> {
         const EXPECTED: &str = "`mlx5:` or `ecn:`";
         let file: File = yaml::parse(source, EXPECTED)?;
-        if file.mlx5.is_none() && file.ecn.is_none() {
+        if file.mlx5.is_none()
+            && file.ecn.is_none()
+            && file.bnxt_re.is_none()
+            && file.ascend.is_none()
+        {
             return Err(source.error(1, format!("there are no parameters: give {EXPECTED}")));
         }
         let mut params = Self::default();
@@ -86,6 +96,13 @@ impl Params {
             let value = knob_value(knob, &value).map_err(|why| source.error(line, why))?;
             params.mlx5.0.insert(knob, value);
             lines.knobs.insert(knob, line);
+        }
+        for (vendor, given) in [(BROADCOM, file.bnxt_re), (ASCEND, file.ascend)] {
+            for (name, Located { line, value }) in given.unwrap_or_default() {
+                let entry = VendorKnob::named(vendor, &name)
+                    .and_then(|knob| Ok((knob, knob.value(&value)?)));
+                params.vendor_knobs.extend([entry.map_err(|why| source.error(line, why))?]);
+            }
         }
         if let Some(entries) = file.ecn {
             if let Some(extra) = entries.get(MAX_RULES) {
@@ -107,6 +124,11 @@ impl Params {
         text += if self.mlx5.0.is_empty() { "mlx5: {}\n" } else { "mlx5:\n" };
         for (knob, value) in &self.mlx5.0 {
             text += &format!("  {knob}: {value}\n");
+        }
+        let vendor_knobs: Vec<_> = self.vendor_knobs.iter().collect();
+        for knobs in vendor_knobs.chunk_by(|a, b| a.0.vendor() == b.0.vendor()) {
+            text += &format!("{}:\n", knobs[0].0.vendor());
+            text.extend(knobs.iter().map(|(knob, value)| format!("  {}: {value}\n", knob.name())));
         }
         if let Some(rules) = &self.ecn {
             text += if rules.is_empty() { "ecn: []\n" } else { "ecn:\n" };

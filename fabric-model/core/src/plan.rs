@@ -5,7 +5,12 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{ecn::PartialEcn, knobs::Knob, reading::Timestamp};
+use crate::{
+    ecn::PartialEcn,
+    knobs::Knob,
+    reading::{Description, Timestamp},
+    vendor_knobs::VendorKnob,
+};
 
 /// Ordered waves of changes. A wave begins when the one before it has wholly succeeded.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,7 +55,7 @@ pub enum Part {
 }
 
 /// Values that are valid only together are one setting.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Setting {
     /// Kmin, Kmax and Pmax.
@@ -59,6 +64,8 @@ pub enum Setting {
     Marking,
     #[serde(untagged)]
     Knob(Knob),
+    #[serde(untagged)]
+    Vendor(VendorKnob),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,7 +123,33 @@ impl Setting {
     pub fn kind(self) -> ChangeKind {
         match self {
             Self::Ecn | Self::Marking => ChangeKind::Ecn,
-            Self::Knob(_) => ChangeKind::Dcqcn,
+            Self::Knob(_) | Self::Vendor(_) => ChangeKind::Dcqcn,
+        }
+    }
+}
+
+impl Description {
+    /// A setting's value when the device was last described.
+    pub fn value_of(&self, part: &Part, setting: Setting) -> Option<Value> {
+        match (part, setting) {
+            (Part::Profile(name), Setting::Ecn) => {
+                Some(Value::Ecn(self.ecn_profiles.get(name)?.curve))
+            }
+            (Part::Profile(name), Setting::Marking) => {
+                Some(Value::Flag(self.ecn_profiles.get(name)?.marking))
+            }
+            (Part::Port(name), Setting::Knob(knob)) => self.ports[self.row_of(name)?]
+                .dcqcn
+                .as_ref()?
+                .mlx5
+                .0
+                .get(&knob)
+                .copied()
+                .map(Value::Number),
+            (Part::Port(name), Setting::Vendor(knob)) => {
+                self.ports[self.row_of(name)?].vendor_knobs.get(&knob).copied().map(Value::Number)
+            }
+            _ => None,
         }
     }
 }
@@ -152,6 +185,7 @@ impl fmt::Display for Setting {
             Self::Ecn => f.pad("ecn"),
             Self::Marking => f.pad("marking"),
             Self::Knob(knob) => knob.fmt(f),
+            Self::Vendor(knob) => knob.fmt(f),
         }
     }
 }

@@ -19,6 +19,7 @@ use crate::{
     knobs::{Knob, Knobs},
     topology::{DeviceKind, PortName},
     units::{BitRate, Bytes, Millimetres, Probability},
+    vendor_knobs::VendorKnobs,
 };
 
 /// How a note in [`Reading::unavailable`] begins if the device has stopped copying some counters.
@@ -78,6 +79,9 @@ pub struct Description {
     pub ecn_profiles: BTreeMap<String, EcnProfile>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ecn_limits: Option<EcnLimits>,
+    /// Whether it takes back a change that nobody confirms: by a commit timer, or by its agent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub undoes_itself: bool,
     #[serde(rename = "behaviour", default, skip_serializing_if = "Behaviours::is_empty")]
     pub behaviours: Behaviours,
 }
@@ -113,6 +117,8 @@ pub struct PortInfo {
     pub counter_cache_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dcqcn: Option<Dcqcn>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub vendor_knobs: VendorKnobs,
     /// Another name for the port, which its neighbour may use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alias: Option<String>,
@@ -198,7 +204,22 @@ pub struct Dcqcn {
     /// The priorities on which it reacts to CNPs, if the driver shows them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priorities: Option<Vec<u8>>,
+    /// Absent if the card's model was not read, and nobody has declared it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub algorithm: Option<Algorithm>,
 }
+
+/// What a NIC runs. Its driver shows DCQCN's knobs, and takes writes to them, whatever that is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Algorithm {
+    Dcqcn,
+    Other,
+    /// Its model can run others, such as ZTR-RTT, and nothing says which.
+    Unknown,
+}
+
+pub const HOW_TO_DECLARE: &str = "if `mlxconfig` shows ROCE_CC_LEGACY_DCQCN on, add `algorithm: dcqcn` to its group or target in weir.yaml";
 
 impl Snapshot {
     pub fn reading(&self, name: &str) -> Option<&Reading> {
@@ -240,6 +261,7 @@ impl Description {
             ports: Vec::new(),
             ecn_profiles: BTreeMap::new(),
             ecn_limits: None,
+            undoes_itself: false,
             behaviours: Behaviours::default(),
         }
     }
@@ -310,6 +332,19 @@ impl fmt::Display for Trust {
 }
 
 impl Dcqcn {
+    /// Why its knobs may do nothing, if they may.
+    pub fn doubt(&self) -> Option<String> {
+        match self.algorithm? {
+            Algorithm::Dcqcn => None,
+            Algorithm::Other => {
+                Some("it is declared to run another algorithm than DCQCN".to_owned())
+            }
+            Algorithm::Unknown => {
+                Some(format!("its model can run other algorithms than DCQCN: {HOW_TO_DECLARE}"))
+            }
+        }
+    }
+
     pub fn range(&self, knob: Knob) -> RangeInclusive<u32> {
         self.ranges.get(&knob).cloned().unwrap_or(knob.spec().range)
     }

@@ -5,7 +5,7 @@ use weir_model::{
     knobs::Knobs,
     routes::Routes,
     topology::PortId,
-    units::BitRate,
+    units::{BitRate, Nanos},
     workload::{Flow, PRIORITIES},
 };
 
@@ -78,6 +78,16 @@ impl Twin {
             let pair = self.load_flow(index, &Flow { start: self.now(), ..*flow });
             self.agenda.schedule(0, Event::FlowStarts { pair });
         }
+    }
+
+    /// For how long the job in this place computes, from its next step on.
+    pub fn set_compute(&mut self, job: usize, compute: Nanos) {
+        self.traffic.jobs.get_mut(job).into_iter().for_each(|job| job.compute = compute.0);
+    }
+
+    /// For each job, how many steps it has ended, and when it ended the last.
+    pub fn steps_done(&self) -> impl Iterator<Item = (u32, Nanos)> {
+        self.traffic.jobs.iter().map(|job| (job.steps_done, Nanos(job.end)))
     }
 
     /// How many flows and jobs have yet to end.

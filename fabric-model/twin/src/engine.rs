@@ -74,7 +74,7 @@ impl Twin {
         let topology = scenario.topology();
         let mut twin = Self {
             agenda: Agenda::new(),
-            rng: Xoshiro256PlusPlus::seed_from_u64(seed),
+            rng: Xoshiro256PlusPlus::seed_from_u64(scenario.paths.unwrap_or(seed)),
             ports: topology.ports().map(|id| Port::new(scenario, id)).collect(),
             lanes: Lanes::default(),
             pools: Vec::new(),
@@ -120,6 +120,9 @@ impl Twin {
             twin.nics.push(Nic::new(settings));
         }
         twin.load(scenario.workload(), selection.map(|selection| &selection.is_kept[..]));
+        if scenario.paths.is_some() {
+            twin.rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        }
         if let Some(selection) = selection {
             twin.counted_ports.clone_from(&twin.paths);
             twin.counted_ports.extend(twin.paths.iter().map(|port| port.peer()));

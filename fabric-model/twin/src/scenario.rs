@@ -53,6 +53,8 @@ pub struct Scenario {
     /// A bit for each priority that has PFC: those that carry data.
     pub(crate) lossless: u8,
     pub(crate) buffer_scale: f64,
+    /// The seed that decides the paths, if the run's own does not.
+    pub(crate) paths: Option<u64>,
     /// Present if it is reduced.
     pub(crate) selections: Option<Arc<Selections>>,
 }
@@ -80,7 +82,15 @@ impl Scenario {
         if equipment.model == Model::Hpcc {
             lossless &= !1;
         }
-        Ok(Self { routes, workload, equipment, lossless, buffer_scale: 1.0, selections: None })
+        Ok(Self {
+            routes,
+            workload,
+            equipment,
+            lossless,
+            buffer_scale: 1.0,
+            paths: None,
+            selections: None,
+        })
     }
 
     pub fn topology(&self) -> &Arc<Topology> {

@@ -18,6 +18,11 @@ impl Scenario {
         Self { buffer_scale: factor * self.buffer_scale, ..self.clone() }
     }
 
+    /// Every run has the paths that this seed gives, and its own seed decides only the marks.
+    pub fn with_paths_of(&self, seed: u64) -> Self {
+        Self { paths: Some(seed), ..self.clone() }
+    }
+
     pub fn with_sizes_scaled(&self, factor: f64) -> Self {
         let mut scaled = self.clone();
         let Workload { flows, jobs } = &mut scaled.workload;
@@ -53,7 +58,8 @@ impl Scenario {
     /// Everything that a run depends on, as text.
     pub fn describe(&self) -> String {
         format!(
-            "{:?} {:?} {} {:?} {}",
+            "{}{:?} {:?} {} {:?} {}",
+            self.paths.map_or(String::new(), |seed| format!("{seed} ")),
             self.selections.as_ref().map(|selections| selections.packet_hops),
             self.equipment,
             self.buffer_scale,

@@ -78,7 +78,7 @@ impl Journal {
         Ok(deeds.into_iter().map(|(_, deed)| deed).collect())
     }
 
-    pub(crate) fn author(&self, id: &str) -> Result<String, JournalError> {
+    pub fn author(&self, id: &str) -> Result<String, JournalError> {
         let query = "SELECT actor FROM events WHERE plan = ? ORDER BY number LIMIT 1";
         Ok(self.connection.query_row(query, [id], |row| row.get(0))?)
     }

@@ -25,12 +25,14 @@ pub struct Entry {
 pub enum Status {
     Planned,
     Applying,
+    /// Some waves are made, under leases that undo them unless the plan is then applied.
+    OnTrial,
     Applied,
     /// A write failed, and the plan took itself back.
     Undone,
     RollingBack,
     RolledBack,
-    /// Its writer died. This is never stored: it is `Applying` or `RollingBack` with no writer.
+    /// Its writer died. This is never stored: it is `Applying`, `OnTrial` or `RollingBack` with nobody at work.
     Interrupted,
     /// Some changes could not be taken back.
     Stuck,
@@ -77,7 +79,10 @@ impl Status {
 
     /// Neither wholly made nor wholly taken back.
     pub fn is_unfinished(self) -> bool {
-        matches!(self, Self::Applying | Self::RollingBack | Self::Interrupted | Self::Stuck)
+        matches!(
+            self,
+            Self::Applying | Self::OnTrial | Self::RollingBack | Self::Interrupted | Self::Stuck
+        )
     }
 }
 

@@ -8,16 +8,18 @@ use std::{
     time::Duration,
 };
 
-const FILE: &str = "writer.lock";
+pub(super) const WRITING: &str = "writer.lock";
+/// Held for a whole trial, between whose writes others may write.
+pub(super) const TRYING: &str = "trial.lock";
 
-pub(crate) struct WriterLock {
+pub struct Lock {
     _file: File,
 }
 
-impl WriterLock {
+impl Lock {
     /// Nothing, if another writer has it.
-    pub(super) fn take(folder: &Path, plan: &str) -> io::Result<Option<Self>> {
-        let mut file = OpenOptions::new().create(true).append(true).open(folder.join(FILE))?;
+    pub(super) fn take(path: &Path, plan: &str) -> io::Result<Option<Self>> {
+        let mut file = OpenOptions::new().create(true).append(true).open(path)?;
         // A reader holds it for a moment to learn whether a writer does, so ask more than once.
         for _ in 0..10 {
             match file.try_lock() {
@@ -34,8 +36,8 @@ impl WriterLock {
     }
 
     /// The plan that a living writer is working on.
-    pub(super) fn holder(folder: &Path) -> Option<String> {
-        let (mut file, mut plan) = (File::open(folder.join(FILE)).ok()?, String::new());
+    pub(super) fn holder(path: &Path) -> Option<String> {
+        let (mut file, mut plan) = (File::open(path).ok()?, String::new());
         let is_held = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
         (is_held && file.read_to_string(&mut plan).is_ok()).then_some(plan)
     }

@@ -19,10 +19,10 @@ use weir_model::{
 };
 
 use self::entry::word;
-pub(crate) use self::lock::WriterLock;
 pub use self::{
     audit::{Action, Deed, Window},
     entry::{Entry, State, Status, Step},
+    lock::Lock,
 };
 
 /// A journal's version, SQLite's `user_version`, is the number of these that it has had.
@@ -147,12 +147,24 @@ impl Journal {
         })
     }
 
-    pub(crate) fn lock(&self, id: &str) -> io::Result<Option<WriterLock>> {
-        WriterLock::take(&self.folder, id)
+    pub(crate) fn lock(&self, id: &str) -> io::Result<Option<Lock>> {
+        Lock::take(&self.folder.join(lock::WRITING), id)
+    }
+
+    /// A plan is on trial only while this is held. Nothing, if another is.
+    pub fn begin_trial(&self, id: &str) -> io::Result<Option<Lock>> {
+        Lock::take(&self.folder.join(lock::TRYING), id)
+    }
+
+    /// Whether it has been on trial since it was last wholly made or taken back.
+    pub(crate) fn may_have_leases(&self, id: &str) -> Result<bool, JournalError> {
+        let query = "SELECT status = 'on-trial', max(number) FROM events
+            WHERE plan = ? AND status IN ('planned', 'on-trial', 'applied', 'undone', 'rolled-back')";
+        Ok(self.connection.query_row(query, [id], |row| row.get(0))?)
     }
 
     pub(crate) fn plan_in_progress(&self) -> Option<String> {
-        WriterLock::holder(&self.folder)
+        Lock::holder(&self.folder.join(lock::WRITING))
     }
 
     pub(crate) fn set_status(
@@ -200,9 +212,12 @@ impl Journal {
     }
 
     fn status_now(&self, id: &str, stored: Status) -> Status {
-        let needs_a_writer = matches!(stored, Status::Applying | Status::RollingBack);
-        let is_orphaned = needs_a_writer && self.plan_in_progress().is_none_or(|plan| plan != id);
-        if is_orphaned { Status::Interrupted } else { stored }
+        let attended = match stored {
+            Status::Applying | Status::RollingBack => self.plan_in_progress(),
+            Status::OnTrial => Lock::holder(&self.folder.join(lock::TRYING)),
+            _ => return stored,
+        };
+        if attended.as_deref() == Some(id) { stored } else { Status::Interrupted }
     }
 
     fn no_such_plan(&self, id: &str) -> JournalError {

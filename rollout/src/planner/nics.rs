@@ -2,30 +2,67 @@
 
 use weir_model::{
     knobs::{Knob, Knobs},
+    params::Params,
     plan::{Change, Part, Setting, Value},
     reading::{Dcqcn, Description, PortInfo},
+    vendor_knobs::VendorKnob,
 };
 
 use super::{Draft, PlanError, change};
 
 impl Draft<'_> {
     pub(super) fn nic_changes(&mut self, host: &Description) -> Result<Vec<Change>, PlanError> {
-        if self.request.params.mlx5.0.is_empty() {
-            return Ok(Vec::new());
-        }
-        if host.ports.is_empty() {
+        let Params { mlx5, vendor_knobs, .. } = self.request.params;
+        if host.ports.is_empty() && !(mlx5.0.is_empty() && vendor_knobs.is_empty()) {
             self.warn(host, "left alone: it shows no RDMA NIC".to_owned());
         }
         let mut changes = Vec::new();
         for port in &host.ports {
-            match &port.dcqcn {
-                Some(dcqcn) => changes.extend(self.knob_changes(host, port, dcqcn)?),
+            let obstacle = match &port.dcqcn {
+                None if !vendor_knobs.is_empty() && !port.vendor_knobs.is_empty() => {
+                    changes.extend(self.vendor_changes(host, port));
+                    continue;
+                }
+                None if mlx5.0.is_empty() && vendor_knobs.is_empty() => continue,
+                None => "it shows no DCQCN knobs".to_owned(),
+                Some(_) if mlx5.0.is_empty() => continue,
+                Some(dcqcn) if let Some(why) = dcqcn.doubt() => why,
+                Some(dcqcn) => {
+                    changes.extend(self.knob_changes(host, port, dcqcn)?);
+                    continue;
+                }
+            };
+            self.warn(host, format!("{} is left alone: {obstacle}", port.name));
+        }
+        Ok(changes)
+    }
+
+    fn vendor_changes(&mut self, host: &Description, port: &PortInfo) -> Vec<Change> {
+        let is_its_vendor =
+            |knob: VendorKnob| port.vendor_knobs.keys().any(|own| own.vendor() == knob.vendor());
+        let mut changes = Vec::new();
+        for (&knob, &new) in
+            self.request.params.vendor_knobs.iter().filter(|(knob, _)| is_its_vendor(**knob))
+        {
+            match port.vendor_knobs.get(&knob) {
                 None => {
-                    self.warn(host, format!("{} is left alone: it shows no DCQCN knobs", port.name))
+                    self.warn(host, format!("{} shows no {knob}, which is left out", port.name))
+                }
+                Some(&old) if old == new => {}
+                Some(&old) => {
+                    let (part, values) =
+                        (Part::Port(port.name.clone()), [old, new].map(Value::Number));
+                    changes.push(change(
+                        host,
+                        part,
+                        Setting::Vendor(knob),
+                        values,
+                        self.origin(None),
+                    ));
                 }
             }
         }
-        Ok(changes)
+        changes
     }
 
     fn knob_changes(

@@ -89,9 +89,15 @@ impl<'a> Draft<'a> {
             );
             return Ok(None);
         }
-        let held = switch
-            .ecn_limits
-            .map_or_else(|| PartialEcn::check(&curve), |limits| limits.check(&curve));
+        // What stays as it is need not be on a step: the switch has rounded it already.
+        let moved = PartialEcn {
+            kmin: curve.kmin.filter(|_| curve.kmin != profile.curve.kmin),
+            kmax: curve.kmax.filter(|_| curve.kmax != profile.curve.kmax),
+            pmax: curve.pmax.filter(|_| curve.pmax != profile.curve.pmax),
+        };
+        let held = curve
+            .check()
+            .and_then(|()| switch.ecn_limits.map_or(Ok(()), |limits| limits.check(&moved)));
         held.map_err(|why| {
             let place =
                 format!("on {} profile {name}, which has {{{}}}", switch.name, profile.curve);

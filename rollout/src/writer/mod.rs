@@ -1,10 +1,14 @@
 //! Carries a plan out, or takes it back. It makes no choices, and is safe to repeat.
 
 mod step;
+mod walk;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use futures_util::{StreamExt, future::join_all, stream};
+use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use weir_model::{
     fleet::{DeviceError, Fleet},
@@ -12,10 +16,9 @@ use weir_model::{
     reading::Timestamp,
 };
 
-use self::step::Direction;
+use self::walk::Way;
 use crate::{
-    Entry, Journal, JournalError, Policy, State, Status, Step,
-    journal::WriterLock,
+    Entry, Journal, JournalError, Lock, Policy, State, Status, Step,
     policy::{freeze_in_force, refuse},
 };
 
@@ -30,7 +33,8 @@ pub struct Writer<'a, F> {
     actor: &'a str,
     entry: Entry,
     changes: Vec<Change>,
-    _lock: WriterLock,
+    may_have_leases: bool,
+    _lock: Lock,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -92,12 +96,24 @@ impl<'a, F: Fleet> Writer<'a, F> {
         if let Some(why) = policy.forbidden_kind(&entry.plan) {
             return Err(refuse(journal, id, actor, why));
         }
-        Ok(Self { journal, fleet, policy, actor, entry, changes, _lock: lock })
+        let may_have_leases = journal.may_have_leases(id)?;
+        Ok(Self { journal, fleet, policy, actor, entry, changes, may_have_leases, _lock: lock })
     }
 
     /// Writes nothing unless every device answers, and has the value that the plan started from.
-    /// If a write then fails, or changes are frozen, everything is taken back.
-    pub async fn apply(mut self) -> Result<Report, WriterError> {
+    /// If a write then fails, or changes are frozen, everything is taken back. It confirms a trial.
+    pub async fn apply(self) -> Result<Report, WriterError> {
+        let waves = self.entry.plan.waves().len();
+        self.advance(waves, Way::Forward).await
+    }
+
+    /// As [`Self::apply`], but only so many waves are made, or stay made, and each of their devices
+    /// goes back by itself after `lease`. The caller holds [`Journal::begin_trial`].
+    pub async fn try_out(self, waves: usize, lease: Duration) -> Result<Report, WriterError> {
+        self.advance(waves, Way::Leased(lease)).await
+    }
+
+    async fn advance(mut self, waves: usize, way: Way) -> Result<Report, WriterError> {
         let objection = freeze_in_force(self.journal)?
             .or_else(|| self.policy.objection(&self.entry.plan))
             .or(self.policy.lack_of_approval(self.journal, &self.entry.id, Timestamp::now())?)
@@ -105,19 +121,28 @@ impl<'a, F: Fleet> Writer<'a, F> {
         if let Some(why) = objection {
             return Err(refuse(self.journal, &self.entry.id, self.actor, why));
         }
-        let problems = self.preflight(|_| true, |DeviceError(why)| Some(why)).await;
-        if !problems.is_empty() {
-            return Ok(self.report(Verdict::Refused, problems));
-        }
-        self.set_status(Status::Applying)?;
-        let work = async {
-            let mut problems = self.walk(Direction::Forward).await?;
-            if problems.is_empty() {
-                self.set_status(Status::Applied)?;
-                return Ok((Verdict::Done, problems));
+        // Each step looks before it writes, so a trial's later moves need not read everything again.
+        let goes_on_trying = way != Way::Forward && self.entry.status == Status::OnTrial;
+        if !goes_on_trying {
+            let problems = self.preflight(|_| true, |DeviceError(why)| Some(why)).await;
+            if !problems.is_empty() {
+                return Ok(self.report(Verdict::Refused, problems));
             }
-            let verdict = self.take_back(Status::Undone, &mut problems).await?;
-            Ok((verdict, problems))
+            self.set_status(if way == Way::Forward { Status::Applying } else { Status::OnTrial })?;
+        }
+        self.may_have_leases |= way != Way::Forward;
+        let work = async {
+            let mut problems = self.walk(waves..usize::MAX, Way::Back).await?;
+            if problems.is_empty() {
+                problems = self.walk(0..waves, way).await?;
+            }
+            if !problems.is_empty() {
+                return Ok((self.take_back(Status::Undone, &mut problems).await?, problems));
+            }
+            if way == Way::Forward {
+                self.set_status(Status::Applied)?;
+            }
+            Ok((Verdict::Done, problems))
         };
         let (verdict, problems) = work.await.map_err(WriterError::Abandoned)?;
         Ok(self.report(verdict, problems))
@@ -150,7 +175,7 @@ impl<'a, F: Fleet> Writer<'a, F> {
         problems: &mut Vec<Problem>,
     ) -> Result<Verdict, JournalError> {
         self.set_status(Status::RollingBack)?;
-        problems.extend(self.walk(Direction::Back).await?);
+        problems.extend(self.walk(0..usize::MAX, Way::Back).await?);
         let is_stuck = self.entry.steps.iter().any(Step::is_outstanding);
         self.set_status(if is_stuck { Status::Stuck } else { success })?;
         Ok(if is_stuck { Verdict::Stuck } else { Verdict::Undone })
@@ -190,79 +215,6 @@ impl<'a, F: Fleet> Writer<'a, F> {
             Some(Problem { change: change.clone(), problem })
         });
         problems.collect()
-    }
-
-    /// Forward, it stops at the first batch with a failure. Back, it does all that it can.
-    async fn walk(&mut self, direction: Direction) -> Result<Vec<Problem>, JournalError> {
-        let mut problems = Vec::new();
-        for batch in self.batches(direction) {
-            let positions = || batch.iter().flatten().copied();
-            if direction == Direction::Forward
-                && let Some((position, problem)) =
-                    positions().next().zip(freeze_in_force(self.journal)?)
-            {
-                return Ok(vec![Problem { change: self.changes[position].clone(), problem }]);
-            }
-            let intents: Vec<Step> = positions()
-                .map(|at| Step { state: State::InDoubt, ..self.entry.steps[at].clone() })
-                .collect();
-            self.journal.record(&self.entry.id, positions().zip(&intents))?;
-
-            let outcomes =
-                join_all(batch.iter().map(|device| self.work_on(device, direction))).await;
-            for (position, step, went_well) in outcomes.into_iter().flatten() {
-                if !went_well {
-                    problems.push(Problem {
-                        change: self.changes[position].clone(),
-                        problem: step.note.clone().unwrap_or_default(),
-                    });
-                }
-                self.entry.steps[position] = step;
-            }
-            self.journal
-                .record(&self.entry.id, positions().map(|at| (at, &self.entry.steps[at])))?;
-            if direction == Direction::Forward && !problems.is_empty() {
-                break;
-            }
-        }
-        Ok(problems)
-    }
-
-    /// One device's changes, in order.
-    async fn work_on(&self, positions: &[usize], direction: Direction) -> Vec<(usize, Step, bool)> {
-        let mut outcomes = Vec::new();
-        for &position in positions {
-            let (change, before) = (&self.changes[position], &self.entry.steps[position]);
-            let (step, went_well) = step::take(self.fleet, change, before, direction).await;
-            outcomes.push((position, step, went_well));
-            if !went_well && direction == Direction::Forward {
-                break;
-            }
-        }
-        outcomes
-    }
-
-    /// Each batch holds devices of one wave, and each device the positions of its changes.
-    fn batches(&self, direction: Direction) -> Vec<Vec<Vec<usize>>> {
-        let is_due = |&at: &usize| {
-            direction == Direction::Forward
-                || (self.entry.steps[at].is_outstanding() && !self.changes[at].irreversible)
-        };
-        let (mut batches, mut start) = (Vec::new(), 0);
-        for wave in self.entry.plan.waves() {
-            let devices = by_device(
-                (start..start + wave.len()).filter(is_due).map(|at| (at, &self.changes[at])),
-            );
-            let devices: Vec<Vec<usize>> =
-                devices.into_iter().map(|of| of.into_iter().map(|(at, _)| at).collect()).collect();
-            batches.extend(devices.chunks(BATCH).map(<[_]>::to_vec));
-            start += wave.len();
-        }
-        if direction == Direction::Back {
-            batches.reverse();
-            batches.iter_mut().flatten().for_each(|positions| positions.reverse());
-        }
-        batches
     }
 
     fn set_status(&mut self, status: Status) -> Result<(), JournalError> {

@@ -31,13 +31,10 @@ pub(super) async fn take(
     direction: Direction,
 ) -> (Step, bool) {
     let failed = |step: Step, why: String| (Step { note: Some(why), ..step }, false);
-    let present = match fleet.get(&change.target, change.setting).await {
+    let present = match look(fleet, change, before).await {
         Ok(present) => present,
-        Err(DeviceError(why)) => return failed(before.clone(), why),
+        Err(step) => return (step, false),
     };
-    if let Some(why) = conflict(change, before, present) {
-        return failed(Step::new(State::Conflict, None), why);
-    }
     let wanted = if direction == Direction::Forward { change.new } else { change.old };
     // A value in doubt is sent even if it reads right, since the hardware may not have followed.
     let effect = if present == wanted && before.state != State::InDoubt {
@@ -76,6 +73,18 @@ pub(super) async fn take(
             )
         }
     }
+}
+
+/// The present value; or, if it cannot be read or is somebody else's, the step with the reason.
+pub(super) async fn look(
+    fleet: &impl Fleet,
+    change: &Change,
+    before: &Step,
+) -> Result<Option<Value>, Step> {
+    let present = fleet.get(&change.target, change.setting).await;
+    let present = present.map_err(|DeviceError(why)| Step { note: Some(why), ..before.clone() })?;
+    conflict(change, before, present)
+        .map_or(Ok(present), |why| Err(Step::new(State::Conflict, Some(why))))
 }
 
 /// Why the present value must not be overwritten, if it is neither the old one nor ours.

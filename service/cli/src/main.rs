@@ -15,7 +15,7 @@ use weir_server::{Exit, Failure};
 use crate::{
     commands::{
         alarms, changes, collect, controls, demo, export, history, inspect, intent, lab, plan,
-        serve, simulate, tokens, top, topology, tune, workload, write,
+        serve, simulate, tokens, top, topology, tune, tuning, workload, write,
     },
     context::Context,
 };
@@ -76,6 +76,8 @@ enum Command {
     Simulate(simulate::Arguments),
     /// Search the twin for better DCQCN and ECN parameters
     Tune(tune::Arguments),
+    /// Show what a server's tuning loop is doing, and has done
+    Tuning,
     /// Show what a parameters file would change on each device, and save that as a plan
     Plan(plan::Arguments),
     /// Let a plan be applied, for a time
@@ -121,6 +123,7 @@ async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
         Command::Collect(arguments) => collect::run(arguments, context).await,
         Command::Workload(command) => workload::run(command, context),
         Command::Simulate(arguments) => simulate::run(arguments, context).await,
+        Command::Tuning => tuning::run(context).await,
         Command::Tune(arguments) => tune::run(arguments, context).await,
         Command::Plan(arguments) => plan::run(arguments, context).await,
         Command::Apply(arguments) => write::apply(arguments, context).await,

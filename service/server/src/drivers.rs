@@ -4,29 +4,37 @@ use std::{
     collections::HashMap,
     fs::File,
     sync::{Arc, Mutex, PoisonError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use futures_util::{StreamExt, stream};
 use tokio::{sync::OnceCell, time::timeout};
 use weir_local::{
     host::{Host, Options},
+    lease::Settings,
+    red::Red,
     sonic::{Redis, Sonic},
 };
 use weir_model::{
-    fleet::{DeviceError, Effect, Fleet},
+    fleet::{DeviceError, Effect, Fleet, NO_LEASES},
     input::{InputError, Source},
-    plan::{Setting, Target, Value},
-    reading::{Description, Reading, Silent, Snapshot, steady_now},
+    plan::{Change, Setting, Target, Value},
+    reading::{Algorithm, Reading, Silent, Snapshot, steady_now},
 };
 use weir_remote::{
     Profiles,
     gnmi::{Client, Login, openconfig::OpenConfig},
     packets::{Listener, Tally, read_capture},
     snmp::{Network, SavedWalk, Secrets, Snmp},
+    writers::{self, CurveWriter, Curves},
 };
 
-use crate::{Endpoint, endpoint::Dialect, serve::AgentLink};
+use crate::{
+    Endpoint,
+    endpoint::Dialect,
+    labeller::{Labeller, Labels},
+    serve::AgentLink,
+};
 
 /// Devices that are read at once.
 pub(crate) const CONCURRENCY: usize = 256;
@@ -41,6 +49,10 @@ pub struct Member {
     pub endpoint: Endpoint,
     pub login: Option<Login>,
     pub snmp: Option<Secrets>,
+    /// What its NICs are declared to run.
+    pub algorithm: Option<Algorithm>,
+    /// The API that has its curves, if its driver does not.
+    pub writer: Option<writers::Access>,
 }
 
 /// How the drivers will be used.
@@ -60,11 +72,16 @@ pub struct Drivers {
 pub(crate) struct Device {
     pub(crate) member: Member,
     driver: Driver,
+    writer: Option<CurveWriter>,
+    /// What the writer last read, and until when that stands.
+    curves: tokio::sync::Mutex<Option<(Result<Curves, DeviceError>, Instant)>>,
+    describe_every: Duration,
     labeller: Mutex<Labeller>,
 }
 
 enum Driver {
     Host(Host),
+    Tc(Red),
     Redis(Sonic<Redis>),
     Gnmi(Gnmi),
     Snmp(Snmp<Network>),
@@ -80,10 +97,6 @@ struct Gnmi {
     sonic: Sonic<Arc<Client>>,
     openconfig: OpenConfig,
 }
-
-/// Gives readings their site and role. Those that say the same share one description.
-#[derive(Default)]
-pub(crate) struct Labeller(Option<[Arc<Description>; 2]>);
 
 impl Pace {
     pub const ONCE: Self =
@@ -103,21 +116,21 @@ impl Drivers {
         Ok(Self { devices, by_name, agents: HashMap::new() })
     }
 
-    pub(crate) fn with_agents(self, agents: HashMap<String, AgentLink>) -> Self {
-        Self { agents, ..self }
+    pub(crate) fn set_agents(&mut self, agents: HashMap<String, AgentLink>) {
+        self.agents = agents;
     }
 
     pub fn member(&self, name: &str) -> Option<&Member> {
         Some(&self.devices[*self.by_name.get(name)?].member)
     }
 
-    fn driver(&self, target: &Target) -> Result<&Driver, DeviceError> {
+    fn device(&self, name: &str) -> Result<&Device, DeviceError> {
         let absent = || {
             DeviceError(
                 "the configuration has no such device, and no agent has its name".to_owned(),
             )
         };
-        Ok(&self.devices[*self.by_name.get(&target.device).ok_or_else(absent)?].driver)
+        Ok(&self.devices[*self.by_name.get(name).ok_or_else(absent)?])
     }
 }
 
@@ -147,7 +160,10 @@ impl Fleet for Drivers {
         if let Some(agent) = self.agents.get(&target.device) {
             return agent.order(&target.part, setting, None).await?.into_value();
         }
-        match self.driver(target)? {
+        let device = self.device(&target.device)?;
+        match &device.driver {
+            _ if let Some(writer) = &device.writer => writer.get(&target.part, setting).await,
+            Driver::Tc(switch) => switch.get(&target.part, setting).await,
             Driver::Host(host) => host.get(&target.part, setting).await,
             Driver::Redis(switch) => switch.get(&target.part, setting).await,
             Driver::Gnmi(switch) => switch.sonic.get(&target.part, setting).await,
@@ -164,11 +180,40 @@ impl Fleet for Drivers {
         if let Some(agent) = self.agents.get(&target.device) {
             return agent.order(&target.part, setting, Some(value)).await?.into_effect();
         }
-        match self.driver(target)? {
+        let device = self.device(&target.device)?;
+        match &device.driver {
+            _ if let Some(writer) = &device.writer => {
+                writer.set(&target.part, setting, value).await
+            }
+            Driver::Tc(switch) => switch.set(&target.part, setting, value).await,
             Driver::Host(host) => host.set(&target.part, setting, value).await,
             Driver::Redis(switch) => switch.set(&target.part, setting, value).await,
             Driver::Gnmi(switch) => switch.sonic.set(&target.part, setting, value).await,
             other => Err(other.cannot()),
+        }
+    }
+
+    async fn lease(
+        &self,
+        device: &str,
+        changes: &[&Change],
+        lasts: Duration,
+    ) -> Result<(), DeviceError> {
+        if let Some(agent) = self.agents.get(device) {
+            return agent.lease(changes, Some(lasts), false).await;
+        }
+        let writer = self.device(device)?.writer.as_ref();
+        writer.ok_or_else(|| DeviceError(NO_LEASES.to_owned()))?.lease(changes, lasts).await
+    }
+
+    async fn end_lease(&self, device: &str, keep: bool) -> Result<(), DeviceError> {
+        if let Some(agent) = self.agents.get(device) {
+            return agent.lease(&[], None, keep).await;
+        }
+        match self.device(device)? {
+            Device { writer: Some(writer), .. } => writer.end_lease(keep).await,
+            Device { driver: driver @ Driver::Agent, .. } => Err(driver.cannot()),
+            _ => Ok(()),
         }
     }
 }
@@ -177,41 +222,35 @@ impl Device {
     pub(crate) fn new(member: Member, profiles: &Profiles, pace: Pace) -> Result<Self, InputError> {
         Ok(Self {
             driver: Driver::new(&member, profiles, pace)?,
+            writer: member.writer.clone().map(CurveWriter::new),
+            curves: None.into(),
+            describe_every: pace.describe_every,
             member,
             labeller: Mutex::default(),
         })
     }
 
     pub(crate) async fn read(&self) -> Result<Reading, DeviceError> {
-        let Member { name, site, role, .. } = &self.member;
+        let Member { name, site, role, algorithm, .. } = &self.member;
         let late = |_| DeviceError(format!("it was still answering after {READING_TIMEOUT:?}"));
-        let reading = timeout(READING_TIMEOUT, self.driver.read(name)).await.map_err(late)??;
-        Ok(self.labeller.lock().unwrap_or_else(PoisonError::into_inner).label(reading, site, role))
+        let mut reading =
+            timeout(READING_TIMEOUT, self.driver.read(name)).await.map_err(late)??;
+        self.add_curves(&mut reading).await;
+        let labels = Labels { site: site.clone(), role: role.clone(), algorithm: *algorithm };
+        Ok(self.labeller.lock().unwrap_or_else(PoisonError::into_inner).label(reading, labels))
     }
-}
 
-impl Labeller {
-    pub(crate) fn label(
-        &mut self,
-        reading: Reading,
-        site: &Option<String>,
-        role: &Option<String>,
-    ) -> Reading {
-        let is_current = |[raw, labelled]: &[Arc<Description>; 2]| {
-            (Arc::ptr_eq(raw, &reading.device) || *raw == reading.device)
-                && (&labelled.site, &labelled.role) == (site, role)
+    async fn add_curves(&self, reading: &mut Reading) {
+        let Some(writer) = &self.writer else { return };
+        let mut known = self.curves.lock().await;
+        let current = match known.take().filter(|(_, until)| Instant::now() < *until) {
+            Some(current) => current,
+            None => (writer.curves().await, Instant::now() + self.describe_every),
         };
-        let known = self.0.take().filter(is_current).map(|[_, labelled]| labelled);
-        let device = known.unwrap_or_else(|| {
-            Description {
-                site: site.clone(),
-                role: role.clone(),
-                ..Description::clone(&reading.device)
-            }
-            .into()
-        });
-        self.0 = Some([reading.device.clone(), device.clone()]);
-        Reading { device, ..reading }
+        match &known.insert(current).0 {
+            Ok(curves) => writer.describe(curves, Arc::make_mut(&mut reading.device)),
+            Err(why) => reading.unavailable.push(format!("ECN settings: {why}")),
+        }
     }
 }
 
@@ -226,6 +265,7 @@ impl Driver {
         Ok(match member.endpoint.clone() {
             Endpoint::Sysfs(root) => host(Options::tree(root)),
             Endpoint::ThisHost => host(Options::this_machine()),
+            Endpoint::Tc => Self::Tc(Red),
             Endpoint::Redis { host, port } => {
                 Self::Redis(Sonic::new(Redis::new(host, port), &profiles.local, describe_every))
             }
@@ -270,6 +310,7 @@ impl Driver {
     async fn read(&self, name: &str) -> Result<Reading, DeviceError> {
         match self {
             Self::Host(host) => host.read(name).await,
+            Self::Tc(switch) => switch.read(name).await,
             Self::Redis(switch) => switch.read(name).await,
             Self::Gnmi(switch)
                 if *switch

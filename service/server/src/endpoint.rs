@@ -21,6 +21,8 @@ pub enum Endpoint {
     /// A folder that stands for `/sys`.
     Sysfs(PathBuf),
     ThisHost,
+    /// This machine, as a switch.
+    Tc,
     Redis {
         host: String,
         port: u16,
@@ -63,7 +65,9 @@ impl Endpoint {
 
     /// What a device is called that has no other name.
     pub fn name(&self) -> String {
-        let own = (*self == Self::ThisHost).then(weir_local::host::own_name).and_then(Result::ok);
+        let own = matches!(self, Self::ThisHost | Self::Tc)
+            .then(weir_local::host::own_name)
+            .and_then(Result::ok);
         own.unwrap_or_else(|| self.to_string())
     }
 
@@ -120,7 +124,7 @@ impl FromStr for Endpoint {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        const FORMS: &str = "host:, sysfs:DIR, sonic://HOST, gnmi://HOST, snmp://HOST, snmpwalk:FILE, \
+        const FORMS: &str = "host:, sysfs:DIR, tc:, sonic://HOST, gnmi://HOST, snmp://HOST, snmpwalk:FILE, \
                              pcap:FILE, mirror:INTERFACE or sflow://ADDRESS";
         let (scheme, rest) = text.split_once(':').ok_or_else(|| format!("a target is {FORMS}"))?;
         let (address, options) = rest.split_once('?').unwrap_or((rest, ""));
@@ -137,6 +141,7 @@ impl FromStr for Endpoint {
                 Self::Tap(Tap::Sflow { host, port: port.unwrap_or(SFLOW_PORT) })
             }),
             "host" if rest.is_empty() => Ok(Self::ThisHost),
+            "tc" if rest.is_empty() => Ok(Self::Tc),
             "sonic" if options.is_empty() => {
                 address().map(|(host, port)| Self::Redis { host, port: port.unwrap_or(REDIS_PORT) })
             }
@@ -188,6 +193,7 @@ impl fmt::Display for Endpoint {
         match self {
             Self::Sysfs(root) => write!(f, "sysfs:{}", root.display()),
             Self::ThisHost => write!(f, "host:"),
+            Self::Tc => write!(f, "tc:"),
             Self::Redis { host, port } => write!(f, "sonic://{}", join(host, *port)),
             Self::Snmp { host, port } => write!(f, "snmp://{}", join(host, *port)),
             Self::SavedWalk(file) => write!(f, "snmpwalk:{}", file.display()),

@@ -7,6 +7,7 @@ pub mod controls;
 mod drivers;
 mod endpoint;
 mod failure;
+mod labeller;
 pub mod operations;
 mod serve;
 pub mod tokens;

@@ -136,12 +136,14 @@ pub fn plan(
     })
 }
 
-/// Only SONiC's gNMI server saves what it is given. Redis and the NICs' drivers hold it in memory.
+/// SONiC's gNMI server and NVUE save what they are given. All else holds it in memory.
 fn persistence(plan: &Plan, config: Option<&Config>) -> Vec<Persistence> {
-    let endpoints = config.map(Config::endpoints);
+    let listed = config.map(Config::saving_devices).unwrap_or_default();
     let saves = |name: &String| {
-        let endpoint = endpoints.as_ref().map_or_else(|| name.parse().ok(), |find| find(name));
-        matches!(endpoint, Some(Endpoint::Gnmi { .. }))
+        listed
+            .get(name.as_str())
+            .copied()
+            .unwrap_or_else(|| matches!(name.parse(), Ok(Endpoint::Gnmi { .. })))
     };
     let names: BTreeSet<String> =
         plan.changes().map(|change| change.target.device.clone()).collect();

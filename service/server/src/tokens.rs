@@ -17,6 +17,8 @@ pub enum Role {
     Operator,
     /// Reports for the node of its own name, and nothing else.
     Agent,
+    /// Reports training steps, and nothing else.
+    Job,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -98,7 +100,7 @@ impl FromStr for Role {
 
     fn from_str(name: &str) -> Result<Self, String> {
         serde_json::from_value(name.into())
-            .map_err(|_| unknown("role", name, ["reader", "operator", "agent"]))
+            .map_err(|_| unknown("role", name, ["reader", "operator", "agent", "job"]))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Checks and benchmarks that are too long for the tests, which each run a small slice of them.
 
 pub mod accuracy;
+pub mod applying;
 pub mod contest;
 pub mod forecasts;
 pub mod history;
@@ -16,6 +17,7 @@ pub mod reference;
 pub mod rivals;
 pub mod scale;
 mod scrape;
+pub mod self_tuning;
 pub mod speed;
 mod statistics;
 pub mod tuning;

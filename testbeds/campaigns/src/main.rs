@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 use clap::{Parser, ValueEnum};
 use weir_campaigns::{
     accuracy::Accuracy,
+    applying::Applying,
     contest::{self, Contest},
     forecasts,
     history::{POLLS_IN_A_SPOOL, Recall, SPOOLS_IN_AN_HOUR},
@@ -17,6 +18,11 @@ use weir_campaigns::{
     reference::Reference,
     rivals::{Comparison, Effort},
     scale::Scale,
+    self_tuning::{
+        guarding::Guarding,
+        learning::{self, Learning},
+        upsets::Upsets,
+    },
     speed::Speed,
     tuning::{Gains, TUNING_SET},
 };
@@ -49,6 +55,18 @@ struct Arguments {
     /// Only the entrants with these names
     #[arg(long, value_delimiter = ';')]
     entrants: Vec<String>,
+    /// The tuning loop was developed on the fabrics and seeds below 1000, and is reported on others
+    #[arg(long, default_value_t = 1000)]
+    first_fabric: u64,
+    /// For `learning`: how many fabrics have hidden differences, and how many have none
+    #[arg(long, default_value_t = 4)]
+    each_kind: usize,
+    /// For `learning`: no peer, and no change of workload
+    #[arg(long)]
+    quick: bool,
+    /// For `guarding`, of each kind of change. `upsets` has twice as many
+    #[arg(long, default_value_t = 100)]
+    runs: u64,
     /// The seeds of the searches
     #[arg(long, value_delimiter = ',', default_value = "1,2,3,4,5")]
     seeds: Vec<u64>,
@@ -93,6 +111,14 @@ enum Part {
     Reduction,
     /// The time and memory that tuning 16,384 NICs takes
     Large,
+    /// What `auto` gains when it is not told the workload, beside Paraleon+ on the live lab
+    Learning,
+    /// Bad changes that the guard undoes, and good ones that it keeps
+    Guarding,
+    /// The loop's trials under kills, lost replies, refusals, full disks and other people's edits
+    Upsets,
+    /// The time to apply and read back a plan for 16,384 NICs and 512 switches
+    Applying,
     /// Root causes found on seeded incidents, and false pages on healthy fabrics
     Incidents,
     /// The time that one inspection of 49,152 ports takes
@@ -143,6 +169,34 @@ fn main() -> Result<()> {
                 "{}",
                 Fidelity::measure(&reduction::CASES, reduction::SETS, &reduction::SEEDS)?
             ),
+            Part::Learning => {
+                let is_full = !arguments.quick;
+                let effort = learning::Effort {
+                    evaluations: 200,
+                    has_peer: is_full,
+                    changes_workload: is_full,
+                };
+                println!(
+                    "{}",
+                    Learning::measure(arguments.first_fabric, arguments.each_kind, effort)?
+                )
+            }
+            Part::Guarding => {
+                println!(
+                    "{}",
+                    Guarding::measure(
+                        arguments.first_fabric..arguments.first_fabric + arguments.runs,
+                        16
+                    )?
+                )
+            }
+            Part::Upsets => print!(
+                "{}",
+                Upsets::measure(
+                    arguments.first_fabric..arguments.first_fabric + 2 * arguments.runs
+                )?
+            ),
+            Part::Applying => print!("{}", runtime.block_on(Applying::measure(2048, 512))?),
             Part::Large => println!("{}", LargeTuning::measure()?),
             Part::Speed => println!("{}", Speed::measure(&reference)?),
             Part::Tuning => {

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use reqwest::header::{AUTHORIZATION, HeaderMap};
 use tokio::time::sleep;
 
 use crate::process::Process;
@@ -24,7 +25,23 @@ pub(crate) struct Scrape {
 
 impl Scraper {
     pub(crate) fn new() -> Result<Self> {
-        Ok(Self(reqwest::Client::builder().no_proxy().timeout(PATIENCE).build()?))
+        Self::with_headers(HeaderMap::new())
+    }
+
+    pub(crate) fn with_token(token: &str) -> Result<Self> {
+        Self::with_headers(
+            [(AUTHORIZATION, format!("Bearer {token}").parse()?)].into_iter().collect(),
+        )
+    }
+
+    fn with_headers(headers: HeaderMap) -> Result<Self> {
+        Ok(Self(
+            reqwest::Client::builder()
+                .no_proxy()
+                .timeout(PATIENCE)
+                .default_headers(headers)
+                .build()?,
+        ))
     }
 
     pub(crate) async fn get(&self, address: SocketAddr, path: &str) -> Result<Scrape> {

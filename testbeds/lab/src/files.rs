@@ -27,6 +27,7 @@ groups:
     plaintext: true
   - match: {kind: host}
     driver: sysfs
+    algorithm: dcqcn
 write:
   allow: [ecn, dcqcn]
 ";

@@ -7,12 +7,14 @@
 mod fabric;
 mod faults;
 mod files;
+mod hardware;
 mod host;
 mod setup;
 pub mod snmp;
 mod switch;
 mod tally;
 mod traffic_faults;
+mod virtual_fleet;
 mod virtual_lab;
 mod world;
 
@@ -33,8 +35,10 @@ use weir_model::topology::DeviceKind;
 use crate::{fabric::Fabric, faults::FaultFile, files::Folder, host::Host, switch::Switch};
 pub use crate::{
     faults::Fault,
+    hardware::Hardware,
     setup::Setup,
-    virtual_lab::{Telemetry, VirtualLab, Watching},
+    virtual_fleet::VirtualFleet,
+    virtual_lab::{Telemetry, VIRTUAL_TIME_SCALE, VirtualLab, Watching},
 };
 
 /// It runs until it is dropped.

@@ -20,6 +20,8 @@ const TICK: Duration = Duration::from_millis(1000 / TICKS_A_SECOND);
 /// Two thousand times slower than its clock.
 const SLICE: Nanos = Nanos::micros(125);
 
+pub const VIRTUAL_TIME_SCALE: u64 = TICK.as_nanos() as u64 / SLICE.0;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Telemetry {
     /// What SONiC counts as it ships: no time paused, no marks, no queue depth. Hosts are not read.
@@ -39,7 +41,7 @@ pub struct Watching {
 
 pub struct VirtualLab {
     pub faults: Vec<Fault>,
-    world: World,
+    pub(crate) world: World,
     watching: Watching,
     lossless: Vec<u8>,
     devices: Vec<Device>,
@@ -104,7 +106,17 @@ impl VirtualLab {
 
     /// Runs for one interval, in which each device is polled once.
     pub fn next_snapshot(&mut self) -> Snapshot {
+        self.next_snapshot_with(|_, _, _| {})
+    }
+
+    /// `prepare` comes before each tick, and is told the time and whether the twin is a new one.
+    pub(crate) fn next_snapshot_with(
+        &mut self,
+        mut prepare: impl FnMut(&mut World, Timestamp, bool),
+    ) -> Snapshot {
         for _ in 0..self.watching.interval_seconds * TICKS_A_SECOND {
+            let (now, is_new_twin) = (self.now(), self.world.prepare(&self.faults));
+            prepare(&mut self.world, now, is_new_twin);
             self.tick();
         }
         let readings = self.devices.iter().filter_map(|device| device.polled.clone()).collect();
@@ -122,7 +134,6 @@ impl VirtualLab {
     }
 
     fn tick(&mut self) {
-        self.world.prepare(&self.faults);
         self.world.advance(SLICE, TICK);
         self.ticks += 1;
         let (now, Watching { telemetry, interval_seconds, .. }) = (self.now(), self.watching);
@@ -184,7 +195,7 @@ impl VirtualLab {
     }
 }
 
-fn describe(setup: &Setup, id: DeviceId) -> Description {
+pub(crate) fn describe(setup: &Setup, id: DeviceId) -> Description {
     let (topology, device) = (setup.topology(), &setup.topology()[id]);
     let port = |&port: &PortId| PortInfo {
         name: topology[port].name.clone(),

@@ -21,7 +21,7 @@ const MOST_STARTED_FLOWS: usize = 200_000;
 pub(crate) struct World {
     pub(crate) twin: Twin,
     pub(crate) tally: Tally,
-    scenario: Scenario,
+    pub(crate) scenario: Scenario,
     params: Params,
     seed: u64,
     rng: Xoshiro256PlusPlus,
@@ -74,6 +74,14 @@ impl World {
             }
         }
         starts_again
+    }
+
+    /// Other traffic, from a new twin.
+    pub(crate) fn replace(&mut self, scenario: Scenario) {
+        self.twin = Twin::new(&scenario, &self.params, self.seed);
+        self.scenario = scenario;
+        self.tally.start_again();
+        self.acting.clear();
     }
 
     /// Simulates `slice`, and counts it as `elapsed`.

@@ -79,7 +79,9 @@ impl Solver<(), SearchState> for Chains<'_, '_> {
         if self.uses(Technique::KnownStarts) {
             let affordable =
                 self.ledger.room_until(EXPLORING).max(1).min(self.ledger.room_until(1.0));
-            self.try_out(starts::known(space).take(affordable).collect());
+            self.try_out(
+                starts::known(space, self.ledger.options.safeguards > 0).take(affordable).collect(),
+            );
         }
         if self.uses(Technique::SpreadStarts) && self.tried.iter().all(|tried| tried.cost >= 0.0) {
             while let width @ 1.. = self.ledger.round_until(EXPLORING)

@@ -7,7 +7,7 @@ use std::{
 };
 
 use weir_model::{
-    reading::{Gid, PortInfo},
+    reading::{Algorithm, Gid, PortInfo},
     units::BitRate,
 };
 
@@ -180,6 +180,18 @@ impl Nic {
             traffic_class: self.traffic_class(),
             ..self.identify()
         }
+    }
+
+    /// ConnectX-4 to ConnectX-6 have DCQCN alone. From ConnectX-6 Dx on, firmware may run ZTR-RTT or
+    /// a program of the user's, and nothing in sysfs says which.
+    pub(super) fn algorithm(&self) -> Option<Algorithm> {
+        const DCQCN_ALONE: std::ops::RangeInclusive<u32> = 4115..=4124;
+        let model = self.port_attribute("../../hca_type")?;
+        let is_sure = model
+            .strip_prefix("MT")
+            .and_then(|id| id.parse().ok())
+            .is_some_and(|id| DCQCN_ALONE.contains(&id));
+        Some(if is_sure { Algorithm::Dcqcn } else { Algorithm::Unknown })
     }
 
     pub(super) fn is_up(&self) -> Option<bool> {

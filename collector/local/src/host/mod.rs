@@ -2,10 +2,12 @@
 //! timeout can cancel it. So each NIC is read on a thread of its own, and never on two.
 
 mod ascend;
+mod broadcom;
 mod dcqcn;
 mod discover;
 mod file;
 mod reader;
+mod vendors;
 
 use std::{
     path::PathBuf,
@@ -18,7 +20,6 @@ use tokio::sync::oneshot;
 use weir_model::{
     counters::{Behaviours, Columns},
     fleet::{DeviceError, Effect},
-    knobs::Knob,
     plan::{Part, Setting, Value},
     reading::{Description, PortInfo, Reading, steady_now},
     topology::DeviceKind,
@@ -45,6 +46,8 @@ pub struct Options {
     /// For how long names and settings stand before they are read again.
     pub describe_every: Duration,
     pub patience: Duration,
+    /// Whether it may make the folder in configfs without which Broadcom's knobs cannot even be read.
+    pub opens_configfs: bool,
 }
 
 pub struct Host {
@@ -87,6 +90,7 @@ impl Options {
             exclude: Vec::new(),
             describe_every: Duration::ZERO,
             patience: Duration::from_secs(3),
+            opens_configfs: false,
         }
     }
 }
@@ -134,7 +138,7 @@ impl Host {
     }
 
     pub async fn get(&self, part: &Part, setting: Setting) -> Result<Option<Value>, DeviceError> {
-        Ok(self.with_knob(part, setting, |layout, knob| layout.get(knob)).await?.map(Value::Number))
+        Ok(self.access(part, setting, None).await?.map(Value::Number))
     }
 
     /// The driver sends each write to the firmware before it returns.
@@ -147,28 +151,38 @@ impl Host {
         let Some(Value::Number(number)) = value else {
             return Err(DeviceError(format!("{setting} takes a number, and cannot be removed")));
         };
-        let result =
-            self.with_knob(part, setting, move |layout, knob| layout.set(knob, number)).await;
+        let result = self.access(part, setting, Some(number)).await;
         self.known().found_at = None;
-        result.map(|()| Effect::Applied)
+        result.map(|_| Effect::Applied)
     }
 
-    /// The NIC is found afresh, since its name may have passed to another.
-    async fn with_knob<T: Send + 'static>(
+    /// Reads a knob, or writes `new` to it. The NIC is found afresh, since its name may have passed to another.
+    async fn access(
         &self,
         part: &Part,
         setting: Setting,
-        act: impl FnOnce(&Layout<'_>, Knob) -> Result<T, String> + Send + 'static,
-    ) -> Result<T, DeviceError> {
-        let (Part::Port(port), Setting::Knob(knob)) = (part.clone(), setting) else {
-            return Err(DeviceError(format!("a host has no {setting} on {part}")));
-        };
-        let (options, profiles) = (self.options.clone(), self.profiles.clone());
+        new: Option<u32>,
+    ) -> Result<Option<u32>, DeviceError> {
+        let (options, profiles, part) = (self.options.clone(), self.profiles.clone(), part.clone());
         let work = move |_: &mut ()| {
-            let nic = discover::nics(&options, &profiles)?.into_iter().find(|nic| nic.name == port);
+            let lacking = || format!("a host has no {setting} on {part}");
+            let Part::Port(port) = &part else { return Err(lacking()) };
+            let nic =
+                discover::nics(&options, &profiles)?.into_iter().find(|nic| nic.name == *port);
             let nic = nic.ok_or_else(|| format!("there is no NIC called {port}"))?;
-            let layout = Layout::of(&options.root, &nic, &profiles.nics[&nic.profile])?;
-            act(&layout.ok_or_else(|| format!("{port} shows no DCQCN knobs"))?, knob)
+            let layout = || {
+                Layout::of(&options.root, &nic, &profiles.nics[&nic.profile])?
+                    .ok_or_else(|| format!("{port} shows no DCQCN knobs"))
+            };
+            match (setting, new) {
+                (Setting::Knob(knob), None) => layout()?.get(knob),
+                (Setting::Knob(knob), Some(value)) => layout()?.set(knob, value).map(|()| new),
+                (Setting::Vendor(knob), None) => Ok(vendors::read(&options, &nic)?.remove(&knob)),
+                (Setting::Vendor(knob), Some(value)) => {
+                    vendors::write(&options, &nic, knob, value).map(|()| new)
+                }
+                _ => Err(lacking()),
+            }
         };
         self.control.run(self.options.patience, work).await?.map_err(DeviceError)
     }

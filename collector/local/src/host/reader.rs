@@ -10,7 +10,7 @@ use weir_model::{
     reading::PortInfo,
 };
 
-use super::{Options, ascend, dcqcn::Layout, discover::Nic, file};
+use super::{Options, ascend, dcqcn::Layout, discover::Nic, file, vendors};
 use crate::{
     Profiles,
     kernel::{Kernel, Values},
@@ -135,6 +135,9 @@ impl Reader {
             .map_err(|why| problems.push(why));
         port.dcqcn =
             layout.ok().flatten().and_then(|layout| layout.read(port.speed, &mut problems));
+        port.dcqcn.iter_mut().for_each(|dcqcn| dcqcn.algorithm = self.nic.algorithm());
+        // Older tools and drivers have none, which is no trouble to a reader.
+        port.vendor_knobs = vendors::read(&self.options, &self.nic).unwrap_or_default();
         Survey {
             port: port.into(),
             files: self.profile().counters.0.clone(),

@@ -57,7 +57,7 @@ impl<T: Tables> Sonic<T> {
         let value = match setting {
             Setting::Ecn => curve(&fields).map(|curve| Some(Value::Ecn(curve))),
             Setting::Marking => parsed(&fields, ENABLED).map(|enabled| enabled.map(Value::Flag)),
-            Setting::Knob(knob) => Err(format!("a switch has no {knob}")),
+            Setting::Knob(_) | Setting::Vendor(_) => Err(format!("a switch has no {setting}")),
         };
         value.map_err(DeviceError)
     }

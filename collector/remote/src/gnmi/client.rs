@@ -58,7 +58,7 @@ impl Client {
     }
 
     /// Nothing, if the target has no such path.
-    pub(super) async fn get(
+    pub(crate) async fn get(
         &self,
         request: GetRequest,
     ) -> Result<Option<GetResponse>, DeviceError> {
@@ -68,10 +68,18 @@ impl Client {
         }
     }
 
-    pub(super) async fn set(&self, request: SetRequest) -> Result<SetResponse, DeviceError> {
+    pub(crate) async fn set(&self, request: SetRequest) -> Result<SetResponse, DeviceError> {
         self.call(messages::SET, request, SET_TIMEOUT)
             .await?
             .map_err(|status| self.explain(&status))
+    }
+
+    /// For a request about a commit that awaits confirmation. False, if none does.
+    pub(crate) async fn set_if_waiting(&self, request: SetRequest) -> Result<bool, DeviceError> {
+        match self.call::<_, SetResponse>(messages::SET, request, SET_TIMEOUT).await? {
+            Err(status) if status.code() == Code::FailedPrecondition => Ok(false),
+            reply => reply.map(|_| true).map_err(|status| self.explain(&status)),
+        }
     }
 
     pub(super) async fn capabilities(&self) -> Result<CapabilityResponse, DeviceError> {

@@ -128,6 +128,51 @@ pub struct SetRequest {
     pub replace: Vec<Update>,
     #[prost(message, repeated, tag = "4")]
     pub update: Vec<Update>,
+    #[prost(message, repeated, tag = "5")]
+    pub extension: Vec<Extension>,
+}
+
+/// Of `proto/gnmi_ext/gnmi_ext.proto`, as are the next four.
+#[derive(Clone, PartialEq, Message)]
+pub struct Extension {
+    #[prost(message, optional, tag = "4")]
+    pub commit: Option<Commit>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Commit {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(oneof = "CommitAction", tags = "2, 3, 4, 5")]
+    pub action: Option<CommitAction>,
+}
+
+#[derive(Clone, PartialEq, Oneof)]
+pub enum CommitAction {
+    #[prost(message, tag = "2")]
+    Commit(Rollback),
+    #[prost(message, tag = "3")]
+    Confirm(Empty),
+    #[prost(message, tag = "4")]
+    Cancel(Empty),
+    #[prost(message, tag = "5")]
+    SetRollbackDuration(Rollback),
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Rollback {
+    #[prost(message, optional, tag = "1")]
+    pub rollback_duration: Option<Seconds>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Empty {}
+
+/// The whole part of a `google.protobuf.Duration`.
+#[derive(Clone, PartialEq, Message)]
+pub struct Seconds {
+    #[prost(int64, tag = "1")]
+    pub seconds: i64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -243,6 +288,12 @@ pub(super) struct RawUpdate {
     pub(super) path: Bytes,
     #[prost(message, optional, tag = "3")]
     pub(super) val: Option<TypedValue>,
+}
+
+impl Rollback {
+    pub fn after(time: std::time::Duration) -> Self {
+        Self { rollback_duration: Some(Seconds { seconds: time.as_secs().max(1) as i64 }) }
+    }
 }
 
 impl Path {

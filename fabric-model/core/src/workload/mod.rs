@@ -14,6 +14,7 @@ pub use self::collective::{Algorithm, Collective, Group, Phase, Transfer};
 use crate::{
     hostlist::Hostlist,
     input::{InputError, Source},
+    reading::Timestamp,
     routes::Routes,
     topology::PortId,
     units::{Bytes, Nanos},
@@ -57,6 +58,15 @@ pub struct Job {
     pub compute: Nanos,
     pub priority: u8,
     pub start: Nanos,
+}
+
+/// A step that a running job says it has ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StepReport {
+    pub job: String,
+    pub hosts: Vec<String>,
+    pub ended: Timestamp,
+    pub took: Nanos,
 }
 
 #[derive(Deserialize)]

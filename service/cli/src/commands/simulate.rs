@@ -29,12 +29,12 @@ pub(crate) struct Arguments {
     /// In any format that `weir topology show` reads [default: the configuration's]
     #[arg(long, value_name = "FILE")]
     topology: Option<PathBuf>,
-    /// Jobs in YAML, or an HPCC flow list. `tune` takes several, and finds one setting for all
-    #[arg(long = "workload", value_name = "FILE", required = true)]
-    workloads: Vec<PathBuf>,
+    /// Jobs in YAML, or an HPCC flow list. `tune` takes several, and finds one setting for all; or none, and learns it
+    #[arg(long = "workload", value_name = "FILE")]
+    pub(super) workloads: Vec<PathBuf>,
     /// NIC knobs and ECN curves
     #[arg(long, value_name = "FILE")]
-    params: Option<PathBuf>,
+    pub(super) params: Option<PathBuf>,
     /// connectx (real equipment, as documented) or hpcc (ns-3, exactly)
     #[arg(long, default_value_t)]
     model: Model,
@@ -85,19 +85,27 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
 }
 
 impl Arguments {
-    /// One for each workload, and so at least one.
+    /// One for each workload.
     pub(super) async fn scenarios(&self, context: &Context) -> Result<Vec<Scenario>, Failure> {
-        let topology = match &self.topology {
-            Some(file) => super::topology::import(file, &weir_inventory::Options::default())?,
+        let topology = self.topology(context).await?;
+        let of_file =
+            |file: &PathBuf| load(topology.clone(), &Source::read(file)?, self.equipment());
+        self.workloads.iter().map(of_file).collect()
+    }
+
+    pub(super) async fn topology(&self, context: &Context) -> Result<Topology, Failure> {
+        match &self.topology {
+            Some(file) => Ok(super::topology::import(file, &weir_inventory::Options::default())?),
             None => context
                 .topology()
                 .await?
-                .ok_or_else(|| Failure::usage("give --topology, or a --config that has one"))?,
-        };
+                .ok_or_else(|| Failure::usage("give --topology, or a --config that has one")),
+        }
+    }
+
+    pub(super) fn equipment(&self) -> Equipment {
         let Self { model, buffer, headroom, mtu, window, .. } = *self;
-        let equipment = Equipment { model, buffer, headroom, mtu, window };
-        let of_file = |file: &PathBuf| load(topology.clone(), &Source::read(file)?, equipment);
-        self.workloads.iter().map(of_file).collect()
+        Equipment { model, buffer, headroom, mtu, window }
     }
 
     pub(super) fn params(&self, scenario: &Scenario) -> Result<Option<Params>, Failure> {

@@ -13,17 +13,28 @@ use std::{
 use clap::{Args, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
-use weir_model::units::{Nanos, Probability};
-use weir_server::{Exit, Failure};
+use weir_model::{
+    reading::Snapshot,
+    routes::Routes,
+    topology::Topology,
+    units::{Nanos, Probability},
+};
+use weir_rollout::Policy;
+use weir_server::{Exit, Failure, Pace};
 use weir_tuner::{
     Budget, Checkpoint, Goal, Limits, LocalEvaluator, Options, Progress, Start, Strategy, Tuning,
-    Watcher, tune,
+    Watcher,
+    learn::{Learnt, Refusal, buffer_shown, check_health, learn},
+    tune,
 };
-use weir_twin::Scenario;
+use weir_twin::{Equipment, Scenario};
 
-use super::simulate;
+use super::{
+    learn::{self, Watched},
+    simulate,
+};
 use crate::{
-    context::{Context, Devices, Narrowing, warn_of_silence},
+    context::{Context, Devices, Narrowing, Readings, warn_of_silence},
     output::{note, save, table},
     signals::Stop,
 };
@@ -35,7 +46,8 @@ const UNCONFIRMED: &str = "params.unconfirmed.yaml";
 
 #[derive(Args)]
 #[command(
-    after_help = "Without --params, the search starts from what the devices of --config are running, or else from the vendors' defaults."
+    after_help = "Without --params, the search starts from what the devices of --config are running, or else from the vendors' defaults. \
+                  Without --workload, it learns one from their counters."
 )]
 pub(crate) struct Arguments {
     #[command(flatten)]
@@ -43,6 +55,14 @@ pub(crate) struct Arguments {
     /// Where params.yaml and report.html go
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    /// Without --workload: for how long to watch the fabric
+    #[arg(
+        long = "for",
+        default_value = "1m",
+        value_name = "DURATION",
+        conflicts_with = "workloads"
+    )]
+    watch_for: Nanos,
     /// finish (step or completion time), latency (of small flows) or quiet (pauses, then queues)
     #[arg(long, default_value_t)]
     goal: Goal,
@@ -93,52 +113,58 @@ struct LimitFlags {
     max_min_rate: Option<Probability>,
 }
 
+/// What a search is given.
+struct Inputs {
+    scenarios: Vec<Scenario>,
+    start: Start,
+    /// If so, the last scenario is a safeguard.
+    learnt: Option<Learnt>,
+    is_complete: bool,
+}
+
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
-    let Arguments { simulation, out, goal, narrowing, .. } = &arguments;
-    let mut scenarios = simulation.scenarios(context).await?;
-    for scenario in scenarios.iter_mut().filter(|_| arguments.reduce_to > 0) {
+    let Arguments { simulation, out, goal, .. } = &arguments;
+    let threads =
+        rayon::ThreadPoolBuilder::new().num_threads(arguments.threads.unwrap_or(0).into());
+    threads.build_global().map_err(Failure::incomplete)?;
+    let inputs = if simulation.workloads.is_empty() {
+        arguments.learn(context).await?
+    } else {
+        Some(arguments.read(context).await?)
+    };
+    let Some(Inputs { mut scenarios, mut start, learnt, is_complete }) = inputs else {
+        return Ok(Exit::Refused);
+    };
+    let safeguards = usize::from(learnt.is_some());
+    for scenario in scenarios.iter_mut().filter(|_| arguments.reduce_to > 0 && learnt.is_none()) {
         *scenario = scenario.reduced_to(u64::from(arguments.reduce_to) * 1_000_000);
     }
+    if let Some(Policy { bounds, .. }) = context.config()?.and_then(|config| config.policy) {
+        start.bounds.narrow(&bounds.knobs, &bounds.curve);
+    }
     let scenario = &scenarios[0];
-    let (mut start, is_complete) = match (simulation.params(scenario)?, context.has_fabric()) {
-        (None, true) => {
-            let devices = Devices { targets: Vec::new(), narrowing: narrowing.clone() };
-            let snapshot = context.readings(&devices, weir_server::Pace::ONCE)?.poll().await?;
-            warn_of_silence(&snapshot.silent);
-            if snapshot.readings.is_empty() {
-                return Err(Failure::new(
-                    Exit::Incomplete,
-                    "no device answered: give --params to start from",
-                ));
-            }
-            (Start::running(&snapshot, scenario.topology()), snapshot.silent.is_empty())
-        }
-        _ if narrowing.is_given() => {
-            return Err(Failure::usage(
-                "--site, --role and --devices choose the devices to start from: give --config and no --params",
-            ));
-        }
-        (params, _) => (Start::from(params.unwrap_or_default()), true),
-    };
     if !arguments.ecn_by.is_empty() {
         let is_by = |word: &str| arguments.ecn_by.iter().any(|given| given == word);
         start.split_curves(scenario.topology(), is_by("speed"), is_by("role"));
     }
+    let evaluations = arguments.evaluations.saturating_mul(if learnt.is_some() {
+        scenarios.len() as u32
+    } else {
+        1
+    });
     let options = Options {
         goal: *goal,
         limits: arguments.limits.over(goal.limits()),
         budget: arguments
             .budget
-            .map_or(Budget::Evaluations(arguments.evaluations), |time| Budget::Time(time.into())),
+            .map_or(Budget::Evaluations(evaluations), |time| Budget::Time(time.into())),
         seed: simulation.seed,
         width: arguments.width.into(),
         strategy: arguments.strategy,
+        safeguards,
         without: &[],
     };
     options.check(&scenarios).map_err(Failure::usage)?;
-    let threads =
-        rayon::ThreadPoolBuilder::new().num_threads(arguments.threads.unwrap_or(0).into());
-    threads.build_global().map_err(Failure::incomplete)?;
 
     let watcher = Bar::new(out);
     watcher.stop_on_signal()?;
@@ -146,11 +172,108 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     let json = || {
         let mut json = json!(tuning);
         json["simulated"] = true.into();
+        json["learnt"] = json!(learnt);
         json
     };
     let [params, report] = [PARAMS, REPORT].map(|name| out.join(name).display().to_string());
-    context.print(json, || format!("{}\n\nWrote {params} and {report}.", summary(&tuning)));
+    let evidence =
+        learnt.as_ref().map_or(String::new(), |learnt| learn::comparison(learnt) + "\n\n");
+    context
+        .print(json, || format!("{evidence}{}\n\nWrote {params} and {report}.", summary(&tuning)));
     Ok(Exit::complete_if(is_complete))
+}
+
+impl Arguments {
+    async fn read(&self, context: &Context) -> Result<Inputs, Failure> {
+        let scenarios = self.simulation.scenarios(context).await?;
+        let (start, is_complete) = match (
+            self.simulation.params(&scenarios[0])?,
+            context.has_fabric(),
+        ) {
+            (None, true) => {
+                let snapshot = self.readings(context, Pace::ONCE)?.poll().await?;
+                (running(&snapshot, scenarios[0].topology())?, snapshot.silent.is_empty())
+            }
+            _ if self.narrowing.is_given() => {
+                return Err(Failure::usage(
+                    "--site, --role and --devices choose the devices to start from: give --config and no --params",
+                ));
+            }
+            (params, _) => (Start::from(params.unwrap_or_default()), true),
+        };
+        Ok(Inputs { scenarios, start, learnt: None, is_complete })
+    }
+
+    /// Nothing, once it has said why it proposes nothing.
+    async fn learn(&self, context: &Context) -> Result<Option<Inputs>, Failure> {
+        if !context.has_fabric() || self.simulation.params.is_some() {
+            return Err(Failure::usage(
+                "give --workload; or to learn it from the fabric, --config or --server and no --params",
+            ));
+        }
+        if !(Nanos::seconds(1)..=Nanos::seconds(86_400)).contains(&self.watch_for) {
+            return Err(Failure::usage("--for must be from 1s to 24h"));
+        }
+        let (routes, length) = (
+            Routes::new(self.simulation.topology(context).await?.into()),
+            Duration::from(self.watch_for),
+        );
+        let readings = self
+            .readings(context, Pace { interval: length / learn::POLLS, describe_every: length })?;
+        let Watched { window, last, findings } =
+            learn::watch(context, &readings, routes.topology(), length).await?;
+        let (start, usual) = (running(&last, routes.topology())?, self.simulation.equipment());
+        let equipment =
+            Equipment { buffer: usual.buffer.or(buffer_shown(routes.topology(), &last)), ..usual };
+        let fitted = check_health(&findings)
+            .and_then(|()| learn(&routes, equipment, &start.params, &window));
+        let (learnt, refusal) = match fitted {
+            Ok((learnt, other)) => {
+                learn::save_workload(&learnt, &self.out)?;
+                match learnt.check() {
+                    Ok(()) => {
+                        let scenarios =
+                            learnt.scenarios(&routes, equipment, Some(other.as_slice()))?;
+                        return Ok(Some(Inputs {
+                            scenarios,
+                            start,
+                            learnt: Some(learnt),
+                            is_complete: last.silent.is_empty(),
+                        }));
+                    }
+                    Err(refusal) => (Some(learnt), refusal),
+                }
+            }
+            Err(Refusal::Input(why)) => return Err(Failure::usage(why)),
+            Err(unseen @ Refusal::Unseen(..)) => return Err(Failure::incomplete(unseen)),
+            Err(refusal) => (None, refusal),
+        };
+        // An earlier answer in that folder must not pass for this one.
+        [PARAMS, REPORT].into_iter().for_each(|name| _ = fs::remove_file(self.out.join(name)));
+        let verdict = format!("Nothing is proposed: {refusal}.");
+        let evidence =
+            learnt.as_ref().map_or(String::new(), |learnt| learn::comparison(learnt) + "\n\n");
+        context.print(
+            || json!({"changed": false, "verdict": verdict, "evaluations": 0, "learnt": learnt}),
+            || evidence + &verdict,
+        );
+        Ok(None)
+    }
+
+    fn readings(&self, context: &Context, pace: Pace) -> Result<Readings, Failure> {
+        context.readings(&Devices { targets: Vec::new(), narrowing: self.narrowing.clone() }, pace)
+    }
+}
+
+fn running(snapshot: &Snapshot, topology: &Topology) -> Result<Start, Failure> {
+    warn_of_silence(&snapshot.silent);
+    if snapshot.readings.is_empty() {
+        return Err(Failure::new(
+            Exit::Incomplete,
+            "no device answered: give --params to start from",
+        ));
+    }
+    Ok(Start::running(snapshot, topology))
 }
 
 /// Tunes, and leaves the parameters and the report in the bar's folder.
@@ -180,7 +303,7 @@ pub(super) fn search(
     }
     let mut tuning = tuning.map_err(Failure::incomplete)?;
     if !tuning.interrupted {
-        tuning.put_to_stress(scenarios)?;
+        tuning.put_to_stress(&scenarios[..scenarios.len() - options.safeguards])?;
     }
     tuning.caveats.iter().for_each(|caveat| note("note", caveat));
     save(&out.join(PARAMS), &format!("# {}\n{}", tuning.verdict, tuning.params.to_yaml()))?;

@@ -4,7 +4,7 @@ import { readdirSync, readFileSync } from "node:fs";
 
 /** @typedef {{name: string, type: string, query: string, datasource?: object, includeAll?: boolean, allValue?: string}} Variable */
 /** @typedef {{type: string, title: string, datasource: object, targets: {expr: string, instant?: boolean}[]}} Panel */
-/** @typedef {{uid: string, title: string, templating: {list: Variable[]}, panels: Panel[]}} Dashboard */
+/** @typedef {{uid: string, title: string, annotations: {list: {expr: string}[]}, templating: {list: Variable[]}, panels: Panel[]}} Dashboard */
 
 const FOLDER = new URL("../../../../configs/grafana/dashboards/", import.meta.url);
 

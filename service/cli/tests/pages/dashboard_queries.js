@@ -111,6 +111,11 @@ await eventually(async () => {
     figure(alarms["stat Critical"]) > 0 && figure(alarms["stat Longest wait to be sent"]) > 0,
   );
   assert.equal(figure(alarms["stat Receivers failing"]), 1);
+  for (const { annotations } of DASHBOARDS) {
+    const [mark, ...others] = await instant(annotations.list[0].expr);
+    assert.deepEqual([mark.metric.status, others], ["applied", []]);
+    assert.ok(Math.abs(figure([mark]) - Date.now()) < 3600e3);
+  }
   assert.equal(figure(longHaul["stat Ends not read"]), 0);
   assert.ok(figure(longHaul["stat Highest load"]) > 0);
   // The last line of that chart is the capacity: two links of 100G.

@@ -51,15 +51,19 @@ impl Credentials {
         (credentials.username.is_some() || credentials.community.is_some()).then_some(credentials)
     }
 
-    /// Reads the secrets that this member's driver needs, and gives them to it.
-    pub(super) fn admit(&self, member: &mut Member, folder: &Path) -> Result<(), String> {
-        let login = || match (&self.username, &self.password, &self.community) {
+    pub(super) fn login(&self, folder: &Path) -> Result<Login, String> {
+        match (&self.username, &self.password, &self.community) {
             (Some(username), Some(password), None) => {
                 Ok(Login { username: username.clone(), password: password.read(folder)? })
             }
             _ => Err("give a `username` and a `password`; or for SNMP v2c, a `community` alone"
                 .to_owned()),
-        };
+        }
+    }
+
+    /// Reads the secrets that this member's driver needs, and gives them to it.
+    pub(super) fn admit(&self, member: &mut Member, folder: &Path) -> Result<(), String> {
+        let login = || self.login(folder);
         match (&member.endpoint, &self.community) {
             (Endpoint::Gnmi { .. }, _) => member.login = Some(login()?),
             (Endpoint::Snmp { .. }, Some(community)) if self.username.is_none() => {

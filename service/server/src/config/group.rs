@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use weir_model::{
     hostlist::Hostlist,
+    reading::Algorithm,
     selection::Selection,
     topology::{Device, DeviceKind, Topology},
     yaml::{Located, Text, Words},
 };
 
-use super::credentials::Credentials;
+use super::{credentials::Credentials, writer::Writer};
 use crate::{
     Endpoint,
     endpoint::{Dialect, GNMI_PORT, REDIS_PORT, SNMP_PORT, choose_security, host_and_port, join},
@@ -29,6 +30,8 @@ pub(super) struct Group {
     plaintext: bool,
     ca: Option<PathBuf>,
     server_name: Option<String>,
+    pub(super) algorithm: Option<Algorithm>,
+    pub(super) writer: Option<Writer>,
 }
 
 #[derive(Default, Deserialize)]

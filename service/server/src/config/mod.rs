@@ -6,7 +6,9 @@ mod expected;
 mod group;
 mod receivers;
 mod serving;
+mod tuning;
 mod write;
+mod writer;
 
 use std::{
     collections::HashMap,
@@ -14,18 +16,20 @@ use std::{
 };
 
 use serde::Deserialize;
+use weir_control::Mode;
 use weir_inspection::report::Waivers;
 use weir_model::{
     history::Retention,
     input::{InputError, Source, unknown},
     intent::Intent,
     plan::Plan,
+    reading::Algorithm,
     selection::Selection,
     topology::{Device, DeviceState, Topology},
     yaml::{self, Located, Text, Version},
 };
 use weir_paging::Receiver;
-use weir_remote::Profiles;
+use weir_remote::{Profiles, writers};
 use weir_rollout::Policy;
 
 use self::{
@@ -36,7 +40,7 @@ use self::{
     write::Write,
 };
 pub(crate) use self::{alarms::Schedule, serving::Serving};
-use crate::{Drivers, Endpoint, Exit, Failure, Member, Pace};
+use crate::{Drivers, Endpoint, Exit, Failure, Member, Pace, labeller::Labels};
 
 pub struct Config {
     pub topology: Option<Topology>,
@@ -46,13 +50,16 @@ pub struct Config {
     pub retention: Option<Retention>,
     pub(crate) serving: Serving,
     pub(crate) alarming: Alarming,
+    pub(crate) tuning: weir_control::tuning::Settings,
     pub(crate) has_own_profiles: bool,
     source: Source,
     /// Relative paths are taken from here.
     folder: PathBuf,
     devices: Vec<Listed>,
-    /// The credentials of each group, and then of each target.
-    credentials: Vec<Option<Located<Credentials>>>,
+    /// Those of each group, and then of each target: for its driver, and for its writer.
+    credentials: Vec<[Option<Located<Credentials>>; 2]>,
+    /// What hosts' NICs are declared to run.
+    algorithms: HashMap<String, Algorithm>,
     write: Option<Write>,
     /// Absent without `write`.
     pub policy: Option<Policy>,
@@ -72,6 +79,7 @@ struct Listed {
     endpoint: Endpoint,
     /// A place in `Config::credentials`.
     credentials: usize,
+    writer: Option<writers::Access>,
 }
 
 #[derive(Deserialize)]
@@ -97,6 +105,7 @@ struct File {
     #[serde(default)]
     targets: Vec<Located<Single>>,
     write: Option<Write>,
+    tuning: Option<Located<tuning::Section>>,
 }
 
 /// A device that is given its own target, in place of a group's.
@@ -106,6 +115,7 @@ struct Single {
     name: Option<String>,
     target: Text<Endpoint>,
     credentials: Option<Located<Credentials>>,
+    algorithm: Option<Algorithm>,
 }
 
 impl Config {
@@ -134,14 +144,22 @@ impl Config {
         let intent = file.intent.map(|Located { line, value }| {
             Intent::parse(&Source::read(&folder.join(value)).map_err(|error| blame(line, error))?)
         });
+        let serving = Serve::settle(file.serve, &source, &folder)?;
+        let needs = tuning::Needs {
+            interval: serving.interval,
+            has_topology: topology.is_some(),
+            may_write: policy.is_some(),
+        };
         let mut config = Self {
+            tuning: tuning::Section::settle(file.tuning, &source, needs)?,
+            algorithms: HashMap::new(),
             topology: topology.transpose()?,
             intent: intent.transpose()?.unwrap_or_default(),
             state_dir: folder.join(file.state_dir.unwrap_or_else(|| "state".into())),
             has_own_profiles: file.profiles.is_some(),
             retention: Keeping::settle(file.history, &source)?,
             alarming: Alarming::default(),
-            serving: Serve::settle(file.serve, &source, &folder)?,
+            serving,
             profiles: Profiles::load(file.profiles.map(|p| folder.join(p.value)).as_deref())?,
             source,
             folder,
@@ -172,12 +190,31 @@ impl Config {
         self.policy.as_ref().ok_or_else(|| Failure::new(Exit::Refused, why))
     }
 
-    /// How a device is reached, whether it is listed or named by its target.
-    pub(crate) fn endpoints(&self) -> impl Fn(&str) -> Option<Endpoint> {
-        let listed =
-            self.devices.iter().map(|listed| (listed.device.name.as_str(), &listed.endpoint));
-        let listed: HashMap<_, _> = listed.collect();
-        move |name| listed.get(name).map(|&endpoint| endpoint.clone()).or_else(|| name.parse().ok())
+    /// Whether each device saves its configuration as it is written.
+    pub(crate) fn saving_devices(&self) -> HashMap<&str, bool> {
+        let saves = |listed: &Listed| match &listed.writer {
+            Some(writer) => writer.api == writers::Api::CumulusNvue,
+            None => matches!(listed.endpoint, Endpoint::Gnmi { .. }),
+        };
+        self.devices.iter().map(|listed| (listed.device.name.as_str(), saves(listed))).collect()
+    }
+
+    pub(crate) fn labels(&self, name: &str) -> Labels {
+        let (site, role) = self
+            .device(name)
+            .map(|device| (device.site.clone(), device.role.clone()))
+            .unwrap_or_default();
+        Labels { site, role, algorithm: self.algorithms.get(name).copied() }
+    }
+
+    /// What the tuning loop writes through, besides agents. Only `auto` opens the secret for that.
+    pub(crate) fn loop_drivers(&self) -> Result<Drivers, InputError> {
+        let timed = self
+            .devices
+            .iter()
+            .filter(|listed| listed.writer.is_some() && self.tuning.mode == Mode::Auto);
+        let members = timed.map(|listed| self.member(listed, Access::Write));
+        Drivers::new(members.collect::<Result<_, _>>()?, &self.profiles, Pace::ONCE)
     }
 
     /// The file that lists the tokens.
@@ -194,13 +231,39 @@ impl Config {
         selection: &Selection,
         access: Access,
     ) -> Result<Vec<Member>, InputError> {
-        let member = |Listed { device, endpoint, credentials }: &Listed| {
-            let Device { name, site, role, .. } = device.clone();
-            let member =
-                Member { name, site, role, endpoint: endpoint.clone(), login: None, snmp: None };
-            self.admit(member, self.credentials[*credentials].as_ref(), access)
+        let chosen = self.devices.iter().filter(|listed| selection.matches(&listed.device));
+        chosen.map(|listed| self.member(listed, access)).collect()
+    }
+
+    fn member(&self, listed: &Listed, access: Access) -> Result<Member, InputError> {
+        let (Device { name, site, role, .. }, [own, of_writer]) =
+            (listed.device.clone(), &self.credentials[listed.credentials]);
+        let (algorithm, mut writer) = (self.algorithms.get(&name).copied(), listed.writer.clone());
+        let for_writing = self
+            .write
+            .as_ref()
+            .and_then(|write| write.credentials.as_ref())
+            .filter(|_| access == Access::Write);
+        if let Some((writer, Located { line, value })) =
+            writer.as_mut().zip(for_writing.or(of_writer.as_ref()).or(own.as_ref()))
+        {
+            writer.login = Some(
+                value
+                    .login(&self.folder)
+                    .map_err(|why| self.source.error(*line, format!("for the `writer`, {why}")))?,
+            );
+        }
+        let member = Member {
+            name,
+            site,
+            role,
+            endpoint: listed.endpoint.clone(),
+            login: None,
+            snmp: None,
+            algorithm,
+            writer,
         };
-        self.devices.iter().filter(|listed| selection.matches(&listed.device)).map(member).collect()
+        self.admit(member, own.as_ref(), access)
     }
 
     /// Read afresh at each call. Without the key `waivers`, there are none.
@@ -288,18 +351,30 @@ impl Config {
                     format!("{why} (for the group at {}:{})", self.file(), groups[index].line),
                 )
             })?;
+            let (Located { line, value: group }, endpoint) =
+                (&groups[index], endpoint.anchored(&self.folder));
+            let writer = group.writer.as_ref().map(|writer| writer.access(&endpoint, &self.folder));
+            let writer = writer.transpose().map_err(|why| self.source.error(*line, why))?;
+            self.algorithms
+                .extend(group.algorithm.map(|algorithm| (device.name.clone(), algorithm)));
             self.devices.push(Listed {
                 device: device.clone(),
-                endpoint: endpoint.anchored(&self.folder),
+                endpoint,
                 credentials: index,
+                writer,
             });
         }
-        self.credentials.extend(groups.into_iter().map(|group| group.value.credentials));
+        self.credentials.extend(groups.into_iter().map(|Located { value: group, .. }| {
+            [group.credentials, group.writer.and_then(|writer| writer.credentials)]
+        }));
         Ok(())
     }
 
     fn add_targets(&mut self, singles: Vec<Located<Single>>) -> Result<(), InputError> {
-        for Located { line, value: Single { name, target: Text(endpoint), credentials } } in singles
+        for Located {
+            line,
+            value: Single { name, target: Text(endpoint), credentials, algorithm },
+        } in singles
         {
             let name = name.unwrap_or_else(|| endpoint.name());
             if self.devices.iter().any(|listed| listed.device.name == name) {
@@ -319,8 +394,10 @@ impl Config {
                 device,
                 endpoint: endpoint.anchored(&self.folder),
                 credentials: self.credentials.len(),
+                writer: None,
             });
-            self.credentials.push(credentials);
+            self.credentials.push([credentials, None]);
+            self.algorithms.extend(algorithm.map(|algorithm| (name, algorithm)));
         }
         Ok(())
     }
@@ -336,6 +413,8 @@ impl Member {
             endpoint,
             login: None,
             snmp: None,
+            algorithm: None,
+            writer: None,
         };
         let admitted = Credentials::from_environment(&member.endpoint)
             .map_or(Ok(()), |given| given.admit(&mut member, Path::new("")));

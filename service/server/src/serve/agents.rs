@@ -7,26 +7,30 @@ use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep_until, timeout},
 };
-use weir_local::messages::{Answer, Down, Hello, Order, Packed, Packer, Up, VERSION};
+use weir_local::messages::{Answer, Down, Hello, LeaseOrder, Order, Packed, Packer, Up, VERSION};
 use weir_model::{
     fleet::DeviceError,
     history::Entry,
-    plan::{Part, Setting, Value},
+    plan::{Change, Part, Setting, Value},
     reading::{Timestamp, steady_now},
     topology::DeviceKind,
+    units::Nanos,
 };
 
 use super::{Shared, fabric::Handle, log};
-use crate::{Endpoint, drivers::Labeller, tokens::Role};
+use crate::{Endpoint, labeller::Labeller, tokens::Role};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const ORDER_TIMEOUT: Duration = Duration::from_secs(30);
 /// A smaller difference between the clocks may be no more than the time that the hello took.
 const TRUSTED_SKEW: Duration = Duration::from_secs(2);
 
+/// An order or a lease, and where its answer goes.
+type Request = (Down, oneshot::Sender<Answer>);
+
 /// The way to a connected agent.
 #[derive(Clone)]
-pub(crate) struct AgentLink(mpsc::Sender<(Order, oneshot::Sender<Answer>)>);
+pub(crate) struct AgentLink(mpsc::Sender<Request>);
 
 impl AgentLink {
     /// Reads a setting, or writes `value` to it.
@@ -43,6 +47,25 @@ impl AgentLink {
             write: value.is_some(),
             value: value.flatten(),
         };
+        self.ask(Down { order: Some(order), ..Down::default() }).await
+    }
+
+    /// Takes the lease for so long; or with no time, ends it.
+    pub(crate) async fn lease(
+        &self,
+        changes: &[&Change],
+        lasts: Option<Duration>,
+        keep: bool,
+    ) -> Result<(), DeviceError> {
+        let (changes, lasts) = (
+            changes.iter().map(|&change| change.into()).collect(),
+            lasts.map(|time| Nanos(time.as_nanos() as u64)),
+        );
+        let lease = Some(LeaseOrder { id: 0, changes, lasts, keep });
+        self.ask(Down { lease, ..Down::default() }).await?.into_value().map(drop)
+    }
+
+    async fn ask(&self, order: Down) -> Result<Answer, DeviceError> {
         let (sender, receiver) = oneshot::channel();
         let exchange = async {
             self.0.send((order, sender)).await.ok()?;
@@ -62,7 +85,7 @@ struct Session {
     secret: Option<String>,
     hello: Hello,
     handle: Handle,
-    link: mpsc::WeakSender<(Order, oneshot::Sender<Answer>)>,
+    link: mpsc::WeakSender<Request>,
     /// The agent's clock and ours at one moment, if they differ.
     clocks: Option<(Timestamp, Timestamp)>,
     packer: Packer,
@@ -97,7 +120,7 @@ impl Session {
         shared: Arc<Shared>,
         secret: Option<String>,
         hello: Option<Hello>,
-        link: mpsc::Sender<(Order, oneshot::Sender<Answer>)>,
+        link: mpsc::Sender<Request>,
         peer: SocketAddr,
     ) -> Result<Self, String> {
         let hello = hello.ok_or("the first message must be a hello")?;
@@ -148,7 +171,7 @@ impl Session {
     async fn converse(
         &mut self,
         socket: &mut WebSocket,
-        mut orders: mpsc::Receiver<(Order, oneshot::Sender<Answer>)>,
+        mut orders: mpsc::Receiver<Request>,
     ) -> Result<Infallible, String> {
         let patience =
             (3 * Duration::from(self.hello.interval).min(Duration::from_secs(3600))).max(PATIENCE);
@@ -170,11 +193,13 @@ impl Session {
                     Down { received: Some(self.take(packed)?), ..Down::default() }
                 }
                 order = orders.recv() => {
-                    let (order, asker) = order.ok_or("another agent has connected under this name")?;
+                    let (mut down, asker) = order.ok_or("another agent has connected under this name")?;
                     last_id += 1;
                     waiting.retain(|_, asker| !asker.is_closed());
                     waiting.insert(last_id, asker);
-                    Down { order: Some(Order { id: last_id, ..order }), ..Down::default() }
+                    down.order.iter_mut().for_each(|order| order.id = last_id);
+                    down.lease.iter_mut().for_each(|lease| lease.id = last_id);
+                    down
                 }
                 () = sleep_until(heard_at + patience) => return Err(format!("it has sent nothing for {patience:?}")),
             };
@@ -194,17 +219,13 @@ impl Session {
         if reading.time > steady_now() + PATIENCE || reading.time < Timestamp::UNIX_EPOCH {
             return Err("its clock has drifted from ours".to_owned());
         }
-        let (site, role) = settings
-            .config
-            .device(&self.hello.name)
-            .map_or((&None, &None), |device| (&device.site, &device.role));
-        let reading = self.labeller.label(reading, site, role);
+        let reading = self.labeller.label(reading, settings.config.labels(&self.hello.name));
         if is_late {
             self.shared.fabric.remember(Entry::Read(reading));
         } else {
             let mut watch = self.handle.lock();
-            watch.device.site.clone_from(site);
-            watch.device.role.clone_from(role);
+            watch.device.site.clone_from(&reading.device.site);
+            watch.device.role.clone_from(&reading.device.role);
             drop(watch);
             self.shared.fabric.take(&self.handle, Ok(reading));
         }

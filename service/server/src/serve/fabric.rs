@@ -152,6 +152,13 @@ impl Fabric {
             .collect()
     }
 
+    pub(super) fn agents(&self) -> HashMap<String, AgentLink> {
+        let agents = self.each(&Selection::default(), |watch| {
+            Some((watch.device.name.clone(), watch.agent.clone()?))
+        });
+        agents.into_iter().collect()
+    }
+
     pub(super) fn snapshot(&self, selection: &Selection) -> Snapshot {
         let mut silent = Vec::new();
         let readings = self.each(selection, |watch| {

@@ -10,6 +10,7 @@ mod plans;
 mod pollers;
 mod recall;
 mod schedules;
+mod tuning;
 mod watchman;
 
 use std::{
@@ -35,7 +36,7 @@ use weir_model::{history::History, reading::Timestamp, selection::Selection};
 
 pub(crate) use self::agents::AgentLink;
 pub use self::fabric::Narrowing;
-use self::{fabric::Fabric, pollers::Pollers, watchman::Watchman};
+use self::{fabric::Fabric, pollers::Pollers, tuning::Tuning, watchman::Watchman};
 use crate::{Access, Config, Failure, tokens::Tokens};
 
 /// Answers that hold the whole fabric in memory while they are made.
@@ -57,6 +58,7 @@ struct Shared {
     fabric: Arc<Fabric>,
     pollers: Mutex<Pollers>,
     watchman: Watchman,
+    tuning: Tuning,
     reload_failed: AtomicBool,
     large_answers: Arc<Semaphore>,
 }
@@ -99,6 +101,7 @@ impl Server {
             file: settings.config.file().into(),
             address,
             watchman: Watchman::start(&settings.config)?,
+            tuning: Tuning::default(),
             settings: RwLock::new(settings.into()),
             tls: tls.clone(),
             fabric,
@@ -107,6 +110,7 @@ impl Server {
             large_answers: Semaphore::new(LARGE_ANSWERS_AT_ONCE).into(),
         });
         tokio::spawn(watchman::keep_watch(Arc::downgrade(&shared)));
+        tuning::start(Arc::downgrade(&shared)).map_err(Failure::incomplete)?;
         let service =
             http::routes(shared.clone()).into_make_service_with_connect_info::<SocketAddr>();
         let mut server = axum_server::from_tcp(socket)
@@ -198,6 +202,7 @@ impl Settings {
         config.serving.check().map_err(Failure::usage)?;
         // The inspections take it for themselves, but a fault in it must refuse the configuration.
         config.expected()?;
+        config.loop_drivers()?;
         let tokens = config.tokens_file().map(Tokens::load).transpose()?;
         Ok(Self { tokens, waivers: config.waivers()?, config })
     }

@@ -1,18 +1,14 @@
 //! What the server makes of the journal: a page for each plan that was left half made, and metrics.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
+use weir_control::tuning::ACTOR;
 use weir_local::metrics::Family;
-use weir_model::{
-    finding::{Check, Finding, Severity},
-    hostlist::compress,
-    plan::{Change, show},
-    reading::Timestamp,
-};
-use weir_rollout::{Entry, Journal, JournalError, Status};
+use weir_model::{finding::Finding, reading::Timestamp};
+use weir_rollout::{Journal, JournalError, Status};
 
-/// A page has room for no more. `weir changes` has them all.
-const VALUES_NAMED: usize = 19;
+/// For how long a conflict that the tuning loop met stays a finding. A person who meets one is told at once.
+const CONFLICT_SHOWN: Duration = Duration::from_hours(1);
 /// The latest so many plans that were carried out have a series each.
 const PLANS_NAMED: usize = 50;
 
@@ -32,8 +28,15 @@ impl Standing {
         moved.retain(|(_, status, _)| *status != Status::Planned);
         moved.reverse();
         let mut findings = Vec::new();
-        for (id, ..) in moved.iter().filter(|(_, status, _)| status.is_abandoned()) {
-            findings.extend(half_made(&journal.entry(id)?, server));
+        for (id, status, time) in &moved {
+            let is_fresh = matches!(status, Status::Undone | Status::RolledBack)
+                && Timestamp::now() < *time + CONFLICT_SHOWN;
+            if status.is_abandoned() || (is_fresh && journal.author(id)? == ACTOR) {
+                let entry = journal.entry(id)?;
+                findings.extend(
+                    entry.left_half_made(server).into_iter().chain(entry.left_in_conflict(server)),
+                );
+            }
         }
         moved.truncate(PLANS_NAMED);
         let is_frozen = journal.frozen()?.is_some();
@@ -57,31 +60,4 @@ impl Standing {
             },
         ]
     }
-}
-
-/// It is about the server, since the devices are often silent, and it must end when the journal says so.
-fn half_made(entry: &Entry, server: &str) -> Option<Finding> {
-    let Entry { id, status, time, .. } = entry;
-    let left: Vec<&Change> = entry
-        .changes()
-        .filter(|(_, step)| step.is_outstanding())
-        .map(|(change, _)| change)
-        .collect();
-    let mut devices: Vec<String> = left.iter().map(|change| change.target.device.clone()).collect();
-    devices.sort();
-    devices.dedup();
-    let what = if *status == Status::Stuck { "could not be undone" } else { "was interrupted" };
-    let values = left.iter().take(VALUES_NAMED);
-    let values = values.map(|change| {
-        format!("restore {} {} to {}", change.target, change.setting, show(change.old))
-    });
-    let rest =
-        left.len().checked_sub(VALUES_NAMED + 1).map(|more| format!("and {} more", more + 1));
-    (!left.is_empty()).then(|| Finding {
-        key: format!("{}/{id}", Check::PlanUnfinished),
-        summary: format!("plan {id} {what}, and leaves {} changed or unknown", compress(&devices)),
-        action: format!("Run `weir rollback {id}`, or restore the values by hand and then run it. `weir changes {id}` lists them all."),
-        evidence: values.chain(rest).collect(),
-        ..Finding::new(Check::PlanUnfinished, Severity::Critical, server, None, *time)
-    })
 }

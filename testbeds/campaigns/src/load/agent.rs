@@ -1,15 +1,15 @@
-//! Plays `weir-agent`: one connection, and one reading at a time.
+//! Plays `weir-agent`: one connection, one reading at a time, and settings in memory.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::{SinkExt, StreamExt};
 use tokio::time::{MissedTickBehavior, sleep};
 use tokio_tungstenite::{
     connect_async_with_config,
-    tungstenite::{Message, protocol::WebSocketConfig},
+    tungstenite::{Message, client::IntoClientRequest, protocol::WebSocketConfig},
 };
-use weir_local::messages::{Down, Hello, PATH, Packer, Up, VERSION};
+use weir_local::messages::{Answer, Down, Hello, Order, PATH, Packer, Up, VERSION};
 use weir_model::{
     reading::{Reading, steady_now},
     units::Nanos,
@@ -20,13 +20,17 @@ use super::{Device, traffic};
 pub(super) async fn report(
     device: Device,
     server: SocketAddr,
+    token: Option<String>,
     delay: Duration,
     interval: Duration,
 ) -> Result<()> {
     sleep(delay).await;
     let config = WebSocketConfig::default().read_buffer_size(4096);
-    let (mut socket, _) =
-        connect_async_with_config(format!("ws://{server}{PATH}"), Some(config), true).await?;
+    let mut request = format!("ws://{server}{PATH}").into_client_request()?;
+    if let Some(token) = token {
+        request.headers_mut().insert("authorization", format!("Bearer {}", token.trim()).parse()?);
+    }
+    let (mut socket, _) = connect_async_with_config(request, Some(config), true).await?;
     let message = |up: Up| serde_json::to_string(&up).map(Message::text);
     let hello = Hello {
         version: VERSION,
@@ -41,13 +45,25 @@ pub(super) async fn report(
     let (mut packer, mut clock) = (Packer::default(), tokio::time::interval(interval));
     // As the agent does, so that a slow server shows as readings that are missing.
     clock.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    let (mut written, mut awaited) = (BTreeMap::new(), None);
     loop {
-        clock.tick().await;
-        let (time, counters) = (steady_now(), device.counters(&keys, traffic::millis()));
-        let packed = packer.pack(&Reading::new(description.clone(), time, counters), false);
-        socket.send(message(Up { reading: Some(packed), ..Up::default() })?).await?;
-        let answer = socket.next().await.context("the server hung up")??;
-        let down: Down = serde_json::from_str(answer.to_text()?)?;
-        ensure!(down.received == Some(time), "{} was refused: {:?}", device.name(), down.refusal);
+        let up = tokio::select! {
+            _ = clock.tick(), if awaited.is_none() => {
+                let (time, counters) = (steady_now(), device.counters(&keys, traffic::millis()));
+                awaited = Some(time);
+                Up { reading: Some(packer.pack(&Reading::new(description.clone(), time, counters), false)), ..Up::default() }
+            }
+            down = socket.next() => {
+                let down: Down = serde_json::from_str(down.context("the server hung up")??.to_text()?)?;
+                let Some(Order { id, part, setting, write, value }) = down.order else {
+                    ensure!(down.received == awaited.take(), "{} was refused: {:?}", device.name(), down.refusal);
+                    continue;
+                };
+                let held = written.entry((part.clone(), setting)).or_insert_with(|| description.value_of(&part, setting));
+                *held = if write { value } else { *held };
+                Up { answer: Some(Answer { id, value: *held, ..Answer::default() }), ..Up::default() }
+            }
+        };
+        socket.send(message(up)?).await?;
     }
 }

@@ -4,8 +4,9 @@ use std::net::Ipv4Addr;
 
 use weir_model::{
     counters::{Behaviour, Columns, Counter, Counter::*, Key},
+    ecn::Ecn,
     knobs::{Knob, Knobs},
-    reading::{Dcqcn, Description, EcnBinding, Gid, PortInfo, Trust},
+    reading::{Dcqcn, Description, EcnBinding, EcnProfile, Gid, PortInfo, Trust},
     topology::{DeviceKind, PortName},
     units::{BitRate, Nanos},
 };
@@ -151,6 +152,8 @@ impl Device {
         if self.kind == Kind::Sonic {
             let behaviour = Behaviour { refresh: Some(Nanos::seconds(1)), ..Behaviour::default() };
             self.kind.keys().into_iter().for_each(|key| device.behaviours.declare(key, behaviour));
+            let profile = EcnProfile { curve: Ecn::DEFAULT.into(), marking: true };
+            device.ecn_profiles.insert("LOSSLESS".into(), profile);
         }
         device
     }

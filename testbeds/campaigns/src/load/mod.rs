@@ -132,13 +132,17 @@ impl Load {
         Ok(Self { config, snmp_addresses, size, interval, tasks })
     }
 
-    /// They start at moments spread over one interval.
+    /// They start at moments spread over one interval, with the tokens that lie beside the configuration.
     pub(crate) fn connect_agents(&mut self, server: SocketAddr) {
         for (kind, count) in [(Kind::Host, self.size.hosts), (Kind::Sonic, self.size.sonic)] {
             for (device, place) in self.size.devices().filter(|device| device.kind == kind).zip(0..)
             {
                 let delay = self.interval * place / count as u32;
-                self.tasks.spawn(agent::report(device, server, delay, self.interval));
+                let token = fs::read_to_string(
+                    self.config.with_file_name(format!("{}.token", device.name())),
+                )
+                .ok();
+                self.tasks.spawn(agent::report(device, server, token, delay, self.interval));
             }
         }
     }

@@ -104,6 +104,7 @@ impl Nic {
             (device.join("device/uevent"), uevent.clone()),
             (interface.join("device/uevent"), uevent),
             (device.join("device/net").join(name).join("dev_port"), "0".into()),
+            (device.join("hca_type"), "MT4129".into()),
             (device.join("fw_ver"), "28.39.1002".into()),
             (rdma_port.join(faults::RETRIES_EXCEEDED), "0".into()),
             (rdma_port.join("state"), "4: ACTIVE".into()),

@@ -55,7 +55,7 @@ fn identify(
     };
     match bearer(request.headers()).and_then(|secret| tokens.find(secret)) {
         Some(token)
-            if token.role == needed || (token.role, needed) == (Role::Operator, Role::Reader) =>
+            if token.role == needed || (token.role == Role::Operator && needed != Role::Agent) =>
         {
             Ok(Actor(token.name.clone()))
         }

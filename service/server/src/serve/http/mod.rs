@@ -4,6 +4,7 @@ mod access;
 mod alarms;
 mod answers;
 mod reads;
+mod tuning;
 mod writes;
 
 use std::{net::SocketAddr, sync::Arc};
@@ -42,6 +43,7 @@ pub(super) fn routes(shared: Arc<Shared>) -> Router {
         .route("/api/v1/series", get(reads::series))
         .route("/api/v1/inspection", get(alarms::inspection))
         .route("/api/v1/alarms", get(alarms::list))
+        .route("/api/v1/tuning", get(tuning::standing))
         .route("/api/v1/audit", get(writes::audit))
         .route("/api/v1/plans", get(writes::all_plans))
         .route("/api/v1/plans/{id}", get(writes::one_plan));
@@ -78,6 +80,7 @@ pub(super) fn routes(shared: Arc<Shared>) -> Router {
         .route("/readyz", get(ready))
         .route("/api/v1/openapi.json", get(openapi))
         .route(messages::PATH, get(agent).route_layer(needs(Role::Agent)))
+        .route("/api/v1/steps", post(tuning::step).route_layer(needs(Role::Job)))
         .merge(for_readers.route_layer(needs(Role::Reader)))
         .merge(for_operators.route_layer(needs(Role::Operator)))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))

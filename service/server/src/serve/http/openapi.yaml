@@ -188,6 +188,21 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Trail'}}}}
         default: {$ref: '#/components/responses/Failure'}
+  /api/v1/tuning:
+    get:
+      summary: "What the tuning loop is doing, and has done"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Tuning'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/steps:
+    post:
+      summary: "A job says that it has just ended a step. Needs the role job, or an operator"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/Step'}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: '#/components/responses/Failure'}
   /api/v1/freeze:
     post:
       summary: "Stops plans from being applied, or with `end` lets them again. Needs an operator"
@@ -349,6 +364,26 @@ components:
       properties:
         from: {$ref: '#/components/schemas/Time'}
         for_ns: {type: integer, description: Four hours if it is left out}
+    Step:
+      type: object
+      required: [job, hosts, step_ns]
+      properties: {job: {type: string}, hosts: {type: string, description: A hostlist}, step_ns: {type: integer}}
+    Tuning:
+      type: object
+      required: [mode, state, detail, plan, learnt, left_alone, events]
+      properties:
+        mode: {enum: ["off", advise, auto]}
+        state: {enum: ["off", watching, searching, awaiting-leave, trying]}
+        detail: {type: string}
+        plan: {type: [string, "null"]}
+        learnt: {type: [object, "null"]}
+        left_alone: {type: array, items: {type: string}}
+        events:
+          type: array
+          items:
+            type: object
+            required: [time, outcome, plan, detail]
+            properties: {outcome: {enum: [no-change, advised, kept, undone, no-verdict, mended]}}
     FreezeRequest:
       type: object
       properties: {end: {type: boolean}, reason: {type: string}}

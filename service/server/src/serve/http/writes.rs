@@ -9,7 +9,6 @@ use axum::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{runtime::Handle, task::spawn_blocking};
-use weir_model::selection::Selection;
 use weir_rollout::Deed;
 
 use super::{
@@ -116,14 +115,11 @@ async fn to_its_end<T: Send + 'static>(
     work: impl AsyncFnOnce(&Config, &dyn Fn(Drivers) -> Drivers) -> Result<T, Failure> + Send + 'static,
 ) -> Result<Json<T>, Failure> {
     let work = spawn_blocking(move || {
-        let agents = || {
-            shared.fabric.each(&Selection::default(), |watch| {
-                Some((watch.device.name.clone(), watch.agent.clone()?))
-            })
+        let connect = |mut drivers: Drivers| {
+            drivers.set_agents(shared.fabric.agents());
+            drivers
         };
-        Handle::current().block_on(work(&shared.settings().config, &|drivers| {
-            drivers.with_agents(agents().into_iter().collect())
-        }))
+        Handle::current().block_on(work(&shared.settings().config, &connect))
     });
     work.await.map_err(|error| Failure::new(Exit::LeftChanged, error))?.map(Json)
 }

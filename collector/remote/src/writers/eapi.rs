@@ -1,0 +1,193 @@
+//! Arista EOS through eAPI, in configuration sessions. The syntax is that of Arista's AVD templates,
+//! and the commit timer is used as NAPALM uses it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use reqwest::Method;
+use serde_json::{Value, json};
+use weir_model::{
+    fleet::DeviceError,
+    reading::{EcnProfile, steady_now},
+};
+
+use super::{Curves, Edit, curve_of, http::Http, numbers};
+
+const SESSIONS: &str = "weir-";
+const MARKING: &str = "random-detect ecn minimum-threshold ";
+const KBYTE: u64 = 1024;
+
+pub(super) struct Eapi {
+    pub(super) http: Http,
+    pub(super) queue: u8,
+}
+
+/// Where a curve is in the configuration.
+struct Place {
+    /// Such as `qos profile P` and `uc-tx-queue 3`.
+    modes: [String; 2],
+    weight: Option<String>,
+}
+
+impl Eapi {
+    pub(super) async fn curves(&self) -> Result<Curves, DeviceError> {
+        Ok(self.configuration().await?.0)
+    }
+
+    pub(super) async fn commit(
+        &self,
+        edits: &[Edit<'_>],
+        timer: Option<Duration>,
+    ) -> Result<(), DeviceError> {
+        let commit = timer.map_or("commit".to_owned(), |timer| {
+            let seconds = timer.as_secs().max(1);
+            format!(
+                "commit timer {:02}:{:02}:{:02}",
+                seconds / 3600,
+                seconds / 60 % 60,
+                seconds % 60
+            )
+        });
+        if let Some(session) = self.timed_session().await?.filter(|_| timer.is_some()) {
+            return self
+                .run(vec![format!("configure session {session} {commit}")], "json")
+                .await
+                .map(drop);
+        }
+        let (places, session) =
+            (self.configuration().await?.1, format!("{SESSIONS}{}", steady_now().as_millisecond()));
+        let mut commands = vec![format!("configure session {session}")];
+        for &(name, curve) in edits {
+            // So no text of a plan reaches the switch but numbers.
+            let place = places
+                .get(name)
+                .ok_or_else(|| self.http.error(format!("there is no profile {name}")))?;
+            commands
+                .extend(place.modes.iter().cloned().chain([self.marking(numbers(curve), place)?]));
+        }
+        commands.push(commit);
+        let committed = self.run(commands, "json").await;
+        if committed.is_err() {
+            // A switch keeps only a few sessions open.
+            let _ = self.run(vec![format!("configure session {session} abort")], "json").await;
+        }
+        committed.map(drop)
+    }
+
+    pub(super) async fn end_timer(&self, keep: bool) -> Result<(), DeviceError> {
+        let Some(session) = self.timed_session().await? else { return Ok(()) };
+        self.run(
+            vec![format!("configure session {session} {}", if keep { "commit" } else { "abort" })],
+            "json",
+        )
+        .await
+        .map(drop)
+    }
+
+    /// In kbytes where that is exact, so that an undo gives back what was written in them.
+    fn marking(
+        &self,
+        [kmin, kmax, pmax]: [Option<u64>; 3],
+        place: &Place,
+    ) -> Result<String, DeviceError> {
+        let (kmin, kmax) =
+            kmin.zip(kmax).ok_or_else(|| self.http.error("EOS needs both thresholds"))?;
+        let (size, unit) =
+            if kmin % KBYTE == 0 && kmax % KBYTE == 0 { (KBYTE, "kbytes") } else { (1, "bytes") };
+        let pmax = pmax.map_or(String::new(), |percent| format!(" max-mark-probability {percent}"));
+        let weight =
+            place.weight.as_ref().map_or(String::new(), |weight| format!(" weight {weight}"));
+        Ok(format!(
+            "{MARKING}{} {unit} maximum-threshold {} {unit}{pmax}{weight}",
+            kmin / size,
+            kmax / size
+        ))
+    }
+
+    async fn timed_session(&self) -> Result<Option<String>, DeviceError> {
+        let answer =
+            self.run(vec!["show configuration sessions detail".to_owned()], "json").await?;
+        let mut sessions = answer["sessions"].as_object().into_iter().flatten();
+        let is_ours = |name: &str| {
+            name.strip_prefix(SESSIONS).is_some_and(|rest| rest.parse::<u64>().is_ok())
+        };
+        Ok(sessions
+            .find(|(name, session)| is_ours(name) && session["state"] == "pendingCommitTimer")
+            .map(|(name, _)| name.clone()))
+    }
+
+    async fn configuration(&self) -> Result<(Curves, BTreeMap<String, Place>), DeviceError> {
+        let answer = self.run(vec!["show running-config".to_owned()], "text").await?;
+        Ok(parse(
+            answer["output"]
+                .as_str()
+                .ok_or_else(|| self.http.error("it shows no configuration"))?,
+            self.queue,
+        ))
+    }
+
+    /// Gives the last command's answer.
+    async fn run(&self, mut commands: Vec<String>, format: &str) -> Result<Value, DeviceError> {
+        commands.insert(0, "enable".to_owned());
+        let call = json!({"jsonrpc": "2.0", "method": "runCmds", "id": "weir", "params": {"version": 1, "cmds": commands, "format": format}});
+        let answer = self.http.call(Method::POST, &["command-api"], &[], Some(call)).await?;
+        if let Some(error) = answer.get("error") {
+            let causes = error["data"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(|result| result["errors"][0].as_str());
+            return Err(self.http.error(
+                error["message"].as_str().into_iter().chain(causes).collect::<Vec<_>>().join(": "),
+            ));
+        }
+        answer["result"]
+            .as_array()
+            .and_then(|results| results.last().cloned())
+            .ok_or_else(|| self.http.error("its answer has no result"))
+    }
+}
+
+/// A curve on an interface itself is a profile of the interface's name, and wins over its `service-profile`.
+fn parse(configuration: &str, queue: u8) -> (Curves, BTreeMap<String, Place>) {
+    let (mut curves, mut places) = (Curves::default(), BTreeMap::new());
+    // The section that a line is in, and the line that heads its part of that, with how far it is indented.
+    let (mut section, mut part, mut part_depth) = ("", "", usize::MAX);
+    for line in configuration.lines().filter(|line| !line.trim_start().starts_with('!')) {
+        let (text, depth) = (line.trim(), line.len() - line.trim_start().len());
+        if depth == 0 {
+            (section, part_depth) = (text, usize::MAX);
+        } else if depth <= part_depth {
+            (part, part_depth) = (text, depth);
+        }
+        let port = section.strip_prefix("interface ");
+        if let Some((port, profile)) = port.zip(text.strip_prefix("service-profile ")) {
+            curves.ports.entry(port.to_owned()).or_insert(profile.to_owned());
+        }
+        let is_lossless = part.trim_start_matches("uc-") == format!("tx-queue {queue}");
+        let owner = port.or(section.strip_prefix("qos profile ")).filter(|_| is_lossless);
+        let Some((name, words)) = owner.zip(text.strip_prefix(MARKING)) else { continue };
+        curves.ports.extend(port.map(|port| (port.to_owned(), port.to_owned())));
+        let words: Vec<&str> = words.split_whitespace().collect();
+        let after = |key: &str| {
+            words.iter().position(|&word| word == key).map_or(&[][..], |at| &words[at + 1..])
+        };
+        // Segments and milliseconds depend on the ASIC and the port, so such a profile is not read.
+        let (Some(kmin), Some(kmax)) = (bytes(&words), bytes(after("maximum-threshold"))) else {
+            continue;
+        };
+        let pmax = after("max-mark-probability").first().and_then(|percent| percent.parse().ok());
+        curves.profiles.insert(
+            name.to_owned(),
+            EcnProfile { curve: curve_of([Some(kmin), Some(kmax), pmax]), marking: true },
+        );
+        let weight = after("weight").first().map(|&weight| weight.to_owned());
+        places.insert(name.to_owned(), Place { modes: [section, part].map(str::to_owned), weight });
+    }
+    (curves, places)
+}
+
+fn bytes(words: &[&str]) -> Option<u64> {
+    let units = [("bytes", 1), ("kbytes", KBYTE), ("mbytes", KBYTE * KBYTE)];
+    let (_, size) = units.into_iter().find(|(unit, _)| words.get(1) == Some(unit))?;
+    words[0].parse::<u64>().ok()?.checked_mul(size)
+}

@@ -1,0 +1,40 @@
+//! `weir tuning`.
+
+use weir_control::tuning::Standing;
+use weir_server::{Exit, Failure};
+
+use super::learn::comparison;
+use crate::{context::Context, output::table};
+
+pub(crate) async fn run(context: &Context) -> Result<Exit, Failure> {
+    let client = context.client()?.ok_or_else(|| {
+        Failure::usage("the loop runs in the server: give --server, or set WEIR_SERVER")
+    })?;
+    let standing: Standing = client.get(&["tuning"], &()).await?;
+    context.print(|| &standing, || summary(&standing));
+    Ok(Exit::Done)
+}
+
+fn summary(
+    Standing { mode, state, detail, plan, learnt, left_alone, events, .. }: &Standing,
+) -> String {
+    let mut rows = vec![["mode".to_owned(), mode.to_string()], [state.to_string(), detail.clone()]];
+    rows.extend(
+        plan.iter().map(|id| ["plan".to_owned(), format!("{id}; `weir changes {id}` shows it")]),
+    );
+    rows.extend(left_alone.iter().map(|why| ["left alone".to_owned(), why.clone()]));
+    let mut parts = vec![table(["TUNING", ""], rows)];
+    parts.extend(learnt.as_ref().map(comparison));
+    if !events.is_empty() {
+        let rows = events.iter().map(|event| {
+            [
+                format!("{:.0}", event.time),
+                event.outcome.to_string(),
+                event.plan.clone().unwrap_or("-".to_owned()),
+                event.detail.clone(),
+            ]
+        });
+        parts.push(table(["TIME", "OUTCOME", "PLAN", "WHY"], rows));
+    }
+    parts.join("\n\n")
+}

@@ -1,0 +1,35 @@
+//! The loops that watch a fabric and change it by themselves. Each is handed every snapshot with its
+//! time, owns no clock or socket, and writes only through `rollout`.
+
+mod hands;
+pub mod tuning;
+
+use serde::{Deserialize, Serialize};
+use weir_model::{finding::Finding, reading::Snapshot, workload::StepReport};
+
+pub use crate::hands::Hands;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Off,
+    /// It makes plans, and applies none.
+    #[default]
+    Advise,
+    Auto,
+}
+
+/// One poll's news. The snapshot's time is the loop's clock.
+#[derive(Clone, Copy)]
+pub struct Seen<'a> {
+    pub snapshot: &'a Snapshot,
+    /// Without those that are waived.
+    pub findings: &'a [Finding],
+    pub steps: &'a [StepReport],
+}
+
+impl std::fmt::Display for Mode {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(["off", "advise", "auto"][*self as usize])
+    }
+}

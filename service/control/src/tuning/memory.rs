@@ -1,0 +1,99 @@
+//! What worked, and what did not, for each workload that the fabric has carried. It outlives the server.
+
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind, Write},
+    path::Path,
+};
+
+use serde::{Deserialize, Serialize};
+use weir_model::{params::Params, reading::Timestamp};
+
+use super::traffic::Traffic;
+
+const FILE: &str = "tuning.json";
+const VERSION: u32 = 1;
+const MOST_WORKLOADS: usize = 32;
+const MOST_FAILURES: usize = 8;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Memory {
+    version: u32,
+    /// When the last trial began or ended, so that a server that keeps restarting does not keep trying.
+    pub(super) last_trial: Option<Timestamp>,
+    /// The latest is last.
+    workloads: Vec<Workload>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Workload {
+    traffic: Traffic,
+    kept: Option<Params>,
+    undone: Vec<Params>,
+}
+
+impl Memory {
+    /// A file that cannot be understood is left as it is.
+    pub(super) fn load(folder: &Path) -> Result<Self, String> {
+        let path = folder.join(FILE);
+        let parse = |text: String| -> io::Result<Self> {
+            let value: serde_json::Value = serde_json::from_str(&text)?;
+            if value["version"] != VERSION {
+                let found = &value["version"];
+                return Err(io::Error::other(format!(
+                    "it has version {found}, and this Weir knows {VERSION}"
+                )));
+            }
+            Ok(serde_json::from_value(value)?)
+        };
+        match fs::read_to_string(&path).and_then(parse) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                Ok(Self { version: VERSION, ..Self::default() })
+            }
+            loaded => loaded.map_err(|error| format!("{}: {error}", path.display())),
+        }
+    }
+
+    pub(super) fn save(&self, folder: &Path) -> Result<(), String> {
+        let (path, draft) = (folder.join(FILE), folder.join(FILE).with_extension("new"));
+        let write = || {
+            let mut file = File::create(&draft)?;
+            file.write_all(&serde_json::to_vec(self)?)?;
+            file.sync_all()?;
+            fs::rename(&draft, &path)
+        };
+        write().map_err(|error| format!("cannot write {}: {error}", path.display()))
+    }
+
+    pub(super) fn kept_for(&self, traffic: &Traffic) -> Option<&Params> {
+        self.workloads[self.nearest(traffic)?].kept.as_ref()
+    }
+
+    pub(super) fn has_undone(&self, traffic: &Traffic, params: &Params) -> bool {
+        self.nearest(traffic).is_some_and(|place| self.workloads[place].undone.contains(params))
+    }
+
+    pub(super) fn note(&mut self, traffic: &Traffic, params: &Params, was_kept: bool) {
+        let known = self.nearest(traffic).map(|place| self.workloads.remove(place));
+        let mut workload =
+            known.unwrap_or(Workload { traffic: traffic.clone(), kept: None, undone: Vec::new() });
+        if was_kept {
+            workload.kept = Some(params.clone());
+        } else {
+            workload.kept.take_if(|kept| kept == params);
+            workload.undone.insert(0, params.clone());
+            workload.undone.truncate(MOST_FAILURES);
+        }
+        self.workloads.push(workload);
+        self.workloads.drain(..self.workloads.len().saturating_sub(MOST_WORKLOADS));
+    }
+
+    fn nearest(&self, traffic: &Traffic) -> Option<usize> {
+        let distances =
+            self.workloads.iter().map(|workload| workload.traffic.distance(traffic)).enumerate();
+        distances
+            .filter(|&(_, distance)| distance < 1.0)
+            .min_by(|a, b| a.1.total_cmp(&b.1))
+            .map(|(place, _)| place)
+    }
+}

@@ -1,0 +1,127 @@
+//! One candidate on the fabric: the guard's rulings, carried out under leases.
+
+use std::time::Duration;
+
+use weir_model::{fleet::Fleet, reading::Timestamp, topology::Topology};
+use weir_rollout::{Lock, Status};
+use weir_tuner::learn::{Window, check_health};
+
+use super::{
+    Settings,
+    blocks::Blocks,
+    guard::{Guard, Ruling},
+    stages::{Group, Staging},
+};
+use crate::{Seen, hands::Actor};
+
+/// The share of a block that is left out after each write.
+const SETTLING: f64 = 0.25;
+
+pub(super) struct Trial {
+    pub(super) id: String,
+    groups: Vec<Group>,
+    guard: Guard,
+    blocks: Blocks,
+    /// How many waves are made, and since when their leases run. Absent until the first write.
+    made: Option<(usize, Timestamp)>,
+    /// A write has ended since the last poll, at a time that only the next can tell.
+    has_written: bool,
+    _lock: Lock,
+}
+
+pub(super) enum Ending {
+    Kept(f64),
+    Undone(String),
+    NoVerdict(String),
+}
+
+impl Trial {
+    pub(super) fn new(
+        id: String,
+        staging: Staging,
+        lock: Lock,
+        block: Duration,
+        now: Timestamp,
+    ) -> Self {
+        let (guard, blocks) = (Guard::new(&staging), Blocks::new(block, now));
+        Self {
+            id,
+            groups: staging.groups,
+            guard,
+            blocks,
+            made: None,
+            has_written: false,
+            _lock: lock,
+        }
+    }
+
+    pub(super) fn place(&self) -> String {
+        self.guard.place()
+    }
+
+    pub(super) fn has_touched_devices(&self) -> bool {
+        self.made.is_some()
+    }
+
+    /// Unless it was kept, the caller undoes the plan when it ends.
+    pub(super) async fn step(
+        &mut self,
+        (topology, settings): (&Topology, &Settings),
+        (seen, poll): (Seen<'_>, &Window),
+        actor: &Actor<'_, impl Fleet>,
+    ) -> Option<Ending> {
+        let now = seen.snapshot.time;
+        if let Err(why) = self.check(seen, poll, settings.lease, actor) {
+            return Some(Ending::NoVerdict(why));
+        }
+        if std::mem::take(&mut self.has_written) {
+            self.blocks.begin_after(now + settings.block.mul_f64(SETTLING));
+        }
+        let (made, leased_at) = self.made.unwrap_or((0, now));
+        let ruling = self
+            .blocks
+            .add((topology, &self.groups), poll, seen.steps, now)
+            .map(|block| self.guard.rule(block));
+        let waves = match ruling.unwrap_or(Ruling::Hold(made)) {
+            Ruling::Hold(waves) => waves,
+            Ruling::Keep(gain) => {
+                return Some(
+                    actor
+                        .confirm(&self.id)
+                        .await
+                        .map_or_else(Ending::NoVerdict, |()| Ending::Kept(gain)),
+                );
+            }
+            Ruling::Undo(why) => return Some(Ending::Undone(why)),
+            Ruling::NoVerdict(why) => return Some(Ending::NoVerdict(why)),
+        };
+        if waves == made && now < leased_at + settings.lease / 2 {
+            return None;
+        }
+        (self.made, self.has_written) = (Some((waves, now)), waves != made);
+        actor.try_out(&self.id, waves, settings.lease).await.err().map(Ending::NoVerdict)
+    }
+
+    /// Whatever would make the next blocks mean nothing, or the next write wrong.
+    fn check(
+        &self,
+        seen: Seen<'_>,
+        poll: &Window,
+        lease: Duration,
+        actor: &Actor<'_, impl Fleet>,
+    ) -> Result<(), String> {
+        actor.has_leave(&self.id)?;
+        check_health(seen.findings).map_err(|refusal| refusal.to_string())?;
+        let Some((_, leased_at)) = self.made else { return Ok(()) };
+        if seen.snapshot.time >= leased_at + lease {
+            return Err("the leases ran out".to_owned());
+        }
+        if let Some(device) = poll.restarted.first() {
+            return Err(format!("the counters of {device} started again"));
+        }
+        match actor.status(&self.id)? {
+            Some(Status::OnTrial) => Ok(()),
+            _ => Err("somebody else has moved the plan".to_owned()),
+        }
+    }
+}

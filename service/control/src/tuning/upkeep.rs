@@ -1,0 +1,93 @@
+//! Between trials: finishing the undoing of the loop's own plans, and mending drift.
+
+use std::{collections::HashMap, time::Duration};
+
+use weir_model::{
+    fleet::Fleet,
+    hostlist::compress,
+    reading::{Snapshot, Timestamp},
+};
+use weir_rollout::Journal;
+use weir_tuner::learn::Window;
+
+use super::{Outcome, Settings, Standing, drift::mending};
+use crate::{Mode, hands::Actor};
+
+/// For how long after its restart a device's lost settings are put down to that.
+const RESTART_EXPLAINS: Duration = Duration::from_mins(15);
+
+#[derive(Default)]
+pub(super) struct Upkeep {
+    done_at: Option<Timestamp>,
+    restarted: HashMap<String, Timestamp>,
+}
+
+impl Upkeep {
+    pub(super) fn notice(&mut self, poll: &Window, now: Timestamp) {
+        self.restarted.extend(poll.restarted.iter().map(|device| (device.clone(), now)));
+        self.restarted.retain(|_, &mut at| now < at + RESTART_EXPLAINS);
+    }
+
+    /// Once a block. A half-made plan is undone in any mode, since the mode may have been changed meanwhile.
+    pub(super) async fn step(
+        &mut self,
+        settings: &Settings,
+        snapshot: &Snapshot,
+        actor: &Actor<'_, impl Fleet>,
+        standing: &mut Standing,
+    ) {
+        let now = snapshot.time;
+        if self.done_at.is_some_and(|done| now < done + settings.block)
+            || Journal::changed_at(actor.hands.state_dir).is_none()
+        {
+            return;
+        }
+        self.done_at = Some(now);
+        for id in actor.abandoned().unwrap_or_default() {
+            if actor.undo(&id).await.is_ok() {
+                standing.note(
+                    now,
+                    Outcome::NoVerdict,
+                    Some(&id),
+                    "it was left half made, and is now undone".to_owned(),
+                );
+            }
+        }
+        if settings.mode == Mode::Auto
+            && let Err(why) = self.mend(settings.lease, snapshot, actor, standing).await
+        {
+            standing.detail = format!("what a restart lost is not mended: {why}");
+        }
+    }
+
+    async fn mend(
+        &mut self,
+        lease: Duration,
+        snapshot: &Snapshot,
+        actor: &Actor<'_, impl Fleet>,
+        standing: &mut Standing,
+    ) -> Result<(), String> {
+        let devices = snapshot.readings.iter().map(|reading| &*reading.device);
+        let restarted: HashMap<_, _> = devices
+            .filter(|device| device.undoes_itself && self.restarted.contains_key(&device.name))
+            .map(|device| (device.name.as_str(), device))
+            .collect();
+        if restarted.is_empty() {
+            return Ok(());
+        }
+        let plan = mending(&actor.in_force()?, &restarted);
+        let names: Vec<&String> = plan.waves().iter().map(|wave| &wave[0].target.device).collect();
+        if !names.is_empty() {
+            let id = actor.propose(&plan)?;
+            actor.make(&id, lease).await?;
+            self.restarted.retain(|device, _| !names.contains(&device));
+            standing.note(
+                snapshot.time,
+                Outcome::Mended,
+                Some(&id),
+                format!("{} lost settings at a restart", compress(&names)),
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,33 @@
+//! Adds to readings what only the configuration knows of their device.
+
+use std::sync::Arc;
+
+use weir_model::reading::{Algorithm, Description, Reading};
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Labels {
+    pub(crate) site: Option<String>,
+    pub(crate) role: Option<String>,
+    pub(crate) algorithm: Option<Algorithm>,
+}
+
+/// Readings that say the same share one description. It holds the last as it came, and as it was labelled.
+#[derive(Default)]
+pub(crate) struct Labeller(Option<(Arc<Description>, Labels, Arc<Description>)>);
+
+impl Labeller {
+    pub(crate) fn label(&mut self, reading: Reading, labels: Labels) -> Reading {
+        let known = self.0.take().filter(|(raw, given, _)| {
+            (Arc::ptr_eq(raw, &reading.device) || *raw == reading.device) && *given == labels
+        });
+        let device = known.map(|(_, _, labelled)| labelled).unwrap_or_else(|| {
+            let Labels { site, role, algorithm } = labels.clone();
+            let mut device = Description { site, role, ..Description::clone(&reading.device) };
+            let nics = device.ports.iter_mut().filter_map(|port| port.dcqcn.as_mut());
+            nics.for_each(|nic| nic.algorithm = algorithm.or(nic.algorithm));
+            device.into()
+        });
+        self.0 = Some((reading.device.clone(), labels, device.clone()));
+        Reading { device, ..reading }
+    }
+}

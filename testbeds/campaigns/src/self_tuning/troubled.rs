@@ -1,0 +1,219 @@
+//! The virtual lab behind things that go wrong. Its hosts have the agent's own leases, on disk.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    future::pending,
+    path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use anyhow::{Result, anyhow};
+use weir_lab::VirtualFleet;
+use weir_local::lease::{Lease, Settings};
+use weir_model::{
+    fleet::{DeviceError, Effect, Fleet},
+    plan::{Change, Part, Setting, Target, Value},
+    reading::Snapshot,
+};
+
+use super::rig::at_once;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Trouble {
+    /// A host's agent is dead, and minds no lease. A switch is cut off.
+    Gone,
+    LosesReplies,
+    RefusesWrites,
+    /// Of a host.
+    DiskFull,
+}
+
+/// What befalls the server, in the middle of whatever it is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Blow {
+    Killed,
+    DiskFull,
+}
+
+pub(super) struct Troubled<'a> {
+    pub(super) lab: &'a VirtualFleet,
+    pub(super) folder: &'a Path,
+    pub(super) state: &'a Mutex<State>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) troubles: BTreeMap<String, Trouble>,
+    /// After so many more calls to devices.
+    pub(super) blow: Option<(usize, Blow)>,
+    /// Each value that was sent to a device.
+    pub(super) written: Vec<(Target, Setting, Option<Value>)>,
+}
+
+struct Agent<'a>(&'a Troubled<'a>, &'a str);
+
+impl Troubled<'_> {
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// As each living agent does for itself. Its lease is read afresh, as after a restart.
+    pub(super) fn mind_leases(&self, hosts: &[String]) -> Result<()> {
+        for host in hosts.iter().filter(|host| self.trouble(host) != Some(Trouble::Gone)) {
+            let mut lease = Lease::open(&self.agent_folder(host)).map_err(|why| anyhow!(why))?;
+            if lease.has_run_out(self.lab.now()) {
+                let _ = at_once(lease.end(&Agent(self, host), false))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Every write to the journal fails, as on a full disk, or does so no longer.
+    pub(super) fn fill_disk(&self, is_full: bool) -> Result<()> {
+        let journal = rusqlite::Connection::open(self.folder.join("journal.sqlite"))?;
+        for table in ["plans", "events", "steps", "orders"] {
+            journal.execute_batch(&if is_full {
+                format!("CREATE TRIGGER IF NOT EXISTS full_{table} BEFORE INSERT ON {table} BEGIN SELECT RAISE(FAIL, 'disk is full'); END")
+            } else {
+                format!("DROP TRIGGER IF EXISTS full_{table}")
+            })?;
+        }
+        Ok(())
+    }
+
+    fn trouble(&self, device: &str) -> Option<Trouble> {
+        self.state().troubles.get(device).copied()
+    }
+
+    fn agent_folder(&self, host: &str) -> PathBuf {
+        self.folder.join("agents").join(host)
+    }
+
+    fn lease_of(&self, host: &str) -> Result<Lease, DeviceError> {
+        let in_the_way = self.agent_folder(host).join("lease.new");
+        let _ = if self.trouble(host) == Some(Trouble::DiskFull) {
+            fs::create_dir_all(in_the_way)
+        } else {
+            fs::remove_dir(in_the_way)
+        };
+        Lease::open(&self.agent_folder(host)).map_err(DeviceError)
+    }
+
+    async fn call<T>(
+        &self,
+        device: &str,
+        writes: bool,
+        act: impl Future<Output = Result<T, DeviceError>>,
+    ) -> Result<T, DeviceError> {
+        self.moment().await;
+        let result = match self.trouble(device) {
+            Some(Trouble::Gone) => Err(DeviceError("it does not answer".to_owned())),
+            Some(Trouble::RefusesWrites) if writes => Err(DeviceError("it refuses".to_owned())),
+            Some(Trouble::LosesReplies) if writes => {
+                act.await.and(Err(DeviceError("no reply".to_owned())))
+            }
+            _ => act.await,
+        };
+        self.moment().await;
+        result
+    }
+
+    async fn moment(&self) {
+        let blow = {
+            let blow = &mut self.state().blow;
+            blow.iter_mut().for_each(|(calls, _)| *calls = calls.saturating_sub(1));
+            blow.take_if(|(calls, _)| *calls == 0)
+        };
+        match blow {
+            Some((_, Blow::Killed)) => pending().await,
+            Some((_, Blow::DiskFull)) => _ = self.fill_disk(true),
+            None => {}
+        }
+    }
+
+    async fn write(
+        &self,
+        target: &Target,
+        setting: Setting,
+        value: Option<Value>,
+    ) -> Result<Effect, DeviceError> {
+        self.state().written.push((target.clone(), setting, value));
+        self.lab.set(target, setting, value).await
+    }
+}
+
+fn is_host(device: &str) -> bool {
+    device.starts_with("gpu")
+}
+
+impl Fleet for Troubled<'_> {
+    async fn poll(&self) -> Snapshot {
+        self.lab.poll().await
+    }
+
+    async fn get(&self, target: &Target, setting: Setting) -> Result<Option<Value>, DeviceError> {
+        self.call(&target.device, false, self.lab.get(target, setting)).await
+    }
+
+    async fn set(
+        &self,
+        target: &Target,
+        setting: Setting,
+        value: Option<Value>,
+    ) -> Result<Effect, DeviceError> {
+        self.call(&target.device, true, self.write(target, setting, value)).await
+    }
+
+    async fn lease(
+        &self,
+        device: &str,
+        changes: &[&Change],
+        lasts: Duration,
+    ) -> Result<(), DeviceError> {
+        let take = async {
+            if !is_host(device) {
+                return self.lab.lease(device, changes, lasts).await;
+            }
+            let changes = changes.iter().map(|&change| change.into()).collect();
+            self.lease_of(device)?.take(&Agent(self, device), changes, self.lab.now(), lasts).await
+        };
+        self.call(device, true, take).await
+    }
+
+    async fn end_lease(&self, device: &str, keep: bool) -> Result<(), DeviceError> {
+        let end = async {
+            if is_host(device) {
+                self.lease_of(device)?.end(&Agent(self, device), keep).await
+            } else {
+                self.lab.end_lease(device, keep).await
+            }
+        };
+        self.call(device, true, end).await
+    }
+}
+
+impl Agent<'_> {
+    fn target(&self, part: &Part) -> Target {
+        Target { device: self.1.to_owned(), part: part.clone() }
+    }
+}
+
+impl Settings for Agent<'_> {
+    async fn get(&self, part: &Part, setting: Setting) -> Result<Option<Value>, DeviceError> {
+        self.0.lab.get(&self.target(part), setting).await
+    }
+
+    async fn set(
+        &self,
+        part: &Part,
+        setting: Setting,
+        value: Option<Value>,
+    ) -> Result<Effect, DeviceError> {
+        if self.0.trouble(self.1) == Some(Trouble::RefusesWrites) {
+            return Err(DeviceError("it refuses".to_owned()));
+        }
+        self.0.write(&self.target(part), setting, value).await
+    }
+}
