@@ -4,17 +4,17 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(
-  build-essential chromium curl iproute2 lldpd openssl openvswitch-switch procps prometheus
-  prometheus-alertmanager prometheus-node-exporter prometheus-snmp-exporter python3-venv redis-server
-  shellcheck snmp snmpd systemd tshark
+  build-essential busybox-static chromium cpio curl iproute2 lldpd openssl openvswitch-switch procps
+  prometheus prometheus-alertmanager prometheus-node-exporter prometheus-snmp-exporter python3-venv
+  qemu-system-x86 redis-server shellcheck snmp snmpd systemd tshark
 )
+as_root=()
+((EUID == 0)) || as_root=(sudo)
 missing=()
 for package in "${packages[@]}"; do
   dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
 done
 if ((${#missing[@]})); then
-  as_root=()
-  ((EUID == 0)) || as_root=(sudo)
   "${as_root[@]}" apt-get update -q
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -q -y --no-install-recommends "${missing[@]}"
@@ -25,6 +25,22 @@ if ! cmp -s scripts/requirements.txt "$venv/requirements.txt"; then
   python3 -m venv "$venv"
   "$venv/bin/pip" install -q -r scripts/requirements.txt
   cp scripts/requirements.txt "$venv/"
+fi
+
+# Debian's kernel, unpacked and not installed, for the guest in which the tc writer is tested.
+WEIR_GUEST_KERNEL=$(realpath -m "${CARGO_TARGET_DIR:-target}/guest-kernel")
+export WEIR_GUEST_KERNEL
+if [[ ! -d "$WEIR_GUEST_KERNEL" ]]; then
+  rm -rf "$WEIR_GUEST_KERNEL.new"
+  mkdir "$WEIR_GUEST_KERNEL.new"
+  (
+    cd "$WEIR_GUEST_KERNEL.new"
+    "${as_root[@]}" apt-get update -q
+    apt-get download -q "$(apt-cache depends linux-image-amd64 | awk '/Depends:/ { print $2; exit }')"
+    dpkg-deb --fsys-tarfile ./*.deb | tar -x --wildcards './boot/vmlinuz-*' '*/veth.ko' '*/sch_red.ko' '*/sch_prio.ko'
+    rm ./*.deb
+  )
+  mv "$WEIR_GUEST_KERNEL.new" "$WEIR_GUEST_KERNEL"
 fi
 
 npm ci --ignore-scripts --no-audit --no-fund

@@ -35,6 +35,9 @@ targets:
 # schedules:
 #   - {name: weekly, cron: "0 8 * * MON", time_zone: Europe/Berlin, to: chat}
 
+# The server makes plans for the traffic that it sees. With `auto` and `write`, it also tries them.
+# tuning: {mode: advise}
+
 # Without this, Weir only reads.
 # write:
 #   allow: [ecn, dcqcn]

@@ -1,7 +1,7 @@
 //! Runs every family of checks on each snapshot.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -32,6 +32,8 @@ pub struct Expected {
     pub intent: Intent,
     /// The changes that plans made and did not take back, the latest last. They outrank intent.
     pub applied: Vec<Change>,
+    /// Devices that a plan is changing or trying out. Their knobs and curves are held to nothing meanwhile.
+    pub changing: BTreeSet<String>,
 }
 
 /// Some checks that belong together.

@@ -5,6 +5,7 @@ mod entry;
 mod lock;
 
 use std::{
+    collections::BTreeSet,
     io,
     path::{Path, PathBuf},
     time::Duration,
@@ -86,6 +87,19 @@ impl Journal {
             );
         }
         Ok(changes)
+    }
+
+    /// The devices of plans that a living writer is making, trying or taking back.
+    pub fn devices_changing(&self) -> Result<BTreeSet<String>, JournalError> {
+        let mut devices = BTreeSet::new();
+        for (id, status) in self.statuses()? {
+            if status.is_unfinished() && !status.is_abandoned() {
+                devices.extend(
+                    self.entry(&id)?.plan.changes().map(|change| change.target.device.clone()),
+                );
+            }
+        }
+        Ok(devices)
     }
 
     /// When it was last written, by any process. Nothing, if there is no journal.

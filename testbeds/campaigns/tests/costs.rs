@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use weir_campaigns::{
+    applying::Applying,
     history::Recall,
     load::Size,
     rivals::{Comparison, Effort},
@@ -48,4 +49,9 @@ fn history_gives_back_what_each_kind_of_device_stored() {
     let recall = Recall::measure(Size::mixed(4, 4), 3, 4).unwrap();
     assert_eq!(recall.queries.len(), 4);
     assert!(recall.samples > 0 && recall.parquet_bytes > 0, "{recall}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_plan_reaches_every_nic_and_switch_through_their_agents() {
+    assert_eq!(Applying::measure(4, 2).await.unwrap().changes, 4 * 8 * 12 + 2);
 }

@@ -84,12 +84,18 @@ impl<'a> Survey<'a> {
                 device.described().filter(|&(port, info)| may_carry_roce(port, info))
             {
                 let count = classes.len();
+                let mut values = settings::of_port(description, info);
+                let mut wanted = wanted(fabric, place(port, &identity), info, changes);
+                if fabric.expected.changing.contains(device.name()) {
+                    values.retain(|(setting, _)| !is_tuned(*setting));
+                    wanted.retain(|setting, _| !is_tuned(*setting));
+                }
                 ports[port.index] = Some(Surveyed {
                     port,
                     info,
                     device: description,
-                    values: settings::of_port(description, info),
-                    wanted: wanted(fabric, place(port, &identity), info, changes),
+                    values,
+                    wanted,
                     class: *classes
                         .entry(Class::of(port, info, description, has_hosts))
                         .or_insert(count),
@@ -202,6 +208,10 @@ fn has_pfc(info: &PortInfo) -> bool {
 pub(super) fn place<'a>(port: Port<'_>, device: &'a Device) -> Place<'a> {
     let speed = port.planned_link().and_then(|link| link.speed).or_else(|| port.speed());
     Place { device, speed, long_haul: port.is_long_haul() }
+}
+
+fn is_tuned(setting: Setting) -> bool {
+    matches!(setting, Setting::Kmin | Setting::Kmax | Setting::Pmax | Setting::Knob(_))
 }
 
 fn wanted(

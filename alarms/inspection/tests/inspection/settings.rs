@@ -65,7 +65,7 @@ fn expect(bench: &mut Bench, intent: &str, edit: impl Fn(String) -> String) {
     bench.inspector.expect(Expected {
         topology: Some(Arc::new(topology)),
         intent,
-        applied: Vec::new(),
+        ..Expected::default()
     });
 }
 
@@ -216,11 +216,14 @@ fn intent_outranks_the_peers_and_an_applied_plan_outranks_both() {
     let intent =
         Intent::parse(&Source::new("intent", "ports: [{role: host, mlx5: {rpg_ai_rate: 5}}]"))
             .unwrap();
-    bench.inspector.expect(Expected {
-        topology: None,
+    let expected = Expected {
         intent,
         applied: vec![serde_json::from_value(change).unwrap()],
-    });
+        ..Expected::default()
+    };
+    bench.inspector.expect(Expected { changing: ["gpu1-1".to_owned()].into(), ..expected.clone() });
+    assert_eq!(bench.run(1, 1).findings, [], "a device on trial has not drifted");
+    bench.inspector.expect(expected);
     only(&bench.run(1, 1), "config-drift gpu1-1:eth0", "an applied plan set 50");
     bench.port("gpu1-1:eth0")["dcqcn"]["mlx5"]["rpg_ai_rate"] = json!(50);
     assert_eq!(bench.run(1, 1).findings, []);

@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 
 const PANELS = "@grafana/schema/dist/esm/raw/composable";
 const PRELUDE = `
-import type { Dashboard, Panel } from "@grafana/schema";
+import type { AnnotationQuery, Dashboard, Panel } from "@grafana/schema";
 import type { Options as Stat } from "${PANELS}/stat/panelcfg/x/StatPanelCfg_types.gen";
 import type { Options as Table } from "${PANELS}/table/panelcfg/x/TablePanelCfg_types.gen";
 import type { Options as Chart } from "${PANELS}/timeseries/panelcfg/x/TimeSeriesPanelCfg_types.gen";
@@ -16,8 +16,12 @@ type Json<T> = T extends string ? \`\${T}\` : T extends object ? { [K in keyof T
 // Grafana fills in the options that a panel leaves out.
 type Of<Type, Options> = Omit<Panel, "type" | "options"> & { type: Type; options: Partial<Options> };
 type Panels = Of<"stat", Stat> | Of<"table", Table> | Of<"timeseries", Chart>;
+// The Prometheus data source adds these to an annotation (annotations.ts in @grafana/prometheus).
+type Marks = AnnotationQuery &
+  Record<"expr" | "step" | "titleFormat" | "textFormat" | "tagKeys", string> & { useValueForTime: boolean };
+type Ours = { panels: Panels[]; annotations: { list: Marks[] } };
 
-export const dashboard: Json<Omit<Dashboard, "panels"> & { panels: Panels[] }> =
+export const dashboard: Json<Omit<Dashboard, keyof Ours> & Ours> =
 `;
 
 const folder = process.argv[2];

@@ -12,11 +12,13 @@ impl Config {
     /// again after a plan is applied or rolled back.
     pub fn expected(&self) -> Result<Expected, Failure> {
         let journal = Journal::open_if_there(&self.state_dir)?;
-        let applied = journal.map(|journal| journal.changes_in_force()).transpose()?;
+        let applied = journal.as_ref().map(Journal::changes_in_force).transpose()?;
+        let changing = journal.as_ref().map(Journal::devices_changing).transpose()?;
         Ok(Expected {
             topology: self.topology.clone().map(Arc::new),
             intent: self.intent.clone(),
             applied: applied.unwrap_or_default(),
+            changing: changing.unwrap_or_default(),
         })
     }
 }

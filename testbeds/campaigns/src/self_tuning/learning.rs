@@ -72,6 +72,10 @@ struct Yardstick {
 }
 
 impl Learning {
+    pub fn of_one(fabric: &Fabric, effort: Effort) -> Result<Row> {
+        Row::measure(fabric, &Yardstick::of(fabric, effort.evaluations)?, effort)
+    }
+
     /// Draws until so many with hidden differences, and as many without, are worth tuning.
     pub fn measure(first: u64, each_kind: usize, effort: Effort) -> Result<Self> {
         let (mut chosen, mut passed_over) = (Vec::<(Fabric, Yardstick)>::new(), Vec::new());

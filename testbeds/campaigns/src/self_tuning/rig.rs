@@ -82,6 +82,10 @@ impl Lab {
         Ok(snapshot)
     }
 
+    pub fn polls(&self) -> usize {
+        self.sent.len()
+    }
+
     /// Behind Weir's back, as somebody with a script would.
     pub fn set(&mut self, params: &Params) -> Result<()> {
         let (snapshot, lines) = (&self.poll()?, &ParamLines::default());

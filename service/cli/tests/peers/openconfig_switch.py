@@ -1,0 +1,92 @@
+"""OpenConfig's queue-management profiles on gRPC's own server, with TLS, on the port given.
+
+pygnmi's messages are older than the commit-confirmed extension, so that is decoded by its field
+numbers in gnmi_ext.proto.
+"""
+
+import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import grpc
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.unknown_fields import UnknownFieldSet
+from managed_switch import PASSWORDS, WRITER, Configuration
+from pygnmi.create_gnmi_path import gnmi_path_degenerator
+from pygnmi.spec.v080 import gnmi_pb2, gnmi_pb2_grpc
+
+CURVE = "qos/queue-management-profiles/queue-management-profile[name=ROCE]/wred/uniform/config/"
+# The leaves' types in JSON_IETF.
+LEAVES = {"min-threshold": str, "max-threshold": str, "max-drop-probability-percent": int}
+CONFIGURATION = Configuration(
+    dict(zip(LEAVES, ["147456", "1474560", 10], strict=True)) | {"enable-ecn": True}
+)
+EXTENSION_COMMIT = 4
+ID, COMMIT, CONFIRM, CANCEL, SET_ROLLBACK_DURATION = range(1, 6)
+
+
+def user(context: Any) -> str:
+    given = dict(context.invocation_metadata())
+    if PASSWORDS.get(given.get("username", "")) != given.get("password", ""):
+        context.abort(grpc.StatusCode.UNAUTHENTICATED, f"bad password {given.get('password')}")
+    return str(given["username"])
+
+
+def get(request: Any, context: Any) -> Any:
+    user(context)
+    profile = {"name": "ROCE", "wred": {"uniform": {"config": CONFIGURATION.running()}}}
+    queue = {"name": "TC3", "config": {"name": "TC3", "queue-management-profile": "ROCE"}}
+    port = {"interface-id": "Ethernet1", "output": {"queues": {"queue": [queue]}}}
+    tree = {
+        "qos/queue-management-profiles": {"openconfig-qos:queue-management-profile": [profile]},
+        "qos/interfaces": {"openconfig-qos:interface": [port]},
+    }[gnmi_path_degenerator(request.path[0])]
+    reply, value = gnmi_pb2.GetResponse(), json.dumps(tree).encode()
+    reply.notification.add().update.add(path=request.path[0]).val.json_ietf_val = value
+    return reply
+
+
+def fields(encoded: bytes) -> dict[int, bytes]:
+    return {field.field_number: field.data for field in UnknownFieldSet(Empty.FromString(encoded))}
+
+
+def seconds(rollback: bytes) -> int:
+    return int(Duration.FromString(fields(rollback)[1]).seconds)
+
+
+def set_(request: Any, context: Any) -> Any:
+    if user(context) != WRITER:
+        context.abort(grpc.StatusCode.PERMISSION_DENIED, "Authorization denied")
+    extensions = [fields(each.SerializeToString()) for each in request.extension]
+    commit = fields(extensions[0][EXTENSION_COMMIT]) if extensions else {}
+    name, is_new = commit.get(ID, b"").decode(), not commit or COMMIT in commit
+    if CONFIGURATION.timed() != (None if is_new else name):
+        context.abort(grpc.StatusCode.FAILED_PRECONDITION, "no such commit, or another")
+    if is_new:
+        curve = CONFIGURATION.running()
+        for update in request.update:
+            leaf = gnmi_path_degenerator(update.path).removeprefix(CURVE)
+            curve[leaf] = json.loads(update.val.json_ietf_val)
+            assert isinstance(curve[leaf], LEAVES[leaf])
+        CONFIGURATION.commit(curve, name, seconds(commit[COMMIT]) if commit else None)
+    elif SET_ROLLBACK_DURATION in commit:
+        CONFIGURATION.restart_timer(seconds(commit[SET_ROLLBACK_DURATION]))
+    else:
+        assert CONFIRM in commit or CANCEL in commit
+        CONFIGURATION.end_timer(keep=CONFIRM in commit)
+    return gnmi_pb2.SetResponse()
+
+
+if __name__ == "__main__":
+    server = grpc.server(ThreadPoolExecutor(1))
+    service = SimpleNamespace(Get=get, Set=set_, Capabilities=None, Subscribe=None)
+    gnmi_pb2_grpc.add_gNMIServicer_to_server(service, server)
+    identity = (Path("key.pem").read_bytes(), Path("cert.pem").read_bytes())
+    server.add_secure_port(f"127.0.0.1:{sys.argv[1]}", grpc.ssl_server_credentials([identity]))
+    server.start()
+    print("ready", flush=True)
+    server.wait_for_termination()
