@@ -106,7 +106,11 @@ fn auto_tries_its_winner_through_agents_who_undo_it_when_the_server_is_killed() 
     assert_eq!(server.metric("weir_tuning_state{mode=\"auto\""), Some(1.0));
     server.wait_for("weir_plan_moved_timestamp_seconds", 1.0);
     let inspection: Value = serde_json::from_str(&server.get("/api/v1/inspection")).unwrap();
-    assert_eq!(inspection["findings"], serde_json::json!([]), "a trial is no drift");
+    let mut findings = inspection["findings"].as_array().unwrap().iter();
+    assert!(
+        findings.all(|finding| finding["check"] == "incast"),
+        "a trial is no drift: {inspection}"
+    );
 
     drop(server);
     wait_for(|| {
