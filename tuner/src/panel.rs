@@ -152,6 +152,7 @@ mod tests {
             },
             jobs: Vec::new(),
             slowdown: 1.0,
+            local_ns: 0.0,
             progress: 1.0,
             finished: true,
             stall: None,

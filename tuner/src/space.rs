@@ -165,11 +165,16 @@ impl Space {
     fn add_curves(&mut self, scenario: &Scenario, ports: &[PortId], limits: EcnLimits) {
         let topology = scenario.topology();
         let class = |port: PortId| PortClass::of(topology, port);
-        if ports
-            .iter()
-            .any(|&port| !class(port).long_haul && self.template.rule_for(class(port)).is_none())
-        {
-            self.template.ecn.get_or_insert_default().insert(0, EcnRule::default());
+        for long_haul in [true, false] {
+            let lacks_rule = |&port: &PortId| {
+                class(port).long_haul == long_haul && self.template.rule_for(class(port)).is_none()
+            };
+            if ports.iter().any(lacks_rule) {
+                self.template
+                    .ecn
+                    .get_or_insert_default()
+                    .insert(0, EcnRule { long_haul, ..EcnRule::default() });
+            }
         }
         let mut smallest_buffers = BTreeMap::new();
         for &port in ports {
@@ -184,7 +189,13 @@ impl Space {
         for (rule, buffer) in smallest_buffers {
             // Marking must start before pausing, which one port's eighth of the buffer sets off.
             let present = self.curve(&self.template, rule).kmin.0;
-            let highest = (buffer.0 / 8).max(present).min(limits.max_threshold.0).max(1000) as f64;
+            // Many ports feed a long link, and what they may hold adds up.
+            let is_long_haul =
+                self.template.ecn.as_ref().is_some_and(|rules| rules[rule].long_haul);
+            let highest = (buffer.0 / if is_long_haul { 2 } else { 8 })
+                .max(present)
+                .min(limits.max_threshold.0)
+                .max(1000) as f64;
             self.axes.extend([
                 Axis {
                     subject: Subject::Kmin(rule, limits),

@@ -6,7 +6,9 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use weir_model::{
     params::Params,
+    topology::PortId,
     units::{Bytes, Nanos},
+    workload::Workload,
 };
 use weir_twin::{JobOutcome, Outcome, Scenario, Stall, Totals, Twin};
 
@@ -40,6 +42,9 @@ pub struct Measurement {
     pub jobs: Vec<JobOutcome>,
     /// The 99th percentile of small flows' time over their time on an empty fabric.
     pub slowdown: f64,
+    /// The mean time of the jobs and flows that stay within a site, where others leave it. Otherwise 0.
+    #[serde(default)]
+    pub local_ns: f64,
     /// The share of the workload that was delivered, and so of a full run's work.
     pub progress: f64,
     pub finished: bool,
@@ -76,6 +81,7 @@ impl Trial {
         let outcome = twin.outcome();
         Measurement {
             slowdown: small_flow_slowdown(scenario, &outcome),
+            local_ns: local_time(scenario, &outcome),
             totals: outcome.totals,
             jobs: outcome.jobs,
             progress: twin.progress(),
@@ -115,4 +121,34 @@ fn small_flow_slowdown(scenario: &Scenario, outcome: &Outcome) -> f64 {
         small_flows.map(|(_, run)| run.fct_ns as f64 / run.unloaded_ns.max(1) as f64).collect();
     slowdowns.sort_by(f64::total_cmp);
     slowdowns.get((slowdowns.len() * 99).div_ceil(100).saturating_sub(1)).copied().unwrap_or(1.0)
+}
+
+/// They hear of congestion first, and a mean over all would let them take the whole slowdown.
+fn local_time(scenario: &Scenario, outcome: &Outcome) -> f64 {
+    let (topology, Workload { flows, jobs }) = (scenario.topology(), scenario.workload());
+    if topology.links().all(|(_, link)| !link.long_haul) {
+        return 0.0;
+    }
+    let halls = topology.halls();
+    let hall = |nic: &PortId| halls[topology[*nic].device.0 as usize];
+    let of_flows = flows
+        .iter()
+        .zip(&outcome.flows)
+        .map(|(flow, run)| (hall(&flow.from) == hall(&flow.to), run.fct_ns));
+    let of_jobs = jobs.iter().zip(&outcome.jobs).map(|(job, run)| {
+        let mut nics = job
+            .hosts
+            .iter()
+            .chain(job.phases.iter().map(|phase| &phase.storage))
+            .flatten()
+            .map(hall);
+        (nics.next().is_some_and(|first| nics.all(|other| other == first)), run.step_ns)
+    });
+    let local: Vec<u64> =
+        of_flows.chain(of_jobs).filter_map(|(is_local, time)| is_local.then_some(time)).collect();
+    if local.len() == flows.len() + jobs.len() {
+        0.0
+    } else {
+        local.iter().sum::<u64>() as f64 / local.len().max(1) as f64
+    }
 }

@@ -14,6 +14,8 @@ const PATIENCE: f64 = 1.3;
 const QUEUE_PATIENCE: f64 = 1.1;
 /// Pauses come and go far more steeply than queues, so their logarithm counts for this much.
 const PAUSE_STRAIN: f64 = 0.25;
+/// Local traffic that nothing congests takes the same time under any parameters, but for noise.
+const LOCAL_SLACK: f64 = 1.05;
 
 /// Judges runs against those of the starting parameters on the same seeds.
 #[derive(Clone, Copy)]
@@ -158,6 +160,15 @@ impl Yardstick<'_> {
             limit("time paused", paused as fn(&Measurement) -> f64, self.limits.paused, 0.25),
             limit("peak queue", peak_queue, self.limits.peak_queue, 0.12),
             limit("completion time", completion, Some(self.limits.completion), 0.05),
+            limit(
+                "the time of traffic within a site",
+                local_time,
+                self.baseline
+                    .iter()
+                    .any(|run| run.local_ns > 0.0)
+                    .then_some(LOCAL_SLACK * self.limits.completion),
+                0.05,
+            ),
         ]
         .into_iter()
         .flatten()
@@ -174,6 +185,10 @@ pub(crate) fn peak_queue(run: &Measurement) -> f64 {
 
 fn completion(run: &Measurement) -> f64 {
     run.totals.completion_ns as f64
+}
+
+fn local_time(run: &Measurement) -> f64 {
+    run.local_ns
 }
 
 fn drops(run: &Measurement) -> f64 {

@@ -1,5 +1,6 @@
 //! Weir's vocabulary and file formats. Every other package speaks in these types.
 
+pub mod addresses;
 mod columns;
 pub mod counters;
 pub mod ecn;
@@ -13,7 +14,9 @@ pub mod input;
 pub mod intent;
 pub mod knobs;
 pub mod load;
+pub mod meter;
 pub mod params;
+pub mod partition;
 pub mod plan;
 pub mod port_names;
 pub mod rates;
@@ -22,6 +25,8 @@ pub mod recording;
 pub mod routes;
 pub mod selection;
 pub mod settings;
+pub mod sizing;
+pub mod state_file;
 pub mod topology;
 pub mod units;
 pub mod vendor_knobs;

@@ -1,6 +1,6 @@
 //! A change to the fabric, decided and not yet made. Approval and progress live in the journal.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt, net::IpAddr, num::NonZeroUsize};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -52,6 +52,8 @@ pub enum Part {
     Port(String),
     /// Shared by every queue that is bound to it.
     Profile(String),
+    /// All that a switch sends to one address.
+    Destination(IpAddr),
 }
 
 /// Values that are valid only together are one setting.
@@ -62,6 +64,9 @@ pub enum Setting {
     Ecn,
     /// Whether a profile acts at all.
     Marking,
+    Route,
+    /// As [`crate::reading::PortInfo::rate_cap_mbps`].
+    RateCapMbps,
     #[serde(untagged)]
     Knob(Knob),
     #[serde(untagged)]
@@ -73,7 +78,18 @@ pub enum Setting {
 pub enum Value {
     Flag(bool),
     Number(u32),
+    Route(Pin),
     Ecn(PartialEcn),
+}
+
+/// A host route that stands only while the routing protocol still reaches the far end of its path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pin {
+    /// An address on the farthest link that lies only one way. When that link dies, its subnet is withdrawn.
+    pub via: IpAddr,
+    /// The neighbour's, on the first link.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<IpAddr>,
 }
 
 /// What `write.allow` grants.
@@ -82,6 +98,8 @@ pub enum Value {
 pub enum ChangeKind {
     Ecn,
     Dcqcn,
+    Routes,
+    Rate,
 }
 
 impl Plan {
@@ -93,6 +111,29 @@ impl Plan {
         waves.push(last);
         waves.retain(|wave| !wave.is_empty());
         Self { waves }
+    }
+
+    /// Each device's changes come with its place, such as its site. No wave spans two places, and at each, one device goes first.
+    pub fn by_site<P: Ord>(
+        devices: impl IntoIterator<Item = (P, Vec<Change>)>,
+        max_wave: Option<NonZeroUsize>,
+    ) -> Self {
+        let mut places: BTreeMap<P, Vec<Vec<Change>>> = BTreeMap::new();
+        for (place, changes) in devices.into_iter().filter(|(_, changes)| !changes.is_empty()) {
+            places.entry(place).or_default().push(changes);
+        }
+        let waves = places.values().filter_map(|devices| devices.split_first()).flat_map(
+            |(first, rest)| {
+                let rest = rest.chunks(max_wave.map_or(usize::MAX, NonZeroUsize::get));
+                std::iter::once(first.clone()).chain(rest.map(<[_]>::concat))
+            },
+        );
+        Self::new(waves.collect())
+    }
+
+    /// When the first of its changes does.
+    pub fn expires(&self) -> Option<Timestamp> {
+        self.changes().filter_map(|change| change.expires).min()
     }
 
     /// The start of the SHA-256 of its content, so that an id can mean no other plan.
@@ -119,11 +160,43 @@ impl Plan {
     }
 }
 
+impl Change {
+    /// One that lasts, and can be undone.
+    pub fn new(
+        target: Target,
+        setting: Setting,
+        [old, new]: [Option<Value>; 2],
+        reason: String,
+    ) -> Self {
+        Self {
+            target,
+            setting,
+            old,
+            new,
+            reason,
+            reaches: Vec::new(),
+            expires: None,
+            irreversible: false,
+        }
+    }
+}
+
+/// In Mb/s: the highest cap, up to `wanted`, that an mlx5 NIC holds. It has 8 bits, in units of 100 Mb/s or 1 Gb/s.
+pub fn nearest_nic_cap(wanted: u32) -> u32 {
+    if wanted < 26_000 {
+        wanted.clamp(100, 25_500) / 100 * 100
+    } else {
+        wanted.min(255_000) / 1000 * 1000
+    }
+}
+
 impl Setting {
     pub fn kind(self) -> ChangeKind {
         match self {
             Self::Ecn | Self::Marking => ChangeKind::Ecn,
             Self::Knob(_) | Self::Vendor(_) => ChangeKind::Dcqcn,
+            Self::Route => ChangeKind::Routes,
+            Self::RateCapMbps => ChangeKind::Rate,
         }
     }
 }
@@ -149,6 +222,12 @@ impl Description {
             (Part::Port(name), Setting::Vendor(knob)) => {
                 self.ports[self.row_of(name)?].vendor_knobs.get(&knob).copied().map(Value::Number)
             }
+            (Part::Port(name), Setting::RateCapMbps) => {
+                self.ports[self.row_of(name)?].rate_cap_mbps.map(Value::Number)
+            }
+            (Part::Destination(address), Setting::Route) => {
+                self.routing.as_ref()?.host_routes.get(address)?.map(Value::Route)
+            }
             _ => None,
         }
     }
@@ -160,6 +239,10 @@ pub fn show(value: Option<Value>) -> String {
         None => "(not set)".to_owned(),
         Some(Value::Flag(on)) => if on { "on" } else { "off" }.to_owned(),
         Some(Value::Number(number)) => number.to_string(),
+        Some(Value::Route(Pin { via, gateway: None })) => format!("via {via}"),
+        Some(Value::Route(Pin { via, gateway: Some(gateway) })) => {
+            format!("via {gateway} and {via}")
+        }
         Some(Value::Ecn(curve)) => format!("{{{curve}}}"),
     }
 }
@@ -175,6 +258,7 @@ impl fmt::Display for Part {
         match self {
             Self::Port(name) => write!(f, "{name}"),
             Self::Profile(name) => write!(f, "profile {name}"),
+            Self::Destination(address) => write!(f, "to {address}"),
         }
     }
 }
@@ -184,6 +268,8 @@ impl fmt::Display for Setting {
         match self {
             Self::Ecn => f.pad("ecn"),
             Self::Marking => f.pad("marking"),
+            Self::Route => f.pad("route"),
+            Self::RateCapMbps => f.pad("rate_cap_mbps"),
             Self::Knob(knob) => knob.fmt(f),
             Self::Vendor(knob) => knob.fmt(f),
         }
@@ -194,8 +280,9 @@ impl std::str::FromStr for ChangeKind {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        serde_json::from_value(name.into())
-            .map_err(|_| crate::input::unknown("kind of change", name, ["ecn", "dcqcn"]))
+        serde_json::from_value(name.into()).map_err(|_| {
+            crate::input::unknown("kind of change", name, ["ecn", "dcqcn", "routes", "rate"])
+        })
     }
 }
 
@@ -204,6 +291,8 @@ impl fmt::Display for ChangeKind {
         f.pad(match self {
             Self::Ecn => "ecn",
             Self::Dcqcn => "dcqcn",
+            Self::Routes => "routes",
+            Self::Rate => "rate",
         })
     }
 }

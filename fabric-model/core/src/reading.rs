@@ -17,6 +17,7 @@ use crate::{
     ecn::{EcnLimits, PartialEcn},
     flows::SeenFlow,
     knobs::{Knob, Knobs},
+    plan::Pin,
     topology::{DeviceKind, PortName},
     units::{BitRate, Bytes, Millimetres, Probability},
     vendor_knobs::VendorKnobs,
@@ -82,6 +83,9 @@ pub struct Description {
     /// Whether it takes back a change that nobody confirms: by a commit timer, or by its agent.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub undoes_itself: bool,
+    /// Absent if its routes cannot be changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub routing: Option<Routing>,
     #[serde(rename = "behaviour", default, skip_serializing_if = "Behaviours::is_empty")]
     pub behaviours: Behaviours,
 }
@@ -160,6 +164,21 @@ pub struct PortInfo {
     /// The module's own warning levels, low and high, by the name of the gauge.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub optics_limits: BTreeMap<String, [u64; 2]>,
+    /// A switch port's own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<IpAddr>,
+    /// The most that a NIC's RoCE class, or a switch port, may send. 0 is no limit. Absent if it can have none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rate_cap_mbps: Option<u32>,
+}
+
+/// A switch's static routes to single addresses.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Routing {
+    /// Whether a pin names its first link as well, and so can choose among parallel ones.
+    pub names_gateway: bool,
+    /// Nothing, for one that is of another form than ours.
+    pub host_routes: BTreeMap<IpAddr, Option<Pin>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -262,6 +281,7 @@ impl Description {
             ecn_profiles: BTreeMap::new(),
             ecn_limits: None,
             undoes_itself: false,
+            routing: None,
             behaviours: Behaviours::default(),
         }
     }

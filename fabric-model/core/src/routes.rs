@@ -6,7 +6,10 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use crate::topology::{DeviceId, DeviceKind, PortId, Topology};
+use crate::{
+    reading::Snapshot,
+    topology::{DeviceId, DeviceKind, PortId, Topology},
+};
 
 const UNREACHABLE: u16 = u16::MAX;
 /// A path is abandoned here, as a packet's hop limit would end it. Only overrides can loop.
@@ -49,6 +52,18 @@ impl Routes {
             };
         }
         self.distances.fill(OnceLock::new());
+    }
+
+    /// Takes out each link that a device shows as down.
+    pub fn follow(&mut self, snapshot: &Snapshot) {
+        let topology = self.topology.clone();
+        for (port, info) in
+            snapshot.readings.iter().flat_map(|reading| topology.described(&reading.device))
+        {
+            if info.up == Some(false) {
+                self.set_link_up(port, false);
+            }
+        }
     }
 
     pub fn is_up(&self, port: PortId) -> bool {

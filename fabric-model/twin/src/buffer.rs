@@ -1,6 +1,10 @@
 //! A switch's shared buffer. Bytes are charged to the port and priority by which they came in.
 
-use weir_model::{headroom, topology::DeviceId, units::Bytes};
+use weir_model::{
+    headroom,
+    topology::{DeviceId, PortId},
+    units::Bytes,
+};
 
 use crate::{Model, Scenario};
 
@@ -38,8 +42,17 @@ pub(crate) struct Division {
     pub(crate) pool: Pool,
     /// For each port, in the topology's order: its headroom, and its threshold's shift.
     pub(crate) ports: Vec<(u64, u8)>,
+    /// Long-haul ports that have a part of the buffer to themselves, and how much they hold before they pause.
+    pub(crate) private: Vec<(PortId, u64)>,
     /// The buffer that it would need, if it has less.
     pub(crate) shortfall: Option<Bytes>,
+}
+
+impl Pool {
+    /// For one port alone, whose threshold is all that is free, and so is reached when it holds so much.
+    pub(crate) fn private(holding: u64) -> Self {
+        Self { free: 2 * holding }
+    }
 }
 
 impl Ingress {
@@ -50,6 +63,10 @@ impl Ingress {
     #[inline(always)]
     pub(crate) fn pool(&self) -> usize {
         self.allowance.pool as usize
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.held + self.in_headroom
     }
 
     /// The dynamic threshold: the fuller the pool, the less of it any one port may take.
@@ -123,7 +140,12 @@ impl Division {
         let frame = Bytes(scenario.full_frame().into());
         let ports = scenario.topology().ports_of(switch).iter();
         let wanted = ports.map(|&port| {
-            let by_cable = headroom::recommended(scenario.speed(port), scenario.delay(port), frame);
+            let (speed, delay) = (scenario.speed(port), scenario.delay(port));
+            let by_cable = if scenario.is_pulsed(port) {
+                headroom::pulsed(speed, delay)
+            } else {
+                headroom::recommended(speed, delay, frame)
+            };
             scenario.equipment.headroom.unwrap_or(by_cable).0.min(1 << 40)
         });
         let wanted: Vec<u64> = wanted.collect();
@@ -132,11 +154,50 @@ impl Division {
         let level = fair_level(&wanted, available / lanes);
         let granted: u64 = wanted.iter().map(|&bytes| bytes.min(level) * lanes).sum();
         let needed = wanted.iter().sum::<u64>() * lanes;
+        let free = buffer.saturating_sub(reserved + granted);
+        let private = Self::for_long_links(
+            scenario,
+            switch,
+            (free, available.saturating_sub(granted)),
+            lanes,
+        );
         Self {
-            pool: Pool { free: buffer.saturating_sub(reserved + granted) },
+            pool: Pool { free: free - private.iter().map(|(_, bytes)| bytes).sum::<u64>() },
+            private,
             ports: wanted.iter().map(|&bytes| (bytes.min(level), THRESHOLD_SHIFT)).collect(),
             shortfall: (needed > available).then_some(Bytes((needed + reserved) / 7 * 8)),
         }
+    }
+
+    /// After a resume, a long link's queue must last a round trip. It is given that much, or as much as
+    /// is `spare`, wherever that is more than its share of the pool.
+    fn for_long_links(
+        scenario: &Scenario,
+        switch: DeviceId,
+        (pool, spare): (u64, u64),
+        lanes: u64,
+    ) -> Vec<(PortId, u64)> {
+        let (topology, share) = (scenario.topology(), pool / (1 + (1 << THRESHOLD_SHIFT)));
+        let ports = topology
+            .ports_of(switch)
+            .iter()
+            .filter(|&&port| topology.link_of(port).long_haul && !scenario.is_pulsed(port));
+        let (ports, wanted): (Vec<PortId>, Vec<u64>) = ports
+            .map(|&port| {
+                (
+                    port,
+                    (2 * lanes)
+                        .saturating_mul(scenario.speed(port).bytes_in(scenario.delay(port)).0),
+                )
+            })
+            .unzip();
+        let level = fair_level(&wanted, spare);
+        ports
+            .into_iter()
+            .zip(wanted)
+            .map(|(port, bytes)| (port, bytes.min(level)))
+            .filter(|&(_, bytes)| bytes > share)
+            .collect()
     }
 
     /// Three one-way delays of headroom, and a threshold that doubles with a port's speed.
@@ -161,6 +222,7 @@ impl Division {
         Self {
             pool: Pool { free: buffer.checked_sub(needed).unwrap_or(wrapped) },
             ports,
+            private: Vec::new(),
             shortfall: (needed > buffer).then_some(Bytes(needed)),
         }
     }

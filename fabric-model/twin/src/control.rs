@@ -5,12 +5,12 @@ use weir_model::{
     knobs::Knobs,
     routes::Routes,
     topology::PortId,
-    units::{BitRate, Nanos},
+    units::{BitRate, Bytes, Nanos},
     workload::{Flow, PRIORITIES},
 };
 
 use crate::{
-    Model, Twin,
+    Model, Tuple, Twin,
     dcqcn::Settings,
     model::{Connectx, Hpcc},
     packet::Event,
@@ -39,10 +39,12 @@ impl Twin {
         self.nics[nic].settings = new;
     }
 
-    /// Limits all the data that a NIC sends, from its next packet on.
+    /// Limits all the data that a NIC sends, or all that a switch port does, from its next packet on.
     pub fn set_rate_cap(&mut self, port: PortId, cap: Option<BitRate>) {
-        if let Some(nic) = self.nic_index(port) {
-            self.nics[nic].cap = cap.map(|cap| cap.max(BitRate::mbps(1)));
+        let cap = cap.map(|cap| cap.max(BitRate::mbps(1)));
+        match self.nic_index(port) {
+            Some(nic) => self.nics[nic].cap = cap,
+            None => self.ports[port.index()].wire.shape(cap),
         }
     }
 
@@ -75,7 +77,7 @@ impl Twin {
             let index = self.traffic.flows.len() as u32;
             self.traffic.flows.push(Default::default());
             self.traffic.unfinished += 1;
-            let pair = self.load_flow(index, &Flow { start: self.now(), ..*flow });
+            let pair = self.load_flow(index, &Flow { start: self.now(), ..*flow }, None);
             self.agenda.schedule(0, Event::FlowStarts { pair });
         }
     }
@@ -88,6 +90,13 @@ impl Twin {
     /// For each job, how many steps it has ended, and when it ended the last.
     pub fn steps_done(&self) -> impl Iterator<Item = (u32, Nanos)> {
         self.traffic.jobs.iter().map(|job| (job.steps_done, Nanos(job.end)))
+    }
+
+    /// Each queue pair, with the payload that has been acknowledged.
+    pub fn delivered(&self) -> impl Iterator<Item = (Tuple, Bytes)> {
+        let pairs = self.traffic.pairs.iter().zip(&self.senders);
+        pairs
+            .map(|(purpose, sender)| (purpose.tuple, Bytes(sender.acked * u64::from(self.payload))))
     }
 
     /// How many flows and jobs have yet to end.

@@ -1,5 +1,7 @@
 //! The state of one run, and the loop that drives it.
 
+use std::sync::Arc;
+
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use weir_model::{
@@ -14,6 +16,7 @@ use crate::{
     buffer::{Allowance, Division, Pool},
     dcqcn::Settings,
     lane::{Lanes, priorities},
+    long_haul::Pulser,
     model::{Connectx, Dialect, Hpcc},
     nic::Nic,
     packet::{Agenda, Event, Kind},
@@ -34,6 +37,7 @@ pub struct Twin {
     pub(crate) lanes: Lanes,
     pub(crate) pools: Vec<Pool>,
     pub(crate) nics: Vec<Nic>,
+    pub(crate) pulsers: Vec<Pulser>,
     /// These three are by queue pair. When each may next send is kept apart, for quick searches.
     pub(crate) senders: Vec<Sender>,
     pub(crate) receivers: Vec<Receiver>,
@@ -42,6 +46,7 @@ pub struct Twin {
     pub(crate) paths: Vec<PortId>,
     pub(crate) traffic: Traffic,
     pub(crate) routes: Routes,
+    pub(crate) planned: Arc<Vec<Vec<PortId>>>,
     /// The ports whose counters are summed. A reduced run leaves most of a large fabric idle.
     pub(crate) counted_ports: Vec<PortId>,
     /// Present if steady stretches are skipped.
@@ -79,6 +84,8 @@ impl Twin {
             lanes: Lanes::default(),
             pools: Vec::new(),
             nics: Vec::new(),
+            pulsers: Vec::new(),
+            planned: scenario.planned.clone(),
             senders: Vec::new(),
             receivers: Vec::new(),
             ready_at: Vec::new(),
@@ -100,13 +107,20 @@ impl Twin {
         for (switch, _) in
             topology.devices().filter(|(_, device)| device.kind == DeviceKind::Switch)
         {
-            let division = Division::of(scenario, switch);
-            for (&id, (headroom, shift)) in topology.ports_of(switch).iter().zip(division.ports) {
-                twin.ports[id.index()].allowance =
-                    Allowance { pool: twin.pools.len() as u32, shift, headroom };
-                twin.set_ecn(id, params.simulated_curve(PortClass::of(topology, id)));
-            }
+            let (division, pool) = (Division::of(scenario, switch), twin.pools.len() as u32);
             twin.pools.push(division.pool);
+            for (&id, (headroom, shift)) in topology.ports_of(switch).iter().zip(division.ports) {
+                twin.ports[id.index()].allowance = Allowance { pool, shift, headroom };
+                twin.set_ecn(id, params.simulated_curve(PortClass::of(topology, id)));
+                if scenario.is_pulsed(id) {
+                    twin.begin_pulsing(scenario, id);
+                }
+            }
+            for (id, bytes) in division.private {
+                let allowance = &mut twin.ports[id.index()].allowance;
+                (allowance.pool, allowance.shift) = (twin.pools.len() as u32, 0);
+                twin.pools.push(Pool::private(bytes));
+            }
         }
         // ns-3's class 0 carries data without being lossless.
         let class_zero = u8::from(twin.model == Model::Hpcc);
@@ -189,6 +203,7 @@ impl Twin {
                 Event::PfcArrives(port, frame) => self.pfc_arrives::<D>(port, frame),
                 Event::PauseRepeats(port, priority) => self.repeat_pause::<D>(port, priority as u8),
                 Event::PauseLapses(port, priority) => self.lapse_pause::<D>(port, priority as u8),
+                Event::Pulse { place } => self.pulse::<D>(place),
                 Event::AckOverdue { pair } => self.check_for_timeout::<D>(pair),
                 Event::FlowsDue => self.install_due_flows(),
                 Event::FlowInstalled { pair } => {

@@ -11,6 +11,7 @@ mod ecmp;
 mod engine;
 mod lane;
 mod loading;
+mod long_haul;
 mod model;
 mod nic;
 mod outcome;
@@ -28,11 +29,12 @@ mod variations;
 mod wire;
 
 pub use crate::{
+    ecmp::{SOURCE_PORTS, Tuple},
     engine::Twin,
     model::Model,
     outcome::{FlowOutcome, JobOutcome, NicCounters, Outcome, QueueCounters, Totals},
     reduction::Reduction,
-    scenario::{Equipment, Scenario},
+    scenario::{Border, Equipment, Scenario},
     stall::Stall,
 };
 

@@ -12,7 +12,7 @@ use weir_model::{
 use crate::{
     Model, NEVER, Twin,
     dcqcn::Limiter,
-    ecmp::Tuple,
+    ecmp::{SOURCE_PORTS, Tuple},
     nic::DONE,
     receiver::Receiver,
     reduction::thin,
@@ -21,8 +21,6 @@ use crate::{
 };
 
 const ROCE_UDP_PORT: u16 = 4791;
-/// RoCEv2 takes its source ports from the dynamic range.
-const FIRST_SOURCE_PORT: u16 = 0xC000;
 const FIRST_HPCC_SOURCE_PORT: u16 = 10_000;
 
 impl Twin {
@@ -32,12 +30,13 @@ impl Twin {
         by_start.sort_by_key(|(_, flow)| flow.start);
         self.traffic.flows = vec![FlowRun::default(); by_start.len()];
         for (index, flow) in by_start {
-            let pair = self.load_flow(index, flow);
+            let pair = self.load_flow(index, flow, Some(index));
             self.traffic.waiting.push((flow.start.0, pair));
         }
         self.traffic.waiting.reverse();
         self.await_next_flows();
         let mut is_kept = is_kept.into_iter().flatten().copied().skip(workload.flows.len());
+        self.traffic.listed = workload.flows.len() as u32;
         for job in &workload.jobs {
             self.load_job(job, &mut is_kept);
         }
@@ -45,10 +44,13 @@ impl Twin {
     }
 
     /// Gives its queue pair.
-    pub(crate) fn load_flow(&mut self, index: u32, flow: &Flow) -> u32 {
+    pub(crate) fn load_flow(&mut self, index: u32, flow: &Flow, place: Option<u32>) -> u32 {
         let tuple = self.open_ports(flow.from, flow.to, flow.destination_port);
-        let pair =
-            self.connect(Purpose { tuple, owner: Owner::Flow(index) }, flow.priority, flow.size);
+        let pair = self.connect(
+            Purpose { tuple, place, owner: Owner::Flow(index) },
+            flow.priority,
+            flow.size,
+        );
         self.total_packets += self.senders[pair as usize].message.packets as f64;
         let unloaded = self.unloaded_time(pair, flow.size);
         self.traffic.flows[index as usize] = FlowRun { start: flow.start.0, end: 0, unloaded };
@@ -85,11 +87,16 @@ impl Twin {
     ) -> Range<u32> {
         let (first, all) = (self.senders.len() as u32, phase.transfers());
         let is_kept: Vec<bool> = all.iter().map(|_| is_kept.next().unwrap_or(true)).collect();
+        let places = self.traffic.listed..;
+        self.traffic.listed += all.len() as u32;
         // Those that are left out draw their ports too, so that the others keep their paths.
         let tuples =
             all.iter().map(|transfer| self.open_ports(transfer.from, transfer.to, ROCE_UDP_PORT));
-        let tuples: Vec<Tuple> =
-            tuples.zip(&is_kept).filter_map(|(tuple, is_kept)| is_kept.then_some(tuple)).collect();
+        let tuples: Vec<(Tuple, u32)> = tuples
+            .zip(places)
+            .zip(&is_kept)
+            .filter_map(|(tuple, is_kept)| is_kept.then_some(tuple))
+            .collect();
         let transfers = thin(&all, &is_kept);
         let mut feeds = vec![[None; 2]; transfers.len()];
         for (transfer, pair) in transfers.iter().zip(first..) {
@@ -97,12 +104,13 @@ impl Twin {
                 feeds[feeder as usize] = [Some(pair), feeds[feeder as usize][0]];
             }
         }
-        for ((Transfer { message, messages, after, lead, .. }, tuple), feeds) in
+        for ((Transfer { message, messages, after, lead, .. }, (tuple, place)), feeds) in
             transfers.into_iter().zip(tuples).zip(feeds)
         {
             let after = after.map(|feeder| Some(first + feeder?));
             let owner = Owner::Job(Part { job: index, messages, lead, after, feeds });
-            let pair = self.connect(Purpose { tuple, owner }, job.priority, message);
+            let pair =
+                self.connect(Purpose { tuple, place: Some(place), owner }, job.priority, message);
             let packets = self.senders[pair as usize].message.packets as f64;
             self.total_packets += packets * f64::from(messages) * f64::from(job.steps);
         }
@@ -112,7 +120,7 @@ impl Twin {
     /// A real NIC's source port is as good as random, so there the seed decides the paths.
     fn open_ports(&mut self, from: PortId, to: PortId, destination_port: u16) -> Tuple {
         let source_port = match self.model {
-            Model::Connectx => self.rng.random_range(FIRST_SOURCE_PORT..=u16::MAX),
+            Model::Connectx => self.rng.random_range(SOURCE_PORTS),
             Model::Hpcc => {
                 let next =
                     self.traffic.connections.entry((from, to)).or_insert(FIRST_HPCC_SOURCE_PORT);
@@ -140,9 +148,12 @@ impl Twin {
     /// Gives a queue pair its paths under the present routes. With none, it keeps those it had.
     /// Packets on their way keep the old path, so those are never overwritten.
     pub(crate) fn route(&mut self, pair: u32) -> bool {
-        let tuple = self.traffic.pairs[pair as usize].tuple;
-        let Some((out, back)) = tuple.path(&self.routes).zip(tuple.reversed().path(&self.routes))
-        else {
+        let Purpose { tuple, place, .. } = self.traffic.pairs[pair as usize];
+        let planned = place.and_then(|place| self.planned.get(place as usize));
+        let planned = planned
+            .filter(|path| !path.is_empty() && path.iter().all(|&port| self.routes.is_up(port)));
+        let out = planned.cloned().or_else(|| tuple.path(&self.routes));
+        let Some((out, back)) = out.zip(tuple.reversed().path(&self.routes)) else {
             return false;
         };
         let (sender, receiver) =

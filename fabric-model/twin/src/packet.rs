@@ -40,6 +40,10 @@ pub(crate) enum Event {
     /// Time for a port that is still pausing its neighbour in this priority to say so again.
     PauseRepeats(PortId, u64),
     PauseLapses(PortId, u64),
+    /// A slot of pulsed PFC begins, for this one of `Twin::pulsers`.
+    Pulse {
+        place: u32,
+    },
     AckOverdue {
         pair: u32,
     },

@@ -45,6 +45,10 @@ impl Twin {
             self.lanes[(port, priority)].pause.repeats_at = self.agenda.now() + half_way;
             self.agenda.schedule(half_way, Event::PauseRepeats(port, priority.into()));
         }
+        self.send_pfc_frame::<D>(port, priority, pause);
+    }
+
+    pub(crate) fn send_pfc_frame<D: Dialect>(&mut self, port: PortId, priority: u8, pause: bool) {
         let kind = if pause { Kind::Pause } else { Kind::Resume };
         let frame = Packet::new(kind, 0, 0, 0, D::RULES.pfc_size, priority);
         self.ports[port.index()].urgent.push_back(frame);

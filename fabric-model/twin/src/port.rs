@@ -30,6 +30,8 @@ pub(crate) struct Port {
     pub(crate) last_served: u8,
     pub(crate) is_nic: bool,
     faces_nic: bool,
+    /// It sends CNPs itself, and marks nothing.
+    pub(crate) notifies: bool,
     /// Its place in `Twin::nics`, if it is one.
     pub(crate) nic: u32,
     pub(crate) allowance: Allowance,
@@ -50,6 +52,7 @@ impl Port {
             last_served: 0,
             is_nic: scenario.topology().is_nic(id),
             faces_nic: scenario.topology().is_nic(id.peer()),
+            notifies: scenario.border.sends_cnps && scenario.topology().link_of(id).long_haul,
             nic: 0,
             allowance: Allowance::default(),
             marking: Marking::new(None),

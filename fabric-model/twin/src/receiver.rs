@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The headers, and 16 reserved bytes (InfiniBand Architecture, annex A17).
-const CNP_SIZE: u16 = 78;
+pub(crate) const CNP_SIZE: u16 = 78;
 /// With no timeout to fall back on, ns-3 repeats a NACK this often.
 const NACK_INTERVAL: u64 = Nanos::micros(500).0;
 
@@ -23,7 +23,7 @@ pub(crate) struct Receiver {
     pub(crate) message_end: u64,
     /// When the present gap may be reported again.
     next_nack_at: u64,
-    next_cnp_at: u64,
+    pub(crate) next_cnp_at: u64,
 }
 
 impl Receiver {

@@ -45,6 +45,13 @@ impl Default for Equipment {
     }
 }
 
+/// What the switches at the ends of long-haul links can do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Border {
+    pub pulses_pfc: bool,
+    pub sends_cnps: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Scenario {
     pub(crate) routes: Routes,
@@ -55,6 +62,9 @@ pub struct Scenario {
     pub(crate) buffer_scale: f64,
     /// The seed that decides the paths, if the run's own does not.
     pub(crate) paths: Option<u64>,
+    /// As [`Self::along`] was given them.
+    pub(crate) planned: Arc<Vec<Vec<PortId>>>,
+    pub(crate) border: Border,
     /// Present if it is reduced.
     pub(crate) selections: Option<Arc<Selections>>,
 }
@@ -89,12 +99,18 @@ impl Scenario {
             lossless,
             buffer_scale: 1.0,
             paths: None,
+            planned: Arc::default(),
+            border: Border::default(),
             selections: None,
         })
     }
 
     pub fn topology(&self) -> &Arc<Topology> {
         self.routes.topology()
+    }
+
+    pub fn routes(&self) -> &Routes {
+        &self.routes
     }
 
     pub fn workload(&self) -> &Workload {
@@ -135,6 +151,9 @@ impl Scenario {
             .collect();
         if let Some((name, id, needed)) = short.first() {
             let effect = match self.model() {
+                Model::Connectx if self.border.pulses_pfc => {
+                    "so their long links cannot be kept full"
+                }
                 Model::Connectx => "so they cannot be lossless",
                 Model::Hpcc => "which in ns-3 switches PFC off",
             };
@@ -151,6 +170,12 @@ impl Scenario {
         caveats
             .extend(ignored.map(|(knob, _)| format!("the {} model has no {knob}", self.model())));
         caveats
+    }
+
+    pub(crate) fn is_pulsed(&self, port: PortId) -> bool {
+        self.border.pulses_pfc
+            && self.model() == Model::Connectx
+            && self.topology().link_of(port).long_haul
     }
 
     pub(crate) fn delay(&self, port: PortId) -> Nanos {

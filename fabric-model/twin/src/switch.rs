@@ -82,12 +82,18 @@ impl Twin {
         let Some(mut packet) = port.dequeue(lane, priority) else { return };
         if lossless >> priority & 1 == 1 {
             // Marking judges by what the packet leaves behind it in the queue.
-            if port.marking.marks(lane.queue_bytes, &mut self.rng) && packet.is(Kind::Data) {
-                packet = packet.congested_if(true);
-                lane.marked_packets += 1;
-            }
+            let is_marked =
+                port.marking.marks(lane.queue_bytes, &mut self.rng) && packet.is(Kind::Data);
             // Busy already, in case the resume that this packet causes must leave by the same port.
             port.will_be_served = true;
+            if is_marked {
+                lane.marked_packets += 1;
+                if port.notifies {
+                    self.notify_from_border::<D>(packet);
+                } else {
+                    packet = packet.congested_if(true);
+                }
+            }
             self.release::<D>(packet);
         }
         self.ports[id.index()].transmit::<D>(packet, None, &mut self.agenda, &mut self.rng);

@@ -15,6 +15,8 @@ pub(crate) struct Traffic {
     /// In the workload's order.
     pub(crate) flows: Vec<FlowRun>,
     pub(crate) jobs: Vec<JobRun>,
+    /// The queue pairs of the workload that have been loaded or left out.
+    pub(crate) listed: u32,
     /// Flows and jobs.
     pub(crate) unfinished: usize,
     /// How many connections each pair of NICs has had.
@@ -24,6 +26,8 @@ pub(crate) struct Traffic {
 #[derive(Clone, Copy)]
 pub(crate) struct Purpose {
     pub(crate) tuple: Tuple,
+    /// Among the queue pairs of the whole workload: its flows, and then its jobs' transfers.
+    pub(crate) place: Option<u32>,
     pub(crate) owner: Owner,
 }
 

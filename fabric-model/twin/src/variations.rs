@@ -3,12 +3,12 @@
 use weir_model::{
     input::InputError,
     routes::Routes,
-    topology::generate::Blueprint,
+    topology::{PortId, generate::Blueprint},
     units::{Bytes, Nanos},
     workload::{Flow, Workload},
 };
 
-use crate::Scenario;
+use crate::{Border, Scenario};
 
 /// Each sender of an incast has this long's worth of data.
 const INCAST_BURST: Nanos = Nanos::micros(250);
@@ -21,6 +21,28 @@ impl Scenario {
     /// Every run has the paths that this seed gives, and its own seed decides only the marks.
     pub fn with_paths_of(&self, seed: u64) -> Self {
         Self { paths: Some(seed), ..self.clone() }
+    }
+
+    /// Gives the data of each queue pair a path, for as long as that is whole: first the flows', and then those
+    /// of the jobs' transfers. A path is the ports by which it leaves, from its NIC on.
+    pub fn along(&self, paths: Vec<Vec<PortId>>) -> Self {
+        Self { planned: paths.into(), ..self.afresh() }
+    }
+
+    /// The same traffic, with other host routes or links down.
+    pub fn with_routes(&self, routes: Routes) -> Self {
+        Self { routes, ..self.afresh() }
+    }
+
+    pub fn with_border(&self, border: Border) -> Self {
+        Self { border, ..self.clone() }
+    }
+
+    /// What a reduced run keeps depends on the paths.
+    fn afresh(&self) -> Self {
+        self.selections
+            .as_ref()
+            .map_or_else(|| self.clone(), |reduced| self.reduced_to(reduced.packet_hops))
     }
 
     pub fn with_sizes_scaled(&self, factor: f64) -> Self {
@@ -57,8 +79,14 @@ impl Scenario {
 
     /// Everything that a run depends on, as text.
     pub fn describe(&self) -> String {
+        let is_steered = self.border != Border::default() || !self.planned.is_empty();
         format!(
-            "{}{:?} {:?} {} {:?} {}",
+            "{}{}{:?} {:?} {} {:?} {}",
+            if is_steered {
+                format!("{:?} {:?} ", self.border, self.planned)
+            } else {
+                String::new()
+            },
             self.paths.map_or(String::new(), |seed| format!("{seed} ")),
             self.selections.as_ref().map(|selections| selections.packet_hops),
             self.equipment,

@@ -1,7 +1,7 @@
 //! One direction of a cable: how long frames take, and which are lost.
 
 use rand::Rng;
-use weir_model::topology::PortId;
+use weir_model::{topology::PortId, units::BitRate};
 
 use crate::{Scenario, model::Dialect};
 
@@ -27,7 +27,7 @@ impl Wire {
             delay: scenario.delay(port).0,
             loss: loss_threshold(scenario.topology().link_of(port).loss.as_fraction()),
             lost: 0,
-            byte_time: ((8_000_000_000u128 << 32) / u128::from(speed)) as u64,
+            byte_time: byte_time(speed),
             fraction_carried: 0,
             full_frame: (scenario.full_frame(), rounded_time(scenario.full_frame(), speed)),
             ack_time: rounded_time(scenario.model().rules().ack_size, speed),
@@ -60,9 +60,18 @@ impl Wire {
         }
     }
 
+    /// `hpcc` has no shaper.
+    pub(crate) fn shape(&mut self, rate: Option<BitRate>) {
+        self.byte_time = byte_time(rate.map_or(self.speed, |rate| rate.0.min(self.speed)));
+    }
+
     pub(crate) fn full_frame_time(&self) -> u64 {
         self.full_frame.1
     }
+}
+
+fn byte_time(bits_per_second: u64) -> u64 {
+    ((8_000_000_000u128 << 32) / u128::from(bits_per_second)) as u64
 }
 
 /// ns-3's own arithmetic: seconds as a float, cut to 64 binary places, then to nanoseconds.

@@ -4,8 +4,6 @@ mod agreement;
 mod cohorts;
 mod fit;
 mod guess;
-mod meter;
-mod partition;
 
 use serde::{Deserialize, Serialize};
 use weir_model::{
@@ -18,14 +16,16 @@ use weir_model::{
     units::Bytes,
     workload::Workload,
 };
+pub use weir_model::{
+    meter::{Measure, Meter, Window},
+    partition::Partition,
+};
 use weir_twin::{Equipment, Scenario};
 
 use self::fit::{Fit, Fitter};
 pub use self::{
     agreement::{Match, is_congested},
     cohorts::{Cohort, cohorts, is_busy},
-    meter::{Measure, Meter, Window},
-    partition::Partition,
 };
 use crate::stress::INCAST_SENDERS;
 

@@ -97,11 +97,12 @@ impl Builder {
             if device.kind == DeviceKind::Host {
                 for (port, rail) in ports.iter().zip(0..=u16::MAX) {
                     let name = topology.ports[port.index()].name.clone();
-                    device.nics.entry(name).or_insert(Nic {
+                    let nic = device.nics.entry(name).or_insert(Nic {
                         rail,
                         addresses: Vec::new(),
                         id: None,
                     });
+                    nic.rail = if nic.rail == Nic::no_rail() { rail } else { nic.rail };
                 }
             }
         }

@@ -21,6 +21,8 @@ pub use self::{
 };
 use crate::{
     input::{InputError, Source, unknown},
+    partition::Partition,
+    reading::{Description, PortInfo},
     units::{BitRate, Bytes, Millimetres, Nanos, Probability},
 };
 
@@ -95,12 +97,20 @@ pub enum DeviceState {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Nic {
+    #[serde(default = "Nic::no_rail")]
     pub rail: u16,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub addresses: Vec<IpAddr>,
     /// A PCI address or GUID, which survives renaming.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
+}
+
+impl Nic {
+    /// Until the topology is whole.
+    fn no_rail() -> u16 {
+        u16::MAX
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -170,6 +180,20 @@ impl Topology {
         tiers
     }
 
+    /// A number for each device, the same for those that are joined without any long-haul link.
+    pub fn halls(&self) -> Vec<usize> {
+        self.parts(|port| !self.link_of(port).long_haul)
+    }
+
+    /// A number for each device, the same for those that these links join. A link is asked by its first port.
+    pub fn parts(&self, joins: impl Fn(PortId) -> bool) -> Vec<usize> {
+        let mut parts = Partition::new(self.devices.len());
+        for (port, _) in self.links().filter(|&(port, _)| joins(port)) {
+            parts.join(self[port].device.0 as usize, self[port.peer()].device.0 as usize);
+        }
+        (0..self.devices.len()).map(|device| parts.root(device)).collect()
+    }
+
     pub fn to_yaml(&self) -> String {
         yaml::write(self)
     }
@@ -221,6 +245,26 @@ impl Topology {
 
     pub fn find_port(&self, device: &str, port: &str) -> Option<PortId> {
         self.ports_of(self.find_device(device)?).iter().copied().find(|&id| self[id].name == port)
+    }
+
+    /// By any of the names that a device has for it.
+    pub fn find_described(&self, device: &str, port: &PortInfo) -> Option<PortId> {
+        [&port.name]
+            .into_iter()
+            .chain(&port.alias)
+            .chain(&port.rdma_port)
+            .find_map(|name| self.find_port(device, name))
+    }
+
+    /// Those of a device's ports that are cabled.
+    pub fn described<'a>(
+        &self,
+        device: &'a Description,
+    ) -> impl Iterator<Item = (PortId, &'a PortInfo)> {
+        device
+            .ports
+            .iter()
+            .filter_map(|info| Some((self.find_described(&device.name, info)?, info)))
     }
 
     /// Like [`Self::find_device`], with a message that offers the nearest name.

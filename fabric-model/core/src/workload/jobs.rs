@@ -45,6 +45,8 @@ impl Entry {
     pub(super) fn into_job(self, routes: &Routes) -> Result<Job, String> {
         let job = Job {
             phases: self.phases(routes)?,
+            hosts: self.ranks(routes)?,
+            stages: self.parallelism.pipeline,
             name: self.name,
             steps: self.steps.unwrap_or(1),
             compute: self.compute.map_or(Nanos(0), |compute| compute.0),

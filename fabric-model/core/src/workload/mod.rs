@@ -6,7 +6,7 @@ mod flow_list;
 mod jobs;
 mod parallelism;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +58,11 @@ pub struct Job {
     pub compute: Nanos,
     pub priority: u8,
     pub start: Nanos,
+    /// In the order of their ranks, which fill one stage of the pipeline after another.
+    #[serde(default)]
+    pub hosts: Group,
+    #[serde(default)]
+    pub stages: usize,
 }
 
 /// A step that a running job says it has ended.
@@ -115,6 +120,19 @@ impl Workload {
             workload.flows.extend(flows.map_err(|why| source.error(line, why))?);
         }
         Ok(workload)
+    }
+}
+
+impl Job {
+    /// The same job, with its own hosts in another order.
+    pub fn on(&self, hosts: Group) -> Self {
+        let successors: HashMap<PortId, PortId> =
+            self.hosts.concat().into_iter().zip(hosts.concat()).collect();
+        let mut moved = Self { hosts, ..self.clone() };
+        for nic in moved.phases.iter_mut().flat_map(|phase| &mut phase.groups).flatten().flatten() {
+            *nic = successors.get(nic).copied().unwrap_or(*nic);
+        }
+        moved
     }
 }
 

@@ -10,7 +10,7 @@ use crate::topology::PortId;
 #[serde(deny_unknown_fields, default)]
 pub(super) struct Parallelism {
     tensor: usize,
-    pipeline: usize,
+    pub(super) pipeline: usize,
     /// What is left, unless it is given.
     data: Option<usize>,
     expert: usize,

@@ -6,6 +6,7 @@ mod arithmetic;
 mod collectives;
 mod control;
 mod knobs;
+mod long_haul;
 mod loss;
 mod reduction;
 

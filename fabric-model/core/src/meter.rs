@@ -2,11 +2,11 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    net::IpAddr,
     sync::Arc,
 };
 
-use weir_model::{
+use crate::{
+    addresses::Addresses,
     counters::Counter,
     rates::{Rates, Tracker},
     reading::{Description, FROZEN, Reading, Snapshot, Timestamp},
@@ -33,6 +33,9 @@ pub enum Measure {
 
 const MEASURES: usize = 7;
 
+/// The queue pairs that flow samples showed from one NIC to another, each with its rate in bits a second, or else 0.
+pub type Flows = BTreeMap<(PortId, PortId), BTreeMap<u32, f64>>;
+
 /// Turns each snapshot into a [`Window`] of one poll.
 pub struct Meter {
     topology: Arc<Topology>,
@@ -52,8 +55,7 @@ struct Known {
 pub struct Window {
     /// By port and measure.
     cells: Vec<[Mean; MEASURES]>,
-    /// The queue pairs that flow samples showed between two NICs.
-    pub(super) flows: BTreeMap<(PortId, PortId), BTreeSet<u32>>,
+    pub flows: Flows,
     /// Devices whose counters started again.
     pub restarted: BTreeSet<String>,
     pub polls: usize,
@@ -107,60 +109,38 @@ impl Meter {
         let last = known.as_ref().map_or(reading.time, |known| known.read_at);
         let ports =
             known.filter(|known| Arc::ptr_eq(&known.description, device)).map(|known| known.ports);
-        let ports = ports.unwrap_or_else(|| {
-            let find = |name: &String| self.topology.find_port(&device.name, name);
-            let ports = device.ports.iter();
-            ports
-                .map(|port| {
-                    [&port.name]
-                        .into_iter()
-                        .chain(&port.alias)
-                        .chain(&port.rdma_port)
-                        .find_map(find)
-                })
-                .collect()
-        });
+        let find = |port| self.topology.find_described(&device.name, port);
+        let ports = ports.unwrap_or_else(|| device.ports.iter().map(find).collect());
         let known = Known { description: device.clone(), ports, read_at: reading.time };
         self.devices.insert(device.name.clone(), known);
         last
     }
 
-    fn flows(
-        &self,
-        snapshot: &Snapshot,
-        since: Timestamp,
-    ) -> BTreeMap<(PortId, PortId), BTreeSet<u32>> {
+    fn flows(&self, snapshot: &Snapshot, since: Timestamp) -> Flows {
         let seen = snapshot.readings.iter().flat_map(|reading| &reading.flows);
         let mut seen = seen
             .filter(|flow| {
                 flow.last >= since && flow.bytes > LEAST_DATA_PACKET.saturating_mul(flow.packets)
             })
             .peekable();
-        let mut flows: BTreeMap<_, BTreeSet<u32>> = BTreeMap::new();
+        let mut flows = Flows::new();
         if seen.peek().is_none() {
             return flows;
         }
-        let nics = self.nics_by_address();
-        for id in seen.map(|flow| &flow.id) {
-            if let Some((&from, &to)) = nics.get(&id.source).zip(nics.get(&id.destination)) {
-                flows.entry((from, to)).or_default().insert(id.destination_qp);
-            }
+        let addresses =
+            Addresses::new(&self.topology, self.devices.values().map(|known| &*known.description));
+        let nic = |address| addresses.owner(address).filter(|&port| self.topology.is_nic(port));
+        for flow in seen {
+            let Some(ends) =
+                nic(flow.id.source).zip(nic(flow.id.destination)).filter(|(from, to)| from != to)
+            else {
+                continue;
+            };
+            // Each switch on its way may have sampled it.
+            let rate = flows.entry(ends).or_default().entry(flow.id.destination_qp).or_default();
+            *rate = rate.max(flow.rate_bps.unwrap_or_default().0 as f64);
         }
         flows
-    }
-
-    fn nics_by_address(&self) -> HashMap<IpAddr, PortId> {
-        let mut nics = HashMap::new();
-        for Known { description, ports, .. } in self.devices.values() {
-            for (info, port) in description.ports.iter().zip(ports) {
-                nics.extend(info.routable_gids().filter_map(|gid| Some((gid.address, (*port)?))));
-            }
-        }
-        for port in self.topology.nics() {
-            let listed = self.topology.nic(port).into_iter().flat_map(|nic| &nic.addresses);
-            nics.extend(listed.map(|&address| (address, port)));
-        }
-        nics
     }
 }
 
@@ -196,7 +176,7 @@ fn measures(
 }
 
 impl Window {
-    pub(super) fn of(topology: &Topology) -> Self {
+    pub fn of(topology: &Topology) -> Self {
         Self { cells: vec![Default::default(); topology.ports().len()], ..Self::default() }
     }
 
@@ -228,18 +208,20 @@ impl Window {
         (count > 0.0).then(|| sum / count)
     }
 
+    /// Whether a NIC is being slowed, by pauses or by CNPs. Nothing, if neither is counted.
+    pub fn is_held_back(&self, nic: PortId) -> Option<bool> {
+        let signs =
+            [Measure::Cnps, Measure::Paused, Measure::PauseFrames].map(|sign| self.mean(nic, sign));
+        let is_held = signs.iter().flatten().any(|&rate| rate > 0.0);
+        (is_held || signs[0].is_some()).then_some(is_held)
+    }
+
     /// For how long it is known what a port sent.
     pub fn seconds(&self, port: PortId) -> f64 {
         self.cells.get(port.index()).map_or(0.0, |cells| cells[Measure::Bits as usize].seconds)
     }
 
-    pub(super) fn note(
-        &mut self,
-        port: PortId,
-        measure: Measure,
-        value: Option<f64>,
-        seconds: f64,
-    ) {
+    pub fn note(&mut self, port: PortId, measure: Measure, value: Option<f64>, seconds: f64) {
         if let Some(value) = value {
             self.cells[port.index()][measure as usize] = Mean { sum: value * seconds, seconds };
         }
