@@ -9,8 +9,8 @@ use weir_local::{
     Profiles,
     host::{Host, Options},
     lease::{Lease, Settings},
+    linux::LinuxSwitch,
     messages::{Answer, LeaseOrder, Order},
-    red::Red,
     sonic::{Redis, Sonic},
 };
 use weir_model::{
@@ -29,7 +29,7 @@ pub(crate) struct Arguments {
     /// Read this SONiC switch through its Redis, on this port of loopback, in place of NICs
     #[arg(long, value_name = "PORT", num_args = 0..=1, default_missing_value = "6379")]
     sonic: Option<u16>,
-    /// Read this Linux switch's RED queues through tc, in place of NICs
+    /// Read this Linux switch's ports, queues and routes, in place of NICs
     #[arg(long, conflicts_with_all = ["sonic", "sysfs"])]
     tc: bool,
     /// Read only this folder, as if it were /sys, and ask the kernel nothing
@@ -47,7 +47,7 @@ pub(crate) struct Arguments {
     /// A folder of device profiles that replace or add to the built-in ones
     #[arg(long, value_name = "DIR")]
     profiles: Option<PathBuf>,
-    /// The kinds of change that the server may write: ecn, dcqcn [default: none]
+    /// The kinds of change that the server may write: ecn, dcqcn, routes, rate [default: none]
     #[arg(long, value_delimiter = ',', value_name = "KINDS")]
     allow: Vec<ChangeKind>,
     /// Where it keeps a lease, so that it can undo a change that the server never confirms
@@ -67,7 +67,7 @@ pub(crate) struct Device {
 enum Driver {
     Host(Host),
     Switch(Box<Sonic<Redis>>),
-    Tc(Red),
+    Tc(LinuxSwitch),
 }
 
 impl Device {
@@ -88,7 +88,13 @@ impl Device {
                 Sonic::new(Redis::new("127.0.0.1".to_owned(), port), &profiles, DESCRIBE_EVERY)
                     .into(),
             ),
-            None if arguments.tc => Driver::Tc(Red),
+            None if arguments.tc => {
+                let with_routes = arguments
+                    .state_dir
+                    .as_deref()
+                    .map(|folder| LinuxSwitch::with_routes(folder, crate::log));
+                Driver::Tc(with_routes.transpose()?.unwrap_or_default())
+            }
             None => Driver::Host(Host::new(options, &profiles)),
         };
         let lease = arguments.state_dir.as_deref().map(Lease::open).transpose()?.map(Mutex::new);
@@ -107,10 +113,13 @@ impl Device {
         let mut described = self.described.lock().await;
         let known = described.take().filter(|[own, _]| Arc::ptr_eq(own, &reading.device));
         let new = || {
-            [
-                reading.device.clone(),
-                Description { undoes_itself: true, ..Description::clone(&reading.device) }.into(),
-            ]
+            let mut told =
+                Description { undoes_itself: true, ..Description::clone(&reading.device) };
+            // So that the server's brake looks for another lever.
+            let barred =
+                told.ports.iter_mut().filter(|_| !self.allowed.contains(&ChangeKind::Rate));
+            barred.for_each(|port| port.rate_cap_mbps = None);
+            [reading.device.clone(), told.into()]
         };
         Ok(Reading { device: described.insert(known.unwrap_or_else(new))[1].clone(), ..reading })
     }

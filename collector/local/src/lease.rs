@@ -1,18 +1,14 @@
 //! An agent's promise to take changes back unless the server confirms them. It is on disk before any
 //! of them is made, so it outlives both the server and the agent.
 
-use std::{
-    fs::{self, File},
-    io::{self, ErrorKind, Write},
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::Path, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use weir_model::{
     fleet::{DeviceError, Effect},
     plan::{Change, Part, Setting, Value},
     reading::Timestamp,
+    state_file::StateFile,
 };
 
 const FILE: &str = "lease.json";
@@ -44,13 +40,12 @@ pub struct Leased {
 }
 
 pub struct Lease {
-    file: PathBuf,
+    file: StateFile,
     held: Option<Held>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Held {
-    version: u32,
     taken: Timestamp,
     until: Timestamp,
     /// In the order in which they are made.
@@ -64,29 +59,16 @@ impl From<&Change> for Leased {
 }
 
 impl Lease {
-    /// With whatever an earlier run has left. A file that cannot be understood is left as it is.
+    /// With whatever an earlier run has left.
     pub fn open(folder: &Path) -> Result<Self, String> {
-        let file = folder.join(FILE);
-        let read = || -> io::Result<Option<Held>> {
-            fs::create_dir_all(folder)?;
-            let text = match fs::read(&file) {
-                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-                text => text?,
-            };
-            let value: serde_json::Value = serde_json::from_slice(&text)?;
-            if value["version"] != VERSION {
-                return Err(io::Error::other(format!(
-                    "it has version {}, and this agent knows {VERSION}",
-                    value["version"]
-                )));
-            }
-            Ok(serde_json::from_value(value)?)
-        };
-        let held = read().map_err(|error| format!("{}: {error}", file.display()))?;
-        Ok(Self { file, held })
+        std::fs::create_dir_all(folder)
+            .map_err(|error| format!("{}: {error}", folder.display()))?;
+        let file = StateFile::new(folder.join(FILE), VERSION);
+        Ok(Self { held: file.load()?, file })
     }
 
-    /// Taking it again for the same changes renews it. Any others are first taken back.
+    /// Taking it again for the same changes renews it. Those that lead from the same old value to another
+    /// new one stay made meanwhile. If there are any others, all are first taken back.
     pub async fn take(
         &mut self,
         device: &impl Settings,
@@ -94,14 +76,28 @@ impl Lease {
         now: Timestamp,
         lasts: Duration,
     ) -> Result<(), DeviceError> {
-        if self.held.as_ref().is_some_and(|held| held.changes != changes) {
+        let earlier = self
+            .held
+            .iter()
+            .flat_map(|held| &held.changes)
+            .filter(|change| !changes.contains(change));
+        let (earlier, mut standing): (Vec<Leased>, _) = (earlier.cloned().collect(), Vec::new());
+        let is_replaced = |change: &Leased| {
+            changes.iter().any(|next| *next == Leased { new: next.new, ..change.clone() })
+        };
+        if earlier.iter().all(is_replaced) {
+            for change in earlier {
+                if device.get(&change.part, change.setting).await? == change.new {
+                    standing.push(change);
+                }
+            }
+        } else {
             self.end(device, false).await?;
         }
+        let changes = [standing, changes].concat();
         let until = now.checked_add(lasts.min(LONGEST)).unwrap_or(now);
-        let held = Held { version: VERSION, taken: now, until, changes };
-        self.store(&held).map_err(|error| {
-            DeviceError::caused(format_args!("cannot write {}", self.file.display()), &error)
-        })?;
+        let held = Held { taken: now, until, changes };
+        self.file.store(&held).map_err(DeviceError)?;
         self.held = Some(held);
         Ok(())
     }
@@ -114,11 +110,7 @@ impl Lease {
                 device.set(part, *setting, *old).await?;
             }
         }
-        let removed = fs::remove_file(&self.file)
-            .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) });
-        removed.and_then(|()| self.sync_folder()).map_err(|error| {
-            DeviceError::caused(format_args!("cannot remove {}", self.file.display()), &error)
-        })?;
+        self.file.remove().map_err(DeviceError)?;
         self.held = None;
         Ok(())
     }
@@ -126,18 +118,5 @@ impl Lease {
     /// Also if the clock has gone back, which would otherwise stretch it.
     pub fn has_run_out(&self, now: Timestamp) -> bool {
         self.held.as_ref().is_some_and(|held| !(held.taken..held.until).contains(&now))
-    }
-
-    fn store(&self, held: &Held) -> io::Result<()> {
-        let draft = self.file.with_extension("new");
-        let mut file = File::create(&draft)?;
-        file.write_all(&serde_json::to_vec(held)?)?;
-        file.sync_all()?;
-        fs::rename(draft, &self.file)?;
-        self.sync_folder()
-    }
-
-    fn sync_folder(&self) -> io::Result<()> {
-        File::open(self.file.parent().unwrap_or(Path::new(".")))?.sync_all()
     }
 }

@@ -4,10 +4,10 @@
 pub mod host;
 pub mod kernel;
 pub mod lease;
+pub mod linux;
 pub mod messages;
 pub mod metrics;
 pub mod profile;
-pub mod red;
 pub mod sonic;
 
 pub use crate::profile::Profiles;

@@ -2,6 +2,7 @@
 
 pub mod gnmi;
 pub mod packets;
+pub mod probe;
 pub mod snmp;
 pub mod writers;
 

@@ -59,12 +59,11 @@ pub struct File {
 
 /// An error says what the format lacks, or what cannot safely be written in it.
 pub fn export(plan: &Plan, options: &Options) -> Result<Export, String> {
-    let kind = match options.format {
-        Format::Ansible => None,
-        Format::Systemd => Some(ChangeKind::Dcqcn),
-        _ => Some(ChangeKind::Ecn),
+    let is_wanted = |change: &&Change| match (options.format, change.setting.kind()) {
+        (Format::Ansible, _) | (Format::Sonic, ChangeKind::Routes) => true,
+        (Format::Systemd, kind) => kind == ChangeKind::Dcqcn,
+        (_, kind) => kind == ChangeKind::Ecn,
     };
-    let is_wanted = |change: &&Change| kind.is_none_or(|kind| kind == change.setting.kind());
     let mut waves: Vec<_> = plan.waves().iter().collect();
     if options.undo {
         waves.reverse();

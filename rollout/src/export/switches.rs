@@ -1,5 +1,7 @@
 //! Each vendor's commands for a marking curve, in its own units. `docs/changing-devices.md` has the sources.
 
+use std::net::IpAddr;
+
 use weir_model::{
     ecn::{Ecn, PartialEcn},
     plan::{Change, Part, Value},
@@ -16,6 +18,10 @@ pub(super) fn commands(
 ) -> Result<String, String> {
     let mut text = String::new();
     for change in changes {
+        if let Part::Destination(address) = change.target.part {
+            text += &static_route(address, change.new);
+            continue;
+        }
         let (Part::Profile(name), Some(Value::Ecn(curve))) = (&change.target.part, change.new)
         else {
             return Err("only curves are exported, and not switching marking off or on".to_owned());
@@ -33,6 +39,18 @@ pub(super) fn commands(
         Format::Huawei => text + "commit\n",
         _ => text,
     })
+}
+
+/// SONiC's `config route` cannot keep a route from being advertised.
+fn static_route(address: IpAddr, value: Option<Value>) -> String {
+    let key =
+        format!("'STATIC_ROUTE|default|{address}/{}'", if address.is_ipv4() { 32 } else { 128 });
+    match value {
+        Some(Value::Route(pin)) => {
+            format!("sonic-db-cli CONFIG_DB hset {key} advertise false nexthop {}\n", pin.via)
+        }
+        _ => format!("sonic-db-cli CONFIG_DB del {key}\n"),
+    }
 }
 
 fn of_profile(

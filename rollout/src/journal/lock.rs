@@ -13,7 +13,7 @@ pub(super) const WRITING: &str = "writer.lock";
 pub(super) const TRYING: &str = "trial.lock";
 
 pub struct Lock {
-    _file: File,
+    file: File,
 }
 
 impl Lock {
@@ -26,7 +26,7 @@ impl Lock {
                 Ok(()) => {
                     file.set_len(0)?;
                     file.write_all(plan.as_bytes())?;
-                    return Ok(Some(Self { _file: file }));
+                    return Ok(Some(Self { file }));
                 }
                 Err(TryLockError::WouldBlock) => sleep(Duration::from_millis(10)),
                 Err(TryLockError::Error(error)) => return Err(error),
@@ -35,7 +35,12 @@ impl Lock {
         Ok(None)
     }
 
-    /// The plan that a living writer is working on.
+    /// So that it covers one more plan, with no moment at which either is unattended.
+    pub fn extend_to(&mut self, plan: &str) -> io::Result<()> {
+        self.file.write_all(format!(" {plan}").as_bytes())
+    }
+
+    /// The plans that a living writer is working on, with spaces between.
     pub(super) fn holder(path: &Path) -> Option<String> {
         let (mut file, mut plan) = (File::open(path).ok()?, String::new());
         let is_held = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));

@@ -231,7 +231,11 @@ impl Journal {
             Status::OnTrial => Lock::holder(&self.folder.join(lock::TRYING)),
             _ => return stored,
         };
-        if attended.as_deref() == Some(id) { stored } else { Status::Interrupted }
+        if attended.is_some_and(|plans| plans.split(' ').any(|plan| plan == id)) {
+            stored
+        } else {
+            Status::Interrupted
+        }
     }
 
     fn no_such_plan(&self, id: &str) -> JournalError {

@@ -63,18 +63,11 @@ pub fn propose(request: &Request<'_>) -> Result<Proposal, PlanError> {
     let mut draft = Draft { request, warnings: BTreeMap::new(), rules_used: BTreeSet::new() };
     let mut devices: Vec<&Description> = snapshot.readings.iter().map(|r| &*r.device).collect();
     devices.sort_by_cached_key(|device| natural_order(&device.name));
-    // At each site, switches and then hosts; of each kind, one device and then the rest.
-    let mut groups: BTreeMap<_, Vec<Vec<Change>>> = BTreeMap::new();
-    for device in devices {
-        let changes = Some(draft.changes_of(device)?).filter(|changes| !changes.is_empty());
-        groups.entry((&device.site, device.kind)).or_default().extend(changes);
-    }
-    let waves =
-        groups.values().filter_map(|devices| devices.split_first()).flat_map(|(first, rest)| {
-            let rest = rest.chunks(max_wave.map_or(usize::MAX, NonZeroUsize::get));
-            std::iter::once(first.clone()).chain(rest.map(<[_]>::concat))
-        });
-    let plan = Plan::new(waves.collect());
+    // At each site, switches and then hosts.
+    let placed = devices
+        .into_iter()
+        .map(|device| Ok(((&device.site, device.kind), draft.changes_of(device)?)));
+    let plan = Plan::by_site(placed.collect::<Result<Vec<_>, PlanError>>()?, max_wave);
     Ok(Proposal { plan, warnings: draft.into_warnings() })
 }
 
@@ -139,14 +132,5 @@ fn change(
     values: [Value; 2],
     reason: String,
 ) -> Change {
-    Change {
-        target: Target { device: device.name.clone(), part },
-        setting,
-        old: Some(values[0]),
-        new: Some(values[1]),
-        reason,
-        reaches: Vec::new(),
-        expires: None,
-        irreversible: false,
-    }
+    Change::new(Target { device: device.name.clone(), part }, setting, values.map(Some), reason)
 }

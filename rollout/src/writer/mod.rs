@@ -113,8 +113,44 @@ impl<'a, F: Fleet> Writer<'a, F> {
         self.advance(waves, Way::Leased(lease)).await
     }
 
+    /// Takes on what a plan on trial has made of the same settings, from the same old values, so that
+    /// they need not go back first. The caller then rolls that plan back, and tries this one out.
+    pub fn take_over(mut self, earlier: &str) -> Result<(), WriterError> {
+        let other = self.journal.entry(earlier)?;
+        let made =
+            other.changes().enumerate().filter(|(_, (_, step))| step.state == State::Applied);
+        let made: BTreeMap<_, _> =
+            made.map(|(at, (change, _))| (&change.target, (at, change))).collect();
+        let (mut taken, mut given) = (Vec::new(), Vec::new());
+        for (position, change) in self.changes.iter().enumerate() {
+            if let Some(&(at, theirs)) = made
+                .get(&change.target)
+                .filter(|(_, theirs)| (theirs.setting, theirs.old) == (change.setting, change.old))
+            {
+                taken
+                    .push((position, Step { state: State::InDoubt, held: theirs.new, note: None }));
+                given.push((
+                    at,
+                    Step::new(
+                        State::Untouched,
+                        Some(format!("plan {} took it over", self.entry.id)),
+                    ),
+                ));
+            }
+        }
+        self.set_status(Status::OnTrial)?;
+        self.journal.record(&self.entry.id, taken.iter().map(|(at, step)| (*at, step)))?;
+        Ok(self.journal.record(earlier, given.iter().map(|(at, step)| (*at, step)))?)
+    }
+
     async fn advance(mut self, waves: usize, way: Way) -> Result<Report, WriterError> {
+        let expired = self
+            .entry
+            .plan
+            .expires()
+            .filter(|&expires| way == Way::Forward && expires <= Timestamp::now());
         let objection = freeze_in_force(self.journal)?
+            .or(expired.map(|time| format!("plan {} expired at {time:.0}", self.entry.id)))
             .or_else(|| self.policy.objection(&self.entry.plan))
             .or(self.policy.lack_of_approval(self.journal, &self.entry.id, Timestamp::now())?)
             .or(self.overlap()?);

@@ -20,7 +20,7 @@ use tokio::sync::oneshot;
 use weir_model::{
     counters::{Behaviours, Columns},
     fleet::{DeviceError, Effect},
-    plan::{Part, Setting, Value},
+    plan::{Part, Setting, Value, nearest_nic_cap},
     reading::{Description, PortInfo, Reading, steady_now},
     topology::DeviceKind,
 };
@@ -92,6 +92,25 @@ impl Options {
             patience: Duration::from_secs(3),
             opens_configfs: false,
         }
+    }
+}
+
+/// Reads a NIC's, or writes `new` to it.
+fn rate_cap(options: &Options, interface: &str, new: Option<u32>) -> Result<u32, String> {
+    let (kernel, mut port) = (options.kernel.as_ref(), PortInfo::default());
+    kernel.inspect(|kernel| _ = kernel.describe(interface, &mut port));
+    let (kernel, present) = kernel
+        .zip(port.rate_cap_mbps)
+        .ok_or_else(|| format!("{interface} shows no rate for RoCE's traffic class"))?;
+    match new.filter(|&new| new != present) {
+        None => Ok(present),
+        Some(new) if new > 0 && nearest_nic_cap(new) != new => {
+            Err(format!("the NIC holds {}, and not {new}", nearest_nic_cap(new)))
+        }
+        Some(new) => kernel
+            .set_rate_cap(interface, new)
+            .map(|()| new)
+            .map_err(|error| format!("{interface}: {error}")),
     }
 }
 
@@ -181,6 +200,7 @@ impl Host {
                 (Setting::Vendor(knob), Some(value)) => {
                     vendors::write(&options, &nic, knob, value).map(|()| new)
                 }
+                (Setting::RateCapMbps, _) => rate_cap(&options, port, new).map(Some),
                 _ => Err(lacking()),
             }
         };

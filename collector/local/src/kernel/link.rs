@@ -11,6 +11,7 @@ use super::{Values, netlink};
 
 #[derive(Clone, Debug, Default)]
 pub struct Link {
+    pub index: u32,
     pub up: bool,
     pub enabled: bool,
     pub errors: Values,
@@ -28,6 +29,7 @@ pub(super) fn read(interface: &str) -> io::Result<Link> {
 
     let flags = message.header.flags;
     let mut link = Link {
+        index: message.header.index,
         up: flags.contains(LinkFlags::LowerUp),
         enabled: flags.contains(LinkFlags::Up),
         ..Link::default()

@@ -6,12 +6,17 @@ mod ioctl;
 mod link;
 mod netlink;
 mod optics;
+pub(crate) mod routes;
 
 use std::io;
 
 use weir_model::{counters::Key, reading::PortInfo};
 
-pub use self::{dcb::parse as parse_dcb, link::Link, optics::decode as decode_optics};
+pub use self::{
+    dcb::{capping as dcb_capping, parse as parse_dcb},
+    link::Link,
+    optics::decode as decode_optics,
+};
 
 pub type Values = Vec<(Key, u64)>;
 
@@ -29,11 +34,20 @@ pub trait Kernel: Send + Sync {
 
     /// Fills in the driver, firmware, FEC mode, PFC and DSCP settings, and says what failed.
     fn describe(&self, interface: &str, port: &mut PortInfo) -> Vec<String>;
+
+    /// Of the traffic class that RoCE is in. It needs `CAP_NET_ADMIN`.
+    fn set_rate_cap(&self, _interface: &str, _mbps: u32) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
 pub struct Linux;
 
 impl Kernel for Linux {
+    fn set_rate_cap(&self, interface: &str, mbps: u32) -> io::Result<()> {
+        dcb::set_rate_cap(interface, mbps)
+    }
+
     fn link(&self, interface: &str) -> io::Result<Link> {
         link::read(interface)
     }

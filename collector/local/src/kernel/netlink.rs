@@ -1,36 +1,80 @@
-//! One netlink request and its reply, for the families that no crate has messages for.
+//! Netlink requests and their replies, and the attributes of families that no crate has messages for.
 
 use std::io;
 
-use netlink_packet_core::{NLM_F_REQUEST, NLMSG_ERROR, NlasIterator};
-use netlink_sys::Socket;
+use netlink_packet_core::{
+    NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NlasIterator,
+};
+use netlink_sys::{Socket, protocols::NETLINK_ROUTE};
 
 use super::field;
 
 const HEADER: usize = 16;
 pub(super) const NESTED: u16 = 0x8000;
 
-/// Gives the reply's payload. The kernel has answered by the time that `send` returns.
+/// Gives the reply's payload.
 pub(super) fn request(protocol: isize, kind: u16, payload: &[u8]) -> io::Result<Vec<u8>> {
-    let length = (HEADER + payload.len()) as u32;
-    let message = [
-        &length.to_ne_bytes()[..],
-        &kind.to_ne_bytes(),
-        &NLM_F_REQUEST.to_ne_bytes(),
-        &[0; 8],
-        payload,
-    ]
-    .concat();
-    let socket = Socket::new(protocol)?;
-    socket.send(&message, 0)?;
-    let mut reply = Vec::with_capacity(16 << 10);
-    socket.recv(&mut reply, libc::MSG_DONTWAIT)?;
-    match (field(&reply, 4).map(u16::from_ne_bytes), field(&reply, HEADER).map(i32::from_ne_bytes))
-    {
-        (Some(NLMSG_ERROR), Some(code)) => Err(io::Error::from_raw_os_error(code.saturating_neg())),
-        (Some(_), Some(_)) => Ok(reply.split_off(HEADER)),
-        _ => Err(io::ErrorKind::UnexpectedEof.into()),
+    let replies = receive(&send(protocol, kind, 0, payload)?)?;
+    replies
+        .into_iter()
+        .next()
+        .map(|(_, payload)| payload)
+        .ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
+}
+
+/// For rtnetlink.
+pub(super) fn command(kind: u16, flags: u16, payload: &[u8]) -> io::Result<()> {
+    receive(&send(NETLINK_ROUTE, kind, flags | NLM_F_ACK, payload)?).map(drop)
+}
+
+/// The payload of each message of an rtnetlink listing.
+pub(super) fn dump(kind: u16, payload: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+    let (socket, mut payloads) = (send(NETLINK_ROUTE, kind, NLM_F_DUMP, payload)?, Vec::new());
+    loop {
+        for (kind, payload) in receive(&socket)? {
+            if kind == NLMSG_DONE {
+                return Ok(payloads);
+            }
+            payloads.push(payload);
+        }
     }
+}
+
+fn send(protocol: isize, kind: u16, flags: u16, payload: &[u8]) -> io::Result<Socket> {
+    let (length, socket) = ((HEADER + payload.len()) as u32, Socket::new(protocol)?);
+    socket.send(
+        &[
+            &length.to_ne_bytes()[..],
+            &kind.to_ne_bytes(),
+            &(NLM_F_REQUEST | flags).to_ne_bytes(),
+            &[0; 8],
+            payload,
+        ]
+        .concat(),
+        0,
+    )?;
+    Ok(socket)
+}
+
+/// The kind and payload of each message of one datagram. The kernel has it ready by the time that it is asked for.
+fn receive(socket: &Socket) -> io::Result<Vec<(u16, Vec<u8>)>> {
+    let (mut datagram, mut messages, mut at) = (Vec::with_capacity(32 << 10), Vec::new(), 0);
+    socket.recv(&mut datagram, libc::MSG_DONTWAIT)?;
+    while let Some((length, kind)) = field(&datagram, at)
+        .map(u32::from_ne_bytes)
+        .zip(field(&datagram, at + 4).map(u16::from_ne_bytes))
+    {
+        let payload =
+            datagram.get(at + HEADER..at + length as usize).ok_or(io::ErrorKind::UnexpectedEof)?;
+        if let Some(code @ ..0) =
+            field(payload, 0).map(i32::from_ne_bytes).filter(|_| kind == NLMSG_ERROR)
+        {
+            return Err(io::Error::from_raw_os_error(code.saturating_neg()));
+        }
+        messages.push((kind, payload.to_vec()));
+        at += (length as usize).next_multiple_of(4);
+    }
+    Ok(messages)
 }
 
 pub(super) fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {

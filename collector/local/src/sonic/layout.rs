@@ -25,7 +25,7 @@ use super::{
     buffers::Buffers,
     or_empty,
     qos::Qos,
-    wred,
+    routes, wred,
 };
 use crate::profile::Unit;
 
@@ -71,6 +71,8 @@ impl<T: Tables> Sonic<T> {
             (Config, wred::TABLE),
             (Config, "PFC_WD"),
             (State, "TRANSCEIVER_DOM_THRESHOLD"),
+            (Config, "INTERFACE"),
+            (Config, routes::TABLE),
         ];
         let [
             neighbours,
@@ -85,6 +87,8 @@ impl<T: Tables> Sonic<T> {
             profiles,
             watchdogs,
             limits,
+            interfaces,
+            static_routes,
         ] = self.tables_or_empty(&mut unavailable, wanted).await;
         let has_watchdogs = !unavailable.iter().any(|why| why.starts_with("PFC_WD"));
         let buffers = self.buffers(&mut unavailable).await;
@@ -110,6 +114,7 @@ impl<T: Tables> Sonic<T> {
                 cable_length: cables.values().find_map(|lengths| lengths.get(*name)?.parse().ok()),
                 watchdog: has_watchdogs.then(|| watchdogs.contains_key(*name)),
                 optics_limits: limits.get(*name).map(optics_limits).unwrap_or_default(),
+                addresses: routes::addresses_of(name, &interfaces),
                 ..link_state(states.get(*name), configs.get(*name))
             };
             qos.describe(&mut port);
@@ -122,6 +127,9 @@ impl<T: Tables> Sonic<T> {
             hostname: own("hostname"),
             vendor: Some("sonic".to_owned()),
             ecn_limits: Some(self.ecn_limits()),
+            routing: (!interfaces.is_empty()
+                && !unavailable.iter().any(|why| why.starts_with(routes::TABLE)))
+            .then(|| routes::routing(&static_routes)),
             ..Description::new(name, DeviceKind::Switch)
         };
         for (name, fields) in profiles {

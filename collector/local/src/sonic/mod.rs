@@ -5,12 +5,16 @@ mod layout;
 mod qos;
 mod reading;
 mod redis;
+mod routes;
 mod wred;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tokio::sync::Mutex;
-use weir_model::fleet::DeviceError;
+use weir_model::{
+    fleet::{DeviceError, Effect},
+    plan::{Part, Setting, Value},
+};
 
 use self::layout::Layout;
 pub use self::redis::Redis;
@@ -46,6 +50,27 @@ pub trait Tables: Sync {
         key: Option<&str>,
     ) -> impl Future<Output = Result<Fields, DeviceError>> + Send;
 
+    /// Makes one CONFIG_DB entry have these fields; or with none, removes it.
+    fn replace(
+        &self,
+        table: &str,
+        key: &str,
+        fields: Option<Fields>,
+    ) -> impl Future<Output = Result<(), DeviceError>> + Send {
+        async move {
+            let (present, wanted) =
+                (self.entry(Database::Config, table, Some(key)).await?, fields.unwrap_or_default());
+            let spare = present
+                .keys()
+                .filter(|name| !wanted.contains_key(*name))
+                .map(|name| (name.as_str(), None));
+            let edits: Vec<_> = spare
+                .chain(wanted.iter().map(|(name, value)| (name.as_str(), Some(value.clone()))))
+                .collect();
+            self.configure(table, key, &edits).await
+        }
+    }
+
     /// Sets or removes fields of one CONFIG_DB entry, all in one step.
     fn configure(
         &self,
@@ -56,6 +81,15 @@ pub trait Tables: Sync {
 }
 
 impl<T: Tables + Send> Tables for Arc<T> {
+    async fn replace(
+        &self,
+        table: &str,
+        key: &str,
+        fields: Option<Fields>,
+    ) -> Result<(), DeviceError> {
+        T::replace(self, table, key, fields).await
+    }
+
     async fn table(&self, database: Database, name: &str) -> Result<Table, DeviceError> {
         T::table(self, database, name).await
     }
@@ -90,6 +124,32 @@ impl<T: Tables> Sonic<T> {
     /// Settings and neighbours stand for `describe_every`, unless a port changes.
     pub fn new(tables: T, profiles: &Profiles, describe_every: Duration) -> Self {
         Self { tables, profile: profiles.sonic.clone(), describe_every, layout: Mutex::new(None) }
+    }
+
+    pub async fn get(&self, part: &Part, setting: Setting) -> Result<Option<Value>, DeviceError> {
+        match (part, setting) {
+            (&Part::Destination(address), Setting::Route) => {
+                Ok(self.route(address).await?.map(Value::Route))
+            }
+            _ => self.get_marking(part, setting).await,
+        }
+    }
+
+    pub async fn set(
+        &self,
+        part: &Part,
+        setting: Setting,
+        value: Option<Value>,
+    ) -> Result<Effect, DeviceError> {
+        match (part, setting, value) {
+            (&Part::Destination(address), Setting::Route, Some(Value::Route(pin))) => {
+                self.set_route(address, Some(pin)).await
+            }
+            (&Part::Destination(address), Setting::Route, None) => {
+                self.set_route(address, None).await
+            }
+            _ => self.set_marking(part, setting, value).await,
+        }
     }
 }
 

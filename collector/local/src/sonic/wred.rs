@@ -52,19 +52,23 @@ fn parsed<V: std::str::FromStr>(fields: &Fields, (name, _): Field) -> Result<Opt
 }
 
 impl<T: Tables> Sonic<T> {
-    pub async fn get(&self, part: &Part, setting: Setting) -> Result<Option<Value>, DeviceError> {
+    pub(super) async fn get_marking(
+        &self,
+        part: &Part,
+        setting: Setting,
+    ) -> Result<Option<Value>, DeviceError> {
         let (_, fields) = self.profile_fields(part).await?;
         let value = match setting {
             Setting::Ecn => curve(&fields).map(|curve| Some(Value::Ecn(curve))),
             Setting::Marking => parsed(&fields, ENABLED).map(|enabled| enabled.map(Value::Flag)),
-            Setting::Knob(_) | Setting::Vendor(_) => Err(format!("a switch has no {setting}")),
+            _ => Err(format!("a profile has no {setting}")),
         };
         value.map_err(DeviceError)
     }
 
     /// SONiC stores whatever it is given, and a bad value can crash its orchestration agent. So
     /// the value is checked here too, and all its fields go in one write: no moment has Kmin above Kmax.
-    pub async fn set(
+    pub(super) async fn set_marking(
         &self,
         part: &Part,
         setting: Setting,
@@ -104,7 +108,7 @@ impl<T: Tables> Sonic<T> {
 
     async fn profile_fields<'a>(&self, part: &'a Part) -> Result<(&'a str, Fields), DeviceError> {
         let Part::Profile(name) = part else {
-            return Err(DeviceError(format!("SONiC keeps ECN in profiles, and {part} is a port")));
+            return Err(DeviceError(format!("SONiC keeps ECN in profiles, and {part} is none")));
         };
         let fields = self.tables.entry(Config, TABLE, Some(name)).await?;
         if fields.is_empty() {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use weir_kit::damaged_bytes;
-use weir_local::kernel::{Kernel, Linux, decode_optics, parse_dcb};
+use weir_local::kernel::{Kernel, Linux, dcb_capping, decode_optics, parse_dcb};
 use weir_model::reading::PortInfo;
 
 fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
@@ -30,6 +30,36 @@ fn dcb_gives_pfc_trust_and_the_cable() {
         "trust": "dscp", "dscp_priorities": dscp,
     });
     assert_eq!(json!(port), expected);
+}
+
+#[test]
+fn a_cap_is_written_to_the_class_that_roce_is_in_and_to_no_other() {
+    // In `struct ieee_ets`, `prio_tc` follows three bytes and three arrays of eight. Rates are in kb/s.
+    let (mut ets, rates) =
+        ([0; 60], |roce: u64| [7, 0, 0, 0, 0, roce, 0, 0].map(u64::to_ne_bytes).concat());
+    ets[3 + 3 * 8 + 3] = 5;
+    let ieee = [
+        attribute(1, &ets),
+        attribute(7, &rates(25_000_000)),
+        attribute(2, &[8, 1 << 3, 0, 0, 0, 0, 0, 0]),
+    ]
+    .concat();
+    let (reply, mut port) = (
+        [vec![0, 21, 0, 0], attribute(13, &ieee)].concat(),
+        PortInfo { driver: Some("mlx5_core".into()), ..PortInfo::default() },
+    );
+    parse_dcb(&reply, &mut port);
+    assert_eq!(port.rate_cap_mbps, Some(25_000));
+    let expected = [
+        vec![0, 20, 0, 0],
+        attribute(1, b"eth\0"),
+        attribute(13 | 0x8000, &attribute(7, &rates(4_800_000))),
+    ]
+    .concat();
+    assert_eq!(
+        [dcb_capping("eth", &reply, 4800), dcb_capping("eth", &dcb_reply(), 4800)],
+        [Some(expected), None]
+    );
 }
 
 #[test]

@@ -5,3 +5,4 @@ mod machine;
 mod messages;
 mod metrics;
 mod nics;
+mod shaper;

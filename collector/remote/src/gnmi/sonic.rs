@@ -29,6 +29,33 @@ impl Tables for Client {
         self.object(database, Path::of([table].into_iter().chain(key)), fields).await
     }
 
+    /// SONiC's YANG models refuse an entry that has lost only some of its fields.
+    async fn replace(
+        &self,
+        table: &str,
+        key: &str,
+        fields: Option<Fields>,
+    ) -> Result<(), DeviceError> {
+        // The server makes a JSON pointer of the path, in which a slash is `~1`.
+        let mut path = Path {
+            origin: "sonic-db".into(),
+            ..Path::of([Database::Config.name(), "localhost", table, &key.replace('/', "~1")])
+        };
+        let mut request = SetRequest::default();
+        match fields {
+            // Nothing can be added to a table that is not there.
+            Some(fields) if self.table(Database::Config, table).await?.is_empty() => {
+                path.elem.pop();
+                request.update.push(Update::json_ietf(path, &serde_json::json!({key: fields})));
+            }
+            Some(fields) => {
+                request.update.push(Update::json_ietf(path, &serde_json::json!(fields)))
+            }
+            None => request.delete.push(path),
+        }
+        self.set(request).await.map(drop)
+    }
+
     /// A field at a time within one Set: a value for the whole entry would replace it.
     async fn configure(
         &self,

@@ -9,7 +9,7 @@ mod openconfig;
 use std::{collections::BTreeMap, time::Duration};
 
 use serde::Deserialize;
-use weir_local::red::SPECTRUM_STEP;
+use weir_local::linux::SPECTRUM_STEP;
 use weir_model::{
     ecn::{EcnLimits, PartialEcn},
     fleet::{DeviceError, Effect, NO_LEASES},
