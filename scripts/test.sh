@@ -4,9 +4,9 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(
-  build-essential busybox-static chromium cpio curl iproute2 lldpd openssl openvswitch-switch procps
-  prometheus prometheus-alertmanager prometheus-node-exporter prometheus-snmp-exporter python3-venv
-  qemu-system-x86 redis-server shellcheck snmp snmpd systemd tshark
+  build-essential busybox-static chromium cpio curl frr iproute2 lldpd openssl openvswitch-switch
+  procps prometheus prometheus-alertmanager prometheus-node-exporter prometheus-snmp-exporter
+  python3-venv qemu-system-x86 redis-server shellcheck snmp snmpd systemd tshark
 )
 as_root=()
 ((EUID == 0)) || as_root=(sudo)

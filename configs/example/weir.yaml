@@ -37,6 +37,10 @@ targets:
 
 # The server makes plans for the traffic that it sees. With `auto` and `write`, it also tries them.
 # tuning: {mode: advise}
+# So it does for flows that collide, and for senders that stall a long link. Both need sFlow, or this.
+# workload: jobs.yaml
+# balance: {mode: advise}
+# brake: {mode: advise}
 
 # Without this, Weir only reads.
 # write:

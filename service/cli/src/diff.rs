@@ -41,10 +41,11 @@ fn of_part(changes: &[(&Change, String)]) -> String {
     let width =
         changes.iter().map(|(change, _)| change.setting.to_string().len()).max().unwrap_or(0);
     let mut text = String::new();
-    for (Change { setting, old, new, .. }, remark) in changes {
+    for (Change { setting, old, new, expires, .. }, remark) in changes {
+        let until = expires.map_or(String::new(), |time| format!("until {time:.0}"));
         let unit = match setting {
             Setting::Knob(knob) if knob.spec().unit != "flag" => knob.spec().unit,
-            _ => "",
+            _ => &until,
         };
         let line = format!("    {setting:width$}  {} -> {} {unit}", show(*old), show(*new));
         text += format!("{}  {}", line.trim_end(), printable(remark)).trim_end();

@@ -14,8 +14,9 @@ use weir_server::{Exit, Failure};
 
 use crate::{
     commands::{
-        alarms, changes, collect, controls, demo, export, history, inspect, intent, lab, plan,
-        serve, simulate, tokens, top, topology, tune, tuning, workload, write,
+        alarms, balance, changes, collect, controls, demo, export, headroom, history, inspect,
+        intent, lab, loops, plan, probe, serve, simulate, tokens, top, topology, tune, workload,
+        write,
     },
     context::Context,
 };
@@ -78,6 +79,16 @@ enum Command {
     Tune(tune::Arguments),
     /// Show what a server's tuning loop is doing, and has done
     Tuning,
+    /// Place jobs' flows on paths, beside hashing and the lower bound
+    Balance(balance::Arguments),
+    /// Find the path that each UDP source port takes from this host to others
+    Probe(probe::Arguments),
+    /// Show what a server's balancing loop is doing, and has done
+    Balancing,
+    /// Work out the headroom and buffer that a link needs
+    Headroom(headroom::Arguments),
+    /// Show whom a server's brake is capping, and why
+    Brake,
     /// Show what a parameters file would change on each device, and save that as a plan
     Plan(plan::Arguments),
     /// Let a plan be applied, for a time
@@ -123,7 +134,12 @@ async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
         Command::Collect(arguments) => collect::run(arguments, context).await,
         Command::Workload(command) => workload::run(command, context),
         Command::Simulate(arguments) => simulate::run(arguments, context).await,
-        Command::Tuning => tuning::run(context).await,
+        Command::Tuning => loops::run("tuning", context).await,
+        Command::Balancing => loops::run("balancing", context).await,
+        Command::Brake => loops::run("brake", context).await,
+        Command::Balance(arguments) => balance::run(arguments, context).await,
+        Command::Probe(arguments) => probe::run(arguments, context),
+        Command::Headroom(arguments) => headroom::run(arguments, context),
         Command::Tune(arguments) => tune::run(arguments, context).await,
         Command::Plan(arguments) => plan::run(arguments, context).await,
         Command::Apply(arguments) => write::apply(arguments, context).await,

@@ -23,8 +23,12 @@ pub(crate) fn print_json(value: &impl Serialize) {
     emit(&serde_json::to_string(value).unwrap_or_default());
 }
 
-/// A cell that a spreadsheet would take for a formula gets an apostrophe before it.
 pub(crate) fn print_csv<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
+    csv(rows).strip_suffix('\n').into_iter().for_each(emit);
+}
+
+/// A cell that a spreadsheet would take for a formula gets an apostrophe before it.
+pub(crate) fn csv<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let inert = |cell: String| {
         if cell.trim_start().starts_with(['=', '+', '-', '@']) {
             format!("'{}", printable(&cell))
@@ -35,11 +39,7 @@ pub(crate) fn print_csv<const N: usize>(rows: impl IntoIterator<Item = [String; 
     let mut writer = csv::Writer::from_writer(Vec::new());
     // Writing to memory cannot fail.
     rows.into_iter().for_each(|row| drop(writer.write_record(row.map(inert))));
-    if let Some(text) =
-        String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).strip_suffix('\n')
-    {
-        emit(text);
-    }
+    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
 }
 
 /// To standard error, as `label: text`.

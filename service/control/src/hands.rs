@@ -11,6 +11,10 @@ use weir_rollout::{
     Journal, JournalError, Lock, Policy, Problem, Report, Status, Verdict, Writer, WriterError,
 };
 
+use crate::{Outcome, Standing};
+
+pub(crate) const BUSY: &str = "another plan is on trial";
+
 pub struct Hands<'a, F> {
     pub state_dir: &'a Path,
     pub fleet: &'a F,
@@ -58,7 +62,7 @@ impl<F: Fleet> Actor<'_, F> {
     pub(crate) fn begin_trial(&self, id: &str) -> Result<Lock, String> {
         let lock = self.journal(|journal| Ok(journal.begin_trial(id)))?;
         lock.map_err(|error| format!("the trial's lock cannot be taken: {error}"))?
-            .ok_or_else(|| "another plan is on trial".to_owned())
+            .ok_or_else(|| BUSY.to_owned())
     }
 
     pub(crate) async fn try_out(
@@ -68,6 +72,52 @@ impl<F: Fleet> Actor<'_, F> {
         lease: Duration,
     ) -> Result<(), String> {
         self.write(id, async |writer| writer.try_out(waves, lease).await).await
+    }
+
+    /// Puts a plan on trial in the place of an earlier one, with no moment at which both are undone.
+    pub(crate) async fn replace(
+        &self,
+        (earlier, trial): (&str, &mut Lock),
+        id: &str,
+        lease: Duration,
+    ) -> Result<(), String> {
+        trial
+            .extend_to(id)
+            .map_err(|error| format!("the trial's lock cannot be written: {error}"))?;
+        let take_over = |journal: &mut Journal| {
+            Writer::new(journal, self.hands.fleet, id, self.hands.policy, self.name)?
+                .take_over(earlier)
+        };
+        self.journal(|journal| Ok(take_over(journal)))?.map_err(|error| error.to_string())?;
+        self.undo(earlier).await?;
+        self.try_out(id, usize::MAX, lease).await
+    }
+
+    /// In any mode, since the mode may have been changed meanwhile.
+    pub(crate) async fn undo_abandoned(&self, now: Timestamp, standing: &mut Standing) {
+        let ids = Journal::changed_at(self.hands.state_dir).and_then(|_| self.overdue(now).ok());
+        for (id, outcome, why) in ids.unwrap_or_default() {
+            if self.undo(&id).await.is_ok() {
+                standing.note(now, outcome, Some(&id), format!("{why}, and is now undone"));
+            }
+        }
+    }
+
+    /// Gives `why`, with what went wrong if anything did.
+    pub(crate) async fn undo_because(&self, id: &str, why: String) -> String {
+        match self.undo(id).await {
+            Ok(()) => why,
+            Err(failure) => format!("{why}; undoing it failed, and will be tried again: {failure}"),
+        }
+    }
+
+    /// Fails once the trial is no longer the loop's to go on with.
+    pub(crate) fn check_trial(&self, id: &str, has_run_out: bool) -> Result<(), String> {
+        match self.status(id)? {
+            _ if has_run_out => Err("the leases ran out".to_owned()),
+            Some(Status::OnTrial) => Ok(()),
+            _ => Err("somebody else has moved the plan".to_owned()),
+        }
     }
 
     pub(crate) async fn confirm(&self, id: &str) -> Result<(), String> {
@@ -87,13 +137,20 @@ impl<F: Fleet> Actor<'_, F> {
         self.confirm(id).await
     }
 
-    /// Its own plans that a dead server or a failed undo left half made.
-    pub(crate) fn abandoned(&self) -> Result<Vec<String>, String> {
+    /// Its own plans that a dead server or a failed undo left half made, or that were applied and have expired.
+    fn overdue(&self, now: Timestamp) -> Result<Vec<(String, Outcome, &'static str)>, String> {
         self.journal(|journal| {
             let mut own = Vec::new();
             for (id, status) in journal.statuses()? {
-                if status.is_abandoned() && journal.author(&id)? == self.name {
-                    own.push(id);
+                if !(status.is_abandoned() || status == Status::Applied)
+                    || journal.author(&id)? != self.name
+                {
+                    continue;
+                }
+                if status.is_abandoned() {
+                    own.push((id, Outcome::NoVerdict, "it was left half made"));
+                } else if journal.entry(&id)?.plan.expires().is_some_and(|expires| expires <= now) {
+                    own.push((id, Outcome::Released, "it has expired"));
                 }
             }
             Ok(own)

@@ -1,13 +1,20 @@
 //! The loops that watch a fabric and change it by themselves. Each is handed every snapshot with its
 //! time, owns no clock or socket, and writes only through `rollout`.
 
+pub mod balancing;
+pub mod brake;
 mod hands;
+mod sight;
+mod standing;
 pub mod tuning;
 
 use serde::{Deserialize, Serialize};
 use weir_model::{finding::Finding, reading::Snapshot, workload::StepReport};
 
-pub use crate::hands::Hands;
+pub use crate::{
+    hands::Hands,
+    standing::{Event, Outcome, Standing, State},
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -12,7 +12,7 @@ use tokio::{sync::OnceCell, time::timeout};
 use weir_local::{
     host::{Host, Options},
     lease::Settings,
-    red::Red,
+    linux::LinuxSwitch,
     sonic::{Redis, Sonic},
 };
 use weir_model::{
@@ -81,7 +81,7 @@ pub(crate) struct Device {
 
 enum Driver {
     Host(Host),
-    Tc(Red),
+    Tc(LinuxSwitch),
     Redis(Sonic<Redis>),
     Gnmi(Gnmi),
     Snmp(Snmp<Network>),
@@ -265,7 +265,7 @@ impl Driver {
         Ok(match member.endpoint.clone() {
             Endpoint::Sysfs(root) => host(Options::tree(root)),
             Endpoint::ThisHost => host(Options::this_machine()),
-            Endpoint::Tc => Self::Tc(Red),
+            Endpoint::Tc => Self::Tc(LinuxSwitch::default()),
             Endpoint::Redis { host, port } => {
                 Self::Redis(Sonic::new(Redis::new(host, port), &profiles.local, describe_every))
             }

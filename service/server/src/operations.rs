@@ -10,6 +10,12 @@ use weir_model::{
     params::Params,
     plan::{Change, Plan},
     reading::{Snapshot, Timestamp},
+    routes::Routes,
+    topology::PortName,
+};
+use weir_orchestrator::{
+    Network,
+    pins::{Pinning, Pins},
 };
 use weir_rollout::{
     Approval, Deed, Entry, Journal, Problem, Proposal, Request, State, Status, Step, Verdict,
@@ -26,6 +32,13 @@ pub struct PlanRequest {
     pub params: String,
     #[serde(default)]
     pub force: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RoutesRequest {
+    /// Each is the ports by which a flow leaves, from its NIC on. Weir's routes that none of them needs are removed.
+    pub paths: Vec<Vec<PortName>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -107,7 +120,7 @@ pub fn plan(
     let (params, lines) = Params::parse(&Source::new(&request.file, &request.params))?;
     let topology = config.and_then(|config| config.topology.as_ref());
     let policy = config.and_then(|config| config.policy.as_ref());
-    let Proposal { plan, mut warnings } = propose(&Request {
+    let Proposal { plan, warnings } = propose(&Request {
         params: &params,
         lines: &lines,
         snapshot,
@@ -115,6 +128,50 @@ pub fn plan(
         force: request.force,
         max_wave: policy.and_then(|policy| policy.max_wave),
     })?;
+    save(config, snapshot, (plan, warnings), actor)
+}
+
+/// Host routes that keep flows on these paths.
+pub fn plan_routes(
+    config: &Config,
+    snapshot: &Snapshot,
+    request: &RoutesRequest,
+    actor: &str,
+) -> Result<Planned, Failure> {
+    let topology = config
+        .topology
+        .clone()
+        .ok_or_else(|| Failure::usage(format!("{} has no `topology`", config.file())))?;
+    let find = |name: &PortName| {
+        topology
+            .find_port(&name.device, &name.port)
+            .ok_or_else(|| Failure::usage(format!("the topology has no port {name}")))
+    };
+    let paths = request
+        .paths
+        .iter()
+        .map(|path| path.iter().map(find).collect())
+        .collect::<Result<Vec<Vec<_>>, _>>()?;
+    let mut routes = Routes::new(topology.into());
+    routes.follow(snapshot);
+    let (network, max_wave) =
+        (Network::new(routes), config.policy.as_ref().and_then(|policy| policy.max_wave));
+    let pinning = Pins::new(&network, snapshot, &config.expected()?.applied).plan(
+        &paths,
+        "placed by `weir balance`",
+        max_wave,
+    );
+    let Pinning { plan, warnings } = pinning.map_err(Failure::usage)?;
+    save(Some(config), snapshot, (plan, warnings), actor)
+}
+
+fn save(
+    config: Option<&Config>,
+    snapshot: &Snapshot,
+    (plan, mut warnings): (Plan, Vec<String>),
+    actor: &str,
+) -> Result<Planned, Failure> {
+    let policy = config.and_then(|config| config.policy.as_ref());
     // It is saved all the same, since it may be meant for export.
     warnings.extend(
         policy

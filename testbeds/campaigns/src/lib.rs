@@ -2,6 +2,8 @@
 
 pub mod accuracy;
 pub mod applying;
+pub mod balancing;
+pub mod braking;
 pub mod contest;
 pub mod forecasts;
 pub mod history;

@@ -7,6 +7,11 @@ use clap::{Parser, ValueEnum};
 use weir_campaigns::{
     accuracy::Accuracy,
     applying::Applying,
+    balancing::{
+        placing::{Pace, Placing},
+        steps::Steps,
+    },
+    braking::{Braking, Length},
     contest::{self, Contest},
     forecasts,
     history::{POLLS_IN_A_SPOOL, Recall, SPOOLS_IN_AN_HOUR},
@@ -55,7 +60,7 @@ struct Arguments {
     /// Only the entrants with these names
     #[arg(long, value_delimiter = ';')]
     entrants: Vec<String>,
-    /// The tuning loop was developed on the fabrics and seeds below 1000, and is reported on others
+    /// The loops and the placing of flows were developed on the fabrics and seeds below 1000, and are reported on others
     #[arg(long, default_value_t = 1000)]
     first_fabric: u64,
     /// For `learning`: how many fabrics have hidden differences, and how many have none
@@ -64,10 +69,13 @@ struct Arguments {
     /// For `learning`: no peer, and no change of workload
     #[arg(long)]
     quick: bool,
-    /// For `guarding`, of each kind of change. `upsets` has twice as many
+    /// For `guarding` and `placing`, of each kind. `upsets` has twice as many
     #[arg(long, default_value_t = 100)]
     runs: u64,
-    /// The seeds of the searches
+    /// For `braking`: how many times slower than its polls the twin runs
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u64).range(1..=2000))]
+    time_scale: u64,
+    /// The seeds of the searches, and of `braking`
     #[arg(long, value_delimiter = ',', default_value = "1,2,3,4,5")]
     seeds: Vec<u64>,
     /// The fabrics for `scale`, as HOSTS+SWITCHES or HOSTS+SONIC+SNMP+GNMI. `history` takes the first
@@ -119,6 +127,14 @@ enum Part {
     Upsets,
     /// The time to apply and read back a plan for 16,384 NICs and 512 switches
     Applying,
+    /// The busiest link under each lever, over exhaustive search and the lower bound
+    Placing,
+    /// The time to place 16,384 flows, and a million
+    PlacingTime,
+    /// Step times under a plan, beside hashing, more queue pairs and a better order of hosts
+    Steps,
+    /// The brake at 10, 100 and 1,000 km, beside what switches can do alone
+    Braking,
     /// Root causes found on seeded incidents, and false pages on healthy fabrics
     Incidents,
     /// The time that one inspection of 49,152 ports takes
@@ -197,6 +213,25 @@ fn main() -> Result<()> {
                 )?
             ),
             Part::Applying => print!("{}", runtime.block_on(Applying::measure(2048, 512))?),
+            Part::Placing => println!(
+                "{}",
+                Placing::measure(arguments.first_fabric..arguments.first_fabric + arguments.runs)?
+            ),
+            Part::PlacingTime => println!("{}", Pace::measure()?),
+            Part::Steps => {
+                println!("{}", Steps::measure(Bytes::mebibytes(64), arguments.first_fabric)?)
+            }
+            Part::Braking => {
+                let seeds: Vec<u64> =
+                    arguments.seeds.iter().map(|seed| arguments.first_fabric + seed).collect();
+                println!(
+                    "{}",
+                    Braking::measure(
+                        &seeds,
+                        Length { polls: 15, time_scale: arguments.time_scale }
+                    )?
+                )
+            }
             Part::Large => println!("{}", LargeTuning::measure()?),
             Part::Speed => println!("{}", Speed::measure(&reference)?),
             Part::Tuning => {

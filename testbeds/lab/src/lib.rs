@@ -16,6 +16,7 @@ mod tally;
 mod traffic_faults;
 mod virtual_fleet;
 mod virtual_lab;
+mod virtual_steering;
 mod world;
 
 use std::{

@@ -20,9 +20,12 @@ use weir_model::{
     workload::{Phase, StepReport},
 };
 
+use weir_twin::Twin;
+
 use crate::{
     Fault, Hardware, Setup, VirtualLab, Watching,
-    virtual_lab::{VIRTUAL_TIME_SCALE, describe},
+    virtual_lab::describe,
+    virtual_steering::{self, Sampler},
     world::World,
 };
 
@@ -39,6 +42,8 @@ struct Rack {
     /// For each job: the steps that it had ended at the last tick, and when.
     steps: Vec<(u32, Nanos)>,
     reports: Vec<StepReport>,
+    /// Present if it can be steered.
+    sampler: Option<Sampler>,
 }
 
 struct Device {
@@ -70,8 +75,37 @@ impl VirtualFleet {
             rng,
             steps: Vec::new(),
             reports: Vec::new(),
+            sampler: None,
         };
         Self((lab, rack).into())
+    }
+
+    /// The same, so many times slower than its clock, with addresses, host routes, caps and flow samples.
+    pub fn steerable(self, time_scale: u64) -> Self {
+        let (mut lab, mut rack) = self.0.into_inner().unwrap_or_else(PoisonError::into_inner);
+        for device in rack.devices.values_mut() {
+            virtual_steering::equip(
+                Arc::make_mut(&mut device.as_shipped),
+                lab.world.topology().ports_of(device.id),
+            );
+            device.now = device.as_shipped.clone();
+        }
+        (lab.time_scale, rack.sampler) = (time_scale.max(1), Some(Sampler::default()));
+        Self((lab, rack).into())
+    }
+
+    /// What is really happening, which no device need show.
+    pub fn look<T>(&self, at: impl FnOnce(&Twin) -> T) -> T {
+        at(&self.lock().0.world.twin)
+    }
+
+    /// What a device shows of itself. The change outlasts a reboot.
+    pub fn refit(&self, device: &str, change: impl Fn(&mut Description)) {
+        if let Some(device) = self.lock().1.devices.get_mut(device) {
+            [&mut device.as_shipped, &mut device.now]
+                .into_iter()
+                .for_each(|description| change(Arc::make_mut(description)));
+        }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -126,12 +160,13 @@ impl VirtualFleet {
 impl Fleet for VirtualFleet {
     async fn poll(&self) -> Snapshot {
         let (lab, rack) = &mut *self.lock();
+        let (time_scale, since) = (lab.time_scale, lab.now());
         let mut snapshot = lab.next_snapshot_with(|world, now, is_new_twin| {
             if is_new_twin {
                 rack.start_again();
             }
             rack.configure(world, now);
-            rack.follow_jobs(world, now);
+            rack.follow_jobs(world, now, time_scale);
         });
         for reading in &mut snapshot.readings {
             let Some(device) = rack.devices.get_mut(&reading.device.name) else { continue };
@@ -142,6 +177,10 @@ impl Fleet for VirtualFleet {
             }
             (reading.device, reading.epoch) =
                 (device.now.clone(), Some(device.restarts.to_string()));
+        }
+        if let Some((sampler, collector)) = rack.sampler.as_mut().zip(snapshot.readings.first_mut())
+        {
+            collector.flows = sampler.take(&lab.world.twin, time_scale, [since, snapshot.time]);
         }
         snapshot
     }
@@ -203,7 +242,7 @@ impl Device {
                 knob.check(number, &dcqcn.range(knob))?;
                 dcqcn.mlx5.0.insert(knob, number);
             }
-            _ => return Err(refused()),
+            _ => virtual_steering::write(description, part, setting, value).ok_or_else(refused)?,
         }
         self.is_in_twin = false;
         Ok(())
@@ -240,12 +279,20 @@ impl Rack {
                     None => twin.set_ecn(port, curve),
                 }
             }
+            if self.sampler.is_some() {
+                virtual_steering::configure(twin, scenario.topology(), device.id, &device.now);
+            }
         }
     }
 
     /// Reports the steps that have ended, and now and then draws each job's noise.
-    fn follow_jobs(&mut self, World { twin, scenario, .. }: &mut World, now: Timestamp) {
-        let scaled = |time: u64| Nanos(time * VIRTUAL_TIME_SCALE);
+    fn follow_jobs(
+        &mut self,
+        World { twin, scenario, .. }: &mut World,
+        now: Timestamp,
+        time_scale: u64,
+    ) {
+        let scaled = |time: u64| Nanos(time * time_scale);
         let (before, topology) =
             (std::mem::replace(&mut self.steps, twin.steps_done().collect()), scenario.topology());
         let draws = now.as_second() % NOISE_LASTS_SECONDS == 0 && now.subsec_nanosecond() == 0;

@@ -17,10 +17,9 @@ use crate::{Fault, Setup, tally::Tally, world::World};
 
 const TICKS_A_SECOND: u64 = 4;
 const TICK: Duration = Duration::from_millis(1000 / TICKS_A_SECOND);
-/// Two thousand times slower than its clock.
-const SLICE: Nanos = Nanos::micros(125);
 
-pub const VIRTUAL_TIME_SCALE: u64 = TICK.as_nanos() as u64 / SLICE.0;
+/// How many times slower than its clock it runs, unless it is told otherwise.
+pub const VIRTUAL_TIME_SCALE: u64 = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Telemetry {
@@ -42,6 +41,7 @@ pub struct Watching {
 pub struct VirtualLab {
     pub faults: Vec<Fault>,
     pub(crate) world: World,
+    pub(crate) time_scale: u64,
     watching: Watching,
     lossless: Vec<u8>,
     devices: Vec<Device>,
@@ -92,6 +92,7 @@ impl VirtualLab {
         Self {
             faults: setup.faults.clone(),
             world: World::new(setup),
+            time_scale: VIRTUAL_TIME_SCALE,
             watching,
             lossless,
             devices,
@@ -134,7 +135,7 @@ impl VirtualLab {
     }
 
     fn tick(&mut self) {
-        self.world.advance(SLICE, TICK);
+        self.world.advance(Nanos(TICK.as_nanos() as u64 / self.time_scale), TICK);
         self.ticks += 1;
         let (now, Watching { telemetry, interval_seconds, .. }) = (self.now(), self.watching);
         for device in &mut self.devices {

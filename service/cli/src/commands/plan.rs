@@ -52,37 +52,24 @@ pub(crate) async fn run(mut arguments: Arguments, context: &Context) -> Result<E
     };
     warn_of_silence(&planned.coverage.silent);
     planned.warnings.iter().for_each(|warning| note("warning", warning));
-    context.print(
-        || &planned,
-        || {
-            let (plan, read) = (
-                planned.plan(),
-                format!(
-                    "{} of {} devices were read",
-                    planned.coverage.checked, planned.coverage.expected
-                ),
-            );
-            match &planned.id {
-                _ if plan.is_empty() => format!("Nothing to change; {read}."),
-                Some(id) => format!(
-                    "{}; {read}.\n{}Nothing is changed until you run: {}weir apply {id}",
-                    describe(&plan),
-                    consequences(&planned.persistence),
-                    if planned.needs_approval {
-                        format!("weir approve {id}, and ")
-                    } else {
-                        String::new()
-                    }
-                ),
-                None => format!(
-                    "{}; {read}.\n{}It is not saved: to apply it, plan with --config.",
-                    describe(&plan),
-                    consequences(&planned.persistence)
-                ),
-            }
-        },
-    );
+    context.print(|| &planned, || summary(&planned));
     Ok(Exit::complete_if(planned.coverage.silent.is_empty()))
+}
+
+pub(super) fn summary(planned: &Planned) -> String {
+    let (plan, read) = (
+        planned.plan(),
+        format!("{} of {} devices were read", planned.coverage.checked, planned.coverage.expected),
+    );
+    let next = match &planned.id {
+        _ if plan.is_empty() => return format!("Nothing to change; {read}."),
+        Some(id) if planned.needs_approval => {
+            format!("Nothing is changed until you run: weir approve {id}, and weir apply {id}")
+        }
+        Some(id) => format!("Nothing is changed until you run: weir apply {id}"),
+        None => "It is not saved: to apply it, plan with --config.".to_owned(),
+    };
+    format!("{}; {read}.\n{}{next}", describe(&plan), consequences(&planned.persistence))
 }
 
 /// The file is checked here, before any device is asked anything.

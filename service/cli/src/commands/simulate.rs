@@ -1,4 +1,4 @@
-//! `weir simulate`, and the flags that `weir tune` shares with it.
+//! `weir simulate`, and the flags that `weir tune` and `weir balance` share with it.
 
 use std::path::PathBuf;
 
@@ -13,7 +13,7 @@ use weir_model::{
     workload::Workload,
 };
 use weir_server::{Exit, Failure};
-use weir_twin::{Equipment, Model, Outcome, Scenario, Twin};
+use weir_twin::{Border, Equipment, Model, Outcome, Scenario, Twin};
 
 use crate::{
     context::Context,
@@ -28,7 +28,7 @@ const FLOWS_SHOWN: usize = 16;
 pub(crate) struct Arguments {
     /// In any format that `weir topology show` reads [default: the configuration's]
     #[arg(long, value_name = "FILE")]
-    topology: Option<PathBuf>,
+    pub(super) topology: Option<PathBuf>,
     /// Jobs in YAML, or an HPCC flow list. `tune` takes several, and finds one setting for all; or none, and learns it
     #[arg(long = "workload", value_name = "FILE")]
     pub(super) workloads: Vec<PathBuf>,
@@ -50,6 +50,12 @@ pub(crate) struct Arguments {
     /// The most that a queue pair leaves unacknowledged. Only for connectx
     #[arg(long, default_value_t = Equipment::default().window, value_parser = positive)]
     window: Bytes,
+    /// The switches at the ends of long-haul links pause in short slots, and need half the buffer. Only for connectx
+    #[arg(long)]
+    pulsed_pfc: bool,
+    /// Those switches send CNPs themselves, in place of marking. Only for connectx
+    #[arg(long)]
+    border_cnps: bool,
     /// Decides which packets are marked, and in connectx which paths flows take
     #[arg(long, default_value_t = 1)]
     pub(super) seed: u64,
@@ -88,8 +94,10 @@ impl Arguments {
     /// One for each workload.
     pub(super) async fn scenarios(&self, context: &Context) -> Result<Vec<Scenario>, Failure> {
         let topology = self.topology(context).await?;
-        let of_file =
-            |file: &PathBuf| load(topology.clone(), &Source::read(file)?, self.equipment());
+        let border = self.border(&topology)?;
+        let of_file = |file: &PathBuf| {
+            Ok(load(topology.clone(), &Source::read(file)?, self.equipment())?.with_border(border))
+        };
         self.workloads.iter().map(of_file).collect()
     }
 
@@ -101,6 +109,18 @@ impl Arguments {
                 .await?
                 .ok_or_else(|| Failure::usage("give --topology, or a --config that has one")),
         }
+    }
+
+    pub(super) fn border(&self, topology: &Topology) -> Result<Border, Failure> {
+        let border = Border { pulses_pfc: self.pulsed_pfc, sends_cnps: self.border_cnps };
+        let is_moot =
+            self.model == Model::Hpcc || topology.links().all(|(_, link)| !link.long_haul);
+        if is_moot && border != Border::default() {
+            return Err(Failure::usage(
+                "--pulsed-pfc and --border-cnps need the connectx model, and a long-haul link",
+            ));
+        }
+        Ok(border)
     }
 
     pub(super) fn equipment(&self) -> Equipment {
@@ -174,12 +194,12 @@ fn summary(scenario: &Scenario, Outcome { flows, jobs, totals }: &Outcome) -> St
     )
 }
 
-fn positive(text: &str) -> Result<Bytes, String> {
+pub(super) fn positive(text: &str) -> Result<Bytes, String> {
     let size: Bytes = text.parse().map_err(|error| format!("{error}"))?;
     if size.0 > 0 { Ok(size) } else { Err("it must be above zero".to_owned()) }
 }
 
-fn roce_mtu(text: &str) -> Result<Bytes, String> {
+pub(super) fn roce_mtu(text: &str) -> Result<Bytes, String> {
     let size = text.parse().map(Bytes).or_else(|_| positive(text))?;
     if size.0.is_power_of_two() && (256..=4096).contains(&size.0) {
         Ok(size)

@@ -11,15 +11,20 @@ use crate::{
 
 const SENT_BYTES: u64 = 200 * 1042;
 
-#[test]
-fn a_leaf_spine_is_discovered_link_for_link_and_its_counts_are_what_was_sent() {
-    let desk = Desk::new();
+/// In namespaces of its own, from which it can reach nothing else.
+pub(crate) fn run_fabric(desk: &Desk, script: &str) {
     let is_root = desk.path("").metadata().unwrap().uid() == 0;
     let mut fabric = Command::new(if is_root { "env" } else { "sudo" });
     fabric.args(["unshare", "--net", "--mount-proc", "--pid", "--kill-child"]);
-    fabric.arg(in_repository("service/cli/tests/peers/namespaces.sh"));
+    fabric.arg(in_repository(&format!("service/cli/tests/peers/{script}")));
     Run::of(fabric.arg(env!("CARGO_BIN_EXE_weir")).arg(agent_binary()).current_dir(desk.path("")))
         .exits(0);
+}
+
+#[test]
+fn a_leaf_spine_is_discovered_link_for_link_and_its_counts_are_what_was_sent() {
+    let desk = Desk::new();
+    run_fabric(&desk, "namespaces.sh");
 
     let link = |link: &Value| {
         let mut ends = ["a", "b"]

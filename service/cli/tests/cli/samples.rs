@@ -322,3 +322,65 @@ fn one_bad_item_does_not_sink_a_poll_and_device_text_stays_text() {
     assert!(devices[3]["error"].as_str().unwrap().contains("refused"));
     desk.run(&format!("collect {targets}")).says("3 of 4 devices").says(r"a\u{1b}[2J\nb:eth0");
 }
+
+#[test]
+fn sonic_gets_static_routes_through_the_far_link_and_keeps_other_peoples() {
+    let desk = Desk::new();
+    let mut fabric = "devices:\n- {name: 'leaf[1-2],spine[1-2]', kind: switch}\n".to_owned();
+    let (mut links, mut targets, mut switches) = (
+        "links:\n".to_owned(),
+        "topology: fabric.yaml\nwrite: {allow: [routes]}\ntargets:\n".to_owned(),
+        Vec::new(),
+    );
+    for (leaf, n) in [(1, 1), (1, 2), (2, 1), (2, 2)] {
+        fabric += &format!(
+            "- {{name: h{leaf}{n}, kind: host, nics: {{eth0: {{addresses: [10.9.{leaf}.{n}]}}}}}}\n"
+        );
+        links += &format!(
+            "- {{a: 'leaf{leaf}:Ethernet{n}', b: 'spine{n}:Ethernet{leaf}'}}\n- {{a: 'leaf{leaf}:Ethernet1{n}', b: 'h{leaf}{n}:eth0'}}\n"
+        );
+    }
+    for (name, n) in [("leaf", 1), ("leaf", 2), ("spine", 1), ("spine", 2)] {
+        let mut switch = Switch::start(&desk);
+        for port in [1, 2] {
+            let address = if name == "leaf" {
+                format!("10.{n}.{port}.0")
+            } else {
+                format!("10.{port}.{n}.1")
+            };
+            switch.load(
+                4,
+                &json!({format!("INTERFACE|Ethernet{port}|{address}/31"): {"NULL": "NULL"}}),
+            );
+            switch.load(2, &json!({"COUNTERS_PORT_NAME_MAP": {format!("Ethernet{port}"): format!("oid:0x{port}")}, format!("COUNTERS:oid:0x{port}"): {"SAI_PORT_STAT_IF_IN_OCTETS": 0}}));
+        }
+        targets += &format!("- {{name: {name}{n}, target: '{}'}}\n", switch.target);
+        switches.push(switch);
+    }
+    switches[0].load(4, &json!({"STATIC_ROUTE|10.9.2.2/32": {"nexthop": "10.1.1.1"}}));
+    desk.write("fabric.yaml", &(fabric + &links));
+    desk.write("weir.yaml", &targets);
+    desk.write("flows.txt", "2\nh11 h21 3 4791 1000 0\nh12 h22 3 4791 1000 0\n");
+    let before = switches[0].configuration();
+    let answer = desk
+        .run("balance --workload flows.txt --by destination --json")
+        .exits(0)
+        .says("somebody else's host routes")
+        .json();
+    let (id, spine) = (
+        answer["plan"]["id"].as_str().unwrap(),
+        &answer["flows"][0]["path"][2].as_str().unwrap()[5..],
+    );
+    desk.run(&format!("export {id} --format sonic")).exits(0).says(&format!(
+        "'STATIC_ROUTE|default|10.9.2.1/32' advertise false nexthop 10.2.{spine}.1"
+    ));
+    desk.run(&format!("apply {id}")).exits(0);
+    let mut after = switches[0].configuration();
+    assert_eq!(
+        json!(after.remove("STATIC_ROUTE|default|10.9.2.1/32")),
+        json!({"advertise": "false", "nexthop": format!("10.2.{spine}.1")})
+    );
+    assert_eq!(after, before);
+    desk.run(&format!("rollback {id}")).exits(0);
+    assert_eq!(switches[0].configuration(), before);
+}

@@ -1,13 +1,9 @@
 //! What worked, and what did not, for each workload that the fabric has carried. It outlives the server.
 
-use std::{
-    fs::{self, File},
-    io::{self, ErrorKind, Write},
-    path::Path,
-};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use weir_model::{params::Params, reading::Timestamp};
+use weir_model::{params::Params, reading::Timestamp, state_file::StateFile};
 
 use super::traffic::Traffic;
 
@@ -18,7 +14,6 @@ const MOST_FAILURES: usize = 8;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Memory {
-    version: u32,
     /// When the last trial began or ended, so that a server that keeps restarting does not keep trying.
     pub(super) last_trial: Option<Timestamp>,
     /// The latest is last.
@@ -33,36 +28,12 @@ struct Workload {
 }
 
 impl Memory {
-    /// A file that cannot be understood is left as it is.
     pub(super) fn load(folder: &Path) -> Result<Self, String> {
-        let path = folder.join(FILE);
-        let parse = |text: String| -> io::Result<Self> {
-            let value: serde_json::Value = serde_json::from_str(&text)?;
-            if value["version"] != VERSION {
-                let found = &value["version"];
-                return Err(io::Error::other(format!(
-                    "it has version {found}, and this Weir knows {VERSION}"
-                )));
-            }
-            Ok(serde_json::from_value(value)?)
-        };
-        match fs::read_to_string(&path).and_then(parse) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                Ok(Self { version: VERSION, ..Self::default() })
-            }
-            loaded => loaded.map_err(|error| format!("{}: {error}", path.display())),
-        }
+        StateFile::new(folder.join(FILE), VERSION).load().map(Option::unwrap_or_default)
     }
 
     pub(super) fn save(&self, folder: &Path) -> Result<(), String> {
-        let (path, draft) = (folder.join(FILE), folder.join(FILE).with_extension("new"));
-        let write = || {
-            let mut file = File::create(&draft)?;
-            file.write_all(&serde_json::to_vec(self)?)?;
-            file.sync_all()?;
-            fs::rename(&draft, &path)
-        };
-        write().map_err(|error| format!("cannot write {}: {error}", path.display()))
+        StateFile::new(folder.join(FILE), VERSION).store(self)
     }
 
     pub(super) fn kept_for(&self, traffic: &Traffic) -> Option<&Params> {

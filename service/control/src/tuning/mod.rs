@@ -8,7 +8,6 @@ mod memory;
 mod reach;
 mod search;
 mod stages;
-mod standing;
 mod traffic;
 mod trial;
 mod upkeep;
@@ -20,6 +19,7 @@ pub use weir_tuner::Watcher;
 use weir_tuner::learn::{Meter, Window, buffer_shown, check_health, congested_cohorts};
 use weir_twin::Equipment;
 
+pub use self::search::{Candidate, Found, Search};
 use self::{
     memory::Memory,
     reach::Ground,
@@ -28,10 +28,7 @@ use self::{
     trial::{Ending, Trial},
     upkeep::Upkeep,
 };
-pub use self::{
-    search::{Candidate, Found, Search},
-    standing::{Event, Outcome, Standing, State},
-};
+pub use crate::{Event, Outcome, Standing, State};
 use crate::{Hands, Mode, Seen, hands::Actor};
 
 /// Its name in the journal.
@@ -119,11 +116,7 @@ impl TuningLoop {
         state_dir: &Path,
     ) -> Result<Self, String> {
         Ok(Self {
-            standing: Standing {
-                mode: settings.mode,
-                detail: "gathering telemetry".to_owned(),
-                ..Standing::default()
-            },
+            standing: Standing::new(settings.mode, "gathering telemetry"),
             settings,
             meter: Meter::new(topology.clone()),
             routes: Routes::new(topology),
@@ -201,10 +194,11 @@ impl TuningLoop {
         search
     }
 
-    /// Undoes what is on trial, before the loop is dropped.
+    /// Undoes what is on trial: before the loop is dropped, or to make way for the brake.
     pub async fn stop(&mut self, why: &str, now: Timestamp, hands: &Hands<'_, impl Fleet>) {
-        if let Phase::Trying(trial, candidate) =
-            std::mem::replace(&mut self.phase, Phase::watching())
+        if matches!(self.phase, Phase::Trying(..))
+            && let Phase::Trying(trial, candidate) =
+                std::mem::replace(&mut self.phase, Phase::watching())
         {
             self.end_trial(
                 &trial,
@@ -426,11 +420,8 @@ impl TuningLoop {
         // An operator who has applied it has confirmed it.
         let stays = outcome == Outcome::Kept
             || actor.status(&trial.id) == Ok(Some(weir_rollout::Status::Applied));
-        if trial.has_touched_devices()
-            && !stays
-            && let Err(why) = actor.undo(&trial.id).await
-        {
-            detail = format!("{detail}; undoing it failed, and will be tried again: {why}");
+        if trial.has_touched_devices() && !stays {
+            detail = actor.undo_because(&trial.id, detail).await;
         }
         if let Some(episode) = self.episode.as_ref().filter(|_| outcome != Outcome::NoVerdict) {
             self.memory.note(&episode.traffic, &candidate.params, outcome == Outcome::Kept);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use weir_model::{fleet::Fleet, reading::Timestamp, topology::Topology};
-use weir_rollout::{Lock, Status};
+use weir_rollout::Lock;
 use weir_tuner::learn::{Window, check_health};
 
 use super::{
@@ -113,15 +113,9 @@ impl Trial {
         actor.has_leave(&self.id)?;
         check_health(seen.findings).map_err(|refusal| refusal.to_string())?;
         let Some((_, leased_at)) = self.made else { return Ok(()) };
-        if seen.snapshot.time >= leased_at + lease {
-            return Err("the leases ran out".to_owned());
-        }
         if let Some(device) = poll.restarted.first() {
             return Err(format!("the counters of {device} started again"));
         }
-        match actor.status(&self.id)? {
-            Some(Status::OnTrial) => Ok(()),
-            _ => Err("somebody else has moved the plan".to_owned()),
-        }
+        actor.check_trial(&self.id, seen.snapshot.time >= leased_at + lease)
     }
 }

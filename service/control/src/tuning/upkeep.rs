@@ -28,7 +28,7 @@ impl Upkeep {
         self.restarted.retain(|_, &mut at| now < at + RESTART_EXPLAINS);
     }
 
-    /// Once a block. A half-made plan is undone in any mode, since the mode may have been changed meanwhile.
+    /// Once a block.
     pub(super) async fn step(
         &mut self,
         settings: &Settings,
@@ -43,16 +43,7 @@ impl Upkeep {
             return;
         }
         self.done_at = Some(now);
-        for id in actor.abandoned().unwrap_or_default() {
-            if actor.undo(&id).await.is_ok() {
-                standing.note(
-                    now,
-                    Outcome::NoVerdict,
-                    Some(&id),
-                    "it was left half made, and is now undone".to_owned(),
-                );
-            }
-        }
+        actor.undo_abandoned(now, standing).await;
         if settings.mode == Mode::Auto
             && let Err(why) = self.mend(settings.lease, snapshot, actor, standing).await
         {

@@ -4,9 +4,9 @@ mod alarms;
 mod credentials;
 mod expected;
 mod group;
+mod loops;
 mod receivers;
 mod serving;
-mod tuning;
 mod write;
 mod writer;
 
@@ -24,8 +24,10 @@ use weir_model::{
     intent::Intent,
     plan::Plan,
     reading::Algorithm,
+    routes::Routes,
     selection::Selection,
     topology::{Device, DeviceState, Topology},
+    workload::Workload,
     yaml::{self, Located, Text, Version},
 };
 use weir_paging::Receiver;
@@ -51,6 +53,10 @@ pub struct Config {
     pub(crate) serving: Serving,
     pub(crate) alarming: Alarming,
     pub(crate) tuning: weir_control::tuning::Settings,
+    pub(crate) balance: weir_control::balancing::Settings,
+    pub(crate) brake: weir_control::brake::Settings,
+    /// What runs on the fabric, for the loops that have no flow samples.
+    pub(crate) workload: Option<Workload>,
     pub(crate) has_own_profiles: bool,
     source: Source,
     /// Relative paths are taken from here.
@@ -105,7 +111,10 @@ struct File {
     #[serde(default)]
     targets: Vec<Located<Single>>,
     write: Option<Write>,
-    tuning: Option<Located<tuning::Section>>,
+    tuning: Option<Located<loops::Tuning>>,
+    balance: Option<Located<loops::Balance>>,
+    brake: Option<Located<loops::Brake>>,
+    workload: Option<Located<PathBuf>>,
 }
 
 /// A device that is given its own target, in place of a group's.
@@ -145,13 +154,16 @@ impl Config {
             Intent::parse(&Source::read(&folder.join(value)).map_err(|error| blame(line, error))?)
         });
         let serving = Serve::settle(file.serve, &source, &folder)?;
-        let needs = tuning::Needs {
+        let needs = loops::Needs {
             interval: serving.interval,
             has_topology: topology.is_some(),
             may_write: policy.is_some(),
         };
         let mut config = Self {
-            tuning: tuning::Section::settle(file.tuning, &source, needs)?,
+            tuning: loops::Tuning::settle(file.tuning, &source, needs)?,
+            balance: loops::Balance::settle(file.balance, &source, needs)?,
+            brake: loops::Brake::settle(file.brake, &source, needs)?,
+            workload: None,
             algorithms: HashMap::new(),
             topology: topology.transpose()?,
             intent: intent.transpose()?.unwrap_or_default(),
@@ -170,6 +182,15 @@ impl Config {
             waivers: file.waivers,
         };
         config.topology.iter().try_for_each(|topology| config.intent.check(topology))?;
+        if let Some(Located { line, value }) = file.workload {
+            let topology = config
+                .topology
+                .clone()
+                .ok_or_else(|| config.source.error(line, "a `workload` needs a `topology`"))?;
+            let jobs = Source::read(&config.folder.join(value))
+                .map_err(|error| config.source.error(line, error))?;
+            config.workload = Some(Workload::parse(&jobs, &Routes::new(topology.into()))?);
+        }
         config.add_groups(file.groups, &file.targets)?;
         config.add_targets(file.targets)?;
         config.alarming = Alarming::settle(
@@ -207,7 +228,7 @@ impl Config {
         Labels { site, role, algorithm: self.algorithms.get(name).copied() }
     }
 
-    /// What the tuning loop writes through, besides agents. Only `auto` opens the secret for that.
+    /// What the loops write through, besides agents. Only curves go that way, and only tuning on `auto` opens the secret.
     pub(crate) fn loop_drivers(&self) -> Result<Drivers, InputError> {
         let timed = self
             .devices

@@ -5,12 +5,12 @@ mod alarm_metrics;
 mod fabric;
 mod health;
 mod http;
+mod loops;
 mod map;
 mod plans;
 mod pollers;
 mod recall;
 mod schedules;
-mod tuning;
 mod watchman;
 
 use std::{
@@ -36,7 +36,7 @@ use weir_model::{history::History, reading::Timestamp, selection::Selection};
 
 pub(crate) use self::agents::AgentLink;
 pub use self::fabric::Narrowing;
-use self::{fabric::Fabric, pollers::Pollers, tuning::Tuning, watchman::Watchman};
+use self::{fabric::Fabric, loops::Loops, pollers::Pollers, watchman::Watchman};
 use crate::{Access, Config, Failure, tokens::Tokens};
 
 /// Answers that hold the whole fabric in memory while they are made.
@@ -58,7 +58,7 @@ struct Shared {
     fabric: Arc<Fabric>,
     pollers: Mutex<Pollers>,
     watchman: Watchman,
-    tuning: Tuning,
+    loops: Loops,
     reload_failed: AtomicBool,
     large_answers: Arc<Semaphore>,
 }
@@ -101,7 +101,7 @@ impl Server {
             file: settings.config.file().into(),
             address,
             watchman: Watchman::start(&settings.config)?,
-            tuning: Tuning::default(),
+            loops: Loops::default(),
             settings: RwLock::new(settings.into()),
             tls: tls.clone(),
             fabric,
@@ -110,7 +110,7 @@ impl Server {
             large_answers: Semaphore::new(LARGE_ANSWERS_AT_ONCE).into(),
         });
         tokio::spawn(watchman::keep_watch(Arc::downgrade(&shared)));
-        tuning::start(Arc::downgrade(&shared)).map_err(Failure::incomplete)?;
+        loops::start(Arc::downgrade(&shared)).map_err(Failure::incomplete)?;
         let service =
             http::routes(shared.clone()).into_make_service_with_connect_info::<SocketAddr>();
         let mut server = axum_server::from_tcp(socket)

@@ -2,12 +2,12 @@
 
 use std::{path::Path, time::Duration};
 
-use weir_control::tuning::ACTOR;
+use weir_control::{balancing, brake, tuning};
 use weir_local::metrics::Family;
 use weir_model::{finding::Finding, reading::Timestamp};
 use weir_rollout::{Journal, JournalError, Status};
 
-/// For how long a conflict that the tuning loop met stays a finding. A person who meets one is told at once.
+/// For how long a conflict that a loop met stays a finding. A person who meets one is told at once.
 const CONFLICT_SHOWN: Duration = Duration::from_hours(1);
 /// The latest so many plans that were carried out have a series each.
 const PLANS_NAMED: usize = 50;
@@ -31,7 +31,11 @@ impl Standing {
         for (id, status, time) in &moved {
             let is_fresh = matches!(status, Status::Undone | Status::RolledBack)
                 && Timestamp::now() < *time + CONFLICT_SHOWN;
-            if status.is_abandoned() || (is_fresh && journal.author(id)? == ACTOR) {
+            if status.is_abandoned()
+                || (is_fresh
+                    && [tuning::ACTOR, balancing::ACTOR, brake::ACTOR]
+                        .contains(&&*journal.author(id)?))
+            {
                 let entry = journal.entry(id)?;
                 findings.extend(
                     entry.left_half_made(server).into_iter().chain(entry.left_in_conflict(server)),

@@ -76,6 +76,7 @@ impl Live<'_> {
             totals,
             jobs: Vec::new(),
             slowdown: 1.0,
+            local_ns: 0.0,
             progress: 1.0,
             finished: step_ns.is_finite(),
             stall: None,

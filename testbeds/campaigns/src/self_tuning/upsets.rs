@@ -110,7 +110,8 @@ impl<'a> Run<'a> {
             .iter()
             .find(|(_, trouble)| **trouble == Trouble::Gone)
             .map(|(name, _)| name.clone());
-        let gone = gone.or_else(|| devices.choose(&mut rng).filter(|_| seed % 8 == 0).cloned());
+        let gone =
+            gone.or_else(|| devices.choose(&mut rng).filter(|_| seed.is_multiple_of(8)).cloned());
         run.calm(gone.as_ref())?;
         run.fleet().state().blow = None;
         run.restart(Mode::Advise)?;

@@ -3,8 +3,8 @@
 mod access;
 mod alarms;
 mod answers;
+mod loops;
 mod reads;
-mod tuning;
 mod writes;
 
 use std::{net::SocketAddr, sync::Arc};
@@ -20,10 +20,11 @@ use axum::{
 use weir_local::messages;
 use weir_model::{input::Source, selection::Selection, yaml};
 
-use super::{Shared, agents};
+use super::{Shared, agents, loops::Loop};
 use crate::{Endpoint, Failure, tokens::Role};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
+const MAX_PATHS_BYTES: usize = 64 << 20;
 const NOTHING_FROM_OUTSIDE: &str =
     "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'";
 
@@ -31,6 +32,7 @@ type Context = State<Arc<Shared>>;
 
 pub(super) fn routes(shared: Arc<Shared>) -> Router {
     let needs = |role| from_fn_with_state((shared.clone(), role), access::admit);
+    let standing = |of| get(async move |shared: Context| loops::standing(of, shared));
     let for_readers = Router::new()
         .route("/metrics", get(reads::metrics))
         .route("/api/v1/discovery", get(reads::discovery))
@@ -43,12 +45,15 @@ pub(super) fn routes(shared: Arc<Shared>) -> Router {
         .route("/api/v1/series", get(reads::series))
         .route("/api/v1/inspection", get(alarms::inspection))
         .route("/api/v1/alarms", get(alarms::list))
-        .route("/api/v1/tuning", get(tuning::standing))
+        .route("/api/v1/tuning", standing(Loop::Tuning))
+        .route("/api/v1/balancing", standing(Loop::Balancing))
+        .route("/api/v1/brake", standing(Loop::Brake))
         .route("/api/v1/audit", get(writes::audit))
         .route("/api/v1/plans", get(writes::all_plans))
         .route("/api/v1/plans/{id}", get(writes::one_plan));
     let for_operators = Router::new()
         .route("/api/v1/plans", post(writes::plan))
+        .route("/api/v1/routes", post(writes::routes).layer(DefaultBodyLimit::max(MAX_PATHS_BYTES)))
         .route("/api/v1/freeze", post(writes::freeze))
         .route("/api/v1/plans/{id}/approve", post(writes::approve))
         .route("/api/v1/plans/{id}/apply", post(writes::apply))
@@ -80,7 +85,7 @@ pub(super) fn routes(shared: Arc<Shared>) -> Router {
         .route("/readyz", get(ready))
         .route("/api/v1/openapi.json", get(openapi))
         .route(messages::PATH, get(agent).route_layer(needs(Role::Agent)))
-        .route("/api/v1/steps", post(tuning::step).route_layer(needs(Role::Job)))
+        .route("/api/v1/steps", post(loops::step).route_layer(needs(Role::Job)))
         .merge(for_readers.route_layer(needs(Role::Reader)))
         .merge(for_operators.route_layer(needs(Role::Operator)))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))

@@ -194,6 +194,27 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Tuning'}}}}
         default: {$ref: '#/components/responses/Failure'}
+  /api/v1/balancing:
+    get:
+      summary: "What the balancing loop is doing, and has done"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Tuning'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/brake:
+    get:
+      summary: "What the brake is doing, and has done"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Tuning'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/routes:
+    post:
+      summary: "Makes and saves a plan of host routes that keep flows on these paths. Needs an operator"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/RoutesRequest'}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Planned'}}}}
+        default: {$ref: '#/components/responses/Failure'}
   /api/v1/steps:
     post:
       summary: "A job says that it has just ended a step. Needs the role job, or an operator"
@@ -343,6 +364,14 @@ components:
         file: {type: string, description: What to call it in errors}
         params: {type: string, description: The text of a parameters file}
         force: {type: boolean}
+    RoutesRequest:
+      type: object
+      required: [paths]
+      properties:
+        paths:
+          type: array
+          description: "Each is the ports by which a flow leaves, from its NIC on. At most 64 MiB in all"
+          items: {type: array, items: {type: object, required: [device, port]}}
     Planned:
       type: object
       required: [id, changes, warnings, coverage]
@@ -373,7 +402,7 @@ components:
       required: [mode, state, detail, plan, learnt, left_alone, events]
       properties:
         mode: {enum: ["off", advise, auto]}
-        state: {enum: ["off", watching, searching, awaiting-leave, trying]}
+        state: {enum: ["off", watching, searching, awaiting-leave, trying, braking]}
         detail: {type: string}
         plan: {type: [string, "null"]}
         learnt: {type: [object, "null"]}
@@ -383,7 +412,7 @@ components:
           items:
             type: object
             required: [time, outcome, plan, detail]
-            properties: {outcome: {enum: [no-change, advised, kept, undone, no-verdict, mended]}}
+            properties: {outcome: {enum: [no-change, advised, kept, undone, no-verdict, mended, released]}}
     FreezeRequest:
       type: object
       properties: {end: {type: boolean}, reason: {type: string}}

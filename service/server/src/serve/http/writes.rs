@@ -20,7 +20,7 @@ use super::{
 use crate::{
     Config, Drivers, Exit, Failure, Narrowing,
     controls::{self, ApprovalRequest, Freeze, FreezeRequest, Trail},
-    operations::{self, Order, Outcome, PlanRequest, Planned, Plans},
+    operations::{self, Order, Outcome, PlanRequest, Planned, Plans, RoutesRequest},
     serve::Shared,
 };
 
@@ -39,6 +39,18 @@ pub(super) async fn plan(
     let (request, snapshot) = (read(request)?, narrowed(&shared, &narrowing)?);
     to_its_end(shared, async move |config, _| {
         operations::plan(Some(config), &snapshot, &request, &actor)
+    })
+    .await
+}
+
+pub(super) async fn routes(
+    State(shared): Context,
+    Extension(Actor(actor)): Extension<Actor>,
+    request: Posted<RoutesRequest>,
+) -> Result<Json<Planned>, Failure> {
+    let (request, snapshot) = (read(request)?, narrowed(&shared, &Narrowing::default())?);
+    to_its_end(shared, async move |config, _| {
+        operations::plan_routes(config, &snapshot, &request, &actor)
     })
     .await
 }

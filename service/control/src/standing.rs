@@ -1,4 +1,4 @@
-//! What the loop is doing and has done, for people.
+//! What a loop is doing and has done, for people.
 
 use serde::{Deserialize, Serialize};
 use weir_model::reading::Timestamp;
@@ -15,7 +15,7 @@ pub struct Standing {
     pub detail: String,
     /// The one that is advised, awaits leave or is on trial.
     pub plan: Option<String>,
-    /// The latest.
+    /// The tuning loop's latest.
     pub learnt: Option<Learnt>,
     pub left_alone: Vec<String>,
     /// The latest so many, oldest first.
@@ -34,6 +34,7 @@ pub enum State {
     Searching,
     AwaitingLeave,
     Trying,
+    Braking,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,24 +55,43 @@ pub enum Outcome {
     /// Undone too.
     NoVerdict,
     Mended,
+    /// The brake has taken its caps off.
+    Released,
 }
 
 impl Outcome {
-    pub const ALL: [Self; 6] =
-        [Self::NoChange, Self::Advised, Self::Kept, Self::Undone, Self::NoVerdict, Self::Mended];
+    pub const ALL: [Self; 7] = [
+        Self::NoChange,
+        Self::Advised,
+        Self::Kept,
+        Self::Undone,
+        Self::NoVerdict,
+        Self::Mended,
+        Self::Released,
+    ];
 }
 
 impl State {
-    pub const ALL: [Self; 5] =
-        [Self::Off, Self::Watching, Self::Searching, Self::AwaitingLeave, Self::Trying];
+    pub const ALL: [Self; 6] = [
+        Self::Off,
+        Self::Watching,
+        Self::Searching,
+        Self::AwaitingLeave,
+        Self::Trying,
+        Self::Braking,
+    ];
 }
 
 impl Standing {
+    pub fn new(mode: Mode, detail: &str) -> Self {
+        Self { mode, detail: detail.to_owned(), ..Self::default() }
+    }
+
     pub fn count(&self, outcome: Outcome) -> u64 {
         self.counts[outcome as usize]
     }
 
-    pub(super) fn note(
+    pub(crate) fn note(
         &mut self,
         time: Timestamp,
         outcome: Outcome,

@@ -1,21 +1,22 @@
-//! `weir tuning`.
+//! `weir tuning`, `weir balancing` and `weir brake`.
 
-use weir_control::tuning::Standing;
+use weir_control::Standing;
 use weir_server::{Exit, Failure};
 
 use super::learn::comparison;
 use crate::{context::Context, output::table};
 
-pub(crate) async fn run(context: &Context) -> Result<Exit, Failure> {
+pub(crate) async fn run(name: &str, context: &Context) -> Result<Exit, Failure> {
     let client = context.client()?.ok_or_else(|| {
         Failure::usage("the loop runs in the server: give --server, or set WEIR_SERVER")
     })?;
-    let standing: Standing = client.get(&["tuning"], &()).await?;
-    context.print(|| &standing, || summary(&standing));
+    let standing: Standing = client.get(&[name], &()).await?;
+    context.print(|| &standing, || summary(name, &standing));
     Ok(Exit::Done)
 }
 
 fn summary(
+    name: &str,
     Standing { mode, state, detail, plan, learnt, left_alone, events, .. }: &Standing,
 ) -> String {
     let mut rows = vec![["mode".to_owned(), mode.to_string()], [state.to_string(), detail.clone()]];
@@ -23,7 +24,7 @@ fn summary(
         plan.iter().map(|id| ["plan".to_owned(), format!("{id}; `weir changes {id}` shows it")]),
     );
     rows.extend(left_alone.iter().map(|why| ["left alone".to_owned(), why.clone()]));
-    let mut parts = vec![table(["TUNING", ""], rows)];
+    let mut parts = vec![table([&name.to_uppercase(), ""], rows)];
     parts.extend(learnt.as_ref().map(comparison));
     if !events.is_empty() {
         let rows = events.iter().map(|event| {

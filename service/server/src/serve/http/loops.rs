@@ -1,16 +1,16 @@
-//! The routes of the tuning loop.
+//! The routes of the loops.
 
 use axum::{Json, extract::State};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use weir_control::tuning::Standing;
+use weir_control::Standing;
 use weir_model::{hostlist::Hostlist, reading::steady_now, units::Nanos, workload::StepReport};
 
 use super::{
     Context,
     answers::{Posted, read},
 };
-use crate::Failure;
+use crate::{Failure, serve::loops::Loop};
 
 const LONGEST_STEP: Nanos = Nanos::seconds(86_400);
 const MAX_NAME_BYTES: usize = 253;
@@ -25,8 +25,8 @@ pub(super) struct Step {
     step_ns: Nanos,
 }
 
-pub(super) async fn standing(State(shared): Context) -> Json<Standing> {
-    Json(shared.tuning.standing().clone())
+pub(super) fn standing(of: Loop, State(shared): Context) -> Json<Standing> {
+    Json(shared.loops.standing(of))
 }
 
 pub(super) async fn step(
@@ -46,6 +46,6 @@ pub(super) async fn step(
         return Err(Failure::usage("none of `hosts` is in the topology"));
     }
     let hosts = hosts.iter().step_by(hosts.len().div_ceil(HOSTS_KEPT)).cloned().collect();
-    shared.tuning.report(StepReport { job, hosts, ended: steady_now(), took })?;
+    shared.loops.report(StepReport { job, hosts, ended: steady_now(), took })?;
     Ok(Json(json!({"taken": true})))
 }

@@ -1,0 +1,339 @@
+//! Answers a lasting hash collision with host routes, and keeps them only if the counters show that the
+//! traffic moved. `docs/balancing.md` gives the rules.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use weir_model::{
+    finding::Check,
+    fleet::Fleet,
+    hostlist::compress,
+    meter::Window,
+    reading::{Snapshot, Timestamp},
+    topology::{PortId, Topology},
+    workload::Workload,
+};
+use weir_orchestrator::{
+    Demand, Lever, Network, Path, Request, balance, confirmed,
+    pins::{Pinning, Pins},
+};
+use weir_rollout::Lock;
+use weir_tuner::learn::check_health;
+
+use crate::{
+    Hands, Mode, Outcome, Seen, Standing, State,
+    hands::Actor,
+    sight::{Sight, sent_by},
+};
+
+/// Its name in the journal.
+pub const ACTOR: &str = "balancing-loop";
+/// The most plans for collisions that follow one another with no calm between.
+const MOST_ATTEMPTS: u32 = 3;
+/// Left out after a write: the poll that spans it, and one in which rates recover.
+const SETTLING_POLLS: usize = 2;
+/// The shares of the crossing flows that counters must confirm, and of the throughput that must remain.
+const CONFIRMED: f64 = 0.9;
+const NO_SLOWER: f64 = 0.97;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub mode: Mode,
+    /// For how long a collision must last, and for how long a plan is then watched.
+    pub after: Duration,
+    /// The least time from one plan to the next.
+    pub rest: Duration,
+    /// After how long a switch takes back routes of which it has heard no more.
+    pub lease: Duration,
+}
+
+pub struct BalancingLoop {
+    settings: Settings,
+    sight: Sight,
+    phase: Phase,
+    last_collision: Timestamp,
+    rests_until: Timestamp,
+    attempts: u32,
+    standing: Standing,
+}
+
+enum Phase {
+    Calm,
+    Colliding(Timestamp, Window),
+    /// With when it was planned.
+    Awaiting(Box<Placement>, Timestamp),
+    Trying(Box<Placement>, Trial),
+}
+
+struct Placement {
+    id: String,
+    network: Network,
+    demands: Vec<Demand>,
+    paths: Vec<Path>,
+    before: Window,
+}
+
+struct Trial {
+    began: Timestamp,
+    polls: usize,
+    window: Window,
+    _lock: Lock,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            mode: Mode::default(),
+            after: Duration::from_mins(2),
+            rest: Duration::from_mins(10),
+            lease: Duration::from_mins(10),
+        }
+    }
+}
+
+impl BalancingLoop {
+    pub fn new(settings: Settings, topology: Arc<Topology>, workload: Option<&Workload>) -> Self {
+        Self {
+            standing: Standing::new(settings.mode, ""),
+            settings,
+            sight: Sight::new(topology, workload),
+            phase: Phase::Calm,
+            last_collision: Timestamp::MIN,
+            rests_until: Timestamp::MIN,
+            attempts: 0,
+        }
+    }
+
+    pub fn standing(&self) -> &Standing {
+        &self.standing
+    }
+
+    /// For each poll.
+    pub async fn step(&mut self, seen: Seen<'_>, hands: &Hands<'_, impl Fleet>) {
+        let (actor, now) = (Actor { hands, name: ACTOR }, seen.snapshot.time);
+        if self.sight.should_tidy(now) {
+            actor.undo_abandoned(now, &mut self.standing).await;
+        }
+        if self.settings.mode == Mode::Off {
+            return;
+        }
+        if seen
+            .findings
+            .iter()
+            .any(|finding| finding.check == Check::HashCollision && finding.until.is_none())
+        {
+            self.last_collision = now;
+        } else if now >= self.last_collision + self.settings.rest.max(self.settings.after) {
+            self.attempts = 0;
+        }
+        // Collisions come and go with a job's steps.
+        let collides = now < self.last_collision + self.settings.after / 2;
+        self.phase = match std::mem::replace(&mut self.phase, Phase::Calm) {
+            Phase::Calm if collides && now >= self.rests_until && self.attempts < MOST_ATTEMPTS => {
+                self.sight.meter.read(seen.snapshot);
+                self.standing.detail =
+                    "flows collide; waiting to see whether that lasts".to_owned();
+                Phase::Colliding(now, Window::default())
+            }
+            Phase::Colliding(since, mut window) if collides => {
+                window.add(&self.sight.meter.read(seen.snapshot));
+                if now < since + self.settings.after {
+                    Phase::Colliding(since, window)
+                } else {
+                    self.plan(window, seen, &actor)
+                }
+            }
+            Phase::Awaiting(placement, since) => {
+                self.begin(placement, since, seen.snapshot, &actor).await
+            }
+            Phase::Trying(placement, trial) => {
+                self.watch(placement, trial, seen.snapshot, &actor).await
+            }
+            Phase::Calm | Phase::Colliding(..) => {
+                if !collides {
+                    self.standing.detail = "no flows collide".to_owned();
+                }
+                Phase::Calm
+            }
+        };
+        self.standing.state = match self.phase {
+            Phase::Calm | Phase::Colliding(..) => State::Watching,
+            Phase::Awaiting(..) => State::AwaitingLeave,
+            Phase::Trying(..) => State::Trying,
+        };
+    }
+
+    /// Undoes what is on trial: before the loop is dropped, or to make way for the brake.
+    pub async fn stop(&mut self, why: &str, now: Timestamp, hands: &Hands<'_, impl Fleet>) {
+        if let Phase::Trying(placement, _) = &self.phase {
+            let id = placement.id.clone();
+            let why = Actor { hands, name: ACTOR }.undo_because(&id, why.to_owned()).await;
+            self.phase = self.end(now, Outcome::NoVerdict, Some(&id), why);
+        }
+    }
+
+    fn plan(&mut self, window: Window, seen: Seen<'_>, actor: &Actor<'_, impl Fleet>) -> Phase {
+        let now = seen.snapshot.time;
+        self.attempts += 1;
+        match self.place(window, seen, actor) {
+            Err(why) => self.end(now, Outcome::NoChange, None, why),
+            Ok((placement, None)) => {
+                self.standing.plan = Some(placement.id.clone());
+                Phase::Awaiting(placement.into(), now)
+            }
+            Ok((placement, Some(advice))) => {
+                self.end(now, Outcome::Advised, Some(&placement.id), advice)
+            }
+        }
+    }
+
+    /// With what to tell the operator, unless the loop is to apply it.
+    fn place(
+        &mut self,
+        before: Window,
+        seen: Seen<'_>,
+        actor: &Actor<'_, impl Fleet>,
+    ) -> Result<(Placement, Option<String>), String> {
+        // A link that is down is what a new plan is for.
+        check_health(seen.findings.iter().filter(|finding| finding.check != Check::LinkDown))
+            .map_err(|refusal| refusal.to_string())?;
+        let (network, flows) = self.sight.flows(seen.snapshot, &before);
+        if flows.is_empty() {
+            return Err("counters cannot name the flows that collide: it takes flow samples, or a `workload`".to_owned());
+        }
+        let (demands, pins) = (
+            Demand::unhindered(flows, &before),
+            Pins::new(&network, seen.snapshot, &actor.in_force()?),
+        );
+        let request = Request {
+            network: &network,
+            demands: &demands,
+            lever: Lever::Destination,
+            probes: None,
+            previous: &pins.paths(&demands),
+            seed: self.attempts.into(),
+        };
+        let balance = balance(request)?;
+        if balance.objection(None).is_some() {
+            return Err(balance.verdict(None));
+        }
+        let Pinning { plan, warnings } =
+            pins.plan(&balance.paths, "flows collide under hashing", actor.hands.policy.max_wave)?;
+        self.standing.left_alone = warnings;
+        if plan.is_empty() {
+            return Err("there is no route that it could change for the better".to_owned());
+        }
+        let (id, without_leases, hope) =
+            (actor.propose(&plan)?, pins.lacking_leases(&plan), balance.verdict(None));
+        let advice = match actor.hands.policy.objection(&plan) {
+            _ if self.settings.mode != Mode::Auto => Some(hope),
+            Some(why) => Some(format!("{hope} It is not applied: {why}")),
+            None => (!without_leases.is_empty()).then(|| {
+                format!(
+                    "{hope} It is not applied: {} would not undo it alone",
+                    compress(&without_leases)
+                )
+            }),
+        };
+        Ok((Placement { id, network, demands, paths: balance.paths, before }, advice))
+    }
+
+    /// A plan that has waited long for its leave is for traffic that may be gone.
+    async fn begin(
+        &mut self,
+        placement: Box<Placement>,
+        since: Timestamp,
+        snapshot: &Snapshot,
+        actor: &Actor<'_, impl Fleet>,
+    ) -> Phase {
+        let (id, now) = (&placement.id, snapshot.time);
+        match actor.has_leave(id).and_then(|()| actor.begin_trial(id)) {
+            Err(why) if now >= since + Duration::from_hours(1) => {
+                self.end(now, Outcome::Advised, Some(id), format!("it was not tried: {why}"))
+            }
+            Err(why) => {
+                self.standing.detail = why;
+                Phase::Awaiting(placement, since)
+            }
+            Ok(lock) => match actor.try_out(id, usize::MAX, self.settings.lease).await {
+                Ok(()) => {
+                    self.standing.detail =
+                        "waiting for the counters to confirm the new paths".to_owned();
+                    Phase::Trying(
+                        placement,
+                        Trial { began: now, polls: 0, window: Window::default(), _lock: lock },
+                    )
+                }
+                Err(why) => self.end(now, Outcome::NoVerdict, Some(id), why),
+            },
+        }
+    }
+
+    async fn watch(
+        &mut self,
+        placement: Box<Placement>,
+        mut trial: Trial,
+        snapshot: &Snapshot,
+        actor: &Actor<'_, impl Fleet>,
+    ) -> Phase {
+        let (id, now, poll) = (&placement.id, snapshot.time, self.sight.meter.read(snapshot));
+        trial.polls += 1;
+        if trial.polls > SETTLING_POLLS {
+            trial.window.add(&poll);
+        }
+        let (outcome, why) = match actor
+            .has_leave(id)
+            .and_then(|()| actor.check_trial(id, now >= trial.began + self.settings.lease))
+        {
+            // An operator who has applied it has confirmed it.
+            Err(why) if actor.status(id) == Ok(Some(weir_rollout::Status::Applied)) => {
+                return self.end(now, Outcome::NoVerdict, Some(id), why);
+            }
+            Err(why) => (Outcome::NoVerdict, why),
+            Ok(()) if now < trial.began + self.settings.after => {
+                return Phase::Trying(placement, trial);
+            }
+            Ok(()) => match placement.judge(&trial.window) {
+                (Outcome::Kept, news) => actor
+                    .confirm(id)
+                    .await
+                    .map_or_else(|why| (Outcome::NoVerdict, why), |()| (Outcome::Kept, news)),
+                other => other,
+            },
+        };
+        let why = if outcome == Outcome::Kept { why } else { actor.undo_because(id, why).await };
+        self.end(now, outcome, Some(id), why)
+    }
+
+    fn end(&mut self, now: Timestamp, outcome: Outcome, id: Option<&str>, detail: String) -> Phase {
+        self.standing.note(now, outcome, id, detail);
+        self.standing.plan = id.filter(|_| outcome == Outcome::Advised).map(str::to_owned);
+        self.rests_until = now + self.settings.rest;
+        Phase::Calm
+    }
+}
+
+impl Placement {
+    fn judge(&self, after: &Window) -> (Outcome, String) {
+        let senders: BTreeSet<PortId> = self.demands.iter().map(|demand| demand.from).collect();
+        let Some(gain) = sent_by(after, &senders)
+            .zip(sent_by(&self.before, &senders))
+            .map(|(after, before)| after / before)
+        else {
+            return (Outcome::NoVerdict, "some of its senders were not read".to_owned());
+        };
+        let seen = confirmed(&self.network, &self.demands, &self.paths, after);
+        let crossing: Vec<bool> = seen
+            .into_iter()
+            .zip(&self.paths)
+            .filter(|(_, path)| path.len() > 2)
+            .map(|(is_seen, _)| is_seen)
+            .collect();
+        let moved = crossing.iter().filter(|&&is_seen| is_seen).count();
+        let is_good = moved as f64 >= CONFIRMED * crossing.len() as f64 && gain >= NO_SLOWER;
+        let news = format!(
+            "counters confirm the paths of {moved} of {} flows, and the NICs send {gain:.2} times what they did",
+            crossing.len()
+        );
+        (if is_good { Outcome::Kept } else { Outcome::Undone }, news)
+    }
+}

@@ -1,0 +1,326 @@
+//! Runs the loops on a thread of their own, since their writes and their journal block, and searches on another.
+
+use std::{
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use tokio::runtime::Handle;
+use weir_control::{
+    Hands, Mode, Outcome, Seen, Standing, State,
+    balancing::BalancingLoop,
+    brake::Brake,
+    tuning::{Found, Search, TuningLoop, Watcher},
+};
+use weir_local::metrics::Family;
+use weir_model::{
+    reading::{Timestamp, steady_now},
+    selection::Selection,
+    workload::StepReport,
+};
+use weir_rollout::Policy;
+
+use super::{Settings, Shared, log};
+use crate::{Drivers, Exit, Failure};
+
+const GLANCE: Duration = Duration::from_millis(100);
+/// Steps that wait for the next poll.
+const MOST_STEPS: usize = 10_000;
+const MAKING_WAY: &str = "it made way for the brake";
+
+#[derive(Clone, Copy)]
+pub(super) enum Loop {
+    Tuning,
+    Balancing,
+    Brake,
+}
+
+/// In that order: its name in the log, and those of its two metrics.
+const NAMES: [[&str; 3]; 3] = [
+    ["tuning", "weir_tuning_state", "weir_tuning_outcomes_total"],
+    ["balancing", "weir_balancing_state", "weir_balancing_outcomes_total"],
+    ["brake", "weir_brake_state", "weir_brake_outcomes_total"],
+];
+
+#[derive(Default)]
+pub(super) struct Loops {
+    standings: Mutex<[Standing; 3]>,
+    steps: Mutex<Vec<StepReport>>,
+}
+
+/// What lasts until the configuration is reloaded.
+struct Running {
+    settings: Arc<Settings>,
+    /// Absent if its memory cannot be read.
+    tuning: Option<TuningLoop>,
+    balancing: BalancingLoop,
+    brake: Brake,
+    drivers: Drivers,
+    search: Option<JoinHandle<Found>>,
+    stop: Arc<Stop>,
+}
+
+#[derive(Default)]
+struct Stop(AtomicBool);
+
+impl Loops {
+    pub(super) fn standing(&self, of: Loop) -> Standing {
+        self.standings()[of as usize].clone()
+    }
+
+    pub(super) fn report(&self, step: StepReport) -> Result<(), Failure> {
+        let mut steps = self.steps();
+        if steps.len() >= MOST_STEPS {
+            return Err(Failure::new(
+                Exit::Incomplete,
+                format!("at most {MOST_STEPS} steps are taken between two polls"),
+            ));
+        }
+        steps.push(step);
+        Ok(())
+    }
+
+    pub(super) fn families(&self) -> Vec<Family> {
+        let of_loop = |(standing, [_, state, outcomes]): (&Standing, [&'static str; 3])| {
+            let of_state = |state: State| {
+                (
+                    vec![("mode", standing.mode.to_string()), ("state", state.to_string())],
+                    f64::from(state == standing.state),
+                )
+            };
+            let of_outcome = |outcome: Outcome| {
+                (vec![("outcome", outcome.to_string())], standing.count(outcome) as f64)
+            };
+            [
+                Family {
+                    name: state,
+                    help: "1 for what the loop is doing",
+                    samples: State::ALL.map(of_state).into(),
+                },
+                Family {
+                    name: outcomes,
+                    help: "What came of the loop's plans",
+                    samples: Outcome::ALL.map(of_outcome).into(),
+                },
+            ]
+        };
+        self.standings().iter().zip(NAMES).flat_map(of_loop).collect()
+    }
+
+    fn standings(&self) -> MutexGuard<'_, [Standing; 3]> {
+        self.standings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn steps(&self) -> MutexGuard<'_, Vec<StepReport>> {
+        self.steps.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Until the server is dropped. What is then on trial is undone by its leases.
+pub(super) fn start(server: Weak<Shared>) -> std::io::Result<()> {
+    let runtime = Handle::current();
+    let keep_going = move || {
+        let (mut running, mut followed, mut due) = (None::<Running>, Weak::new(), Instant::now());
+        loop {
+            thread::sleep(GLANCE.min(due.saturating_duration_since(Instant::now())));
+            let Some(shared) = server.upgrade() else { return };
+            let settings = shared.settings();
+            if Instant::now() < due {
+                continue;
+            }
+            due = (due + settings.config.serving.interval).max(Instant::now());
+            if !followed.ptr_eq(&Arc::downgrade(&settings)) {
+                followed = Arc::downgrade(&settings);
+                running = runtime.block_on(follow(running, settings, &shared));
+            }
+            let steps = std::mem::take(&mut *shared.loops.steps());
+            running.iter_mut().for_each(|running| runtime.block_on(running.step(&shared, &steps)));
+        }
+    };
+    thread::Builder::new().name("loops".to_owned()).spawn(keep_going).map(drop)
+}
+
+/// A reload that leaves the loops' settings and the topology as they were does not disturb them.
+async fn follow(
+    running: Option<Running>,
+    settings: Arc<Settings>,
+    shared: &Shared,
+) -> Option<Running> {
+    let essentials = |Settings { config, .. }: &Settings| {
+        let topology = config.topology.as_ref().map(|topology| topology.to_yaml());
+        (
+            config.tuning.clone(),
+            config.balance.clone(),
+            config.brake.clone(),
+            config.workload.clone(),
+            topology,
+        )
+    };
+    let (config, drivers) =
+        (&settings.config, settings.config.loop_drivers().map_err(|error| error.to_string()));
+    match running {
+        Some(mut running)
+            if essentials(&running.settings) == essentials(&settings) && drivers.is_ok() =>
+        {
+            (running.settings, running.drivers) = (settings.clone(), drivers.ok()?);
+            return Some(running);
+        }
+        Some(mut running) => running.end(shared).await,
+        None => {}
+    }
+    let topology = config
+        .topology
+        .clone()
+        .map(Arc::new)
+        .ok_or("the configuration has no `topology`".to_owned());
+    let (topology, drivers) = match topology.and_then(|topology| Ok((topology, drivers?))) {
+        Ok(both) => both,
+        Err(why) => {
+            config.topology.iter().for_each(|_| log(&format!("error: no loop runs: {why}")));
+            *shared.loops.standings() =
+                [config.tuning.mode, config.balance.mode, config.brake.mode]
+                    .map(|mode| Standing::new(mode, &why));
+            return None;
+        }
+    };
+    let tuning = TuningLoop::open(config.tuning.clone(), topology.clone(), &config.state_dir)
+        .inspect_err(|why| {
+            log(&format!("error: nothing is tuned: {why}"));
+            shared.loops.standings()[Loop::Tuning as usize] =
+                Standing::new(config.tuning.mode, why);
+        });
+    let balancing =
+        BalancingLoop::new(config.balance.clone(), topology.clone(), config.workload.as_ref());
+    let brake = Brake::new(config.brake.clone(), topology, config.workload.as_ref());
+    Some(Running {
+        tuning: tuning.ok(),
+        balancing,
+        brake,
+        settings,
+        drivers,
+        search: None,
+        stop: Arc::default(),
+    })
+}
+
+impl Running {
+    async fn step(&mut self, shared: &Shared, steps: &[StepReport]) {
+        let (Settings { config, waivers, .. }, Some(inspection)) =
+            (&*self.settings, shared.watchman.latest())
+        else {
+            return;
+        };
+        let covered = inspection
+            .findings
+            .iter()
+            .zip(waivers.covering(inspection.findings.iter(), Timestamp::now()));
+        let findings: Vec<_> = covered
+            .filter(|(_, waiver)| waiver.is_none())
+            .map(|(finding, _)| finding.clone())
+            .collect();
+        let (snapshot, read_only) =
+            (shared.fabric.snapshot(&Selection::default()), Policy::default());
+        self.drivers.set_agents(shared.fabric.agents());
+        let hands = Hands {
+            state_dir: &config.state_dir,
+            fleet: &self.drivers,
+            policy: config.policy.as_ref().unwrap_or(&read_only),
+        };
+        let seen = Seen { snapshot: &snapshot, findings: &findings, steps };
+        self.brake.step(seen, &hands).await;
+        let makes_way = self.brake.is_kept_waiting();
+        if makes_way {
+            self.balancing.stop(MAKING_WAY, snapshot.time, &hands).await;
+        } else {
+            self.balancing.step(seen, &hands).await;
+        }
+        if let Some(tuning) = &mut self.tuning {
+            if let Some(search) = self.search.take_if(|search| search.is_finished()) {
+                tuning.conclude(
+                    search.join().unwrap_or_else(|_| failed("the search failed".to_owned())),
+                );
+            }
+            if makes_way {
+                tuning.stop(MAKING_WAY, snapshot.time, &hands).await;
+            } else if let Some(search) = tuning.step(seen, &hands).await {
+                let stop = self.stop.clone();
+                match thread::Builder::new()
+                    .name("search".to_owned())
+                    .spawn(move || run(search, &stop))
+                {
+                    Ok(search) => self.search = Some(search),
+                    Err(error) => tuning.conclude(failed(error.to_string())),
+                }
+            }
+        }
+        self.publish(shared);
+    }
+
+    /// Under the policy that the trial began with, which a new one might not let it undo.
+    async fn end(&mut self, shared: &Shared) {
+        let (config, read_only, why, now) =
+            (&self.settings.config, Policy::default(), "the configuration changed", steady_now());
+        let hands = Hands {
+            state_dir: &config.state_dir,
+            fleet: &self.drivers,
+            policy: config.policy.as_ref().unwrap_or(&read_only),
+        };
+        if let Some(tuning) = &mut self.tuning {
+            tuning.stop(why, now, &hands).await;
+        }
+        self.balancing.stop(why, now, &hands).await;
+        self.brake.stop(why, now, &hands).await;
+        self.publish(shared);
+    }
+
+    fn publish(&self, shared: &Shared) {
+        let latest = [
+            self.tuning.as_ref().map(TuningLoop::standing),
+            Some(self.balancing.standing()),
+            Some(self.brake.standing()),
+        ];
+        for ((new, shown), [name, ..]) in
+            latest.into_iter().zip(shared.loops.standings().iter_mut()).zip(NAMES)
+        {
+            let Some(new) = new else { continue };
+            for event in new.events.iter().filter(|event| !shown.events.contains(event)) {
+                let plan = event.plan.as_ref().map_or(String::new(), |id| format!(" plan {id}"));
+                log(&format!("{name}{plan}: {}: {}", event.outcome, event.detail));
+            }
+            shown.clone_from(new);
+            if new.mode == Mode::Off {
+                shown.detail.clear();
+            }
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.stop.0.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Watcher for Stop {
+    fn wants_to_stop(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// On half the cores and at the lowest priority, which its threads inherit, so that polls never wait for it.
+fn run(search: Search, stop: &Stop) -> Found {
+    let _ = rustix::process::nice(19);
+    let threads = thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+    match rayon::ThreadPoolBuilder::new().num_threads(threads).build() {
+        Ok(pool) => pool.install(|| search.run(stop)),
+        Err(error) => failed(error.to_string()),
+    }
+}
+
+fn failed(why: String) -> Found {
+    Found { learnt: None, candidate: Err(why) }
+}
