@@ -35,7 +35,10 @@ fn a_real_kernel_takes_a_curve_keeps_the_rest_and_gets_it_back() {
         switch["ecn_profiles"],
         json!({"swp1:13": {"kmin_bytes": 100_000, "kmax_bytes": 400_000, "pmax_ppb": 100_000_000, "marking": true}})
     );
-    assert_eq!(switch["ports"][0]["ecn_bindings"], json!([{"priority": 3, "profile": "swp1:13"}]));
+    assert_eq!(
+        find(&switch["ports"], "name", "swp1")["ecn_bindings"],
+        json!([{"priority": 3, "profile": "swp1:13"}])
+    );
     for (name, kmin, kmax, pmax) in
         [("raised", 500_000, 900_000, 1.0), ("lowered", 3_000, 9_000, 0.01)]
     {

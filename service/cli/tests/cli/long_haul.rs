@@ -68,6 +68,8 @@ fn a_long_link_gets_a_curve_of_its_own_and_its_switches_features_can_be_tried() 
         "{tuned}"
     );
 
+    // With a host on each leaf the long link is the first bottleneck, so its switches have work to do.
+    desk.write("fabric.yaml", &desk.run("topology generate leaf-spine --sites 2 --leaves 4 --spines 1 --hosts-per-leaf 1 --speed 100G --distance 10km --buffer 4MiB").exits(0).out);
     let [plain, pulsed, notified] = ["", " --pulsed-pfc", " --border-cnps"]
         .map(|flag| desk.json(&format!("simulate {files}{flag}")));
     assert!(

@@ -33,6 +33,7 @@ serve() {
   server=$!
 }
 
+trap 'tail ./*.log >&2' ERR
 mount -t tmpfs tmpfs /run
 mount -t tmpfs tmpfs /var/tmp
 for node in "${switches[@]}" {a,b}{1..4}; do

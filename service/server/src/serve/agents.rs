@@ -178,6 +178,8 @@ impl Session {
         let (mut waiting, mut last_id, mut heard_at) =
             (HashMap::<u64, oneshot::Sender<Answer>>::new(), 0, Instant::now());
         loop {
+            // An agent sends no reading while it carries out an order, and a busy disk can make that slow.
+            let patience = if waiting.is_empty() { patience } else { patience.max(ORDER_TIMEOUT) };
             let down = tokio::select! {
                 up = receive(socket) => {
                     let Up { reading, failure, answer, .. } = up?;
