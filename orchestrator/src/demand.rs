@@ -1,11 +1,14 @@
 //! What each queue pair sends in one step.
 
 use weir_model::{
+    cluster::Run,
     meter::{Measure, Window},
     topology::PortId,
     units::Bytes,
     workload::{Phase, Workload},
 };
+
+use crate::Network;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Demand {
@@ -67,6 +70,28 @@ impl Demand {
             })
         });
         of_nic.filter(|demand| demand.size.0 > 0).collect()
+    }
+
+    /// A guess for jobs of which only the hosts are known: a ring on each rail, in the order of the hosts.
+    pub fn of_rings(network: &Network, runs: &[Run]) -> Vec<Self> {
+        let mut demands = Vec::new();
+        for run in runs.iter().filter(|run| run.hosts.len() > 1) {
+            let hosts: Vec<Vec<PortId>> =
+                run.hosts.iter().map(|host| network.topology().nics_of(host)).collect();
+            let pairs = hosts
+                .iter()
+                .zip(hosts.iter().cycle().skip(1))
+                .flat_map(|(here, next)| here.iter().zip(next));
+            demands.extend(
+                pairs.filter(|&(&from, &to)| network.connects(from, to)).map(|(&from, &to)| Self {
+                    from,
+                    to,
+                    size: Bytes(1),
+                    job: None,
+                }),
+            );
+        }
+        demands
     }
 
     /// A NIC that is held back sends less than it would. It is taken to want what the busiest sends.

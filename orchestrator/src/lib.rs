@@ -15,6 +15,7 @@ pub mod pins;
 mod placing;
 pub mod probes;
 mod report;
+pub mod shares;
 mod steps;
 
 pub use crate::{

@@ -10,6 +10,7 @@ mod findings;
 mod forecast;
 mod health;
 mod inspector;
+pub mod jobs;
 mod links;
 pub mod report;
 mod settings;

@@ -76,6 +76,12 @@ impl Alarm {
             device: std::mem::take(&mut self.finding.device),
             port: self.finding.port.take(),
             site: self.finding.site.take(),
+            // A job that it has stopped is no longer running.
+            jobs: if finding.jobs.is_empty() {
+                std::mem::take(&mut self.finding.jobs)
+            } else {
+                shortened(finding).jobs
+            },
             ..shortened(finding)
         };
         self.affected_ports = finding.affected.len();
@@ -129,6 +135,7 @@ fn shortened(finding: &Finding) -> Finding {
         action: cut(&finding.action, MAX_TEXT_BYTES),
         evidence: evidence.map(|text| cut(text, MAX_TEXT_BYTES / 8)).collect(),
         affected: finding.affected.iter().take(MAX_AFFECTED).cloned().collect(),
+        jobs: finding.jobs.iter().take(MAX_EVIDENCE).cloned().collect(),
         caused_by: finding.caused_by.clone(),
         is_group: finding.is_group,
         expected_at: finding.expected_at,

@@ -47,7 +47,7 @@ pub(crate) struct Arguments {
     /// A folder of device profiles that replace or add to the built-in ones
     #[arg(long, value_name = "DIR")]
     profiles: Option<PathBuf>,
-    /// The kinds of change that the server may write: ecn, dcqcn, routes, rate [default: none]
+    /// The kinds of change that the server may write: ecn, dcqcn, routes, rate, ports [default: none]
     #[arg(long, value_delimiter = ',', value_name = "KINDS")]
     allow: Vec<ChangeKind>,
     /// Where it keeps a lease, so that it can undo a change that the server never confirms

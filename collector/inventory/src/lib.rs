@@ -5,7 +5,7 @@ mod discover;
 mod dot;
 mod draft;
 pub mod nccl;
-mod slurm;
+pub mod slurm;
 mod table;
 
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ use weir_model::{
 };
 
 pub use crate::{
-    discover::discover, dot::write as to_dot, slurm::write as to_slurm, table::Renaming,
+    discover::discover, dot::write as to_dot, slurm::topology::write as to_slurm, table::Renaming,
 };
 use crate::{draft::Draft, table::Sheet};
 
@@ -45,7 +45,7 @@ pub fn import(file: &Path, options: &Options) -> Result<Imported, InputError> {
             Format::Ours => Draft::from(&Topology::parse(&source)?, source.name()),
             Format::Containerlab => containerlab::read(&source)?,
             Format::Dot => dot::read(&source)?,
-            Format::Slurm => slurm::read(&source)?,
+            Format::Slurm => slurm::topology::read(&source)?,
             Format::Table => table::import(&Sheet::from_text(&source), &options.columns)?,
         },
     };

@@ -1,6 +1,7 @@
 // What each dashboard shows. The first row says whether anything is wrong, and the rest says where.
 
 import { alarms } from "./alarms.js";
+import { jobs } from "./jobs.js";
 import { chart, dashboard, oneOf, ranking, someOf, stat } from "./panels.js";
 import { portFigures, siteRate, withKind } from "./queries.js";
 
@@ -332,4 +333,4 @@ function longHaul() {
   });
 }
 
-export const DASHBOARDS = [fabric(), alarms(), oneSwitch(), host(), longHaul()];
+export const DASHBOARDS = [fabric(), alarms(), jobs(), oneSwitch(), host(), longHaul()];

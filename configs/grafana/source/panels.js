@@ -162,6 +162,7 @@ export function dashboard({ uid, title, variables, tiles }) {
   const links = Object.entries({
     fabric: "Fabric",
     alarms: "Alarms",
+    jobs: "Jobs",
     switch: "Switch",
     host: "Host",
     "long-haul": "Long haul",

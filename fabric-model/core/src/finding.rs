@@ -64,6 +64,7 @@ checks! {
     OpticsForecast "optics-forecast",
     InspectionMissed "inspection-missed",
     PlanUnfinished "plan-unfinished",
+    Repair "repair",
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -94,6 +95,9 @@ pub struct Finding {
     pub evidence: Vec<String>,
     #[serde(default)]
     pub affected: Vec<PortName>,
+    /// The jobs that it hit, each as `ID (NAME)`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<String>,
     /// How the pauses spread from the cause. Each port comes after the one that it waits on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tree: Vec<PausedPort>,
@@ -165,6 +169,7 @@ impl Finding {
             action: String::new(),
             evidence: Vec::new(),
             affected: Vec::new(),
+            jobs: Vec::new(),
             tree: Vec::new(),
             caused_by: None,
             is_group: false,

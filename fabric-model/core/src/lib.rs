@@ -1,6 +1,7 @@
 //! Weir's vocabulary and file formats. Every other package speaks in these types.
 
 pub mod addresses;
+pub mod cluster;
 mod columns;
 pub mod counters;
 pub mod ecn;

@@ -7,10 +7,11 @@ use std::{
 
 use crate::{
     addresses::Addresses,
+    cluster::Run,
     counters::Counter,
     rates::{Rates, Tracker},
     reading::{Description, FROZEN, Reading, Snapshot, Timestamp},
-    topology::{PortId, Topology},
+    topology::{DeviceId, PortId, Topology},
 };
 
 /// A flow whose packets are smaller on average is only another's ACKs and CNPs.
@@ -56,6 +57,8 @@ pub struct Window {
     /// By port and measure.
     cells: Vec<[Mean; MEASURES]>,
     pub flows: Flows,
+    /// For each host on which the scheduler runs one job: a number for that job.
+    pub jobs: HashMap<DeviceId, usize>,
     /// Devices whose counters started again.
     pub restarted: BTreeSet<String>,
     pub polls: usize,
@@ -188,8 +191,23 @@ impl Window {
         for (&ends, pairs) in &later.flows {
             self.flows.entry(ends).or_default().extend(pairs);
         }
+        self.jobs.clone_from(&later.jobs);
         self.restarted.extend(later.restarted.iter().cloned());
         self.polls += later.polls;
+    }
+
+    pub fn place_jobs<'a>(
+        &mut self,
+        topology: &Topology,
+        running: impl IntoIterator<Item = &'a Run>,
+    ) {
+        let mut jobs: HashMap<DeviceId, Option<usize>> = HashMap::new();
+        for (number, run) in running.into_iter().enumerate() {
+            for host in run.hosts.iter().filter_map(|host| topology.find_device(host)) {
+                jobs.entry(host).and_modify(|shared| *shared = None).or_insert(Some(number));
+            }
+        }
+        self.jobs = jobs.into_iter().filter_map(|(host, job)| Some((host, job?))).collect();
     }
 
     pub fn mean(&self, port: PortId, measure: Measure) -> Option<f64> {

@@ -54,6 +54,10 @@ pub enum Part {
     Profile(String),
     /// All that a switch sends to one address.
     Destination(IpAddr),
+    /// A host as its scheduler has it, with the reason that Weir gives for draining it.
+    Node(String),
+    /// One run of a job on this host and others, as `ID@START` in Unix seconds.
+    Job(String),
 }
 
 /// Values that are valid only together are one setting.
@@ -67,6 +71,10 @@ pub enum Setting {
     Route,
     /// As [`crate::reading::PortInfo::rate_cap_mbps`].
     RateCapMbps,
+    /// Whether a port is not shut.
+    Enabled,
+    Service,
+    Requeued,
     #[serde(untagged)]
     Knob(Knob),
     #[serde(untagged)]
@@ -78,8 +86,19 @@ pub enum Setting {
 pub enum Value {
     Flag(bool),
     Number(u32),
+    Service(Service),
     Route(Pin),
     Ecn(PartialEcn),
+}
+
+/// Whether a node takes jobs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Service {
+    InService,
+    Drained,
+    /// Drained or down, for a reason that is not the plan's.
+    TakenOutByOthers,
 }
 
 /// A host route that stands only while the routing protocol still reaches the far end of its path.
@@ -100,6 +119,9 @@ pub enum ChangeKind {
     Dcqcn,
     Routes,
     Rate,
+    Ports,
+    Nodes,
+    Jobs,
 }
 
 impl Plan {
@@ -197,6 +219,9 @@ impl Setting {
             Self::Knob(_) | Self::Vendor(_) => ChangeKind::Dcqcn,
             Self::Route => ChangeKind::Routes,
             Self::RateCapMbps => ChangeKind::Rate,
+            Self::Enabled => ChangeKind::Ports,
+            Self::Service => ChangeKind::Nodes,
+            Self::Requeued => ChangeKind::Jobs,
         }
     }
 }
@@ -225,6 +250,9 @@ impl Description {
             (Part::Port(name), Setting::RateCapMbps) => {
                 self.ports[self.row_of(name)?].rate_cap_mbps.map(Value::Number)
             }
+            (Part::Port(name), Setting::Enabled) => {
+                self.ports[self.row_of(name)?].enabled.map(Value::Flag)
+            }
             (Part::Destination(address), Setting::Route) => {
                 self.routing.as_ref()?.host_routes.get(address)?.map(Value::Route)
             }
@@ -239,6 +267,9 @@ pub fn show(value: Option<Value>) -> String {
         None => "(not set)".to_owned(),
         Some(Value::Flag(on)) => if on { "on" } else { "off" }.to_owned(),
         Some(Value::Number(number)) => number.to_string(),
+        Some(Value::Service(service)) => {
+            ["in service", "drained", "taken out by somebody else"][service as usize].to_owned()
+        }
         Some(Value::Route(Pin { via, gateway: None })) => format!("via {via}"),
         Some(Value::Route(Pin { via, gateway: Some(gateway) })) => {
             format!("via {gateway} and {via}")
@@ -259,6 +290,8 @@ impl fmt::Display for Part {
             Self::Port(name) => write!(f, "{name}"),
             Self::Profile(name) => write!(f, "profile {name}"),
             Self::Destination(address) => write!(f, "to {address}"),
+            Self::Node(reason) => write!(f, "node ({reason})"),
+            Self::Job(run) => write!(f, "job {run}"),
         }
     }
 }
@@ -269,6 +302,9 @@ impl fmt::Display for Setting {
             Self::Ecn => f.pad("ecn"),
             Self::Marking => f.pad("marking"),
             Self::Route => f.pad("route"),
+            Self::Enabled => f.pad("enabled"),
+            Self::Service => f.pad("service"),
+            Self::Requeued => f.pad("requeued"),
             Self::RateCapMbps => f.pad("rate_cap_mbps"),
             Self::Knob(knob) => knob.fmt(f),
             Self::Vendor(knob) => knob.fmt(f),
@@ -281,7 +317,11 @@ impl std::str::FromStr for ChangeKind {
 
     fn from_str(name: &str) -> Result<Self, String> {
         serde_json::from_value(name.into()).map_err(|_| {
-            crate::input::unknown("kind of change", name, ["ecn", "dcqcn", "routes", "rate"])
+            crate::input::unknown(
+                "kind of change",
+                name,
+                ["ecn", "dcqcn", "routes", "rate", "ports", "nodes", "jobs"],
+            )
         })
     }
 }
@@ -293,6 +333,9 @@ impl fmt::Display for ChangeKind {
             Self::Dcqcn => "dcqcn",
             Self::Routes => "routes",
             Self::Rate => "rate",
+            Self::Ports => "ports",
+            Self::Nodes => "nodes",
+            Self::Jobs => "jobs",
         })
     }
 }

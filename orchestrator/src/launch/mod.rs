@@ -1,5 +1,6 @@
 //! What can be chosen as a job starts, on any equipment: the order of its hosts, its queue pairs, and when it begins.
 
+mod choice;
 mod files;
 mod offsets;
 
@@ -12,6 +13,8 @@ use weir_model::{
 };
 
 use crate::{Demand, Hashing, Network, bound::lower_bounds};
+
+pub use self::choice::{Choice, choose};
 
 const QUEUE_PAIRS: [u32; 5] = [1, 2, 4, 8, 16];
 /// More queue pairs cost the NIC's cache, so the fewest are taken that come this near the best.
@@ -103,6 +106,16 @@ fn advise_one(network: &Network, given: &Job, seed: u64) -> (Launch, Job) {
 
 /// Site by site, pod by pod and leaf by leaf, so that a ring enters each once. Also gives how many each site has.
 fn by_place(network: &Network, hosts: &Group) -> (Group, Vec<usize>) {
+    let (place, mut hosts) = (places(network), hosts.clone());
+    hosts.sort_by_cached_key(|nics| {
+        (place(nics[0]), natural_order(&network.topology().device_of(nics[0]).name))
+    });
+    let sites = hosts.chunk_by(|a, b| place(a[0])[0] == place(b[0])[0]).map(<[_]>::len).collect();
+    (hosts, sites)
+}
+
+/// Gives numbers for a NIC's site, pod and leaf.
+fn places(network: &Network) -> impl Fn(PortId) -> [usize; 3] {
     let topology = network.topology();
     let is_low = |port: PortId| {
         network.is_fabric(port)
@@ -112,18 +125,10 @@ fn by_place(network: &Network, hosts: &Group) -> (Group, Vec<usize>) {
         topology.halls(),
         topology.parts(|port| is_low(port) && !topology.link_of(port).long_haul),
     );
-    let leaf = |nics: &Vec<PortId>| topology[nics[0].peer()].device.0 as usize;
-    let mut hosts = hosts.clone();
-    hosts.sort_by_cached_key(|nics| {
-        (
-            halls[leaf(nics)],
-            pods[leaf(nics)],
-            leaf(nics),
-            natural_order(&topology.device_of(nics[0]).name),
-        )
-    });
-    let sites = hosts.chunk_by(|a, b| halls[leaf(a)] == halls[leaf(b)]).map(<[_]>::len).collect();
-    (hosts, sites)
+    move |nic| {
+        let leaf = topology[nic.peer()].device.0 as usize;
+        [halls[leaf], pods[leaf], leaf]
+    }
 }
 
 /// Each site takes a part of every stage, so that pipelines stay whole and the data-parallel rings cross.

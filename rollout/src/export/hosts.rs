@@ -13,6 +13,8 @@ pub(super) fn ansible(title: &str, changes: &[Change]) -> String {
         let (key, name) = match &target.part {
             Part::Port(name) => ("port", name),
             Part::Profile(name) => ("profile", name),
+            Part::Node(reason) => ("node", reason),
+            Part::Job(run) => ("job", run),
             Part::Destination(address) => ("destination", &address.to_string()),
         };
         // Without the tag, Ansible would run any template in a device's name for it.

@@ -212,7 +212,10 @@ impl<'a, F: Fleet> Writer<'a, F> {
     ) -> Result<Verdict, JournalError> {
         self.set_status(Status::RollingBack)?;
         problems.extend(self.walk(0..usize::MAX, Way::Back).await?);
-        let is_stuck = self.entry.steps.iter().any(Step::is_outstanding);
+        let is_stuck = self
+            .entry
+            .changes()
+            .any(|(change, step)| step.is_outstanding() && !change.irreversible);
         self.set_status(if is_stuck { Status::Stuck } else { success })?;
         Ok(if is_stuck { Verdict::Stuck } else { Verdict::Undone })
     }

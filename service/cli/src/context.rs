@@ -1,6 +1,9 @@
 //! What all commands share: the configuration or the server, and the choice of devices.
 
-use std::{ffi::OsStr, path::PathBuf};
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
 
 use clap::{
     Args,
@@ -15,7 +18,7 @@ use weir_model::{
     topology::Topology,
 };
 use weir_remote::Profiles;
-use weir_server::{Access, Client, Config, Drivers, Endpoint, Failure, Member, Pace};
+use weir_server::{Access, Client, Config, Drivers, Endpoint, Failure, Member, Pace, jobs::Jobs};
 
 use crate::output;
 
@@ -110,6 +113,35 @@ impl Context {
                 })?;
                 devices.narrowing.drivers(&config, pace).map(Readings::Devices)
             }
+        }
+    }
+
+    pub(crate) fn has_server(&self) -> bool {
+        self.server.is_some()
+    }
+
+    /// The server's, or else what the state folder and the scheduler say.
+    pub(crate) async fn jobs(&self) -> Result<Jobs, Failure> {
+        let jobs: Jobs = match self.client()? {
+            Some(client) => client.get(&["jobs"], &()).await?,
+            None => self.config()?.as_ref().map(Jobs::of).transpose()?.unwrap_or_default(),
+        };
+        jobs.error.iter().for_each(|why| {
+            output::note("warning", &format!("the jobs may be out of date: {why}"))
+        });
+        Ok(jobs)
+    }
+
+    /// That of `--topology`, or else the fabric's.
+    pub(crate) async fn required_topology(&self, file: Option<&Path>) -> Result<Topology, Failure> {
+        match file {
+            Some(file) => {
+                Ok(crate::commands::topology::import(file, &weir_inventory::Options::default())?)
+            }
+            None => self
+                .topology()
+                .await?
+                .ok_or_else(|| Failure::usage("give --topology, or a --config that has one")),
         }
     }
 

@@ -3,8 +3,10 @@
 mod commands;
 mod context;
 mod diff;
+mod latest;
 mod output;
 mod past;
+mod recording;
 mod signals;
 
 use std::process::ExitCode;
@@ -14,9 +16,9 @@ use weir_server::{Exit, Failure};
 
 use crate::{
     commands::{
-        alarms, balance, changes, collect, controls, demo, export, headroom, history, inspect,
-        intent, lab, loops, plan, probe, serve, simulate, tokens, top, topology, tune, workload,
-        write,
+        alarms, balance, changes, collect, controls, demo, export, headroom, history, hosts,
+        inspect, intent, job, jobs, lab, loops, plan, probe, serve, simulate, tokens, top,
+        topology, tune, workload, write,
     },
     context::Context,
 };
@@ -57,6 +59,14 @@ enum Command {
     Top(top::Arguments),
     /// Run every check, and name the causes: live, on a recording, or on past readings
     Inspect(inspect::Arguments),
+    /// Say whether the fabric was at fault for a job, or explain NCCL's output
+    Job(job::Arguments),
+    /// List the jobs, with their hosts and times
+    Jobs(jobs::Arguments),
+    /// Suggest the best healthy hosts for a job, in ring order
+    Hosts(hosts::Arguments),
+    /// Show what a server has taken out of service, and why
+    Repairs,
     /// Make an intent file from devices that are set as they should be
     #[command(subcommand)]
     Intent(intent::Command),
@@ -126,6 +136,10 @@ async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
         Command::Topology(command) => topology::run(command, context).await,
         Command::Top(arguments) => top::run(arguments, context).await,
         Command::Inspect(arguments) => inspect::run(arguments, context).await,
+        Command::Job(arguments) => job::run(arguments, context).await,
+        Command::Jobs(arguments) => jobs::run(arguments, context).await,
+        Command::Hosts(arguments) => hosts::run(arguments, context).await,
+        Command::Repairs => loops::run("repairs", context).await,
         Command::Intent(command) => intent::run(command, context).await,
         Command::Serve(arguments) => serve::run(arguments, context).await,
         Command::Alarms(command) => alarms::run(command, context).await,

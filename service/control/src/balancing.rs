@@ -4,7 +4,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use weir_model::{
-    finding::Check,
+    finding::{Check, Finding},
     fleet::Fleet,
     hostlist::compress,
     meter::Window,
@@ -107,6 +107,12 @@ impl BalancingLoop {
         &self.standing
     }
 
+    /// A link has been taken out or brought back, so it plans once as if flows collided.
+    pub fn follow_new_links(&mut self, now: Timestamp) {
+        (self.last_collision, self.rests_until, self.attempts) =
+            (now + self.settings.after, now, 0);
+    }
+
     /// For each poll.
     pub async fn step(&mut self, seen: Seen<'_>, hands: &Hands<'_, impl Fleet>) {
         let (actor, now) = (Actor { hands, name: ACTOR }, seen.snapshot.time);
@@ -121,7 +127,7 @@ impl BalancingLoop {
             .iter()
             .any(|finding| finding.check == Check::HashCollision && finding.until.is_none())
         {
-            self.last_collision = now;
+            self.last_collision = self.last_collision.max(now);
         } else if now >= self.last_collision + self.settings.rest.max(self.settings.after) {
             self.attempts = 0;
         }
@@ -193,12 +199,26 @@ impl BalancingLoop {
         seen: Seen<'_>,
         actor: &Actor<'_, impl Fleet>,
     ) -> Result<(Placement, Option<String>), String> {
+        let (network, mut flows) = self.sight.flows(seen.snapshot, &before);
         // A link that is down is what a new plan is for.
-        check_health(seen.findings.iter().filter(|finding| finding.check != Check::LinkDown))
-            .map_err(|refusal| refusal.to_string())?;
-        let (network, flows) = self.sight.flows(seen.snapshot, &before);
+        let is_down = |finding: &Finding| {
+            finding
+                .port
+                .as_ref()
+                .and_then(|port| network.topology().locate(&finding.device, port))
+                .is_some_and(|port| !network.routes().is_up(port))
+        };
+        check_health(
+            seen.findings
+                .iter()
+                .filter(|finding| finding.check != Check::LinkDown && !is_down(finding)),
+        )
+        .map_err(|refusal| refusal.to_string())?;
+        if let Some(cluster) = seen.cluster.filter(|_| flows.is_empty()) {
+            flows = Demand::of_window(&before, &Demand::of_rings(&network, &cluster.running));
+        }
         if flows.is_empty() {
-            return Err("counters cannot name the flows that collide: it takes flow samples, or a `workload`".to_owned());
+            return Err("counters cannot name the flows that collide: it takes flow samples, a `workload` or `jobs`".to_owned());
         }
         let (demands, pins) = (
             Demand::unhindered(flows, &before),

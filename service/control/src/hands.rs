@@ -45,6 +45,22 @@ impl<F: Fleet> Actor<'_, F> {
         self.journal(|journal| journal.changes_in_force())
     }
 
+    /// Its own plans that are applied, each with when that was.
+    pub(crate) fn applied(&self) -> Result<Vec<(String, Plan, Timestamp)>, String> {
+        if Journal::changed_at(self.hands.state_dir).is_none() {
+            return Ok(Vec::new());
+        }
+        self.journal(|journal| {
+            let mut own = Vec::new();
+            for (id, status, time) in journal.statuses_since()? {
+                if status == Status::Applied && journal.author(&id)? == self.name {
+                    own.push((id.clone(), journal.entry(&id)?.plan, time));
+                }
+            }
+            Ok(own)
+        })
+    }
+
     pub(crate) fn status(&self, id: &str) -> Result<Option<Status>, String> {
         let statuses = self.journal(|journal| journal.statuses())?;
         Ok(statuses.into_iter().find(|(known, _)| known == id).map(|(_, status)| status))

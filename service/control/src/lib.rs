@@ -3,20 +3,23 @@
 
 pub mod balancing;
 pub mod brake;
+mod conductor;
 mod hands;
+pub mod repair;
 mod sight;
 mod standing;
 pub mod tuning;
 
 use serde::{Deserialize, Serialize};
-use weir_model::{finding::Finding, reading::Snapshot, workload::StepReport};
+use weir_model::{cluster::Cluster, finding::Finding, reading::Snapshot, workload::StepReport};
 
 pub use crate::{
+    conductor::Conductor,
     hands::Hands,
     standing::{Event, Outcome, Standing, State},
 };
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     Off,
@@ -33,6 +36,8 @@ pub struct Seen<'a> {
     /// Without those that are waived.
     pub findings: &'a [Finding],
     pub steps: &'a [StepReport],
+    /// Absent with no scheduler, and while it does not answer.
+    pub cluster: Option<&'a Cluster>,
 }
 
 impl std::fmt::Display for Mode {

@@ -35,6 +35,7 @@ pub enum State {
     AwaitingLeave,
     Trying,
     Braking,
+    Repairing,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,12 +56,13 @@ pub enum Outcome {
     /// Undone too.
     NoVerdict,
     Mended,
-    /// The brake has taken its caps off.
+    /// The brake has taken its caps off, or what was repaired is back.
     Released,
+    Repaired,
 }
 
 impl Outcome {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::NoChange,
         Self::Advised,
         Self::Kept,
@@ -68,17 +70,19 @@ impl Outcome {
         Self::NoVerdict,
         Self::Mended,
         Self::Released,
+        Self::Repaired,
     ];
 }
 
 impl State {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Off,
         Self::Watching,
         Self::Searching,
         Self::AwaitingLeave,
         Self::Trying,
         Self::Braking,
+        Self::Repairing,
     ];
 }
 

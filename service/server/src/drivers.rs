@@ -9,6 +9,7 @@ use std::{
 
 use futures_util::{StreamExt, stream};
 use tokio::{sync::OnceCell, time::timeout};
+use weir_inventory::slurm::Slurm;
 use weir_local::{
     host::{Host, Options},
     lease::Settings,
@@ -18,7 +19,7 @@ use weir_local::{
 use weir_model::{
     fleet::{DeviceError, Effect, Fleet, NO_LEASES},
     input::{InputError, Source},
-    plan::{Change, Setting, Target, Value},
+    plan::{Change, Part, Setting, Target, Value},
     reading::{Algorithm, Reading, Silent, Snapshot, steady_now},
 };
 use weir_remote::{
@@ -67,6 +68,7 @@ pub struct Drivers {
     devices: Vec<Device>,
     by_name: HashMap<String, usize>,
     agents: HashMap<String, AgentLink>,
+    slurm: Option<Slurm>,
 }
 
 pub(crate) struct Device {
@@ -113,11 +115,31 @@ impl Drivers {
                 devices.push(Device::new(member, profiles, pace)?);
             }
         }
-        Ok(Self { devices, by_name, agents: HashMap::new() })
+        Ok(Self { devices, by_name, agents: HashMap::new(), slurm: None })
     }
 
     pub(crate) fn set_agents(&mut self, agents: HashMap<String, AgentLink>) {
         self.agents = agents;
+    }
+
+    pub(crate) fn with_slurm(self, slurm: Option<Slurm>) -> Self {
+        Self { slurm, ..self }
+    }
+
+    /// Nothing, unless the target is the scheduler's.
+    async fn ask_slurm<T: Send + 'static>(
+        &self,
+        target: &Target,
+        ask: impl FnOnce(&Slurm, &Target) -> Result<T, String> + Send + 'static,
+    ) -> Option<Result<T, DeviceError>> {
+        let (slurm, target) = (
+            self.slurm.clone(),
+            matches!(target.part, Part::Node(_) | Part::Job(_)).then(|| target.clone())?,
+        );
+        let work = tokio::task::spawn_blocking(move || {
+            ask(&slurm.ok_or("the configuration has no `jobs.slurm`")?, &target)
+        });
+        Some(work.await.unwrap_or_else(|error| Err(error.to_string())).map_err(DeviceError))
     }
 
     pub fn member(&self, name: &str) -> Option<&Member> {
@@ -157,7 +179,11 @@ impl Fleet for Drivers {
     }
 
     async fn get(&self, target: &Target, setting: Setting) -> Result<Option<Value>, DeviceError> {
-        if let Some(agent) = self.agents.get(&target.device) {
+        if let Some(answer) =
+            self.ask_slurm(target, move |slurm, target| slurm.get(target, setting)).await
+        {
+            return answer.map(Some);
+        } else if let Some(agent) = self.agents.get(&target.device) {
             return agent.order(&target.part, setting, None).await?.into_value();
         }
         let device = self.device(&target.device)?;
@@ -177,7 +203,11 @@ impl Fleet for Drivers {
         setting: Setting,
         value: Option<Value>,
     ) -> Result<Effect, DeviceError> {
-        if let Some(agent) = self.agents.get(&target.device) {
+        if let Some(answer) =
+            self.ask_slurm(target, move |slurm, target| slurm.set(target, setting, value)).await
+        {
+            return answer.map(|()| Effect::Applied);
+        } else if let Some(agent) = self.agents.get(&target.device) {
             return agent.order(&target.part, setting, Some(value)).await?.into_effect();
         }
         let device = self.device(&target.device)?;

@@ -1,12 +1,14 @@
 //! `weir.yaml`, the fleet of real drivers that it describes, and the server that keeps polling them.
 
 pub mod alarms;
+pub mod chronicle;
 mod client;
 mod config;
 pub mod controls;
 mod drivers;
 mod endpoint;
 mod failure;
+pub mod jobs;
 mod labeller;
 pub mod operations;
 mod serve;

@@ -63,7 +63,7 @@ fn storming(topology: &Topology) -> PortId {
     topology.nics().next().unwrap_or(PortId(0))
 }
 
-fn describe(topology: &Topology) -> Vec<(Arc<Description>, &[PortId])> {
+pub(crate) fn describe(topology: &Topology) -> Vec<(Arc<Description>, &[PortId])> {
     let port = |&port: &PortId| PortInfo {
         name: topology[port].name.clone(),
         up: Some(true),
@@ -89,7 +89,7 @@ fn describe(topology: &Topology) -> Vec<(Arc<Description>, &[PortId])> {
 }
 
 /// Each port has a SONiC switch's counters in eight priorities, and optics of four lanes.
-fn snapshot(
+pub(crate) fn snapshot(
     topology: &Topology,
     devices: &[(Arc<Description>, &[PortId])],
     second: u64,

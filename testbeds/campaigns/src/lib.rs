@@ -23,3 +23,4 @@ pub mod self_tuning;
 pub mod speed;
 mod statistics;
 pub mod tuning;
+pub mod verdicts;

@@ -30,6 +30,7 @@ use weir_campaigns::{
     },
     speed::Speed,
     tuning::{Gains, TUNING_SET},
+    verdicts::{self, Verdicts},
 };
 use weir_model::{history::Retention, units::Bytes};
 
@@ -139,6 +140,8 @@ enum Part {
     Incidents,
     /// The time that one inspection of 49,152 ports takes
     Inspecting,
+    /// How often `weir job` is right, and how long it takes for 512 hosts and 6 hours
+    Verdicts,
     /// Warning time and false alarms of link forecasts, beside fixed thresholds
     Forecasts,
     /// The cost of an SNMP poll, beside snmp_exporter's
@@ -165,6 +168,16 @@ fn main() -> Result<()> {
                 let [faulty, healthy] =
                     [arguments.incidents, arguments.healthy].map(|count| first..first + count);
                 println!("{}", Incidents::measure(faulty, healthy)?)
+            }
+            Part::Verdicts => {
+                println!(
+                    "{}",
+                    Verdicts::measure(arguments.first_case..arguments.first_case + 120)?
+                );
+                println!(
+                    "A job of 512 hosts and 6 hours, in a made-up storm throughout: {:.2?}",
+                    verdicts::time_a_long_job(512, 6)?
+                )
             }
             Part::Forecasts => print!("{}", forecasts::report()),
             Part::Inspecting => println!("{}", Inspecting::measure(256)?),

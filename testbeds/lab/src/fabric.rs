@@ -75,6 +75,9 @@ impl Fabric {
             switch.show_faults(faults, self.world.topology());
             switch.configure(&mut self.world.twin);
         }
+        let shut: Vec<_> = self.switches.iter().flat_map(Switch::shut_ports).collect();
+        self.switches.iter_mut().for_each(|switch| switch.show_shut(&shut));
+        self.world.shut(shut);
         self.world.advance(self.slice, elapsed);
         self.hosts.iter_mut().for_each(|host| host.publish(&self.world.tally));
         self.switches

@@ -81,7 +81,8 @@ impl Fault {
             Check::FecForecast
             | Check::OpticsForecast
             | Check::InspectionMissed
-            | Check::PlanUnfinished => (false, "hours, or a server: the lab has no such fault"),
+            | Check::PlanUnfinished
+            | Check::Repair => (false, "hours, or a server: the lab has no such fault"),
             _ => (!is_nic, "a switch's port"),
         };
         (!fits).then_some(place)

@@ -15,7 +15,7 @@ use weir_model::{
     params::PortClass,
     plan::{Change, Part, Setting, Target, Value},
     reading::{Algorithm, Dcqcn, Description, EcnBinding, EcnProfile, Snapshot, Timestamp},
-    topology::{DeviceId, DeviceKind},
+    topology::{DeviceId, DeviceKind, PortId, Topology},
     units::{Bytes, Nanos},
     workload::{Phase, StepReport},
 };
@@ -166,6 +166,7 @@ impl Fleet for VirtualFleet {
                 rack.start_again();
             }
             rack.configure(world, now);
+            world.shut(rack.shut_ports(world.topology()));
             rack.follow_jobs(world, now, time_scale);
         });
         for reading in &mut snapshot.readings {
@@ -250,6 +251,14 @@ impl Device {
 }
 
 impl Rack {
+    fn shut_ports(&self, topology: &Topology) -> Vec<PortId> {
+        let ports = self
+            .devices
+            .values()
+            .flat_map(|device| topology.ports_of(device.id).iter().zip(&device.now.ports));
+        ports.filter(|(_, info)| info.enabled == Some(false)).map(|(&port, _)| port).collect()
+    }
+
     fn start_again(&mut self) {
         self.devices.values_mut().for_each(|device| device.is_in_twin = false);
         self.steps.clear();

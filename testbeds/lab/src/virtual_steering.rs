@@ -1,4 +1,4 @@
-//! What the virtual lab needs to be balanced and braked: addresses, host routes, caps and flow samples.
+//! What the virtual lab needs to be balanced, braked and repaired: addresses, host routes, caps, ports to shut and flow samples.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -26,7 +26,8 @@ fn address(port: PortId) -> IpAddr {
 
 pub(crate) fn equip(device: &mut Description, ports: &[PortId]) {
     for (info, &port) in device.ports.iter_mut().zip(ports) {
-        (info.addresses, info.rate_cap_mbps) = (vec![address(port)], Some(0));
+        (info.addresses, info.rate_cap_mbps, info.enabled) =
+            (vec![address(port)], Some(0), Some(true));
     }
     device.routing = (device.kind == DeviceKind::Switch)
         .then(|| Routing { names_gateway: true, ..Routing::default() });
@@ -49,6 +50,10 @@ pub(crate) fn write(
                 .find(|port| port.name == *name && is_held)?
                 .rate_cap_mbps
                 .as_mut()? = mbps;
+        }
+        (Part::Port(name), Setting::Enabled, Some(Value::Flag(enabled))) => {
+            let port = device.ports.iter_mut().find(|port| port.name == *name)?;
+            (port.enabled, port.up) = (Some(enabled), Some(enabled));
         }
         (&Part::Destination(to), Setting::Route, Some(Value::Route(pin))) => {
             _ = device.routing.as_mut()?.host_routes.insert(to, Some(pin))

@@ -26,6 +26,8 @@ pub(crate) struct World {
     seed: u64,
     rng: Xoshiro256PlusPlus,
     acting: Vec<TrafficFault>,
+    /// The ports that the twin has as shut.
+    shut: Vec<PortId>,
 }
 
 impl World {
@@ -38,6 +40,7 @@ impl World {
             seed: setup.seed,
             rng: Xoshiro256PlusPlus::seed_from_u64(setup.seed),
             acting: Vec::new(),
+            shut: Vec::new(),
         }
     }
 
@@ -62,6 +65,7 @@ impl World {
             self.twin = Twin::new(&self.scenario, &self.params, self.seed);
             self.tally.start_again();
             self.acting.clear();
+            self.shut.clear();
         }
         for &fault in faults {
             if self.acting.iter().all(|acting| acting.fault != fault) {
@@ -76,12 +80,24 @@ impl World {
         starts_again
     }
 
+    /// The links of these ports carry nothing, and those of the others that were shut do again.
+    pub(crate) fn shut(&mut self, ports: Vec<PortId>) {
+        if ports != self.shut {
+            let earlier = std::mem::replace(&mut self.shut, ports);
+            self.twin.reroute(|routes| {
+                earlier.iter().for_each(|&port| routes.set_link_up(port, true));
+                self.shut.iter().for_each(|&port| routes.set_link_up(port, false));
+            });
+        }
+    }
+
     /// Other traffic, from a new twin.
     pub(crate) fn replace(&mut self, scenario: Scenario) {
         self.twin = Twin::new(&scenario, &self.params, self.seed);
         self.scenario = scenario;
         self.tally.start_again();
         self.acting.clear();
+        self.shut.clear();
     }
 
     /// Simulates `slice`, and counts it as `elapsed`.

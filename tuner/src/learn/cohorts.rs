@@ -77,8 +77,17 @@ pub fn cohorts(topology: &Topology, window: &Window) -> Vec<Cohort> {
     }
     let mut cohorts = Vec::new();
     for (&(island, _), [exchangers, writers, _]) in &kinds {
-        cohorts
-            .extend(by_rate(exchangers.clone()).iter().map(|members| cohort(members, Vec::new())));
+        // The scheduler tells apart jobs whose rates do not.
+        let mut by_job: BTreeMap<Option<&usize>, Vec<Member>> = BTreeMap::new();
+        exchangers.iter().for_each(|member| {
+            by_job
+                .entry(window.jobs.get(&topology[member.0[0]].device))
+                .or_default()
+                .push(member.clone())
+        });
+        cohorts.extend(
+            by_job.into_values().flat_map(by_rate).map(|members| cohort(&members, Vec::new())),
+        );
         let of_island = kinds.iter().filter(|((other, _), _)| *other == island);
         let readers: Vec<&Member> = of_island.flat_map(|(_, [_, _, readers])| readers).collect();
         if !writers.is_empty() && !readers.is_empty() {

@@ -225,7 +225,7 @@ fn wanted(
     let reaches_it = |change: &&&Change| match &change.target.part {
         Part::Port(name) => *name == info.name,
         Part::Profile(name) => info.lossless_bindings().any(|bound| bound.profile == *name),
-        Part::Destination(_) => false,
+        Part::Destination(_) | Part::Node(_) | Part::Job(_) => false,
     };
     let planned =
         changes.iter().filter(reaches_it).flat_map(|change| match (change.setting, change.new) {

@@ -20,7 +20,12 @@ const DIGEST_LINES: usize = 200;
 
 /// One line, that says what and where.
 pub(super) fn title(alarm: &Alarm) -> String {
-    line(&format!("{}: {}", subject(alarm), alarm.finding.summary), 4000)
+    let jobs = match &alarm.finding.jobs[..] {
+        [] => String::new(),
+        [one] => format!(", hitting job {one}"),
+        [first, ..] => format!(", hitting job {first} and others"),
+    };
+    line(&format!("{}{jobs}: {}", subject(alarm), alarm.finding.summary), 4000)
 }
 
 /// The check's name. A test is none of the checks.

@@ -19,6 +19,15 @@ pub struct Link {
     pub traffic: Values,
 }
 
+pub(crate) fn set_enabled(interface: &str, enabled: bool) -> io::Result<()> {
+    let mut request = LinkMessage::default();
+    (request.header.index, request.header.change_mask) = (read(interface)?.index, LinkFlags::Up);
+    request.header.flags.set(LinkFlags::Up, enabled);
+    let mut payload = vec![0; request.buffer_len()];
+    request.emit(&mut payload);
+    netlink::command(libc::RTM_SETLINK, 0, &payload)
+}
+
 pub(super) fn read(interface: &str) -> io::Result<Link> {
     let mut request = LinkMessage::default();
     request.attributes.push(LinkAttribute::IfName(interface.to_owned()));

@@ -3,7 +3,7 @@
 mod dcb;
 mod ethtool;
 mod ioctl;
-mod link;
+pub(crate) mod link;
 mod netlink;
 mod optics;
 pub(crate) mod routes;

@@ -19,7 +19,7 @@ use weir_model::{
 pub use self::red::SPECTRUM_STEP;
 use self::{pins::Pins, tc::qdiscs};
 use crate::{
-    kernel::{Kernel, Linux, routes},
+    kernel::{Kernel, Linux, link, routes},
     lease::Settings,
 };
 
@@ -104,6 +104,10 @@ impl Settings for LinuxSwitch {
                 let pins = self.pins()?;
                 blocking(move || Ok(pins.get(address)?.map(Value::Route))).await
             }
+            (Part::Port(name), Setting::Enabled) => Linux
+                .link(&name)
+                .map(|link| Some(Value::Flag(link.enabled)))
+                .map_err(|error| DeviceError::caused(name, &error)),
             _ => Err(DeviceError(format!("Linux has no {setting} for {part}"))),
         }
     }
@@ -129,6 +133,11 @@ impl Settings for LinuxSwitch {
                 route(address, Some(pin)).await
             }
             (Part::Destination(address), Setting::Route, None) => route(address, None).await,
+            (Part::Port(name), Setting::Enabled, Some(Value::Flag(enabled))) => {
+                link::set_enabled(&name, enabled)
+                    .map(|()| Effect::Applied)
+                    .map_err(|error| DeviceError::caused(name, &error))
+            }
             _ => Err(DeviceError(format!("Linux cannot take that {setting} for {part}"))),
         }
     }

@@ -2,6 +2,7 @@
 
 mod buffers;
 mod layout;
+mod ports;
 mod qos;
 mod reading;
 mod redis;
@@ -131,6 +132,9 @@ impl<T: Tables> Sonic<T> {
             (&Part::Destination(address), Setting::Route) => {
                 Ok(self.route(address).await?.map(Value::Route))
             }
+            (Part::Port(port), Setting::Enabled) => {
+                Ok(Some(Value::Flag(self.is_enabled(port).await?)))
+            }
             _ => self.get_marking(part, setting).await,
         }
     }
@@ -147,6 +151,9 @@ impl<T: Tables> Sonic<T> {
             }
             (&Part::Destination(address), Setting::Route, None) => {
                 self.set_route(address, None).await
+            }
+            (Part::Port(port), Setting::Enabled, Some(Value::Flag(enabled))) => {
+                self.set_enabled(port, enabled).await
             }
             _ => self.set_marking(part, setting, value).await,
         }

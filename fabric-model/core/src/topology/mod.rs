@@ -22,6 +22,7 @@ pub use self::{
 use crate::{
     input::{InputError, Source, unknown},
     partition::Partition,
+    port_names::plain_port,
     reading::{Description, PortInfo},
     units::{BitRate, Bytes, Millimetres, Nanos, Probability},
 };
@@ -178,6 +179,26 @@ impl Topology {
             }
         }
         tiers
+    }
+
+    /// The ports of a host, in the order of their rails.
+    pub fn nics_of(&self, host: &str) -> Vec<PortId> {
+        let mut nics =
+            self.find_device(host).map(|host| self.ports_of(host).to_vec()).unwrap_or_default();
+        nics.retain(|&port| self.is_nic(port));
+        nics.sort_by_key(|&port| self.nic(port).map(|nic| nic.rail));
+        nics
+    }
+
+    /// By its name, or by another spelling of that.
+    pub fn locate(&self, device: &str, port: &str) -> Option<PortId> {
+        let spelt = || {
+            self.ports_of(self.find_device(device)?)
+                .iter()
+                .copied()
+                .find(|&id| plain_port(&self[id].name) == plain_port(port))
+        };
+        self.find_port(device, port).or_else(spelt)
     }
 
     /// A number for each device, the same for those that are joined without any long-haul link.

@@ -1,4 +1,4 @@
-//! `weir tuning`, `weir balancing` and `weir brake`.
+//! `weir tuning`, `weir balancing`, `weir brake` and `weir repairs`.
 
 use weir_control::Standing;
 use weir_server::{Exit, Failure};

@@ -102,13 +102,7 @@ impl Arguments {
     }
 
     pub(super) async fn topology(&self, context: &Context) -> Result<Topology, Failure> {
-        match &self.topology {
-            Some(file) => Ok(super::topology::import(file, &weir_inventory::Options::default())?),
-            None => context
-                .topology()
-                .await?
-                .ok_or_else(|| Failure::usage("give --topology, or a --config that has one")),
-        }
+        context.required_topology(self.topology.as_deref()).await
     }
 
     pub(super) fn border(&self, topology: &Topology) -> Result<Border, Failure> {

@@ -142,7 +142,7 @@ pub(crate) async fn run(command: Command, context: &Context) -> Result<Exit, Fai
     Ok(exit)
 }
 
-pub(super) fn import(file: &Path, options: &Options) -> Result<Topology, Failure> {
+pub(crate) fn import(file: &Path, options: &Options) -> Result<Topology, Failure> {
     Ok(with_notes(weir_inventory::import(file, options)?))
 }
 

@@ -39,7 +39,7 @@ async function open({ uid, templating, panels }) {
   const values = { __rate_interval: "1m", __range: "1h" };
   /** @param {string} query */
   const filled = (query) =>
-    query.replace(/\$(\w+)/g, (_, name) => values[name] ?? assert.fail(`no $${name}`));
+    query.replace(/\$([a-z_]+)/g, (_, name) => values[name] ?? assert.fail(`no $${name}`));
   for (const { name, query, includeAll, allValue } of templating.list.slice(1)) {
     const [, series, label] = query.match(/^label_values\((.+), (\w+)\)$/) ?? assert.fail(query);
     /** @type {string[]} */
@@ -47,7 +47,7 @@ async function open({ uid, templating, panels }) {
     assert.notEqual(offered.length, 0, `${uid} offers no ${name}`);
     values[name] = includeAll ? (allValue ?? `(${offered.join("|")})`) : offered[0];
   }
-  const absent = [...NOT_IN_LAB, ...(uid === "weir-host" ? NOT_ON_HOSTS : [])];
+  const absent = [...NOT_IN_LAB, ...(/host|jobs/.test(uid) ? NOT_ON_HOSTS : [])];
   /** @type {Record<string, Series[]>} */
   const shown = {};
   for (const { type, title, targets } of panels) {
@@ -116,6 +116,13 @@ await eventually(async () => {
     assert.deepEqual([mark.metric.status, others], ["applied", []]);
     assert.ok(Math.abs(figure([mark]) - Date.now()) < 3600e3);
   }
+  const jobs = shown["weir-jobs"];
+  /** @param {string} title */
+  const byJob = (title) => jobs[`timeseries ${title}`].map(({ values }) => values?.at(-1)?.[1]);
+  assert.deepEqual(byJob("Accelerators busy"), ["0.5", "0.125"]);
+  assert.deepEqual(byJob("Accelerator memory"), ["0.375", "0.75"]);
+  assert.deepEqual([...byJob("CPUs busy"), ...byJob("Host memory")], ["1", "0.75"]);
+  assert.equal(figure(jobs["stat Their hosts"]), 4);
   assert.equal(figure(longHaul["stat Ends not read"]), 0);
   assert.ok(figure(longHaul["stat Highest load"]) > 0);
   // The last line of that chart is the capacity: two links of 100G.

@@ -3,7 +3,9 @@
 import assert from "node:assert/strict";
 import { DASHBOARDS } from "./dashboard_files.js";
 
-const UIDS = ["weir-alarms", "weir-fabric", "weir-host", "weir-long-haul", "weir-switch"];
+const UIDS = ["alarms", "fabric", "host", "jobs", "long-haul", "switch"].map(
+  (name) => `weir-${name}`,
+);
 
 assert.deepEqual(DASHBOARDS.map(({ uid }) => uid).sort(), UIDS);
 for (const dashboard of DASHBOARDS) {

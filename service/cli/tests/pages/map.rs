@@ -15,6 +15,8 @@ fn the_map_shows_the_lab() {
     let topology = replaced(&topology, ", nics: {eth0: {rail: 0}}", "");
     let topology = replaced(&topology, "\"leaf[01-02]\"", &format!("\"{SWITCH_NAME},leaf02\""));
     let _lab = start_lab(&desk, &replaced(&topology, "leaf01:", &format!("{SWITCH_NAME}:")));
+    desk.write("jobs.yaml", "jobs: []");
+    desk.write("weir.yaml", &(desk.read("weir.yaml") + "jobs: {file: jobs.yaml, interval: 1s}\n"));
     let (_server, url) = start_server(&desk, "");
     script(&desk, "map_of_lab.js", &[&url, SWITCH_NAME, PORT_NAME]).exits(0);
 }

@@ -100,6 +100,17 @@ async function aStormIsListedAndBadgedAtItsCause(page) {
 }
 
 /** @param {Page} page */
+async function theJobThatItHitsIsListedWithItsLinks(page) {
+  const job = { id: "7", name: switchName, hosts: "gpu[001-003]", start: "2026-01-01T00:00:00Z" };
+  writeFileSync("jobs.yaml", JSON.stringify({ jobs: [job] }));
+  await page.getByLabel("Find a device").fill("no such device");
+  await page.getByRole("button", { name: "hit, hosts: 3" }).click();
+  await panelShows(page, `Job 7 (${switchName})`);
+  assert.equal(await page.locator("aside .row").count(), 3);
+  assert.equal(await page.locator("img").count(), 0);
+}
+
+/** @param {Page} page */
 async function aLostServerIsSaid(page) {
   await page.route("**/api/v1/map", (route) => route.fulfill({ body: "half an answ" }));
   await page.getByText("This map is out of date").waitFor();
@@ -111,5 +122,6 @@ await withPage(async (page) => {
   await aClickOnABusyLinkChartsItsPort(page);
   await markupInNamesStaysText(page);
   await aStormIsListedAndBadgedAtItsCause(page);
+  await theJobThatItHitsIsListedWithItsLinks(page);
   await aLostServerIsSaid(page);
 });

@@ -32,23 +32,46 @@ fn prometheus_scrapes_the_lab_and_answers_every_query() {
     let desk = Desk::new();
     let _lab = start_lab(&desk, &two_sites(&desk));
     desk.run(&format!("apply {}", desk.plan("mlx5: {rpg_ai_rate: 6}"))).exits(0);
-    expect_an_agent(&desk, start_exporter());
+    let exporter = start_exporter();
+    expect_an_agent(&desk, exporter);
+    let job =
+        |id, hosts| format!("- {{id: '{id}', hosts: '{hosts}', start: '2026-01-01T00:00:00Z'}}\n");
+    desk.write(
+        "jobs.yaml",
+        &format!("jobs:\n{}{}", job(1, "gpu[001-002]"), job(2, "gpu[003-004]")),
+    );
     // Nothing listens there, so its pages wait.
     let receiver = "{name: am, kind: alertmanager, url: 'http://127.0.0.1:1'}";
-    let alarms = format!("alarms: {{hold_down: 1s, receivers: [{receiver}]}}\n");
+    let alarms =
+        format!("alarms: {{hold_down: 1s, receivers: [{receiver}]}}\njobs: {{file: jobs.yaml}}\n");
     desk.write("weir.yaml", &(desk.read("weir.yaml") + &alarms));
     make_certificate(&desk);
     let (_server, url) = start_server(&desk, "tls: {certificate: weir-ca.pem, key: key.pem}");
-    let (_prometheus, address) = start_prometheus(&desk, url.strip_prefix("https://").unwrap());
+    let (_prometheus, address) =
+        start_prometheus(&desk, url.strip_prefix("https://").unwrap(), exporter);
     desk.write("exportable.txt", &scrape_of_every_counter());
     for name in ["scraping.js", "dashboard_queries.js"] {
         script(&desk, name, &[&format!("http://{address}")]).exits(0);
     }
 }
 
-/// Stands in for an agent's `/metrics`, and gives its port.
+/// Stands in for an agent's `/metrics` and for other exporters, and gives its port.
 fn start_exporter() -> u16 {
-    const BODY: &str = "weir_agent_up 1\nweir_port_up{device=\"spare\",port=\"eth0\"} 1\n";
+    const BODY: &str = r#"weir_agent_up 1
+weir_port_up{device="spare",port="eth0"} 1
+DCGM_FI_DEV_GPU_UTIL{gpu="0",device="nvidia0",Hostname="gpu001.hall"} 25
+DCGM_FI_DEV_FB_USED{gpu="0",device="nvidia0",Hostname="gpu001.hall"} 100
+DCGM_FI_DEV_FB_FREE{gpu="0",device="nvidia0",Hostname="gpu001.hall"} 300
+gpu_gfx_activity{gpu_id="0",hostname="gpu002"} 75
+gpu_used_vram{gpu_id="0",hostname="gpu002"} 100
+gpu_total_vram{gpu_id="0",hostname="gpu002"} 200
+npu_chip_info_utilization{id="0",instance="gpu003:8082"} 12.5
+npu_chip_info_hbm_used_memory{id="0",instance="gpu003:8082"} 300
+npu_chip_info_hbm_total_memory{id="0",instance="gpu003:8082"} 400
+node_cpu_seconds_total{cpu="0",mode="idle",instance="gpu001:9100"} 7
+node_memory_MemAvailable_bytes{instance="gpu001:9100"} 1
+node_memory_MemTotal_bytes{instance="gpu001:9100"} 4
+"#;
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     thread::spawn(move || {
@@ -76,12 +99,16 @@ fn make_certificate(desk: &Desk) {
     Run::of(Command::new("openssl").args(arguments.split(' ')).current_dir(desk.path(""))).exits(0);
 }
 
-/// On the example's files, with only the server's address and the interval changed.
-fn start_prometheus(desk: &Desk, server: &str) -> (Process, String) {
+/// On the example's files, with the server's address and the interval changed, and a job for the other exporters.
+fn start_prometheus(desk: &Desk, server: &str, exporter: u16) -> (Process, String) {
     let example = |name| fs::read_to_string(in_repository(&format!("configs/prometheus/{name}")));
     let config = replaced(&example("prometheus.yaml").unwrap(), "weir.example.net:9740", server);
     assert!(!config.contains("example.net"), "Prometheus would reach beyond loopback");
-    desk.write("prometheus.yaml", &replaced(&config, "interval: 15s", "interval: 2s"));
+    let others = format!(
+        "  - {{job_name: others, honor_labels: true, static_configs: [{{targets: ['127.0.0.1:{exporter}']}}], \
+        metric_relabel_configs: [{{source_labels: [__name__], regex: weir_.*, action: drop}}]}}\n"
+    );
+    desk.write("prometheus.yaml", &(replaced(&config, "interval: 15s", "interval: 2s") + &others));
     desk.write("rules.yaml", &example("rules.yaml").unwrap());
     let mut prometheus = Process::spawn(
         Command::new("prometheus")

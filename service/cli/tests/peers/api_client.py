@@ -21,7 +21,8 @@ def main(url: str, device: str, port: str) -> None:
         success = methods.get("get", {}).get("responses", {}).get("200")
         if success is None or "{" in route:
             continue
-        answer = client.open(f"{url}{route}?device={device}&port={port}&devices={device}")
+        query = f"device={device}&port={port}&devices={device}&hosts=gpu001&since=1h+ago"
+        answer = client.open(f"{url}{route}?{query}")
         kind = answer.headers.get_content_type()
         schema = success["content"][kind]["schema"] | {"components": document["components"]}
         values = [answer.read().decode()] if kind == "text/plain" else map(json.loads, answer)

@@ -145,8 +145,14 @@ impl TuningLoop {
         let (actor, now) = (Actor { hands, name: ACTOR }, seen.snapshot.time);
         let is_trying = matches!(self.phase, Phase::Trying(..));
         let is_due = is_trying || now >= self.looked_at + self.settings.window / LOOKS_IN_A_WINDOW;
-        let poll =
-            (is_due && self.settings.mode != Mode::Off).then(|| self.meter.read(seen.snapshot));
+        let poll = (is_due && self.settings.mode != Mode::Off).then(|| {
+            let mut poll = self.meter.read(seen.snapshot);
+            poll.place_jobs(
+                self.routes.topology(),
+                seen.cluster.iter().flat_map(|cluster| &cluster.running),
+            );
+            poll
+        });
         if let Some(poll) = &poll {
             self.looked_at = now;
             self.upkeep.notice(poll, now);

@@ -1,9 +1,9 @@
-//! The sections `tuning`, `balance` and `brake`.
+//! The sections `tuning`, `balance`, `brake` and `repair`.
 
 use std::time::Duration;
 
 use serde::Deserialize;
-use weir_control::{Mode, balancing, brake, tuning::Settings};
+use weir_control::{Mode, balancing, brake, repair, tuning::Settings};
 use weir_model::{
     input::{InputError, Source},
     units::{Nanos, Probability},
@@ -44,12 +44,30 @@ pub(super) struct Brake {
     floor: Option<Text<Probability>>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Repair {
+    #[serde(default)]
+    storm: Mode,
+    #[serde(default)]
+    nic_link: Mode,
+    #[serde(default)]
+    fabric_link: Mode,
+    min_paths: Option<Text<Probability>>,
+    per_hour: Option<usize>,
+    max_out: Option<usize>,
+    at_once: Option<usize>,
+    verify: Option<Text<Nanos>>,
+    probation: Option<Text<Nanos>>,
+}
+
 /// What else the configuration has.
 #[derive(Clone, Copy)]
 pub(super) struct Needs {
     pub(super) interval: Duration,
     pub(super) has_topology: bool,
     pub(super) may_write: bool,
+    pub(super) has_slurm: bool,
 }
 
 impl Tuning {
@@ -150,6 +168,63 @@ impl Brake {
         needs
             .check((mode, "rate"), &faults)
             .map(|()| brake::Settings { mode, expiry, floor })
+            .map_err(|why| source.error(line, why))
+    }
+}
+
+impl Repair {
+    pub(super) fn settle(
+        given: Option<Located<Self>>,
+        source: &Source,
+        needs: Needs,
+    ) -> Result<repair::Settings, InputError> {
+        let (usual, shortest) = (repair::Settings::default(), 6 * needs.interval);
+        let usual = repair::Settings {
+            verify: usual.verify.max(shortest),
+            probation: usual.probation.max(shortest),
+            ..usual
+        };
+        let Some(Located { line, value: section }) = given else { return Ok(usual) };
+        let settings = repair::Settings {
+            storm: section.storm,
+            nic_link: section.nic_link,
+            fabric_link: section.fabric_link,
+            min_paths: section.min_paths.map_or(usual.min_paths, |Text(share)| share.as_fraction()),
+            per_hour: section.per_hour.unwrap_or(usual.per_hour),
+            max_out: section.max_out.unwrap_or(usual.max_out),
+            at_once: section.at_once.unwrap_or(usual.at_once),
+            verify: time(section.verify, usual.verify),
+            probation: time(section.probation, usual.probation),
+        };
+        let repair::Settings {
+            storm,
+            nic_link,
+            min_paths,
+            per_hour,
+            max_out,
+            at_once,
+            verify,
+            probation,
+            ..
+        } = settings;
+        let faults = [
+            (
+                storm.max(nic_link) == Mode::Auto && !needs.has_slurm,
+                "`storm` and `nic_link` on `auto` need `jobs: {slurm: {}}`",
+            ),
+            (!(0.01..=1.0).contains(&min_paths), "`min_paths` must be from 1% to 100%"),
+            (
+                per_hour.min(max_out).min(at_once) == 0,
+                "`per_hour`, `max_out` and `at_once` are at least 1",
+            ),
+            (
+                verify.min(probation) < shortest || verify.max(probation) > LONGEST,
+                "`verify` and `probation` must be from 6 polls of `serve.interval` to 23h",
+            ),
+        ];
+        needs
+            .check((settings.mode(), "nodes, ports, jobs"), &faults)
+            .map(|()| settings)
             .map_err(|why| source.error(line, why))
     }
 }

@@ -4,6 +4,7 @@ mod alarms;
 mod credentials;
 mod expected;
 mod group;
+mod jobs;
 mod loops;
 mod receivers;
 mod serving;
@@ -34,6 +35,7 @@ use weir_paging::Receiver;
 use weir_remote::{Profiles, writers};
 use weir_rollout::Policy;
 
+use self::jobs::Scheduler;
 use self::{
     alarms::Alarming,
     credentials::Credentials,
@@ -55,6 +57,8 @@ pub struct Config {
     pub(crate) tuning: weir_control::tuning::Settings,
     pub(crate) balance: weir_control::balancing::Settings,
     pub(crate) brake: weir_control::brake::Settings,
+    pub(crate) repair: weir_control::repair::Settings,
+    pub(crate) scheduler: Scheduler,
     /// What runs on the fabric, for the loops that have no flow samples.
     pub(crate) workload: Option<Workload>,
     pub(crate) has_own_profiles: bool,
@@ -114,6 +118,8 @@ struct File {
     tuning: Option<Located<loops::Tuning>>,
     balance: Option<Located<loops::Balance>>,
     brake: Option<Located<loops::Brake>>,
+    repair: Option<Located<loops::Repair>>,
+    jobs: Option<Located<jobs::Section>>,
     workload: Option<Located<PathBuf>>,
 }
 
@@ -154,7 +160,9 @@ impl Config {
             Intent::parse(&Source::read(&folder.join(value)).map_err(|error| blame(line, error))?)
         });
         let serving = Serve::settle(file.serve, &source, &folder)?;
+        let scheduler = jobs::Section::settle(file.jobs, &source, &folder)?;
         let needs = loops::Needs {
+            has_slurm: scheduler.slurm.is_some(),
             interval: serving.interval,
             has_topology: topology.is_some(),
             may_write: policy.is_some(),
@@ -163,6 +171,8 @@ impl Config {
             tuning: loops::Tuning::settle(file.tuning, &source, needs)?,
             balance: loops::Balance::settle(file.balance, &source, needs)?,
             brake: loops::Brake::settle(file.brake, &source, needs)?,
+            repair: loops::Repair::settle(file.repair, &source, needs)?,
+            scheduler,
             workload: None,
             algorithms: HashMap::new(),
             topology: topology.transpose()?,
@@ -228,14 +238,19 @@ impl Config {
         Labels { site, role, algorithm: self.algorithms.get(name).copied() }
     }
 
-    /// What the loops write through, besides agents. Only curves go that way, and only tuning on `auto` opens the secret.
+    /// What the loops write through, besides agents: curves for tuning, and ports for repair. Only `auto` opens the secret.
     pub(crate) fn loop_drivers(&self) -> Result<Drivers, InputError> {
-        let timed = self
-            .devices
-            .iter()
-            .filter(|listed| listed.writer.is_some() && self.tuning.mode == Mode::Auto);
-        let members = timed.map(|listed| self.member(listed, Access::Write));
-        Drivers::new(members.collect::<Result<_, _>>()?, &self.profiles, Pace::ONCE)
+        let is_written = |listed: &&Listed| match listed.endpoint {
+            _ if listed.writer.is_some() => self.tuning.mode == Mode::Auto,
+            Endpoint::Gnmi { .. } | Endpoint::Redis { .. } | Endpoint::Tc => {
+                self.repair.mode() == Mode::Auto
+            }
+            _ => false,
+        };
+        let members =
+            self.devices.iter().filter(is_written).map(|listed| self.member(listed, Access::Write));
+        Ok(Drivers::new(members.collect::<Result<_, _>>()?, &self.profiles, Pace::ONCE)?
+            .with_slurm(self.scheduler.slurm.clone()))
     }
 
     /// The file that lists the tokens.
@@ -325,7 +340,8 @@ impl Config {
         for endpoint in selection.names.iter().filter_map(|name| name.parse().ok()) {
             members.push(self.admit(Member::at(endpoint)?, None, access)?);
         }
-        Drivers::new(members, &self.profiles, Pace::ONCE)
+        Ok(Drivers::new(members, &self.profiles, Pace::ONCE)?
+            .with_slurm(self.scheduler.slurm.clone()))
     }
 
     /// Gives a member its secrets, from `own` unless it is to be written. SNMP is never written.

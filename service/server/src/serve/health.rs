@@ -66,6 +66,7 @@ pub(super) fn scrape(shared: &Shared) -> Scrape {
     families.extend(super::alarm_metrics::families(&shared.watchman));
     families.extend(shared.watchman.plans().families());
     families.extend(shared.loops.families());
+    families.extend(shared.schedule.families());
     let long_haul = long_haul_ports(shared);
     families.extend([
         Family { name: "weir_device_info", help: "What each expected device is", samples: kinds },

@@ -11,13 +11,15 @@ use std::{
 
 use tokio::runtime::Handle;
 use weir_control::{
-    Hands, Mode, Outcome, Seen, Standing, State,
+    Conductor, Hands, Mode, Outcome, Seen, Standing, State,
     balancing::BalancingLoop,
     brake::Brake,
+    repair::RepairLoop,
     tuning::{Found, Search, TuningLoop, Watcher},
 };
 use weir_local::metrics::Family;
 use weir_model::{
+    finding::Finding,
     reading::{Timestamp, steady_now},
     selection::Selection,
     workload::StepReport,
@@ -30,35 +32,35 @@ use crate::{Drivers, Exit, Failure};
 const GLANCE: Duration = Duration::from_millis(100);
 /// Steps that wait for the next poll.
 const MOST_STEPS: usize = 10_000;
-const MAKING_WAY: &str = "it made way for the brake";
 
 #[derive(Clone, Copy)]
 pub(super) enum Loop {
     Tuning,
     Balancing,
     Brake,
+    Repair,
 }
 
 /// In that order: its name in the log, and those of its two metrics.
-const NAMES: [[&str; 3]; 3] = [
+const NAMES: [[&str; 3]; 4] = [
     ["tuning", "weir_tuning_state", "weir_tuning_outcomes_total"],
     ["balancing", "weir_balancing_state", "weir_balancing_outcomes_total"],
     ["brake", "weir_brake_state", "weir_brake_outcomes_total"],
+    ["repair", "weir_repair_state", "weir_repair_outcomes_total"],
 ];
 
 #[derive(Default)]
 pub(super) struct Loops {
-    standings: Mutex<[Standing; 3]>,
+    standings: Mutex<[Standing; 4]>,
     steps: Mutex<Vec<StepReport>>,
+    /// Where repair needs a person.
+    calls: Mutex<Vec<Finding>>,
 }
 
 /// What lasts until the configuration is reloaded.
 struct Running {
     settings: Arc<Settings>,
-    /// Absent if its memory cannot be read.
-    tuning: Option<TuningLoop>,
-    balancing: BalancingLoop,
-    brake: Brake,
+    loops: Conductor,
     drivers: Drivers,
     search: Option<JoinHandle<Found>>,
     stop: Arc<Stop>,
@@ -111,7 +113,11 @@ impl Loops {
         self.standings().iter().zip(NAMES).flat_map(of_loop).collect()
     }
 
-    fn standings(&self) -> MutexGuard<'_, [Standing; 3]> {
+    pub(super) fn calls(&self) -> MutexGuard<'_, Vec<Finding>> {
+        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn standings(&self) -> MutexGuard<'_, [Standing; 4]> {
         self.standings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -156,6 +162,7 @@ async fn follow(
             config.tuning.clone(),
             config.balance.clone(),
             config.brake.clone(),
+            config.repair.clone(),
             config.workload.clone(),
             topology,
         )
@@ -172,17 +179,14 @@ async fn follow(
         Some(mut running) => running.end(shared).await,
         None => {}
     }
-    let topology = config
-        .topology
-        .clone()
-        .map(Arc::new)
-        .ok_or("the configuration has no `topology`".to_owned());
+    let topology =
+        settings.topology.clone().ok_or("the configuration has no `topology`".to_owned());
     let (topology, drivers) = match topology.and_then(|topology| Ok((topology, drivers?))) {
         Ok(both) => both,
         Err(why) => {
             config.topology.iter().for_each(|_| log(&format!("error: no loop runs: {why}")));
             *shared.loops.standings() =
-                [config.tuning.mode, config.balance.mode, config.brake.mode]
+                [config.tuning.mode, config.balance.mode, config.brake.mode, config.repair.mode()]
                     .map(|mode| Standing::new(mode, &why));
             return None;
         }
@@ -195,11 +199,10 @@ async fn follow(
         });
     let balancing =
         BalancingLoop::new(config.balance.clone(), topology.clone(), config.workload.as_ref());
+    let repair = RepairLoop::new(config.repair.clone(), topology.clone());
     let brake = Brake::new(config.brake.clone(), topology, config.workload.as_ref());
     Some(Running {
-        tuning: tuning.ok(),
-        balancing,
-        brake,
+        loops: Conductor { repair, brake, balancing, tuning: tuning.ok() },
         settings,
         drivers,
         search: None,
@@ -230,31 +233,23 @@ impl Running {
             fleet: &self.drivers,
             policy: config.policy.as_ref().unwrap_or(&read_only),
         };
-        let seen = Seen { snapshot: &snapshot, findings: &findings, steps };
-        self.brake.step(seen, &hands).await;
-        let makes_way = self.brake.is_kept_waiting();
-        if makes_way {
-            self.balancing.stop(MAKING_WAY, snapshot.time, &hands).await;
-        } else {
-            self.balancing.step(seen, &hands).await;
+        if let Some((tuning, search)) =
+            self.loops.tuning.as_mut().zip(self.search.take_if(|search| search.is_finished()))
+        {
+            tuning
+                .conclude(search.join().unwrap_or_else(|_| failed("the search failed".to_owned())));
         }
-        if let Some(tuning) = &mut self.tuning {
-            if let Some(search) = self.search.take_if(|search| search.is_finished()) {
-                tuning.conclude(
-                    search.join().unwrap_or_else(|_| failed("the search failed".to_owned())),
-                );
-            }
-            if makes_way {
-                tuning.stop(MAKING_WAY, snapshot.time, &hands).await;
-            } else if let Some(search) = tuning.step(seen, &hands).await {
-                let stop = self.stop.clone();
-                match thread::Builder::new()
-                    .name("search".to_owned())
-                    .spawn(move || run(search, &stop))
-                {
-                    Ok(search) => self.search = Some(search),
-                    Err(error) => tuning.conclude(failed(error.to_string())),
-                }
+        let cluster = shared.schedule.jobs().cluster.clone();
+        let seen =
+            Seen { snapshot: &snapshot, findings: &findings, steps, cluster: cluster.as_ref() };
+        if let Some((search, tuning)) =
+            self.loops.step(seen, &hands).await.zip(self.loops.tuning.as_mut())
+        {
+            let stop = self.stop.clone();
+            match thread::Builder::new().name("search".to_owned()).spawn(move || run(search, &stop))
+            {
+                Ok(search) => self.search = Some(search),
+                Err(error) => tuning.conclude(failed(error.to_string())),
             }
         }
         self.publish(shared);
@@ -269,19 +264,18 @@ impl Running {
             fleet: &self.drivers,
             policy: config.policy.as_ref().unwrap_or(&read_only),
         };
-        if let Some(tuning) = &mut self.tuning {
-            tuning.stop(why, now, &hands).await;
-        }
-        self.balancing.stop(why, now, &hands).await;
-        self.brake.stop(why, now, &hands).await;
+        self.loops.stop(why, now, &hands).await;
         self.publish(shared);
     }
 
     fn publish(&self, shared: &Shared) {
+        let Conductor { repair, brake, balancing, tuning } = &self.loops;
+        *shared.loops.calls() = repair.findings(&self.settings.config.alarming.policy.name);
         let latest = [
-            self.tuning.as_ref().map(TuningLoop::standing),
-            Some(self.balancing.standing()),
-            Some(self.brake.standing()),
+            tuning.as_ref().map(TuningLoop::standing),
+            Some(balancing.standing()),
+            Some(brake.standing()),
+            Some(repair.standing()),
         ];
         for ((new, shown), [name, ..]) in
             latest.into_iter().zip(shared.loops.standings().iter_mut()).zip(NAMES)

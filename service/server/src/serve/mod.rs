@@ -10,6 +10,7 @@ mod map;
 mod plans;
 mod pollers;
 mod recall;
+mod scheduler;
 mod schedules;
 mod watchman;
 
@@ -32,11 +33,18 @@ use tokio::{
     task::JoinHandle,
 };
 use weir_inspection::report::Waivers;
-use weir_model::{history::History, reading::Timestamp, selection::Selection};
+use weir_model::{
+    history::History,
+    reading::Timestamp,
+    selection::Selection,
+    topology::{Device, Topology},
+};
 
 pub(crate) use self::agents::AgentLink;
 pub use self::fabric::Narrowing;
-use self::{fabric::Fabric, loops::Loops, pollers::Pollers, watchman::Watchman};
+use self::{
+    fabric::Fabric, loops::Loops, pollers::Pollers, scheduler::Schedule, watchman::Watchman,
+};
 use crate::{Access, Config, Failure, tokens::Tokens};
 
 /// Answers that hold the whole fabric in memory while they are made.
@@ -59,6 +67,7 @@ struct Shared {
     pollers: Mutex<Pollers>,
     watchman: Watchman,
     loops: Loops,
+    schedule: Schedule,
     reload_failed: AtomicBool,
     large_answers: Arc<Semaphore>,
 }
@@ -66,6 +75,7 @@ struct Shared {
 /// What a reload replaces.
 struct Settings {
     config: Config,
+    topology: Option<Arc<Topology>>,
     tokens: Option<Tokens>,
     waivers: Waivers,
 }
@@ -102,6 +112,7 @@ impl Server {
             address,
             watchman: Watchman::start(&settings.config)?,
             loops: Loops::default(),
+            schedule: Schedule::open(&settings.config)?,
             settings: RwLock::new(settings.into()),
             tls: tls.clone(),
             fabric,
@@ -111,6 +122,7 @@ impl Server {
         });
         tokio::spawn(watchman::keep_watch(Arc::downgrade(&shared)));
         loops::start(Arc::downgrade(&shared)).map_err(Failure::incomplete)?;
+        scheduler::start(Arc::downgrade(&shared)).map_err(Failure::incomplete)?;
         let service =
             http::routes(shared.clone()).into_make_service_with_connect_info::<SocketAddr>();
         let mut server = axum_server::from_tcp(socket)
@@ -153,6 +165,20 @@ impl Drop for Server {
 impl Shared {
     fn settings(&self) -> Arc<Settings> {
         self.settings.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// The configuration's, or else what LLDP shows now.
+    fn topology(&self) -> Result<Arc<Topology>, Failure> {
+        if let Some(topology) = &self.settings().topology {
+            return Ok(topology.clone());
+        }
+        let snapshot = self.fabric.snapshot(&Selection::default());
+        if snapshot.readings.is_empty() {
+            return Ok(Arc::default());
+        }
+        Ok(weir_inventory::discover(&snapshot, |read| Device::new(&read.name, read.kind))?
+            .topology
+            .into())
     }
 
     async fn reload(&self) -> Result<(), Failure> {
@@ -204,7 +230,12 @@ impl Settings {
         config.expected()?;
         config.loop_drivers()?;
         let tokens = config.tokens_file().map(Tokens::load).transpose()?;
-        Ok(Self { tokens, waivers: config.waivers()?, config })
+        Ok(Self {
+            topology: config.topology.clone().map(Arc::new),
+            tokens,
+            waivers: config.waivers()?,
+            config,
+        })
     }
 
     async fn tls(&self) -> Result<Option<RustlsConfig>, Failure> {

@@ -7,7 +7,10 @@ use std::{
 };
 
 use tokio::{task::spawn_blocking, time::sleep};
-use weir_inspection::{Expected, Forecaster, Inspector};
+use weir_inspection::{
+    Expected, Forecaster, Inspector,
+    jobs::{Chronicler, Footprints},
+};
 use weir_model::{
     finding::Inspection,
     reading::{Snapshot, Timestamp},
@@ -16,10 +19,11 @@ use weir_model::{
 use weir_paging::{Pager, Surroundings};
 
 use super::{Settings, Shared, log, plans::Standing, recall, schedules::Schedules};
-use crate::{Config, Endpoint, Failure};
+use crate::{Config, Endpoint, Failure, chronicle::Chronicle};
 
 /// Agents dial in, and one that has backed off may take this long to notice that the server is back.
 const AGENTS_COME_WITHIN: Duration = Duration::from_secs(45);
+const LLDP_STANDS: Duration = Duration::from_mins(5);
 /// Sleeps are no longer, so that a reload that shortens the interval is noticed.
 const GLANCE: Duration = Duration::from_millis(100);
 
@@ -39,6 +43,10 @@ struct Progress {
 /// What one inspection leaves to the next.
 struct Rounds {
     inspector: Inspector,
+    chronicler: Chronicler,
+    /// With when its topology was taken, which LLDP may outdate.
+    footprints: Option<(Footprints, Instant)>,
+    chronicle_fails: bool,
     schedules: Schedules,
     /// What the inspector's expectations were made from.
     settings: Weak<Settings>,
@@ -131,6 +139,9 @@ impl Rounds {
             journal_changed: None,
             awaited: HashMap::new(),
             schedules: Schedules::default(),
+            chronicler: Chronicler::default(),
+            footprints: None,
+            chronicle_fails: false,
         }
     }
 
@@ -143,6 +154,9 @@ impl Rounds {
         let (snapshot, untried) = self.snapshot(shared);
         let mut inspection = self.inspector.inspect(&snapshot);
         let (Settings { config, waivers, .. }, now) = (&*settings, Timestamp::now());
+        self.write_chronicle(config, &snapshot, &inspection);
+        self.name_jobs(shared, &mut inspection);
+        inspection.findings.extend_from_slice(&shared.loops.calls());
         inspection.findings.extend(self.schedules.follow(config, now));
         // Each time, since a writer that dies leaves no mark on the journal.
         match Standing::read(&config.state_dir, &config.alarming.policy.name) {
@@ -161,6 +175,37 @@ impl Rounds {
         inspection
     }
 
+    fn write_chronicle(&mut self, config: &Config, snapshot: &Snapshot, inspection: &Inspection) {
+        let Some(retention) = config.retention else { return };
+        for page in self.chronicler.add(&self.inspector, snapshot, inspection) {
+            let failure = Chronicle::new(&config.state_dir)
+                .append(&page, retention.thinned.max(retention.full).into())
+                .err();
+            if let (Some(error), false) =
+                (&failure, std::mem::replace(&mut self.chronicle_fails, failure.is_some()))
+            {
+                log(&format!("error: the chronicle cannot be written: {error}"));
+            }
+        }
+    }
+
+    fn name_jobs(&mut self, shared: &Shared, inspection: &mut Inspection) {
+        let running = shared.schedule.running();
+        if running.is_empty() || inspection.findings.is_empty() {
+            return;
+        }
+        self.footprints.take_if(|(_, taken)| {
+            shared.settings().topology.is_none() && taken.elapsed() > LLDP_STANDS
+        });
+        self.footprints = self
+            .footprints
+            .take()
+            .or_else(|| Some((Footprints::new(shared.topology().ok()?), Instant::now())));
+        self.footprints.iter_mut().for_each(|(footprints, _)| {
+            footprints.name_jobs(&mut inspection.findings, &Vec::from_iter(&running))
+        });
+    }
+
     /// A plan that is applied or rolled back changes the intent, and another process may do that.
     fn follow(&mut self, settings: &Arc<Settings>) {
         let journal_changed = weir_rollout::Journal::changed_at(&settings.config.state_dir);
@@ -169,6 +214,7 @@ impl Rounds {
         {
             return;
         }
+        self.footprints.take_if(|_| !self.settings.ptr_eq(&Arc::downgrade(settings)));
         (self.settings, self.journal_changed) = (Arc::downgrade(settings), journal_changed);
         match settings.config.expected() {
             Ok(expected) => self.inspector.expect(expected),

@@ -68,6 +68,7 @@ impl Rig {
             snapshot: &snapshot,
             findings: &self.inspector.inspect(&snapshot).findings,
             steps: &[],
+            cluster: None,
         };
         let hands =
             Hands { state_dir: self.folder.path(), fleet: &self.fleet, policy: &self.policy };

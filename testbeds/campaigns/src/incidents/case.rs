@@ -163,7 +163,7 @@ impl Case {
 }
 
 /// Oversubscribed or not, with rails, or with three tiers.
-fn fabric(rng: &mut impl Rng) -> Blueprint {
+pub(crate) fn fabric(rng: &mut impl Rng) -> Blueprint {
     let usual = |leaves, hosts, spines| Blueprint {
         buffer: Some(Bytes::mebibytes(8)),
         ..Blueprint::leaf_spine(leaves, hosts, spines, BitRate::gbps(100))

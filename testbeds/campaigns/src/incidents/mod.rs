@@ -1,6 +1,6 @@
 //! Root causes on seeded incidents in the twin's traffic, and false pages on healthy fabrics.
 
-mod case;
+pub(crate) mod case;
 
 use std::{collections::BTreeMap, fmt, ops::Range};
 

@@ -150,7 +150,12 @@ impl Rig {
 
 impl News {
     pub fn seen(&self) -> Seen<'_> {
-        Seen { snapshot: &self.snapshot, findings: &self.findings, steps: &self.steps }
+        Seen {
+            snapshot: &self.snapshot,
+            findings: &self.findings,
+            steps: &self.steps,
+            cluster: None,
+        }
     }
 }
 

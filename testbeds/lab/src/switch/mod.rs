@@ -37,6 +37,8 @@ pub(crate) struct Switch {
     /// When each group of counters was last copied from the ASIC.
     refreshed: BTreeMap<&'static str, Duration>,
     shown: faults::Shown,
+    /// The ports of the whole fabric that were shut at the last tick.
+    shut: Vec<PortId>,
 }
 
 struct Port {
@@ -59,6 +61,7 @@ impl Switch {
             profiles: BTreeMap::new(),
             refreshed: BTreeMap::new(),
             shown: faults::Shown::default(),
+            shut: Vec::new(),
         };
         let mut tables = lock(&switch.tables);
         tables.put(
@@ -92,6 +95,35 @@ impl Switch {
         }
         drop(tables);
         switch
+    }
+
+    pub(crate) fn shut_ports(&self) -> Vec<PortId> {
+        let tables = lock(&self.tables);
+        let is_shut = |port: &&Port| {
+            tables.text(&["CONFIG_DB", "PORT", &port.name, "admin_status"]) == Some("down")
+        };
+        self.ports.iter().filter(is_shut).map(|port| port.id).collect()
+    }
+
+    /// Both ends of a link see it go down.
+    pub(crate) fn show_shut(&mut self, shut: &[PortId]) {
+        let (earlier, word) =
+            (
+                std::mem::replace(&mut self.shut, shut.to_vec()),
+                |is_shut| if is_shut { "down" } else { "up" },
+            );
+        for Port { id, name } in &self.ports {
+            let [was, is] =
+                [&earlier[..], shut].map(|shut| [*id, id.peer()].map(|end| shut.contains(&end)));
+            if was != is {
+                lock(&self.tables).put(
+                    "APPL_DB",
+                    "PORT_TABLE",
+                    name,
+                    json!({"admin_status": word(is[0]), "oper_status": word(is[0] || is[1])}),
+                );
+            }
+        }
     }
 
     pub(crate) fn tables(&self) -> Shared {

@@ -1,8 +1,6 @@
 //! `weir inspect`.
 
-mod latest;
 mod live;
-mod replay;
 mod session;
 mod table;
 
@@ -15,6 +13,7 @@ use std::{
 use clap::Args;
 use weir_inspection::{
     Expected,
+    jobs::Footprints,
     report::{Report, Verdict, Waivers},
 };
 use weir_model::{
@@ -24,19 +23,20 @@ use weir_model::{
     intent::Intent,
     units::Nanos,
 };
-use weir_server::{Config, Exit, Failure};
+use weir_server::{Config, Exit, Failure, jobs::Jobs};
 
-use self::{replay::Recording, session::Session};
+use self::session::Session;
 use crate::{
     context::{Context, Devices},
     output::{note, print_csv, save},
     past::{Past, parse_range},
+    recording::Recording,
 };
 
 /// In the state folder.
 const LAST_RUN: &str = "last-inspection.json";
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct Arguments {
     /// Inspect what `weir collect --json` printed; `-` is standard input
     #[arg(long, value_name = "RECORDING", conflicts_with = "targets")]
@@ -65,9 +65,9 @@ pub(crate) struct Arguments {
     /// Findings that are accepted until a date [default: the configuration's]
     #[arg(long, value_name = "FILE")]
     waivers: Option<PathBuf>,
-    /// Exit with 1 for findings of this severity or worse: info, warning or critical
-    #[arg(long, default_value = "warning", value_name = "SEVERITY")]
-    fail_on: Severity,
+    /// Exit with 1 for findings of this severity or worse: info, warning or critical [default: warning]
+    #[arg(long, value_name = "SEVERITY")]
+    fail_on: Option<Severity>,
     /// Compare with the report in this file, and then keep this one there [default, for the
     /// configuration's devices: in the state folder]
     #[arg(long, value_name = "FILE")]
@@ -107,7 +107,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     } else {
         context.print(|| &report, || table::render(&report));
     }
-    saved.map(|()| exit_status(&report, arguments.fail_on))
+    saved.map(|()| exit_status(&report, arguments.fail_on.unwrap_or(Severity::Warning)))
 }
 
 async fn inspect(
@@ -120,13 +120,18 @@ async fn inspect(
     let selection = arguments.devices.narrowing.query().selection()?;
     let devices = selection.names.iter().cloned().collect();
     let expected = arguments.expected(context, config).await?;
+    let topology = expected.topology.clone();
     let mut session = Session::new(expected, selection, arguments.soak);
     match (&arguments.replay, range) {
         (Some(file), _) => {
             // A recording's clock may be ahead of ours.
             let range =
                 range.map(|(since, until)| (since, arguments.until.as_ref().map(|_| until)));
-            Recording::open(file)?.play(range, &mut session)?
+            let notes = Recording::open(file)?.play(range, |snapshot| {
+                session.add_recorded(snapshot);
+                !session.is_over()
+            })?;
+            session.notes.extend(notes)
         }
         (None, Some((since, until))) => {
             let mut past = Past::new(context, Query { since, until, devices, ports: [].into() })?;
@@ -136,7 +141,33 @@ async fn inspect(
         }
         (None, None) => live::watch(arguments, context, &mut session).await?,
     }
-    session.report()
+    let mut report = session.report()?;
+    // A server has named them already.
+    if let Some((config, topology)) =
+        config.zip(topology).filter(|_| arguments.replay.is_none() && !context.has_server())
+    {
+        match Jobs::of(config) {
+            Ok(Jobs { roster, .. }) => {
+                let runs: Vec<_> = roster
+                    .runs
+                    .iter()
+                    .filter(|run| run.overlaps(report.since, report.until))
+                    .collect();
+                Footprints::new(topology)
+                    .name_jobs(report.findings.iter_mut().map(|entry| &mut entry.finding), &runs);
+            }
+            Err(failure) => report.notes.push(format!("no jobs are named: {}", failure.message)),
+        }
+    }
+    Ok(report)
+}
+
+/// What a plain `weir inspect` finds now, with its waivers.
+pub(super) async fn look(context: &Context) -> Result<Report, Failure> {
+    let config = context.config()?;
+    let mut report = inspect(&Arguments::default(), context, config.as_ref()).await?;
+    report.waive(&config.map(|config| config.waivers()).transpose()?.unwrap_or_default());
+    Ok(report)
 }
 
 impl Arguments {

@@ -15,7 +15,7 @@ use weir_model::{
 };
 use weir_server::Failure;
 
-use super::latest::Latest;
+use crate::latest::Latest;
 
 pub(super) struct Session {
     inspector: Inspector,

@@ -3,6 +3,7 @@
 mod access;
 mod alarms;
 mod answers;
+mod jobs;
 mod loops;
 mod reads;
 mod writes;
@@ -48,6 +49,9 @@ pub(super) fn routes(shared: Arc<Shared>) -> Router {
         .route("/api/v1/tuning", standing(Loop::Tuning))
         .route("/api/v1/balancing", standing(Loop::Balancing))
         .route("/api/v1/brake", standing(Loop::Brake))
+        .route("/api/v1/repairs", standing(Loop::Repair))
+        .route("/api/v1/jobs", get(jobs::list))
+        .route("/api/v1/verdict", get(jobs::verdict))
         .route("/api/v1/audit", get(writes::audit))
         .route("/api/v1/plans", get(writes::all_plans))
         .route("/api/v1/plans/{id}", get(writes::one_plan));
@@ -86,6 +90,7 @@ pub(super) fn routes(shared: Arc<Shared>) -> Router {
         .route("/api/v1/openapi.json", get(openapi))
         .route(messages::PATH, get(agent).route_layer(needs(Role::Agent)))
         .route("/api/v1/steps", post(loops::step).route_layer(needs(Role::Job)))
+        .route("/api/v1/jobs", post(jobs::report).route_layer(needs(Role::Job)))
         .merge(for_readers.route_layer(needs(Role::Reader)))
         .merge(for_operators.route_layer(needs(Role::Operator)))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))

@@ -206,6 +206,37 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Tuning'}}}}
         default: {$ref: '#/components/responses/Failure'}
+  /api/v1/repairs:
+    get:
+      summary: "What repair has taken out of service, and has done"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Tuning'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/jobs:
+    get:
+      summary: "The runs of the last 30 days, and the scheduler's nodes"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Jobs'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+    post:
+      summary: "A scheduler says that a run has begun, or with `end` that it has ended. Needs the role job, or an operator"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/Run'}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/verdict:
+    get:
+      summary: "Whether the fabric was at fault for a job, or for hosts over a time"
+      parameters:
+        - {name: id, in: query, schema: {type: string}}
+        - {name: hosts, in: query, description: A hostlist, schema: {type: string}}
+        - {name: since, in: query, schema: {type: string}}
+        - {name: until, in: query, schema: {type: string}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Verdict'}}}}
+        default: {$ref: '#/components/responses/Failure'}
   /api/v1/routes:
     post:
       summary: "Makes and saves a plan of host routes that keep flows on these paths. Needs an operator"
@@ -364,6 +395,24 @@ components:
         file: {type: string, description: What to call it in errors}
         params: {type: string, description: The text of a parameters file}
         force: {type: boolean}
+    Run:
+      type: object
+      required: [id, hosts, start]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        user: {type: string}
+        hosts: {type: string, description: A hostlist}
+        start: {type: string, format: date-time}
+        end: {type: [string, "null"], format: date-time}
+    Jobs:
+      type: object
+      required: [runs, cluster, error]
+      properties: {runs: {type: array, items: {$ref: '#/components/schemas/Run'}}}
+    Verdict:
+      type: object
+      required: [verdict, runs, findings, worst_ports, neighbours, coverage, watched, doubts, paragraph]
+      properties: {verdict: {enum: [fabric, no-fabric-cause, cannot-tell]}}
     RoutesRequest:
       type: object
       required: [paths]
@@ -402,7 +451,7 @@ components:
       required: [mode, state, detail, plan, learnt, left_alone, events]
       properties:
         mode: {enum: ["off", advise, auto]}
-        state: {enum: ["off", watching, searching, awaiting-leave, trying, braking]}
+        state: {enum: ["off", watching, searching, awaiting-leave, trying, braking, repairing]}
         detail: {type: string}
         plan: {type: [string, "null"]}
         learnt: {type: [object, "null"]}
@@ -412,7 +461,7 @@ components:
           items:
             type: object
             required: [time, outcome, plan, detail]
-            properties: {outcome: {enum: [no-change, advised, kept, undone, no-verdict, mended, released]}}
+            properties: {outcome: {enum: [no-change, advised, kept, undone, no-verdict, mended, released, repaired]}}
     FreezeRequest:
       type: object
       properties: {end: {type: boolean}, reason: {type: string}}

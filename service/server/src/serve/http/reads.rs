@@ -12,7 +12,7 @@ use weir_model::{
     rates::Tracker,
     reading::{Snapshot, steady_now},
     selection::Selection,
-    topology::{PortName, Topology},
+    topology::PortName,
 };
 
 use super::{
@@ -87,20 +87,19 @@ pub(super) async fn ports(
 }
 
 pub(super) async fn topology(State(shared): Context) -> Answer {
-    json(&shared, |shared| with_topology(shared, |topology, _| json!({"yaml": topology.to_yaml()})))
-        .await
+    json(&shared, |shared| Ok(json!({"yaml": shared.topology()?.to_yaml()}))).await
 }
 
 pub(super) async fn map(State(shared): Context) -> Answer {
     json(&shared, |shared| {
-        with_topology(shared, |topology, snapshot| {
-            map::draw(
-                topology,
-                snapshot,
-                &shared.fabric.each(&Selection::default(), |watch| watch.rates.clone()),
-                shared.watchman.pager.alarms(),
-            )
-        })
+        let rates = shared.fabric.each(&Selection::default(), |watch| watch.rates.clone());
+        Ok(map::draw(
+            &*shared.topology()?,
+            &shared.fabric.snapshot(&Selection::default()),
+            &rates,
+            shared.watchman.pager.alarms(),
+            &shared.schedule.running(),
+        ))
     })
     .await
 }
@@ -175,23 +174,4 @@ fn look_back(shared: &Shared, query: &Query) -> Result<Vec<Snapshot>, Failure> {
         .as_ref()
         .ok_or_else(|| Failure::incomplete("this server keeps no history"))?;
     Ok(history.query(query)?)
-}
-
-/// The configuration's topology, or else what LLDP shows.
-fn with_topology<T>(
-    shared: &Shared,
-    look: impl FnOnce(&Topology, &Snapshot) -> T,
-) -> Result<T, Failure> {
-    let (settings, snapshot) = (shared.settings(), shared.fabric.snapshot(&Selection::default()));
-    Ok(match &settings.config.topology {
-        Some(topology) => look(topology, &snapshot),
-        None if snapshot.readings.is_empty() => look(&Topology::default(), &snapshot),
-        None => look(
-            &weir_inventory::discover(&snapshot, |read| {
-                weir_model::topology::Device::new(&read.name, read.kind)
-            })?
-            .topology,
-            &snapshot,
-        ),
-    })
 }

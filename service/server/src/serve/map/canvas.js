@@ -6,7 +6,7 @@ import { alarmColour, COLOURS, colour, DOWN, level, portName, reading } from "./
 /** @typedef {CanvasRenderingContext2D} Pen */
 /** @typedef {{x: number, y: number}} Point */
 /** @typedef {Point & {width: number, height: number}} Box Given by its centre. */
-/** @typedef {{device: number, link?: Link}} Pick */
+/** @typedef {{device: number, link?: Link, job?: {label: string, hosts: Set<number>}}} Pick */
 /** @typedef {{device: number, link: Link, from: Point, to: Point, arch: number}} Cable */
 /**
  * @typedef {object} Layout
@@ -253,12 +253,13 @@ function distance({ from, to, arch }, { x, y }) {
 }
 
 /**
- * Whether it is the picked link, or a link of the picked device. Each refresh brings new objects.
+ * Whether it is the picked link, or a link of the picked device or job. Each refresh brings new objects.
  * @param {Link} link
  * @param {Pick | undefined} pick
  */
 function isPicked(link, pick) {
-  if (!pick?.link) return link.ends.some(([device]) => device === pick?.device);
+  if (!pick?.link)
+    return link.ends.some(([device]) => device === pick?.device || pick?.job?.hosts.has(device));
   const [[device, port], [otherDevice, otherPort]] = [link.ends[0], pick.link.ends[0]];
   return device === otherDevice && port === otherPort;
 }
@@ -335,12 +336,13 @@ function drawNics(pen, { nics }, { fabric, view, pick }) {
   for (const [place, group] of [...byLevel].sort(([a], [b]) => a - b)) {
     for (const nic of group) {
       const isChosen = isPicked(nic.link, pick);
+      const isOwn = pick?.job ? isChosen : pick?.device === nic.host;
       const isTiny = nic.width < NIC.least || nic.height < NIC.least;
       const standsOut =
-        (place >= HOT && group.length < 2 * CROWD) || (isChosen && pick?.device === nic.host);
+        (place >= HOT && group.length < 2 * CROWD) || (isChosen && isOwn && !pick?.job);
       const box = standsOut ? enlarged(nic) : nic;
       pen.globalAlpha = pick && !isChosen ? 0.35 : isTiny && !isChosen && place < HOT ? 0.7 : 1;
-      if (isChosen && (pick?.link || pick?.device === nic.host)) {
+      if (isChosen && (pick?.link || isOwn)) {
         fill(pen, { ...box, width: box.width + 4, height: box.height + 4 }, BRIGHT);
       }
       fill(pen, box, colour(place));

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use weir_model::{
+    cluster::Run,
     finding::Severity,
     load::PortLoad,
     port_names::Directory,
@@ -20,6 +21,15 @@ pub(super) struct Map {
     links: Vec<Edge>,
     /// Worst first, and without symptoms.
     alarms: Vec<Marker>,
+    jobs: Vec<Job>,
+}
+
+#[derive(Serialize)]
+struct Job {
+    label: String,
+    /// Places in `devices`.
+    hosts: Vec<u32>,
+    is_hit: bool,
 }
 
 #[derive(Serialize)]
@@ -64,6 +74,7 @@ pub(super) fn draw(
     snapshot: &Snapshot,
     rates: &[Rates],
     alarms: Vec<Alarm>,
+    running: &[Run],
 ) -> Map {
     let node = |((_, device), tier): ((_, &weir_model::topology::Device), Option<u32>)| Node {
         name: device.name.clone(),
@@ -105,7 +116,17 @@ pub(super) fn draw(
             errors: worse(|end| [end.errors, end.drops]),
         }
     };
+    let job = |run: &Run| Job {
+        label: run.label(),
+        hosts: run.hosts.iter().filter_map(|host| Some(topology.find_device(host)?.0)).collect(),
+        is_hit: alarms.iter().any(|alarm| {
+            alarm.finding.severity > Severity::Info && alarm.finding.jobs.contains(&run.label())
+        }),
+    };
+    let mut jobs: Vec<Job> = running.iter().map(job).filter(|job| !job.hosts.is_empty()).collect();
+    jobs.sort_by_key(|job| std::cmp::Reverse((job.is_hit, job.hosts.len())));
     Map {
+        jobs,
         time: snapshot.time,
         checked: snapshot.readings.len(),
         expected: snapshot.expected(),

@@ -5,7 +5,8 @@
 /** @typedef {number | null} Figure */
 /** @typedef {{ends: [End, End], down: boolean, load: Figure, paused: Figure, pause_frames: Figure, marks: Figure, errors: Figure}} Link */
 /** @typedef {{severity: "info" | "warning" | "critical", title: string, summary: string, action: string, status: string, quiet: boolean, device: number | null, link: number | null}} Alarm */
-/** @typedef {{time: string, checked: number, expected: number, devices: Device[], links: Link[], alarms: Alarm[]}} Fabric */
+/** @typedef {{label: string, hosts: number[], is_hit: boolean}} Job */
+/** @typedef {{time: string, checked: number, expected: number, devices: Device[], links: Link[], alarms: Alarm[], jobs: Job[]}} Fabric */
 /** @typedef {{label: string, of: (link: Link) => Figure, steps: number[], show: (value: number) => string}} View */
 
 /** From quiet to worst. They get lighter as well as warmer, so they can be told apart without colour. */

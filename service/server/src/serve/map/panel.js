@@ -105,12 +105,14 @@ export async function describe(fabric, view, pick, choose) {
       ...(await history(fabric.devices[near].name, port)),
     ];
   }
+  /** @param {number} device */
+  const isChosen = (device) => device === pick?.device || pick?.job?.hosts.has(device);
   const links = fabric.links.filter(
-    (link) => !pick || link.ends.some(([device]) => device === pick.device),
+    (link) => !pick || link.ends.some(([device]) => isChosen(device)),
   );
   /** @param {Link} link */
   const row = (link) => {
-    const device = pick?.device ?? link.ends[0][0];
+    const [device] = link.ends.find(([end]) => isChosen(end)) ?? link.ends[0];
     const [here, there] = names(link, device);
     const name = element("span", "name", here, element("span", "faint", ` – ${there}`));
     const value = element("span", "value", reading(link, view));
@@ -121,14 +123,17 @@ export async function describe(fabric, view, pick, choose) {
     .filter((link) => !link.down)
     .sort((a, b) => (view.of(b) ?? -1) - (view.of(a) ?? -1));
   if (pick) {
-    const { name, error } = fabric.devices[pick.device];
+    const { name, error } = pick.job
+      ? { name: `Job ${pick.job.label}`, error: null }
+      : fabric.devices[pick.device];
     const heading = [
       button("", undefined, "‹ Whole fabric"),
       element("h2", "", name),
       element("p", "alert", error ?? ""),
     ];
-    const alarms = fabric.alarms.filter(({ device }) => device === pick.device);
-    return [...heading, ...alarms.slice(0, FAULTS_LISTED).map(card), ...[...down, ...up].map(row)];
+    const alarms = fabric.alarms.filter(({ device }) => device !== null && isChosen(device));
+    const rows = [...down, ...up].slice(0, pick.job ? LISTED : undefined).map(row);
+    return [...heading, ...alarms.slice(0, FAULTS_LISTED).map(card), ...rows];
   }
   const alarms = faults("Open alarms", fabric.alarms, card);
   if (!links.length)
@@ -136,6 +141,9 @@ export async function describe(fabric, view, pick, choose) {
       ...alarms,
       element("p", "faint", "No links are known. Give the server a topology, or switch LLDP on."),
     ];
+  const jobs = fabric.jobs
+    .filter(({ hosts }) => hosts.length)
+    .sort((a, b) => Number(b.is_hit) - Number(a.is_hit) || b.hosts.length - a.hosts.length);
   const silent = [...fabric.devices.entries()].filter(([, device]) => device.error);
   return [
     ...alarms,
@@ -143,6 +151,14 @@ export async function describe(fabric, view, pick, choose) {
       button("row alert", { device }, name),
     ),
     ...faults("Links down", down, row),
+    ...faults("Jobs", jobs, ({ label, hosts, is_hit }) =>
+      button(
+        is_hit ? "row alert" : "row",
+        { device: hosts[0], job: { label, hosts: new Set(hosts) } },
+        element("span", "name", label),
+        element("span", "value", `${is_hit ? "hit, " : ""}hosts: ${hosts.length}`),
+      ),
+    ),
     element(
       "h2",
       "",

@@ -13,7 +13,7 @@ const INTERVALS: f64 = 3.0;
 const ASSUMED_INTERVAL: f64 = 20.0;
 
 #[derive(Default)]
-pub(super) struct Latest(BTreeMap<String, Last>);
+pub(crate) struct Latest(BTreeMap<String, Last>);
 
 struct Last {
     entry: Entry,
@@ -24,7 +24,7 @@ struct Last {
 
 impl Latest {
     /// Adds what was last heard of every other device. One that is long overdue is silent.
-    pub(super) fn complete(&mut self, snapshot: Snapshot) -> Snapshot {
+    pub(crate) fn complete(&mut self, snapshot: Snapshot) -> Snapshot {
         let Snapshot { time, readings, silent } = snapshot;
         let missed = silent.into_iter().map(|silent| Entry::Missed(silent, time));
         for entry in readings.into_iter().map(Entry::Read).chain(missed) {

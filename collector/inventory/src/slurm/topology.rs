@@ -79,6 +79,11 @@ fn field(word: &str) -> Result<(String, &str), String> {
 /// Slurm wants a tree. Switches over the same hosts or switches, as a group's rails and a pod's
 /// spines are, become one, under the first's name.
 pub fn write(topology: &Topology) -> Result<String, String> {
+    write_for(topology, |_| true)
+}
+
+/// Slurm refuses a host that is not one of its nodes.
+pub fn write_for(topology: &Topology, is_node: impl Fn(&str) -> bool) -> Result<String, String> {
     let tiers = topology.tiers();
     let tier = |device: DeviceId| tiers[device.0 as usize];
     let list = |devices: &BTreeSet<DeviceId>| {
@@ -102,9 +107,17 @@ pub fn write(topology: &Topology) -> Result<String, String> {
                 .iter()
                 .map(|port| topology[port.peer()].device)
                 .filter(|&peer| tier(peer) == Some(level - 1));
-            let children =
-                below.map(|child| stands_for.get(&child).copied().unwrap_or(child)).collect();
-            stands_for.insert(switch, *by_children.entry(children).or_insert(switch));
+            let listed = |child: DeviceId| {
+                if level == 1 {
+                    is_node(&topology[child].name).then_some(child)
+                } else {
+                    stands_for.get(&child).copied()
+                }
+            };
+            let children: BTreeSet<DeviceId> = below.filter_map(listed).collect();
+            if !children.is_empty() {
+                stands_for.insert(switch, *by_children.entry(children).or_insert(switch));
+            }
         }
         for (children, switch) in by_children {
             text += &format!(

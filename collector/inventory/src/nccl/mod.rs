@@ -1,5 +1,7 @@
 //! Jobs from what NCCL (`NCCL_DEBUG=INFO`) and nccl-tests print.
 
+mod errors;
+
 use std::collections::{BTreeMap, HashMap};
 
 use weir_model::{
@@ -9,6 +11,8 @@ use weir_model::{
     workload::Collective,
     yaml,
 };
+
+pub use self::errors::{TransportError, first_error};
 
 /// By `ncclDataType_t`.
 const BYTES_IN_AN_ELEMENT: [u64; 12] = [1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1];
@@ -31,8 +35,18 @@ pub struct Given {
 
 /// A workload file, and what was guessed or left out.
 pub struct ImportedJobs {
+    /// What nccl-tests measured at its largest size, in place.
+    pub measured: Option<Measured>,
     pub yaml: String,
     pub notes: Vec<String>,
+}
+
+/// Bandwidths are in bytes a second.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Measured {
+    pub size: u64,
+    pub algorithm_bandwidth: f64,
+    pub bus_bandwidth: f64,
 }
 
 #[derive(Default)]
@@ -45,7 +59,7 @@ struct Log<'a> {
     /// These three are nccl-tests' own.
     listed_ranks: BTreeMap<u64, &'a str>,
     program: Option<Collective>,
-    largest_row: Option<Row>,
+    largest_row: Option<Measured>,
 }
 
 #[derive(Default)]
@@ -55,13 +69,6 @@ struct Communicator<'a> {
     ranks: BTreeMap<u64, (&'a str, Option<u64>)>,
     /// The bytes of all calls, and of the largest.
     calls: BTreeMap<Collective, (u64, u64)>,
-}
-
-#[derive(Clone, Copy)]
-struct Row {
-    size: u64,
-    /// `busbw` over `algbw`, which tells the collectives apart.
-    factor: f64,
 }
 
 /// A job for each communicator that spans hosts, running the call that moved most bytes.
@@ -88,7 +95,8 @@ pub fn import(logs: &[Source], given: Given) -> Result<ImportedJobs, InputError>
             "no rank is named here: run with NCCL_DEBUG=INFO, or give the output of nccl-tests",
         ));
     }
-    let mut imported = ImportedJobs { yaml: String::new(), notes: Vec::new() };
+    let mut imported =
+        ImportedJobs { measured: log.largest_row, yaml: String::new(), notes: Vec::new() };
     let mut communicators: Vec<_> = log.communicators.values().collect();
     communicators.sort_by_key(|communicator| &communicator.ranks);
     for (communicator, number) in communicators.into_iter().zip(1..) {
@@ -104,13 +112,7 @@ impl<'a> Log<'a> {
     /// A launcher may put anything before a line, and ranks' lines are mixed.
     fn read(&mut self, line: &'a str, bandwidth_column: &mut Option<usize>) {
         if let Some((prefix, message)) = line.split_once(" NCCL INFO ") {
-            let process =
-                prefix.split_whitespace().rev().nth(1).and_then(|word| word.rsplit_once(':'));
-            let process = process.and_then(|(process, _)| {
-                let (before, _) = process.rsplit_once(':')?;
-                Some((process, before.rsplit([':', ']', '>']).next()?))
-            });
-            process
+            process_in(prefix)
                 .into_iter()
                 .for_each(|(process, host)| _ = self.read_message(process, host, message));
             return;
@@ -137,9 +139,10 @@ impl<'a> Log<'a> {
                     let figure = |place: usize| {
                         words.get(words.len().checked_sub(place)?)?.parse::<f64>().ok()
                     };
-                    Some(Row {
+                    Some(Measured {
                         size: words.first()?.parse().ok()?,
-                        factor: figure(column - 1)? / figure(column)?,
+                        algorithm_bandwidth: 1e9 * figure(column)?,
+                        bus_bandwidth: 1e9 * figure(column - 1)?,
                     })
                 });
                 self.largest_row =
@@ -211,8 +214,10 @@ impl<'a> Log<'a> {
         let stated =
             given.collective.or(heaviest.map(|(&collective, _)| collective)).or(self.program);
         // Only an all-reduce has a bus bandwidth above its algorithm's.
-        let by_bandwidth =
-            self.largest_row.filter(|row| row.factor > 1.1).map(|_| Collective::AllReduce);
+        let by_bandwidth = self
+            .largest_row
+            .filter(|row| row.bus_bandwidth > 1.1 * row.algorithm_bandwidth)
+            .map(|_| Collective::AllReduce);
         let Some(collective) = stated.or(by_bandwidth) else {
             return note("does not say which collective it runs: give --collective, or log with NCCL_DEBUG_SUBSYS=INIT,COLL".to_owned());
         };
@@ -253,4 +258,14 @@ fn after<'a>(words: &[&'a str], key: &str) -> Option<&'a str> {
 
 fn number_after(words: &[&str], key: &str) -> Option<u64> {
     after(words, key)?.parse().ok()
+}
+
+/// From the last `HOST:PID:THREAD` before a message: the process, and its host.
+fn process_in(prefix: &str) -> Option<(&str, &str)> {
+    let is_number = |text: &str| text.parse::<u64>().is_ok();
+    prefix.split_whitespace().rev().find_map(|word| {
+        let (process, _) = word.rsplit_once(':').filter(|(_, thread)| is_number(thread))?;
+        let (before, _) = process.rsplit_once(':').filter(|(_, id)| is_number(id))?;
+        Some((process, before.rsplit([':', ']', '>']).next().filter(|host| !is_number(host))?))
+    })
 }

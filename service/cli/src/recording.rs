@@ -12,19 +12,17 @@ use weir_model::{
     units::Bytes,
 };
 
-use super::session::Session;
-
 const LONGEST_LINE: Bytes = Bytes::mebibytes(512);
 const MEND: &str = "a recording has one snapshot on each line, as `weir collect --json` prints";
 
-pub(super) struct Recording {
+pub(crate) struct Recording {
     name: String,
     reader: Box<dyn BufRead>,
     line: usize,
 }
 
 impl Recording {
-    pub(super) fn open(path: &Path) -> Result<Self, InputError> {
+    pub(crate) fn open(path: &Path) -> Result<Self, InputError> {
         if path == Path::new("-") {
             let reader = Box::new(io::stdin().lock());
             return Ok(Self { name: "standard input".to_owned(), reader, line: 0 });
@@ -40,12 +38,13 @@ impl Recording {
         }
     }
 
-    /// All of it, or what lies from one time up to another.
-    pub(super) fn play(
+    /// All of it, or what lies from one time up to another, for as long as `take` wants more. It gives notes on the file.
+    pub(crate) fn play(
         mut self,
         range: Option<(Timestamp, Option<Timestamp>)>,
-        session: &mut Session,
-    ) -> Result<(), InputError> {
+        mut take: impl FnMut(Snapshot) -> bool,
+    ) -> Result<Vec<String>, InputError> {
+        let mut notes = Vec::new();
         let (mut last_time, mut is_disordered) = (None, false);
         while let Some(bytes) = self.next_line()? {
             let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
@@ -56,7 +55,7 @@ impl Recording {
                 Ok(snapshot) => snapshot,
                 // What a recorder that was killed leaves behind.
                 Err(error) if error.is_eof() && last_time.is_some() && self.is_at_end() => {
-                    session.notes.push(
+                    notes.push(
                         self.error("the last line is cut short, and was left out").to_string(),
                     );
                     break;
@@ -66,22 +65,17 @@ impl Recording {
             let time = snapshot.time;
             if last_time.replace(time) > Some(time) && !is_disordered {
                 is_disordered = true;
-                session
-                    .notes
-                    .push(self.error("time steps back here, so rates begin again").to_string());
+                notes.push(self.error("time steps back here, so rates begin again").to_string());
             }
             let is_within = |(since, until): (_, Option<_>)| {
                 since <= time && until.is_none_or(|end| time < end)
             };
-            if range.is_none_or(is_within) {
-                session.add_recorded(snapshot);
-            }
-            if session.is_over() {
+            if range.is_none_or(is_within) && !take(snapshot) {
                 break;
             }
         }
         self.line = 1;
-        last_time.map(drop).ok_or_else(|| self.error(format!("it is empty: {MEND}")))
+        last_time.map(|_| notes).ok_or_else(|| self.error(format!("it is empty: {MEND}")))
     }
 
     fn next_line(&mut self) -> Result<Option<Vec<u8>>, InputError> {

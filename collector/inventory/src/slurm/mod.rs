@@ -1,0 +1,224 @@
+//! Slurm's jobs and nodes, through its own programs. Every call blocks.
+
+mod program;
+pub mod topology;
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use weir_model::{
+    cluster::{Cluster, Node, OUR_REASON, Run},
+    hostlist::Hostlist,
+    plan::{Part, Service, Setting, Target, Value},
+    reading::Timestamp,
+};
+
+const OUT_OF_SERVICE: [&str; 7] = ["drain", "down", "fail", "maint", "future", "inval", "unknown"];
+/// Slurm marks a node that does not respond with the first, and one that is powered down with the second.
+const STATE_MARKS: [char; 9] = ['*', '~', '#', '!', '%', '$', '@', '^', '-'];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Slurm {
+    /// `slurm.conf`, and the folder of the programs, where they are not the usual ones.
+    pub conf: Option<PathBuf>,
+    pub programs: Option<PathBuf>,
+}
+
+impl Slurm {
+    pub fn look(&self) -> Result<Cluster, String> {
+        Ok(Cluster { nodes: self.nodes()?, ..self.queue()? })
+    }
+
+    /// From its accounting, or else its log of completed jobs.
+    pub fn past(&self, id: &str) -> Result<Vec<Run>, String> {
+        let id = plain(id)?;
+        let ask = |store: &[&str], fields: &str| {
+            let usual = [
+                "--noheader",
+                "--parsable",
+                "--allusers",
+                "--starttime=1970-01-02",
+                &format!("--jobs={id}"),
+                &format!("--format={fields}"),
+            ];
+            self.table("sacct", |end| {
+                usual
+                    .iter()
+                    .chain(store)
+                    .map(|&word| word.to_owned())
+                    .chain([format!("--delimiter={end}")])
+                    .collect()
+            })
+        };
+        let rows =
+            ask(&["--duplicates", "--allocations"], "JobID,State,Start,End,User,NodeList,JobName")
+                .or_else(|why| {
+                    ask(&["--completion"], "JobID,State,Start,End,User,NodeList,JobName")
+                        .map_err(|_| why)
+                })?;
+        let run = |[id, state, start, end, user, hosts, name]: [String; 7]| {
+            Some(Run {
+                end: time(&end),
+                ending: time(&end).map(|_| state),
+                ..run(id, name, user, &hosts, &start)?
+            })
+        };
+        Ok(rows.into_iter().filter_map(run).collect())
+    }
+
+    pub fn reconfigure(&self) -> Result<(), String> {
+        self.run("scontrol", &["reconfigure"]).map(drop)
+    }
+
+    pub fn get(&self, Target { device, part }: &Target, setting: Setting) -> Result<Value, String> {
+        match (part, setting) {
+            (Part::Node(reason), Setting::Service) => {
+                let node = self
+                    .nodes()?
+                    .remove(device)
+                    .ok_or_else(|| format!("Slurm has no node {device}"))?;
+                Ok(Value::Service(node.out.map_or(Service::InService, |why| {
+                    if why == worded(reason) { Service::Drained } else { Service::TakenOutByOthers }
+                })))
+            }
+            (Part::Job(run), Setting::Requeued) => {
+                Ok(Value::Flag(self.queue()?.running.iter().all(|running| running.key() != *run)))
+            }
+            _ => Err(format!("Slurm has no {setting} for {part}")),
+        }
+    }
+
+    /// It looks first, so that it never resumes a node that somebody else has taken out, or requeues a later run.
+    pub fn set(
+        &self,
+        target: &Target,
+        setting: Setting,
+        value: Option<Value>,
+    ) -> Result<(), String> {
+        let (present, node) =
+            (self.get(target, setting)?, format!("NodeName={}", plain(&target.device)?));
+        match (&target.part, present, value) {
+            _ if Some(present) == value => Ok(String::new()),
+            (
+                Part::Node(reason),
+                Value::Service(Service::InService),
+                Some(Value::Service(Service::Drained)),
+            ) => self.run(
+                "scontrol",
+                &["update", &node, "State=DRAIN", &format!("Reason={}", worded(reason))],
+            ),
+            // Unlike RESUME, it leaves a node that is down as it is.
+            (_, Value::Service(Service::Drained), Some(Value::Service(Service::InService))) => {
+                self.run("scontrol", &["update", &node, "State=UNDRAIN"])
+            }
+            (Part::Job(run), _, Some(Value::Flag(true))) => self
+                .run("scontrol", &["requeue", plain(run.split('@').next().unwrap_or_default())?]),
+            _ => Err(format!("it is {}", weir_model::plan::show(Some(present)))),
+        }
+        .map(drop)
+    }
+
+    fn queue(&self) -> Result<Cluster, String> {
+        let fields = [
+            "JobID",
+            "State",
+            "StartTime",
+            "EndTime",
+            "UserName",
+            "Partition",
+            "Requeue",
+            "BatchFlag",
+            "NodeList",
+            "Name",
+        ];
+        let format = |end: &str| {
+            format!("--Format={}", fields.map(|field| format!("{field}:{end}")).join(","))
+        };
+        let mut cluster = Cluster::default();
+        for [id, state, start, end, user, partition, requeue, batch, hosts, name] in self
+            .table("squeue", |end| {
+                vec!["--noheader".into(), "--all".into(), "--states=all".into(), format(end)]
+            })?
+        {
+            match run(id.clone(), name, user, &hosts, &start).filter(|_| state == "RUNNING") {
+                Some(run) => cluster.running.push(Run {
+                    partition: Some(partition),
+                    may_be_requeued: requeue == "1" && batch != "0",
+                    ..run
+                }),
+                None => _ = cluster.resting.insert(id, (state, time(&end))),
+            }
+        }
+        Ok(cluster)
+    }
+
+    fn nodes(&self) -> Result<BTreeMap<String, Node>, String> {
+        let arguments = |end: &str| {
+            vec![
+                "--noheader".into(),
+                "--all".into(),
+                "--Node".into(),
+                format!("--format=%N{end}%T{end}%R{end}%E{end}"),
+            ]
+        };
+        let mut nodes: BTreeMap<String, Node> = BTreeMap::new();
+        for [name, state, partition, reason] in self.table("sinfo", arguments)? {
+            let is_out =
+                OUT_OF_SERVICE.iter().any(|word| state.starts_with(word)) || state.ends_with('*');
+            let node = nodes.entry(name).or_default();
+            node.is_idle = !is_out && state.trim_end_matches(STATE_MARKS) == "idle";
+            node.out =
+                is_out.then(|| if reason.is_empty() || reason == "none" { state } else { reason });
+            node.partitions.push(partition);
+        }
+        Ok(nodes)
+    }
+}
+
+/// Nothing, for a job that never began.
+fn run(id: String, name: String, user: String, hosts: &str, start: &str) -> Option<Run> {
+    let (Hostlist(hosts), user) = (
+        hosts.parse().ok().filter(|_| !hosts.starts_with("None"))?,
+        Some(user).filter(|user| !user.is_empty()),
+    );
+    let name = name.chars().take(60).collect();
+    Some(Run {
+        id,
+        name,
+        user,
+        hosts,
+        start: time(start)?,
+        end: None,
+        ending: None,
+        partition: None,
+        may_be_requeued: false,
+    })
+}
+
+/// The log of completed jobs keeps local time as text, whatever it is asked for.
+fn time(text: &str) -> Option<Timestamp> {
+    let local = || {
+        text.parse::<jiff::civil::DateTime>()
+            .ok()?
+            .to_zoned_datetime(jiff::tz::TimeZone::system())
+            .ok()
+            .map(|time| time.timestamp())
+    };
+    text.parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok()).or_else(local)
+}
+
+/// `scontrol` would take a list, a range or `ALL` for many nodes or jobs, and a dash for an option.
+fn plain(name: &str) -> Result<&str, String> {
+    let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+".contains(c));
+    if is_plain && !name.eq_ignore_ascii_case("all") {
+        Ok(name)
+    } else {
+        Err(format!("{name:.80?} cannot be one node or job of Slurm"))
+    }
+}
+
+/// `scontrol` strips quotes, and what is read back must be what was written.
+fn worded(reason: &str) -> String {
+    let kept = |c: char| if c.is_ascii_alphanumeric() || " -_.:/".contains(c) { c } else { '?' };
+    format!("{OUR_REASON}{}", reason.chars().map(kept).take(120).collect::<String>().trim_end())
+}

@@ -1,0 +1,121 @@
+//! `weir job`.
+
+mod bandwidth;
+mod recorded;
+mod table;
+
+use std::{path::PathBuf, sync::Arc};
+
+use clap::{ArgGroup, Args};
+use serde::Serialize;
+use weir_inspection::jobs::{Answer, Verdict};
+use weir_inventory::nccl::{TransportError, first_error};
+use weir_model::{input::Source, units::Probability, workload::Collective};
+use weir_server::{
+    Exit, Failure,
+    jobs::{Jobs, Question},
+};
+
+use self::bandwidth::Bandwidth;
+use crate::context::Context;
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("subject").args(["id", "hosts", "nccl_log", "nccl_tests"]).required(true).multiple(true)))]
+#[command(group(ArgGroup::new("work").args(["id", "hosts"])))]
+pub(crate) struct Arguments {
+    /// The scheduler's id for it
+    id: Option<String>,
+    /// In place of an id, such as gpu[001-064]
+    #[arg(long, value_name = "HOSTLIST")]
+    hosts: Option<String>,
+    /// RFC 3339, or such as `2h ago` [default: the job's start, or the recording's]
+    #[arg(long, value_name = "TIME", requires = "work")]
+    since: Option<String>,
+    /// [default: the job's end, the recording's, or now]
+    #[arg(long, value_name = "TIME", requires = "work")]
+    until: Option<String>,
+    /// Judge from what `weir collect --json` printed; `-` is standard input
+    #[arg(long, value_name = "RECORDING", requires = "work")]
+    replay: Option<PathBuf>,
+    /// [default: the configuration's, or what the recording's LLDP shows]
+    #[arg(long, value_name = "FILE")]
+    topology: Option<PathBuf>,
+    /// Explain the first transport error in this log
+    #[arg(long, value_name = "FILE")]
+    nccl_log: Option<PathBuf>,
+    /// Compare the bus bandwidth in this output of nccl-tests with what the twin expects
+    #[arg(long, value_name = "FILE")]
+    nccl_tests: Option<PathBuf>,
+    /// The share of the expected bandwidth that passes
+    #[arg(long, default_value = "85%", value_name = "SHARE")]
+    accept: Probability,
+    /// For output of nccl-tests that does not say, such as all-gather
+    #[arg(long, requires = "nccl_tests")]
+    collective: Option<Collective>,
+}
+
+#[derive(Serialize)]
+struct Reply {
+    #[serde(flatten)]
+    answer: Option<Answer>,
+    /// Null for a log that has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nccl_error: Option<Option<TransportError>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bandwidth: Option<Bandwidth>,
+}
+
+pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
+    let nccl_error = arguments
+        .nccl_log
+        .as_deref()
+        .map(Source::read_lossy)
+        .transpose()?
+        .map(|log| first_error(&log));
+    let mut reply = Reply { answer: arguments.answer(context).await?, nccl_error, bandwidth: None };
+    if let Some(file) = &arguments.nccl_tests {
+        let (output, topology) = (
+            Source::read_lossy(file)?,
+            context.required_topology(arguments.topology.as_deref()).await?,
+        );
+        reply.bandwidth = Some(Bandwidth::of(
+            output,
+            arguments.collective,
+            topology,
+            arguments.accept.as_fraction(),
+        )?);
+    }
+    context.print(|| &reply, || table::render(&reply));
+    let verdict = reply.answer.map(|answer| answer.verdict);
+    if verdict == Some(Verdict::Fabric)
+        || reply.bandwidth.is_some_and(|bandwidth| !bandwidth.passes)
+    {
+        return Ok(Exit::Refused);
+    }
+    Ok(Exit::complete_if(verdict != Some(Verdict::CannotTell)))
+}
+
+impl Arguments {
+    async fn answer(&self, context: &Context) -> Result<Option<Answer>, Failure> {
+        let question = Question {
+            id: self.id.clone(),
+            hosts: self.hosts.clone(),
+            since: self.since.clone(),
+            until: self.until.clone(),
+        };
+        if self.id.is_none() && self.hosts.is_none() {
+            return Ok(None);
+        } else if let Some(recording) = &self.replay {
+            return recorded::judge(recording, self.topology.as_deref(), &question, context)
+                .await
+                .map(Some);
+        } else if let Some(client) = context.client()? {
+            return client.get(&["verdict"], &question).await.map(Some);
+        }
+        let (config, topology) = (
+            context.required_config()?,
+            context.required_topology(self.topology.as_deref()).await?,
+        );
+        Jobs::of(&config)?.judge(&config, Arc::new(topology), &question).map(Some)
+    }
+}

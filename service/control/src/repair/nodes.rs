@@ -1,0 +1,137 @@
+//! A NIC that storms, or whose link fails.
+
+use weir_model::{
+    cluster::{Cluster, Run},
+    finding::Check,
+    fleet::Fleet,
+    meter::Measure,
+    plan::{Change, Part, Service, Setting, Target, Value},
+    topology::PortId,
+};
+
+use super::{Fault, Kind, POLLS, RepairLoop, Scene};
+
+/// A job is stalled if half of its NICs send less than this share of their speed.
+const STALLED: f64 = 0.005;
+
+impl RepairLoop {
+    /// An error says why a person is needed.
+    pub(super) async fn repair_node(
+        &mut self,
+        nic: PortId,
+        fault: &Fault,
+        scene: &Scene<'_, impl Fleet>,
+    ) -> Result<(), String> {
+        let host = self.sight.whole.topology().device_of(nic).name.clone();
+        let Some((cluster, node)) =
+            scene.cluster.and_then(|cluster| Some((cluster, cluster.nodes.get(&host)?)))
+        else {
+            return if self.is_ripe(nic) {
+                Err(format!("Slurm does not answer, is not configured, or has no node {host}"))
+            } else {
+                Ok(())
+            };
+        };
+        let runs: Vec<&Run> =
+            cluster.running.iter().filter(|run| run.hosts.contains(&host)).collect();
+        // A job that only computes sends nothing either, so its NIC must be one that carries nothing at all.
+        let is_blocked = matches!(fault.check, Check::PauseStorm | Check::LinkDown);
+        let is_stalled =
+            is_blocked && !runs.is_empty() && runs.iter().all(|run| self.sends_nothing(run, scene));
+        let suspect = self.suspects.entry(nic).or_default();
+        suspect.stalled_polls = if is_stalled { suspect.stalled_polls + 1 } else { 0 };
+        let is_stalled = suspect.stalled_polls >= POLLS;
+        if !self.is_ripe(nic) {
+            return Ok(());
+        }
+        let is_drained = self.repairs.iter().any(|(&other, repair)| {
+            repair.drain.is_some() && self.sight.whole.topology().device_of(other).name == host
+        });
+        if node.out.is_none() && !is_drained {
+            self.check_limits(nic, scene.now)?;
+            let target = Target { device: host.clone(), part: Part::Node(fault.reason.clone()) };
+            let values =
+                [Service::InService, Service::Drained].map(|service| Some(Value::Service(service)));
+            let change = Change::new(target, Setting::Service, values, fault.reason.clone());
+            if !self.carry_out((nic, fault), change, format!("drain {host}"), scene).await?
+                && self.settings.mode_of(fault.kind) == crate::Mode::Auto
+            {
+                return Ok(());
+            }
+        }
+        if !is_stalled || !runs.iter().all(|run| run.may_be_requeued) {
+            return Ok(());
+        }
+        runs.iter().try_for_each(|run| self.check_room(run, cluster, scene))?;
+        if !self.repairs.contains_key(&nic) {
+            self.check_limits(nic, scene.now)?;
+        }
+        if fault.kind == Kind::Storm
+            && self.repairs.get(&nic).is_none_or(|repair| repair.shut.is_none())
+        {
+            self.shut(nic, fault, scene).await?;
+        }
+        for run in runs {
+            let target = Target { device: host.clone(), part: Part::Job(run.key()) };
+            let change = Change::new(
+                target,
+                Setting::Requeued,
+                [false, true].map(|is_requeued| Some(Value::Flag(is_requeued))),
+                fault.reason.clone(),
+            );
+            self.carry_out(
+                (nic, fault),
+                Change { irreversible: true, ..change },
+                format!("requeue job {}", run.label()),
+                scene,
+            )
+            .await?;
+        }
+        self.suspects.entry(nic).or_default().stalled_polls = 0;
+        Ok(())
+    }
+
+    /// A NIC that was not read may be sending.
+    fn sends_nothing(&self, run: &Run, scene: &Scene<'_, impl Fleet>) -> bool {
+        let nics: Vec<PortId> =
+            run.hosts.iter().flat_map(|host| self.sight.whole.topology().nics_of(host)).collect();
+        let is_idle = |&&nic: &&PortId| {
+            scene
+                .poll
+                .mean(nic, Measure::Bits)
+                .is_some_and(|bits| bits < STALLED * self.sight.whole.speed(nic))
+        };
+        run.hosts.len() > 1 && 2 * nics.iter().filter(is_idle).count() > nics.len()
+    }
+
+    /// Its own other hosts count, and the idle ones of its partition.
+    fn check_room(
+        &self,
+        run: &Run,
+        cluster: &Cluster,
+        scene: &Scene<'_, impl Fleet>,
+    ) -> Result<(), String> {
+        let is_healthy = |host: &str| {
+            self.sight
+                .whole
+                .topology()
+                .nics_of(host)
+                .iter()
+                .all(|nic| !scene.faults.contains_key(nic) && !self.repairs.contains_key(nic))
+        };
+        let usable = cluster.nodes.iter().filter(|&(name, node)| {
+            let is_free = run.hosts.contains(name)
+                || (node.is_idle
+                    && run.partition.iter().all(|partition| node.partitions.contains(partition)));
+            node.out.is_none() && is_free && is_healthy(name)
+        });
+        match usable.count() {
+            count if count >= run.hosts.len() => Ok(()),
+            count => Err(format!(
+                "job {} is stalled, and needs {} nodes where only {count} healthy ones are free",
+                run.label(),
+                run.hosts.len()
+            )),
+        }
+    }
+}

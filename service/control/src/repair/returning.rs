@@ -1,0 +1,209 @@
+//! What is out of service: whether that helped, and when it comes back.
+
+use std::collections::BTreeMap;
+
+use weir_model::{
+    fleet::Fleet,
+    plan::{Change, Part},
+    reading::Timestamp,
+    topology::{PortId, Topology},
+};
+
+use super::{MOST_TIMES, POLLS, RepairLoop, Scene, faults::link_of};
+use crate::{Mode, Outcome, hands::Actor};
+
+/// One link's. It lasts until its probation has been clean.
+pub(super) struct Repair {
+    reason: String,
+    /// The ids of the plans that are applied, the second with when that was.
+    pub(super) drain: Option<String>,
+    pub(super) shut: Option<(String, Timestamp)>,
+    is_verified: bool,
+    clean_since: Timestamp,
+    /// What its ends had counted at the last poll, and the polls since its port was shut or enabled.
+    errors: [Option<u64>; 2],
+    polls: u32,
+    pub(super) has_relapsed: bool,
+}
+
+impl Repair {
+    pub(super) fn describe(&self) -> String {
+        let drained = self.drain.as_ref().map(|id| format!("drained by plan {id}"));
+        let shut = self.shut.as_ref().map_or_else(
+            || format!("clean since {:.0}", self.clean_since),
+            |(id, _)| format!("shut by plan {id}"),
+        );
+        format!(
+            "{}: {}",
+            self.reason,
+            drained.into_iter().chain([shut]).collect::<Vec<_>>().join(", ")
+        )
+    }
+}
+
+impl RepairLoop {
+    /// Follows the journal, in which operators apply advice and roll plans back too.
+    pub(super) fn recall(
+        &mut self,
+        actor: &Actor<'_, impl Fleet>,
+        now: Timestamp,
+    ) -> Result<(), String> {
+        let mut applied: BTreeMap<PortId, (String, [Option<String>; 2], Timestamp)> =
+            BTreeMap::new();
+        for (id, plan, time) in actor.applied()? {
+            let Some((change, link)) = plan.changes().next().and_then(|change| {
+                Some((change, faulty_link(self.sight.whole.topology(), change)?))
+            }) else {
+                continue;
+            };
+            let (_, ids, _) = applied
+                .entry(link)
+                .or_insert_with(|| (change.reason.clone(), [None, None], time.min(now)));
+            ids[usize::from(matches!(change.target.part, Part::Port(_)))] = Some(id);
+        }
+        for (link, repair) in &mut self.repairs {
+            let [drain, shut] =
+                applied.get(link).map(|(_, ids, _)| ids.clone()).unwrap_or_default();
+            if shut.is_some() != repair.shut.is_some() {
+                self.history.extend((shut.is_some() && drain.is_none()).then_some((*link, now)));
+                (repair.shut, repair.clean_since, repair.polls) =
+                    (shut.map(|id| (id, now)), now, 0);
+                (repair.is_verified, repair.has_relapsed) = (false, false);
+            }
+            repair.drain = drain;
+        }
+        for (link, (reason, [drain, shut], time)) in applied {
+            self.repairs.entry(link).or_insert_with(|| {
+                self.history.push((link, time));
+                Repair {
+                    reason,
+                    drain,
+                    shut: shut.map(|id| (id, time)),
+                    is_verified: false,
+                    clean_since: now,
+                    errors: [None; 2],
+                    polls: 0,
+                    has_relapsed: false,
+                }
+            });
+        }
+        Ok(())
+    }
+
+    pub(super) async fn bring_back(&mut self, scene: &Scene<'_, impl Fleet>) {
+        for link in Vec::from_iter(self.repairs.keys().copied()) {
+            let Some((id, outcome, why)) = self.review(link, scene) else { continue };
+            match scene.actor.undo(&id).await {
+                Ok(()) => {
+                    self.has_moved_a_link |= !self.sight.whole.topology().is_nic(link);
+                    self.standing.note(scene.now, outcome, Some(&id), why);
+                    let _ = self.recall(&scene.actor, scene.now);
+                }
+                Err(failure) => {
+                    _ = self.calls.insert(
+                        Some(link),
+                        (format!("plan {id} cannot be undone: {failure}"), scene.now),
+                    )
+                }
+            }
+        }
+    }
+
+    /// A plan to undo, if any is due.
+    fn review(
+        &mut self,
+        link: PortId,
+        scene: &Scene<'_, impl Fleet>,
+    ) -> Option<(String, Outcome, String)> {
+        let (Scene { now, faults, ports, .. }, is_nic, settings) =
+            (scene, self.sight.whole.topology().is_nic(link), &self.settings);
+        let is_auto =
+            if is_nic { settings.storm.max(settings.nic_link) } else { settings.fabric_link }
+                == Mode::Auto;
+        let is_needed = self.repairs[&link]
+            .shut
+            .as_ref()
+            .filter(|_| !is_nic)
+            .and_then(|_| self.cannot_spare(link, scene));
+        let (is_for_good, repair) =
+            (self.times_out(link) >= MOST_TIMES, self.repairs.get_mut(&link)?);
+        let errors = ports.errors(link);
+        let has_risen = std::mem::replace(&mut repair.errors, errors)
+            .into_iter()
+            .zip(errors)
+            .any(|(before, after)| before.zip(after).is_some_and(|(before, after)| after > before));
+        repair.polls += 1;
+        // A link counts a few errors as it goes down or comes up.
+        let has_errors = has_risen && repair.polls > POLLS;
+        let Some((id, since)) = repair.shut.clone() else {
+            repair.has_relapsed |= has_errors;
+            if has_errors || faults.contains_key(&link) || !ports.is_up(link) {
+                repair.clean_since = *now;
+            }
+            if *now < repair.clean_since + settings.probation {
+                return None;
+            }
+            let why = format!("{} has been clean since {:.0}", repair.reason, repair.clean_since);
+            let Some(drain) = repair.drain.clone() else {
+                self.repairs.remove(&link);
+                return None;
+            };
+            return is_auto.then_some((drain, Outcome::Released, why));
+        };
+        if let Some(why) = is_needed.filter(|_| is_auto) {
+            return Some((
+                id,
+                Outcome::Undone,
+                format!("{} is back in service, since without it {why}", repair.reason),
+            ));
+        }
+        if !repair.is_verified && ports.is_seen(link) && repair.polls > POLLS {
+            let is_storming =
+                is_nic && faults.get(&link).is_some_and(|fault| fault.kind == super::Kind::Storm);
+            repair.is_verified = !is_storming && !has_errors && !ports.is_up(link);
+            if repair.is_verified {
+                self.standing.note(
+                    *now,
+                    Outcome::Kept,
+                    Some(&id),
+                    format!("{} has ended", repair.reason),
+                );
+            } else if is_auto && *now >= since + settings.verify {
+                self.in_vain.insert(link, *now);
+                return Some((
+                    id,
+                    Outcome::Undone,
+                    format!("{} goes on with the port shut", repair.reason),
+                ));
+            }
+        }
+        if is_for_good {
+            self.calls.insert(
+                Some(link),
+                (
+                    format!(
+                        "{} has come back {MOST_TIMES} times, and its port stays shut",
+                        repair.reason
+                    ),
+                    *now,
+                ),
+            );
+        }
+        let is_due =
+            is_auto && !is_for_good && repair.is_verified && *now >= since + settings.probation;
+        is_due.then(|| {
+            (
+                id,
+                Outcome::Released,
+                format!("the port of {} is enabled, on probation", repair.reason),
+            )
+        })
+    }
+}
+
+/// From its reason. A requeue leaves nothing to bring back.
+fn faulty_link(topology: &Topology, change: &Change) -> Option<PortId> {
+    let (_, place) = change.reason.split_once(" at ").filter(|_| !change.irreversible)?;
+    let (device, port) = place.split_once(':')?;
+    Some(link_of(topology, topology.find_port(device, port)?))
+}

@@ -1,0 +1,99 @@
+//! The inspections' pages on disk: a file of JSON lines for each hour. Anyone may read while the server writes.
+
+use std::{
+    fs::{self, OpenOptions},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use weir_inspection::jobs::Page;
+use weir_model::reading::Timestamp;
+
+use crate::Failure;
+
+const FOLDER: &str = "chronicle";
+/// A file is named `HOUR.v1.jsonl`, after the Unix hour in which its pages end.
+const ENDING: &str = "v1.jsonl";
+const HOUR: i64 = 3600;
+const MOST_BYTES: u64 = 2 << 30;
+
+pub struct Chronicle(PathBuf);
+
+impl Chronicle {
+    pub fn new(state_dir: &Path) -> Self {
+        Self(state_dir.join(FOLDER))
+    }
+
+    /// With each new file, those go that are older than `kept_for` or beyond the limit on size.
+    pub fn append(&self, page: &Page, kept_for: Duration) -> io::Result<()> {
+        let file = self.0.join(format!("{:08}.{ENDING}", page.until.as_second() / HOUR));
+        if !file.exists() {
+            fs::create_dir_all(&self.0)?;
+            let (oldest, mut bytes) =
+                ((page.until.as_second() - kept_for.as_secs() as i64) / HOUR, 0);
+            for (hour, path) in self.files()?.into_iter().rev() {
+                bytes += path.metadata()?.len();
+                if hour < oldest || bytes > MOST_BYTES {
+                    fs::remove_file(path)?;
+                }
+            }
+        }
+        // A line begins with its break, so that one that a kill cut short spoils no other.
+        OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(file)?
+            .write_all(&[&b"\n"[..], &serde_json::to_vec(page)?].concat())
+    }
+
+    /// Gives each page that touches that time, in order. A damaged one is a gap.
+    pub fn read(
+        &self,
+        (since, until): (Timestamp, Timestamp),
+        mut take: impl FnMut(&Page),
+    ) -> Result<(), Failure> {
+        let (hours, unreadable) =
+            (since.as_second() / HOUR..=until.as_second() / HOUR + 1, |error| {
+                Failure::incomplete(format!("{}: {error}", self.0.display()))
+            });
+        for (_, path) in
+            self.files().map_err(unreadable)?.into_iter().filter(|(hour, _)| hours.contains(hour))
+        {
+            let bytes = fs::read(path).map_err(unreadable)?;
+            let pages = bytes
+                .split(|&byte| byte == b'\n')
+                .filter_map(|line| serde_json::from_slice::<Page>(line).ok());
+            pages
+                .filter(|page| page.since <= until && page.until >= since)
+                .for_each(|page| take(&page));
+        }
+        Ok(())
+    }
+
+    /// Oldest first.
+    fn files(&self) -> io::Result<Vec<(i64, PathBuf)>> {
+        let mut files = Vec::new();
+        for entry in
+            self.0.exists().then(|| fs::read_dir(&self.0)).transpose()?.into_iter().flatten()
+        {
+            let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
+            match name
+                .to_string_lossy()
+                .split_once('.')
+                .and_then(|(hour, ending)| Some((hour.parse().ok()?, ending)))
+            {
+                Some((hour, ENDING)) => files.push((hour, path)),
+                Some((_, ending)) if ending.ends_with(".jsonl") => {
+                    return Err(io::Error::other(format!(
+                        "{} is of a later version: upgrade Weir",
+                        name.display()
+                    )));
+                }
+                _ => {}
+            }
+        }
+        files.sort();
+        Ok(files)
+    }
+}
