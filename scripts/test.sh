@@ -4,9 +4,10 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(
-  build-essential busybox-static chromium cpio curl frr iproute2 lldpd openssl openvswitch-switch
-  procps prometheus prometheus-alertmanager prometheus-node-exporter prometheus-snmp-exporter
-  python3-venv qemu-system-x86 redis-server shellcheck snmp snmpd systemd tshark
+  build-essential busybox-static chromium cpio curl frr iproute2 lldpd munge openssl
+  openvswitch-switch procps prometheus prometheus-alertmanager prometheus-node-exporter
+  prometheus-snmp-exporter python3-venv qemu-system-x86 redis-server shellcheck slurm-client
+  slurmctld slurmd snmp snmpd systemd tshark
 )
 as_root=()
 ((EUID == 0)) || as_root=(sudo)

@@ -1,8 +1,10 @@
 //! A fabric of network namespaces: the real kernel, snmpd, lldpd and tshark.
 
-use std::{os::unix::fs::MetadataExt, process::Command};
+use std::{env, os::unix::fs::MetadataExt, process::Command};
 
 use serde_json::{Value, json};
+use weir_model::plan::{Change, Part, Plan, Setting, Target, Value::Flag};
+use weir_rollout::Journal;
 
 use crate::{
     server::agent_binary,
@@ -11,11 +13,56 @@ use crate::{
 
 const SENT_BYTES: u64 = 200 * 1042;
 
-/// In namespaces of its own, from which it can reach nothing else.
+const INSIDE: &str = "WEIR_TEST_IN_NAMESPACE";
+
+/// Runs what is added to it in namespaces of its own, from which it can reach nothing else.
+fn unshared() -> Command {
+    let is_root = Desk::new().path("").metadata().unwrap().uid() == 0;
+    let mut command = Command::new(if is_root { "env" } else { "sudo" });
+    command.args(["unshare", "--net", "--uts", "--mount-proc", "--pid", "--kill-child"]);
+    command
+}
+
+/// Runs that test again in such namespaces, unless this is that run. They have one link, `near` to `far`.
+pub(crate) fn is_inside(test: &str) -> bool {
+    if env::var_os(INSIDE).is_some() {
+        return true;
+    }
+    // Slurm needs an address besides the loopback's, and a first process that reaps its orphans.
+    let prepare = "ip link set lo up && ip link add near up type veth peer far \
+        && ip address add 10.0.0.1/24 dev near && hostname head && \"$@\"; exit $?";
+    let mut command = unshared();
+    command.args([
+        "env",
+        &format!("{INSIDE}=1"),
+        &format!("PATH={}", env::var("PATH").unwrap()),
+        "bash",
+        "-c",
+        prepare,
+        "-",
+    ]);
+    command.arg(env::current_exe().unwrap()).args(["--exact", test, "--nocapture"]);
+    print!("{}", Run::of(&mut command).exits(0).says("1 passed").out);
+    false
+}
+
+/// The plan that a repair would make. It gives the id.
+pub(crate) fn plan_to_shut(desk: &Desk, device: &str, port: &str) -> String {
+    let target = Target { device: device.to_owned(), part: Part::Port(port.to_owned()) };
+    let change = Change::new(
+        target,
+        Setting::Enabled,
+        [true, false].map(|is_on| Some(Flag(is_on))),
+        "a test".to_owned(),
+    );
+    Journal::open(&desk.path("state"))
+        .unwrap()
+        .propose(&Plan::new(vec![vec![change]]), "repair")
+        .unwrap()
+}
+
 pub(crate) fn run_fabric(desk: &Desk, script: &str) {
-    let is_root = desk.path("").metadata().unwrap().uid() == 0;
-    let mut fabric = Command::new(if is_root { "env" } else { "sudo" });
-    fabric.args(["unshare", "--net", "--mount-proc", "--pid", "--kill-child"]);
+    let mut fabric = unshared();
     fabric.arg(in_repository(&format!("service/cli/tests/peers/{script}")));
     Run::of(fabric.arg(env!("CARGO_BIN_EXE_weir")).arg(agent_binary()).current_dir(desk.path("")))
         .exits(0);
@@ -111,5 +158,20 @@ fn a_leaf_spine_is_discovered_link_for_link_and_its_counts_are_what_was_sent() {
             30,
             "{by_tshark}\n{decoded}"
         );
+    }
+}
+
+#[test]
+fn a_real_kernel_shuts_a_port_and_enables_it() {
+    if !is_inside("namespaces::a_real_kernel_shuts_a_port_and_enables_it") {
+        return;
+    }
+    let desk = Desk::new();
+    desk.write("weir.yaml", "targets: [{name: leaf, target: 'tc:'}]\nwrite: {allow: [ports]}");
+    let id = plan_to_shut(&desk, "leaf", "near");
+    for (verb, is_up) in [("apply", false), ("rollback", true)] {
+        desk.run(&format!("{verb} {id}")).exits(0);
+        let link = Run::of(Command::new("ip").args(["-j", "link", "show", "near"])).json();
+        assert_eq!(items(&link[0]["flags"]).any(|flag| flag == "UP"), is_up);
     }
 }

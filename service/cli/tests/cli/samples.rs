@@ -384,3 +384,25 @@ fn sonic_gets_static_routes_through_the_far_link_and_keeps_other_peoples() {
     desk.run(&format!("rollback {id}")).exits(0);
     assert_eq!(switches[0].configuration(), before);
 }
+
+#[test]
+fn sonic_shuts_a_port_and_keeps_its_other_fields() {
+    let desk = Desk::new();
+    let mut switch = Switch::start(&desk);
+    switch.load(4, &json!({"PORT|Ethernet8": {"admin_status": "up", "mtu": "9100"}}));
+    desk.write(
+        "weir.yaml",
+        &format!(
+            "write: {{allow: [ports]}}\ntargets: [{{name: leaf, target: '{}'}}]",
+            switch.target
+        ),
+    );
+    let id = crate::namespaces::plan_to_shut(&desk, "leaf", "Ethernet8");
+    for (verb, status) in [("apply", "down"), ("rollback", "up")] {
+        desk.run(&format!("{verb} {id}")).exits(0);
+        assert_eq!(
+            json!(switch.configuration()["PORT|Ethernet8"]),
+            json!({"admin_status": status, "mtu": "9100"})
+        );
+    }
+}
