@@ -42,6 +42,10 @@ targets:
 # balance: {mode: advise}
 # brake: {mode: advise}
 
+# Findings then name the jobs that they hit, and faulty nodes can be drained.
+# jobs: {slurm: {}}
+# repair: {storm: advise, nic_link: advise, fabric_link: advise}
+
 # Without this, Weir only reads.
 # write:
 #   allow: [ecn, dcqcn]
