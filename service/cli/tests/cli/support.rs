@@ -142,14 +142,15 @@ pub(crate) fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
-/// The limit only ends a test that would hang.
+/// The limit only ends a test that would hang. A server searches at a low priority, and so slowly on a busy machine.
+#[track_caller]
 pub(crate) fn wait_for<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
         if let Some(result) = attempt() {
             return result;
         }
-        assert!(began.elapsed() < Duration::from_secs(120), "waited in vain");
+        assert!(began.elapsed() < Duration::from_secs(400), "waited in vain");
         sleep(Duration::from_millis(5));
     }
 }
