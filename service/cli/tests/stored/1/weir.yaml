@@ -1,0 +1,4 @@
+version: 1
+topology: fabric.yaml
+state_dir: state
+groups: [{driver: agent}]
