@@ -4,8 +4,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(
-  build-essential busybox-static chromium cpio curl frr iproute2 lldpd munge openssl
-  openvswitch-switch procps prometheus prometheus-alertmanager prometheus-node-exporter
+  build-essential busybox-static chromium cpio curl frr help2man iproute2 lldpd munge nats-server
+  openssl openvswitch-switch procps prometheus prometheus-alertmanager prometheus-node-exporter
   prometheus-snmp-exporter python3-venv qemu-system-x86 redis-server shellcheck slurm-client
   slurmctld slurmd snmp snmpd systemd tshark
 )

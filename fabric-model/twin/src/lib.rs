@@ -19,6 +19,7 @@ mod packet;
 mod pfc;
 mod port;
 mod receiver;
+mod recipe;
 mod reduction;
 mod scenario;
 mod sender;
@@ -33,6 +34,7 @@ pub use crate::{
     engine::Twin,
     model::Model,
     outcome::{FlowOutcome, JobOutcome, NicCounters, Outcome, QueueCounters, Totals},
+    recipe::Recipe,
     reduction::Reduction,
     scenario::{Border, Equipment, Scenario},
     stall::Stall,

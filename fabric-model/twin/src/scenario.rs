@@ -46,7 +46,7 @@ impl Default for Equipment {
 }
 
 /// What the switches at the ends of long-haul links can do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Border {
     pub pulses_pfc: bool,
     pub sends_cnps: bool,

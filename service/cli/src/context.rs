@@ -78,7 +78,11 @@ impl Context {
     }
 
     pub(crate) fn required_config(&self) -> Result<Config, Failure> {
-        self.config()?.ok_or_else(|| {
+        Ok(Config::load(self.config_file()?)?)
+    }
+
+    pub(crate) fn config_file(&self) -> Result<&Path, Failure> {
+        self.config.as_deref().ok_or_else(|| {
             Failure::usage("this needs weir.yaml: give --config, or set WEIR_CONFIG")
         })
     }

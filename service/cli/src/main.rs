@@ -9,16 +9,16 @@ mod past;
 mod recording;
 mod signals;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use weir_server::{Exit, Failure};
 
 use crate::{
     commands::{
-        alarms, balance, changes, collect, controls, demo, export, headroom, history, hosts,
-        inspect, intent, job, jobs, lab, loops, plan, probe, serve, simulate, tokens, top,
-        topology, tune, workload, write,
+        alarms, backup, balance, changes, check, collect, controls, demo, export, headroom,
+        history, hosts, inspect, intent, job, jobs, lab, loops, manual, plan, probe, serve,
+        simulate, tokens, top, topology, tune, worker, workload, write,
     },
     context::Context,
 };
@@ -115,6 +115,21 @@ enum Command {
     Freeze(controls::Freezing),
     /// Show who planned, approved, applied, undid and froze what
     Audit,
+    /// Take runs of the twin from `weir tune --nats`, until stopped
+    Worker(worker::Arguments),
+    /// Try the configuration and every device that it names, and say how to mend each failure
+    Check,
+    /// Copy the state folder, also while the server runs
+    Backup(backup::Backup),
+    /// Fill an empty state folder from a backup
+    Restore(backup::Restore),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    Manual {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
 }
 
 fn main() -> ExitCode {
@@ -160,6 +175,12 @@ async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
         Command::Rollback(arguments) => write::roll_back(arguments, context).await,
         Command::Approve(arguments) => controls::approve(arguments, context).await,
         Command::Freeze(arguments) => controls::freeze(arguments, context).await,
+        Command::Worker(arguments) => worker::run(arguments, context).await,
+        Command::Check => check::run(context).await,
+        Command::Backup(arguments) => backup::back_up(arguments, context),
+        Command::Restore(arguments) => backup::restore(arguments, context),
+        Command::Completions { shell } => Ok(manual::completions(shell, Arguments::command())),
+        Command::Manual { folder } => manual::pages(&folder, Arguments::command()),
         Command::Audit => controls::audit(context).await,
         Command::Export(arguments) => export::run(arguments, context).await,
         Command::Changes(arguments) => changes::run(arguments, context).await,

@@ -1,6 +1,8 @@
 //! `weir.yaml`, the fleet of real drivers that it describes, and the server that keeps polling them.
 
 pub mod alarms;
+pub mod backup;
+pub mod checkup;
 pub mod chronicle;
 mod client;
 mod config;

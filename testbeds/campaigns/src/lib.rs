@@ -24,3 +24,4 @@ pub mod speed;
 mod statistics;
 pub mod tuning;
 pub mod verdicts;
+pub mod workers;

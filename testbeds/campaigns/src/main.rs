@@ -120,6 +120,8 @@ enum Part {
     Reduction,
     /// The time and memory that tuning 16,384 NICs takes
     Large,
+    /// A search on one worker and on two. It needs nats-server
+    Workers,
     /// What `auto` gains when it is not told the workload, beside Paraleon+ on the live lab
     Learning,
     /// Bad changes that the guard undoes, and good ones that it keeps
@@ -179,6 +181,7 @@ fn main() -> Result<()> {
                     verdicts::time_a_long_job(512, 6)?
                 )
             }
+            Part::Workers => println!("{}", weir_campaigns::workers::report()?),
             Part::Forecasts => print!("{}", forecasts::report()),
             Part::Inspecting => println!("{}", Inspecting::measure(256)?),
             Part::Strategies | Part::Ablation => {

@@ -91,6 +91,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         std::slice::from_ref(&scenario),
         &Start::running(&snapshot, scenario.topology()),
         &options,
+        &weir_tuner::LocalEvaluator(std::slice::from_ref(&scenario)),
         &Bar::new(out),
     )?;
     say(&format!("\n{}", tune::comparison(&tuning)));

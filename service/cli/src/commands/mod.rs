@@ -1,8 +1,10 @@
 //! One module for each command.
 
 pub(crate) mod alarms;
+pub(crate) mod backup;
 pub(crate) mod balance;
 pub(crate) mod changes;
+pub(crate) mod check;
 pub(crate) mod collect;
 pub(crate) mod controls;
 pub(crate) mod demo;
@@ -17,6 +19,7 @@ pub(crate) mod jobs;
 pub(crate) mod lab;
 mod learn;
 pub(crate) mod loops;
+pub(crate) mod manual;
 pub(crate) mod plan;
 pub(crate) mod probe;
 pub(crate) mod serve;
@@ -25,5 +28,6 @@ pub(crate) mod tokens;
 pub(crate) mod top;
 pub(crate) mod topology;
 pub(crate) mod tune;
+pub(crate) mod worker;
 pub(crate) mod workload;
 pub(crate) mod write;

@@ -22,16 +22,18 @@ use weir_model::{
 use weir_rollout::Policy;
 use weir_server::{Exit, Failure, Pace};
 use weir_tuner::{
-    Budget, Checkpoint, Goal, Limits, LocalEvaluator, Options, Progress, Start, Strategy, Tuning,
-    Watcher,
+    Budget, Checkpoint, Evaluator, Goal, Limits, LocalEvaluator, Options, Progress, Start,
+    Strategy, Tuning, Watcher,
     learn::{Learnt, Refusal, buffer_shown, check_health, learn},
     tune,
 };
 use weir_twin::{Equipment, Scenario};
+use weir_workers::Workers;
 
 use super::{
     learn::{self, Watched},
     simulate,
+    worker::{NatsFlags, warn},
 };
 use crate::{
     context::{Context, Devices, Narrowing, Readings, warn_of_silence},
@@ -90,6 +92,8 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     limits: LimitFlags,
     #[command(flatten)]
+    nats: NatsFlags,
+    #[command(flatten)]
     narrowing: Narrowing,
 }
 
@@ -127,6 +131,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     let threads =
         rayon::ThreadPoolBuilder::new().num_threads(arguments.threads.unwrap_or(0).into());
     threads.build_global().map_err(Failure::incomplete)?;
+    let nats = arguments.nats.connect().await?;
     let inputs = if simulation.workloads.is_empty() {
         arguments.learn(context).await?
     } else {
@@ -168,7 +173,24 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
 
     let watcher = Bar::new(out);
     watcher.stop_on_signal()?;
-    let tuning = search(&scenarios, &start, &options, &watcher)?;
+    let (local, workers) = (
+        LocalEvaluator(&scenarios),
+        nats.map(|nats| Workers::new(nats, &scenarios, warn))
+            .transpose()
+            .map_err(Failure::usage)?,
+    );
+    let evaluator = workers.as_ref().map_or(&local as &dyn Evaluator, |workers| workers);
+    let tuning = search(&scenarios, &start, &options, evaluator, &watcher)?;
+    if let Some(workers) = workers {
+        note(
+            "note",
+            &format!(
+                "workers made {} of the search's runs, and this process {}",
+                workers.runs_by_workers(),
+                workers.runs_made_here()
+            ),
+        );
+    }
     let json = || {
         let mut json = json!(tuning);
         json["simulated"] = true.into();
@@ -281,6 +303,7 @@ pub(super) fn search(
     scenarios: &[Scenario],
     start: &Start,
     options: &Options,
+    evaluator: &dyn Evaluator,
     bar: &Bar,
 ) -> Result<Tuning, Failure> {
     let out = &bar.out;
@@ -288,9 +311,9 @@ pub(super) fn search(
     fs::create_dir_all(out)
         .and_then(|()| tempfile::tempfile_in(out))
         .map_err(Failure::unwritable(out))?;
-    let (local, file) = (LocalEvaluator(scenarios), out.join(CHECKPOINT));
+    let file = out.join(CHECKPOINT);
     let checkpoint =
-        Checkpoint::open(&file, scenarios, &local).map_err(Failure::unwritable(&file))?;
+        Checkpoint::open(&file, scenarios, evaluator).map_err(Failure::unwritable(&file))?;
     if let runs @ 1.. = checkpoint.recorded_runs() {
         bar.bar.suspend(|| {
             note("resuming", &format!("{} has {runs} runs of this scenario", file.display()))

@@ -247,6 +247,11 @@ impl Settings {
     }
 }
 
+/// Opens all that a server would, besides its state and its port.
+pub(crate) async fn rehearse(file: &std::path::Path) -> Result<(), Failure> {
+    Settings::new(Config::load(file)?, None)?.tls().await.map(drop)
+}
+
 /// One line, whatever a device has put in it.
 fn log(line: &str) {
     let _ = writeln!(

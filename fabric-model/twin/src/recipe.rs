@@ -1,0 +1,64 @@
+//! A scenario as data, so that another process can make the same.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use weir_model::{
+    input::Source,
+    routes::Routes,
+    topology::{PortId, Topology},
+    workload::Workload,
+};
+
+use crate::{Border, Equipment, Scenario};
+
+/// Its routes are those of the topology, with no link down.
+#[derive(Serialize, Deserialize)]
+pub struct Recipe {
+    topology: String,
+    /// The workload has ports by their numbers, so the topology must give them in this order again.
+    ports: Vec<String>,
+    workload: Workload,
+    equipment: Equipment,
+    buffer_scale: f64,
+    paths: Option<u64>,
+    planned: Arc<Vec<Vec<PortId>>>,
+    border: Border,
+    reduced_to: Option<u64>,
+}
+
+impl Recipe {
+    pub fn of(scenario: &Scenario) -> Self {
+        Self {
+            topology: scenario.topology().to_yaml(),
+            ports: port_names(scenario.topology()),
+            workload: scenario.workload.clone(),
+            equipment: scenario.equipment,
+            buffer_scale: scenario.buffer_scale,
+            paths: scenario.paths,
+            planned: scenario.planned.clone(),
+            border: scenario.border,
+            reduced_to: scenario.selections.as_ref().map(|selections| selections.packet_hops),
+        }
+    }
+
+    pub fn into_scenario(self) -> Result<Scenario, String> {
+        let Self { buffer_scale, paths, planned, border, .. } = self;
+        let topology = Topology::parse(&Source::new("the scenario's topology", self.topology))
+            .map_err(|error| error.to_string())?;
+        if port_names(&topology) != self.ports {
+            return Err("the topology reads back with its ports in another order".to_owned());
+        }
+        let plain = Scenario::new(Routes::new(topology.into()), self.workload, self.equipment)
+            .map_err(|error| error.to_string())?;
+        let exact = Scenario { buffer_scale, paths, planned, border, ..plain };
+        Ok(self.reduced_to.map(|packet_hops| exact.reduced_to(packet_hops)).unwrap_or(exact))
+    }
+}
+
+fn port_names(topology: &Topology) -> Vec<String> {
+    topology
+        .ports()
+        .map(|port| format!("{} {}", topology[port].device.0, topology[port].name))
+        .collect()
+}

@@ -1,0 +1,97 @@
+//! Reaching NATS, and logging in.
+
+use std::{
+    net::IpAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use async_nats::{Client, ConnectOptions, jetstream};
+use url::Url;
+use weir_model::input::Source;
+
+use crate::queues::Queues;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Access {
+    /// Those of one cluster.
+    pub urls: Vec<String>,
+    pub ca: Option<PathBuf>,
+    /// A `.creds` file; or one with a token, or with the password of `user`.
+    pub secret: Option<PathBuf>,
+    pub user: Option<String>,
+}
+
+/// It connects again by itself, for as long as it takes.
+#[derive(Clone)]
+pub struct Nats {
+    pub(crate) client: Client,
+    pub(crate) jetstream: jetstream::Context,
+}
+
+impl Access {
+    /// The message never repeats a URL, which might hold a password.
+    pub fn check(&self) -> Result<(), String> {
+        for url in &self.urls {
+            let url = Url::parse(url)
+                .ok()
+                .filter(|url| matches!(url.scheme(), "nats" | "tls"))
+                .ok_or("--nats takes tls://HOST:PORT, or on loopback nats://HOST:PORT")?;
+            let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+            if !url.username().is_empty() || url.password().is_some() {
+                return Err("a URL can be seen by other users: give --nats-secret, and --nats-user if there is one".to_owned());
+            } else if url.scheme() == "nats"
+                && host != "localhost"
+                && !host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+            {
+                return Err("NATS on another machine needs tls://".to_owned());
+            }
+        }
+        self.options().map(drop)
+    }
+
+    /// It also makes the queues, so that a lack of JetStream or of rights shows at once.
+    pub async fn connect(&self) -> Result<Nats, String> {
+        self.check()?;
+        let at = self.urls.join(", ");
+        let client = self
+            .options()?
+            .connect(&self.urls)
+            .await
+            .map_err(|error| format!("NATS at {at}: {error}"))?;
+        let mut jetstream = jetstream::new(client.clone());
+        jetstream.set_timeout(PATIENCE);
+        let nats = Nats { client, jetstream };
+        Queues::open(&nats).await.map_err(|error| {
+            format!(
+                "NATS at {at} needs JetStream (`nats-server -js`), and leave to use it: {error}"
+            )
+        })?;
+        Ok(nats)
+    }
+
+    fn options(&self) -> Result<ConnectOptions, String> {
+        let mut options = ConnectOptions::new()
+            .name("weir")
+            .connection_timeout(PATIENCE)
+            .require_tls(self.urls.iter().any(|url| url.starts_with("tls:")));
+        if let Some(file) = &self.ca {
+            options = read(file).map(|_| options.add_root_certificates(file.clone()))?;
+        }
+        let Some(file) = &self.secret else { return Ok(options) };
+        match (read(file)?, &self.user) {
+            (password, Some(user)) => Ok(options.user_and_password(user.clone(), password)),
+            (text, None) if text.contains("BEGIN NATS USER JWT") => options
+                .credentials(&format!("{text}\n"))
+                .map_err(|_| format!("{}: these are not NATS credentials", file.display())),
+            (token, None) => Ok(options.token(token)),
+        }
+    }
+}
+
+fn read(file: &Path) -> Result<String, String> {
+    Source::read(file)
+        .map(|source| source.text().trim().to_owned())
+        .map_err(|error| error.to_string())
+}

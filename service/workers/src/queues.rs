@@ -1,0 +1,146 @@
+//! What Weir keeps in JetStream, and its messages.
+
+use std::time::Duration;
+
+use async_nats::jetstream::{
+    self,
+    consumer::{PullConsumer, pull},
+    object_store::{self, ObjectStore},
+    stream::{self, RetentionPolicy, Stream},
+};
+use futures_util::StreamExt;
+use serde::{Deserialize, Serialize};
+use weir_tuner::{Measurement, Trial};
+
+use crate::{Nats, Trouble};
+
+/// Only one release's twin is sure to agree with itself.
+pub(crate) const RELEASE: &str = env!("CARGO_PKG_VERSION");
+pub(crate) const RUNS: &str = "weir.runs";
+pub(crate) const RESULTS: &str = "weir.results";
+pub(crate) const LARGEST_SCENARIO: usize = 256 << 20;
+/// A worker that is silent for so long is taken for dead, and its run goes to another.
+pub(crate) const SILENCE: Duration = Duration::from_secs(5);
+/// A run that has killed so many workers goes to no more.
+const MOST_DELIVERIES: i64 = 5;
+const KEPT_FOR: Duration = Duration::from_hours(24);
+const LONGEST_PULL: Duration = Duration::from_secs(1);
+const SCENARIOS: &str = "weir-scenarios";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Task {
+    pub(crate) release: String,
+    pub(crate) search: String,
+    /// Counted through the whole search.
+    pub(crate) number: u64,
+    /// The name of the object that has the scenarios.
+    pub(crate) scenarios: String,
+    pub(crate) trial: Trial,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Reply {
+    pub(crate) number: u64,
+    /// Absent while the run goes on.
+    pub(crate) result: Option<Result<Measurement, String>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Queues {
+    pub(crate) runs: Stream,
+    results: Stream,
+    /// All workers share it.
+    pub(crate) workers: PullConsumer,
+    pub(crate) scenarios: ObjectStore,
+}
+
+impl Queues {
+    /// It makes what is missing. What an operator has made, as with more replicas, is left as it is.
+    pub(crate) async fn open(Nats { jetstream, .. }: &Nats) -> Result<Self, Trouble> {
+        let queue = |name: &str, subject: &str| {
+            let (name, subjects) = (name.to_owned(), vec![format!("{subject}.*")]);
+            jetstream.get_or_create_stream(stream::Config {
+                name,
+                subjects,
+                retention: RetentionPolicy::WorkQueue,
+                max_age: KEPT_FOR,
+                ..Default::default()
+            })
+        };
+        let (runs, results) =
+            (queue("WEIR_RUNS", RUNS).await?, queue("WEIR_RESULTS", RESULTS).await?);
+        let shared = pull::Config {
+            durable_name: Some("workers".to_owned()),
+            ack_wait: SILENCE,
+            max_deliver: MOST_DELIVERIES,
+            max_waiting: 8192,
+            max_ack_pending: 8192,
+            ..Default::default()
+        };
+        let scenarios = match jetstream.get_object_store(SCENARIOS).await {
+            Ok(store) => store,
+            Err(_) => {
+                jetstream
+                    .create_object_store(object_store::Config {
+                        bucket: SCENARIOS.to_owned(),
+                        max_age: KEPT_FOR,
+                        ..Default::default()
+                    })
+                    .await?
+            }
+        };
+        Ok(Self { workers: consumer_on(&runs, "workers", shared).await?, runs, results, scenarios })
+    }
+
+    pub(crate) async fn results_of(&self, search: &str) -> Result<PullConsumer, Trouble> {
+        let own = pull::Config {
+            durable_name: Some(search.to_owned()),
+            filter_subject: format!("{RESULTS}.{search}"),
+            ack_wait: SILENCE,
+            inactive_threshold: Duration::from_hours(1),
+            ..Default::default()
+        };
+        consumer_on(&self.results, search, own).await
+    }
+}
+
+/// After a kill, NATS 2.9 can number an empty stream from 1 again, and a consumer that is ahead of it would skip messages.
+async fn consumer_on(
+    stream: &Stream,
+    name: &str,
+    config: pull::Config,
+) -> Result<PullConsumer, Trouble> {
+    let consumer = stream.get_or_create_consumer(name, config.clone()).await?;
+    if consumer.cached_info().delivered.stream_sequence
+        <= stream.get_info().await?.state.last_sequence
+    {
+        return Ok(consumer);
+    }
+    stream.delete_consumer(name).await?;
+    Ok(stream.get_or_create_consumer(name, config).await?)
+}
+
+/// One at a time, so that no run waits behind a busy worker. Nothing, after a second without.
+pub(crate) async fn pull(consumer: &PullConsumer) -> Result<Option<jetstream::Message>, Trouble> {
+    let next = async {
+        consumer
+            .batch()
+            .max_messages(1)
+            .expires(LONGEST_PULL)
+            .messages()
+            .await?
+            .next()
+            .await
+            .transpose()
+    };
+    tokio::time::timeout(2 * LONGEST_PULL, next).await?
+}
+
+pub(crate) async fn publish(
+    nats: &Nats,
+    subject: String,
+    message: &impl Serialize,
+) -> Result<(), Trouble> {
+    nats.jetstream.publish(subject, serde_json::to_vec(message)?.into()).await?.await?;
+    Ok(())
+}
