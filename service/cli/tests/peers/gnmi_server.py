@@ -5,14 +5,13 @@ The certificate and key are cert.pem and key.pem in the working directory.
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import grpc
-from pygnmi.spec.v080 import gnmi_pb2, gnmi_pb2_grpc
+from gnmi_service import serve, user
+from pygnmi.spec.v080 import gnmi_pb2
 
-PASSWORDS = {"monitor": "for-reading", "tuner": "for-writing"}
 DATABASES: dict[str, Any] = {
     "COUNTERS_DB": {
         "COUNTERS_PORT_NAME_MAP": {"Ethernet0": "oid:0x1"},
@@ -35,13 +34,6 @@ DATABASES: dict[str, Any] = {
         },
     },
 }
-
-
-def user(context: Any) -> str:
-    given = dict(context.invocation_metadata())
-    if PASSWORDS.get(given.get("username", "")) != given.get("password", ""):
-        context.abort(grpc.StatusCode.UNAUTHENTICATED, f"bad password {given.get('password')}")
-    return str(given["username"])
 
 
 def get(request: Any, context: Any) -> Any:
@@ -80,9 +72,4 @@ def set_fields(request: Any, context: Any) -> Any:
 if __name__ == "__main__":
     server = grpc.server(ThreadPoolExecutor(4))
     service = SimpleNamespace(Get=get, Set=set_fields, Capabilities=None, Subscribe=None)
-    gnmi_pb2_grpc.add_gNMIServicer_to_server(service, server)
-    identity = (Path("key.pem").read_bytes(), Path("cert.pem").read_bytes())
-    port = server.add_secure_port("127.0.0.1:0", grpc.ssl_server_credentials([identity]))
-    server.start()
-    print(port, flush=True)
-    server.wait_for_termination()
+    serve(server, service)

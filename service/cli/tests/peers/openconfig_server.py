@@ -15,8 +15,9 @@ from types import SimpleNamespace
 from typing import Any
 
 import grpc
+from gnmi_service import serve
 from pygnmi.create_gnmi_path import gnmi_path_generator
-from pygnmi.spec.v080 import gnmi_pb2, gnmi_pb2_grpc
+from pygnmi.spec.v080 import gnmi_pb2
 
 THREE_DAYS_AGO = time.time_ns() - 3 * 86_400 * 10**9
 
@@ -64,9 +65,4 @@ def subscribe(requests: Iterator[Any], context: Any) -> Iterator[Any]:
 if __name__ == "__main__":
     server = grpc.server(ThreadPoolExecutor(32), options=[("grpc.http2.max_ping_strikes", 1)])
     service = SimpleNamespace(Get=get, Set=None, Capabilities=capabilities, Subscribe=subscribe)
-    gnmi_pb2_grpc.add_gNMIServicer_to_server(service, server)
-    identity = (Path("key.pem").read_bytes(), Path("cert.pem").read_bytes())
-    server.add_secure_port(f"127.0.0.1:{sys.argv[1]}", grpc.ssl_server_credentials([identity]))
-    server.start()
-    print("ready", flush=True)
-    server.wait_for_termination()
+    serve(server, service, sys.argv[1])

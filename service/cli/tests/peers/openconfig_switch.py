@@ -7,17 +7,17 @@ numbers in gnmi_ext.proto.
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import grpc
+from gnmi_service import serve, user
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
-from managed_switch import PASSWORDS, WRITER, Configuration
+from managed_switch import WRITER, Configuration
 from pygnmi.create_gnmi_path import gnmi_path_degenerator
-from pygnmi.spec.v080 import gnmi_pb2, gnmi_pb2_grpc
+from pygnmi.spec.v080 import gnmi_pb2
 
 CURVE = "qos/queue-management-profiles/queue-management-profile[name=ROCE]/wred/uniform/config/"
 # The leaves' types in JSON_IETF.
@@ -27,13 +27,6 @@ CONFIGURATION = Configuration(
 )
 EXTENSION_COMMIT = 4
 ID, COMMIT, CONFIRM, CANCEL, SET_ROLLBACK_DURATION = range(1, 6)
-
-
-def user(context: Any) -> str:
-    given = dict(context.invocation_metadata())
-    if PASSWORDS.get(given.get("username", "")) != given.get("password", ""):
-        context.abort(grpc.StatusCode.UNAUTHENTICATED, f"bad password {given.get('password')}")
-    return str(given["username"])
 
 
 def get(request: Any, context: Any) -> Any:
@@ -84,9 +77,4 @@ def set_(request: Any, context: Any) -> Any:
 if __name__ == "__main__":
     server = grpc.server(ThreadPoolExecutor(1))
     service = SimpleNamespace(Get=get, Set=set_, Capabilities=None, Subscribe=None)
-    gnmi_pb2_grpc.add_gNMIServicer_to_server(service, server)
-    identity = (Path("key.pem").read_bytes(), Path("cert.pem").read_bytes())
-    server.add_secure_port(f"127.0.0.1:{sys.argv[1]}", grpc.ssl_server_credentials([identity]))
-    server.start()
-    print("ready", flush=True)
-    server.wait_for_termination()
+    serve(server, service, sys.argv[1])
