@@ -97,7 +97,17 @@ fn auto_tries_its_winner_through_agents_who_undo_it_when_the_server_is_killed() 
     let _agents = HOSTS.map(agent);
     let standing = || serde_json::from_str::<Value>(&server.get("/api/v1/tuning")).unwrap();
     wait_for(|| (standing()["state"] == "searching").then_some(()));
-    wait_for(|| (standing()["state"] == "trying").then_some(()));
+    // What it learns of a live lab varies, and a small search may then find no winner.
+    let mut searches = 1;
+    wait_for(|| {
+        if desk.read("server.log").matches("tuning: no-change").count() >= searches {
+            let [old, new] = [searches, searches + 1].map(|n| format!("evaluations: {}", 30 * n));
+            desk.write("weir.yaml", &desk.read("weir.yaml").replace(&old, &new));
+            server.reload();
+            searches += 1;
+        }
+        (standing()["state"] == "trying").then_some(())
+    });
     wait_for(|| (knobs("gpu002") != original).then_some(()));
     desk.run(&format!("tuning --server {}", server.url))
         .exits(0)
