@@ -46,6 +46,14 @@ targets:
 # jobs: {slurm: {}}
 # repair: {storm: advise, nic_link: advise, fabric_link: advise}
 
+# `weir worker` then shares the polling and the searches.
+# workers: {nats: "tls://nats.example.net:4222", secret: {file: /etc/weir/nats.creds}}
+
+# Where each site has a server.
+# sites:
+#   own: a
+#   peers: [{site: b, url: "https://weir-b.example.net:9740", token: {file: /etc/weir/b.token}}]
+
 # Without this, Weir only reads.
 # write:
 #   allow: [ecn, dcqcn]

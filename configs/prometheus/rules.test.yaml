@@ -116,3 +116,18 @@ tests:
       - expr: *firing
         eval_time: 16m
         exp_samples: [{labels: '{alertname="WeirAlarmsUnsaved",severity="warning"}', value: 1}]
+
+  - name: a peer or all workers that stay away warn
+    interval: 1m
+    input_series:
+      - {series: 'up{job="weir"}', values: 1x30}
+      - {series: 'weir_peer_up{job="weir",peer="b"}', values: 0x12 1x17}
+      - {series: 'weir_workers{job="weir"}', values: 2x12 0x17}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m}
+      - expr: *firing
+        eval_time: 12m
+        exp_samples: [{labels: '{alertname="WeirPeerOutOfReach",severity="warning"}', value: 1}]
+      - expr: *firing
+        eval_time: 25m
+        exp_samples: [{labels: '{alertname="WeirNoWorkers",severity="warning"}', value: 1}]

@@ -75,3 +75,19 @@ groups:
         annotations:
           summary: Weir still pages, but cannot save its alarms, and a restart would forget them.
           action: Check the space on the disk under `state_dir`. /api/v1/status has the error.
+
+      - alert: WeirPeerOutOfReach
+        expr: weir_peer_up == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Weir cannot reach the server of site {{ $labels.peer }}, so a fault there may page twice.
+          action: /api/v1/status says why. A freeze does not reach that site meanwhile.
+
+      - alert: WeirNoWorkers
+        expr: weir_workers == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Weir has lost its workers, and polls every switch by itself.
+          action: See the server's log for NATS, and the workers' own.

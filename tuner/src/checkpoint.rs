@@ -52,7 +52,7 @@ impl<'a> Checkpoint<'a> {
     pub fn open(path: &Path, scenarios: &[Scenario], inner: &'a dyn Evaluator) -> io::Result<Self> {
         let described: String = scenarios.iter().map(Scenario::describe).collect();
         let digest = Sha256::digest(described + env!("CARGO_PKG_VERSION"));
-        let subject = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+        let subject = weir_model::hex(&digest);
         let mut file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
         let header = serde_json::to_string(&Header { version: VERSION, subject })?;
         let mut lines = BufReader::new(&file).lines().map_while(Result::ok);

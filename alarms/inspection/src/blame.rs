@@ -18,11 +18,10 @@ const CAUSES: [(Check, &[Check]); 7] = [
     (LosslessDrops, &[PfcMismatch, DscpMismatch, HeadroomShort, MtuMismatch, LinkDown, LinkFlap]),
     (CnpPathBroken, &[DcqcnOff]),
     // These explain it wherever they are, since counters do not show a NIC's paths.
-    (
-        Retransmits,
-        &[Deadlock, PauseStorm, LosslessDrops, LinkFlap, FecUncorrectable, CrcErrors, SlowReceiver],
-    ),
+    (Retransmits, &CAUSES_OF_RETRANSMITS),
 ];
+pub(crate) const CAUSES_OF_RETRANSMITS: [Check; 7] =
+    [Deadlock, PauseStorm, LosslessDrops, LinkFlap, FecUncorrectable, CrcErrors, SlowReceiver];
 /// Those that one template or one rollout brings about in many places.
 const SETTINGS: [Check; 13] = [
     PfcMismatch,

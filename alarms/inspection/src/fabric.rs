@@ -35,7 +35,7 @@ pub(crate) struct Fabric<'a> {
 /// It may be silent, or known only from a neighbour or the topology.
 #[derive(Clone, Copy)]
 pub(crate) struct Device<'a> {
-    fabric: &'a Fabric<'a>,
+    pub(crate) fabric: &'a Fabric<'a>,
     /// Holds within one inspection only.
     pub(crate) index: usize,
 }

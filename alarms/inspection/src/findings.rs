@@ -33,6 +33,15 @@ impl Findings {
         }
     }
 
+    /// Drops what neither names nor affects one of these devices.
+    pub(crate) fn keep_to(&mut self, is_ours: impl Fn(&str) -> bool) {
+        self.by_key.retain(|_, found| {
+            is_ours(&found.device) || found.affected.iter().any(|port| is_ours(&port.device))
+        });
+        self.unchecked.values_mut().for_each(|devices| devices.retain(|name| is_ours(name)));
+        self.unchecked.retain(|_, devices| !devices.is_empty());
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Finding> {
         self.by_key.values()
     }

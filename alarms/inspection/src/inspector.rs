@@ -10,7 +10,7 @@ use weir_model::{
     intent::Intent,
     plan::Change,
     rates::Tracker,
-    reading::{Snapshot, Timestamp},
+    reading::{Description, Reading, Snapshot, Timestamp},
     topology::Topology,
 };
 
@@ -34,6 +34,8 @@ pub struct Expected {
     pub applied: Vec<Change>,
     /// Devices that a plan is changing or trying out. Their knobs and curves are held to nothing meanwhile.
     pub changing: BTreeSet<String>,
+    /// The sites that other servers watch.
+    pub elsewhere: BTreeSet<String>,
 }
 
 /// Some checks that belong together.
@@ -46,6 +48,8 @@ pub struct Inspector {
     tracker: Tracker,
     /// Silent devices too, so that their cables are still known.
     heard: BTreeMap<String, Heard>,
+    /// Other sites' switches, with only the ports that face ours.
+    far_ends: Vec<Arc<Description>>,
     /// Made again when any device's description changes.
     wiring: Option<Wiring>,
     /// The one before, while the next is still to be made.
@@ -76,6 +80,7 @@ impl Inspector {
             expected,
             tracker: Tracker::default(),
             heard: BTreeMap::new(),
+            far_ends: Vec::new(),
             wiring: None,
             former_wiring: Wiring::default(),
             has_other_voices: false,
@@ -93,6 +98,11 @@ impl Inspector {
             self.rewire();
         }
         (self.expected, self.wiring) = (expected, None);
+    }
+
+    /// So that the two ends of a link between sites can be compared.
+    pub fn hear_of(&mut self, far_ends: Vec<Arc<Description>>) {
+        self.far_ends = far_ends;
     }
 
     /// Checks that need rates say nothing until they have had two snapshots.
@@ -119,6 +129,9 @@ impl Inspector {
         fabric.is_changed = is_changed;
         self.families.iter_mut().for_each(|family| family.inspect(&fabric, &mut found));
         self.forecaster.inspect(&fabric, &mut found);
+        if !self.expected.elsewhere.is_empty() {
+            found.keep_to(|name| fabric.device(name).is_none_or(|device| !device.is_elsewhere()));
+        }
         self.blame.assign(&mut found);
         let (mut findings, unchecked) = found.finish();
         for finding in &mut findings {
@@ -150,7 +163,11 @@ impl Inspector {
     fn hear(&mut self, snapshot: &Snapshot) {
         let mut earlier = std::mem::take(&mut self.heard);
         let mut is_rewired = false;
-        for reading in &snapshot.readings {
+        let far_ends = self
+            .far_ends
+            .iter()
+            .map(|device| Reading::new(device.clone(), snapshot.time, Default::default()));
+        for reading in snapshot.readings.iter().chain(&Vec::from_iter(far_ends)) {
             let last = earlier.remove(&reading.device.name);
             is_rewired |= last.as_ref().is_none_or(|last| {
                 !Arc::ptr_eq(&last.reading.device, &reading.device)

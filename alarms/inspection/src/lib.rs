@@ -14,6 +14,7 @@ pub mod jobs;
 mod links;
 pub mod report;
 mod settings;
+pub mod sites;
 mod wiring;
 mod words;
 

@@ -26,6 +26,11 @@ impl<'a> Device<'a> {
         self.heard().is_some() || self.planned().is_some()
     }
 
+    /// Another server watches it.
+    pub(crate) fn is_elsewhere(self) -> bool {
+        self.site().is_some_and(|site| self.fabric.expected.elsewhere.contains(site))
+    }
+
     pub(crate) fn role(self) -> Option<&'a str> {
         let stated = || self.description()?.role.as_deref();
         self.planned().and_then(|planned| planned.role.as_deref()).or_else(stated)

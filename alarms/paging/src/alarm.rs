@@ -70,6 +70,10 @@ impl Alarm {
     /// Takes the new words and figures. What receivers know the alarm by stays as it is.
     pub(crate) fn update(&mut self, finding: &Finding) {
         let Finding { severity, since, .. } = self.finding;
+        if self.paged.is_empty() && finding.left_to.is_some() {
+            (self.finding.device, self.finding.port) =
+                (finding.device.clone(), finding.port.clone());
+        }
         self.finding = Finding {
             severity,
             since: since.min(finding.since),
@@ -137,6 +141,7 @@ fn shortened(finding: &Finding) -> Finding {
         affected: finding.affected.iter().take(MAX_AFFECTED).cloned().collect(),
         jobs: finding.jobs.iter().take(MAX_EVIDENCE).cloned().collect(),
         caused_by: finding.caused_by.clone(),
+        left_to: finding.left_to.clone(),
         is_group: finding.is_group,
         expected_at: finding.expected_at,
         ..Finding::new(

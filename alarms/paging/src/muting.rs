@@ -31,7 +31,9 @@ impl<'a> Muting<'a> {
 
     pub(crate) fn reason(&self, finding: &Finding) -> Option<String> {
         let symptom = finding.caused_by.as_ref().map(|root| format!("a symptom of {root}"));
-        symptom.or_else(|| self.own_reason(finding)).or_else(|| {
+        let left =
+            || finding.left_to.as_ref().map(|site| format!("left to the server of site {site}"));
+        symptom.or_else(left).or_else(|| self.own_reason(finding)).or_else(|| {
             // A rack that is switched off for maintenance looks like an outage.
             let lost = self.view.parts_of_outage(&finding.key).map(|part| self.own_reason(&part));
             let members = self.view.members_of(finding).map(|member| self.own_reason(member));

@@ -22,7 +22,7 @@ pub(crate) fn line(text: &str, bytes: usize) -> String {
 }
 
 pub(crate) fn hash(text: &str, digits: usize) -> String {
-    Sha256::digest(text).iter().take(digits / 2).map(|byte| format!("{byte:02x}")).collect()
+    weir_model::hex(&Sha256::digest(text)).chars().take(digits).collect()
 }
 
 pub(crate) fn after(time: Timestamp, span: Duration) -> Timestamp {

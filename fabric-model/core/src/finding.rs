@@ -104,6 +104,9 @@ pub struct Finding {
     /// The key of the finding that this one is only a symptom of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caused_by: Option<String>,
+    /// The site whose server pages for it, or is given a moment to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left_to: Option<String>,
     /// It only stands for the findings that name it as their cause, as one fault in many places.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_group: bool,
@@ -172,6 +175,7 @@ impl Finding {
             jobs: Vec::new(),
             tree: Vec::new(),
             caused_by: None,
+            left_to: None,
             is_group: false,
             expected_at: None,
         }

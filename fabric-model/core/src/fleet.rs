@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     plan::{Change, Setting, Target, Value},
     reading::Snapshot,
@@ -47,6 +49,31 @@ pub trait Fleet: Sync {
         _keep: bool,
     ) -> impl Future<Output = Result<(), DeviceError>> + Send {
         async { Ok(()) }
+    }
+
+    /// What the servers of the other sites are changing now.
+    fn other_sites(&self) -> impl Future<Output = OtherSites> + Send {
+        async { OtherSites::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct OtherSites {
+    /// Why this one must wait, if it must.
+    pub busy: Option<String>,
+    pub unreached: Vec<Unreached>,
+}
+
+/// Another site's server.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unreached {
+    pub site: String,
+    pub error: String,
+}
+
+impl std::fmt::Display for Unreached {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the server of site {} was not reached: {}", self.site, self.error)
     }
 }
 

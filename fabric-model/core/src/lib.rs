@@ -33,3 +33,8 @@ pub mod units;
 pub mod vendor_knobs;
 pub mod workload;
 pub mod yaml;
+
+/// In lower case.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -9,6 +9,7 @@ use crate::{
     addresses::Addresses,
     cluster::Run,
     counters::Counter,
+    load::PortLoad,
     rates::{Rates, Tracker},
     reading::{Description, FROZEN, Reading, Snapshot, Timestamp},
     topology::{DeviceId, PortId, Topology},
@@ -194,6 +195,23 @@ impl Window {
         self.jobs.clone_from(&later.jobs);
         self.restarted.extend(later.restarted.iter().cloned());
         self.polls += later.polls;
+    }
+
+    /// Takes the rates of ports that somebody else has read, each as if for a second.
+    pub fn fill_in(&mut self, topology: &Topology, loads: &[PortLoad]) {
+        for load in loads {
+            let port = topology.locate(&load.device, &load.port);
+            let Some(port) = port.filter(|&port| self.seconds(port) == 0.0) else { continue };
+            let bits = load.tx_bps.map(|bits| bits.0 as f64);
+            for (measure, value) in [
+                (Measure::Bits, bits),
+                (Measure::Marks, load.marks),
+                (Measure::Paused, load.paused),
+                (Measure::PauseFrames, load.rx_pause_frames),
+            ] {
+                self.note(port, measure, value, 1.0);
+            }
+        }
     }
 
     pub fn place_jobs<'a>(

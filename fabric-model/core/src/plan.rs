@@ -135,6 +135,12 @@ impl Plan {
         Self { waves }
     }
 
+    /// Whether it waits while another site changes. What brakes or repairs cannot wait.
+    pub fn takes_turns(&self) -> bool {
+        use ChangeKind::{Dcqcn, Ecn, Routes};
+        self.changes().any(|change| matches!(change.setting.kind(), Ecn | Dcqcn | Routes))
+    }
+
     /// Each device's changes come with its place, such as its site. No wave spans two places, and at each, one device goes first.
     pub fn by_site<P: Ord>(
         devices: impl IntoIterator<Item = (P, Vec<Change>)>,
@@ -161,7 +167,7 @@ impl Plan {
     /// The start of the SHA-256 of its content, so that an id can mean no other plan.
     pub fn id(&self) -> String {
         let digest = Sha256::digest(self.to_json());
-        digest[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+        crate::hex(&digest[..8])
     }
 
     pub fn to_json(&self) -> String {

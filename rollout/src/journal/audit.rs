@@ -56,6 +56,17 @@ impl Journal {
         self.note(&Deed { reason, ..Deed::now(actor, Action::Thawed, None) })
     }
 
+    /// A freeze or a thaw, which keeps the time at which it was ordered, at whatever site.
+    pub fn follow(&self, order: &Deed) -> Result<(), JournalError> {
+        self.note(order)
+    }
+
+    /// When the latest freeze or thaw was ordered.
+    pub fn last_frozen_or_thawed(&self) -> Result<Option<Timestamp>, JournalError> {
+        let orders = self.orders("action IN ('frozen', 'thawed')", [])?;
+        Ok(orders.into_iter().map(|(_, deed)| deed.time).max())
+    }
+
     /// The freeze that is in force.
     pub fn frozen(&self) -> Result<Option<Deed>, JournalError> {
         let last =

@@ -177,6 +177,20 @@ impl Journal {
         Ok(self.connection.query_row(query, [id], |row| row.get(0))?)
     }
 
+    /// The plan that is being written or tried, if other sites must wait for it.
+    pub fn plan_at_its_turn(&self) -> Result<Option<String>, JournalError> {
+        let held = [lock::WRITING, lock::TRYING].map(|name| Lock::holder(&self.folder.join(name)));
+        for id in held.iter().flatten().flat_map(|plans| plans.split(' ')) {
+            // A lock has no id for a moment, and a mistyped one until its writer has looked.
+            match self.entry(id) {
+                Ok(entry) if entry.plan.takes_turns() => return Ok(Some(entry.id)),
+                Ok(_) | Err(JournalError::NoSuchPlan(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
     pub(crate) fn plan_in_progress(&self) -> Option<String> {
         Lock::holder(&self.folder.join(lock::WRITING))
     }

@@ -11,7 +11,7 @@ use std::{
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use weir_model::{
-    fleet::{DeviceError, Fleet},
+    fleet::{DeviceError, Fleet, OtherSites, Unreached},
     plan::{Change, Value},
     reading::Timestamp,
 };
@@ -34,6 +34,7 @@ pub struct Writer<'a, F> {
     entry: Entry,
     changes: Vec<Change>,
     may_have_leases: bool,
+    unreached: Vec<Unreached>,
     _lock: Lock,
 }
 
@@ -53,6 +54,8 @@ pub struct Report {
     pub verdict: Verdict,
     pub problems: Vec<Problem>,
     pub entry: Entry,
+    /// The sites that may have been changing at the same time.
+    pub unreached: Vec<Unreached>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,7 +100,17 @@ impl<'a, F: Fleet> Writer<'a, F> {
             return Err(refuse(journal, id, actor, why));
         }
         let may_have_leases = journal.may_have_leases(id)?;
-        Ok(Self { journal, fleet, policy, actor, entry, changes, may_have_leases, _lock: lock })
+        Ok(Self {
+            journal,
+            fleet,
+            policy,
+            actor,
+            entry,
+            changes,
+            may_have_leases,
+            unreached: Vec::new(),
+            _lock: lock,
+        })
     }
 
     /// Writes nothing unless every device answers, and has the value that the plan started from.
@@ -155,6 +168,9 @@ impl<'a, F: Fleet> Writer<'a, F> {
             .or(self.policy.lack_of_approval(self.journal, &self.entry.id, Timestamp::now())?)
             .or(self.overlap()?);
         if let Some(why) = objection {
+            return Err(refuse(self.journal, &self.entry.id, self.actor, why));
+        }
+        if let Some(why) = self.wait_for_other_sites().await {
             return Err(refuse(self.journal, &self.entry.id, self.actor, why));
         }
         // Each step looks before it writes, so a trial's later moves need not read everything again.
@@ -220,6 +236,16 @@ impl<'a, F: Fleet> Writer<'a, F> {
         Ok(if is_stuck { Verdict::Stuck } else { Verdict::Undone })
     }
 
+    /// It asks only once it holds its own lock, so of two sites that begin together, at most one goes on.
+    async fn wait_for_other_sites(&mut self) -> Option<String> {
+        if self.entry.status == Status::OnTrial || !self.entry.plan.takes_turns() {
+            return None;
+        }
+        let OtherSites { busy, unreached } = self.fleet.other_sites().await;
+        self.unreached = unreached;
+        busy
+    }
+
     /// Building on half of another plan would bury the values that it has yet to restore.
     fn overlap(&self) -> Result<Option<String>, JournalError> {
         let targets: BTreeSet<_> = self.changes.iter().map(|change| &change.target).collect();
@@ -271,7 +297,7 @@ impl<'a, F: Fleet> Writer<'a, F> {
                 format!("{} {}: {problem}", change.target, change.setting),
             );
         }
-        Report { verdict, problems, entry: self.entry }
+        Report { verdict, problems, entry: self.entry, unreached: self.unreached }
     }
 }
 

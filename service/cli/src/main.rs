@@ -115,7 +115,7 @@ enum Command {
     Freeze(controls::Freezing),
     /// Show who planned, approved, applied, undid and froze what
     Audit,
-    /// Take runs of the twin from `weir tune --nats`, until stopped
+    /// Take polls and runs of the twin through NATS, until stopped
     Worker(worker::Arguments),
     /// Try the configuration and every device that it names, and say how to mend each failure
     Check,

@@ -266,7 +266,7 @@ impl BalancingLoop {
         actor: &Actor<'_, impl Fleet>,
     ) -> Phase {
         let (id, now) = (&placement.id, snapshot.time);
-        match actor.has_leave(id).and_then(|()| actor.begin_trial(id)) {
+        match actor.has_leave(id).and(actor.has_turn().await).and_then(|()| actor.begin_trial(id)) {
             Err(why) if now >= since + Duration::from_hours(1) => {
                 self.end(now, Outcome::Advised, Some(id), format!("it was not tried: {why}"))
             }

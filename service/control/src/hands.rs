@@ -75,6 +75,11 @@ impl<F: Fleet> Actor<'_, F> {
         lack?.map_or(Ok(()), Err)
     }
 
+    /// Fails while another site is being changed.
+    pub(crate) async fn has_turn(&self) -> Result<(), String> {
+        self.hands.fleet.other_sites().await.busy.map_or(Ok(()), Err)
+    }
+
     pub(crate) fn begin_trial(&self, id: &str) -> Result<Lock, String> {
         let lock = self.journal(|journal| Ok(journal.begin_trial(id)))?;
         lock.map_err(|error| format!("the trial's lock cannot be taken: {error}"))?

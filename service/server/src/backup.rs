@@ -152,5 +152,5 @@ fn copy(from: &Path, to: &Path, is_live_database: bool) -> io::Result<String> {
     while let length @ 1.. = file.read(&mut buffer)? {
         digest.update(&buffer[..length]);
     }
-    file.sync_all().map(|()| crate::tokens::hex(&digest.finalize()))
+    file.sync_all().map(|()| weir_model::hex(&digest.finalize()))
 }

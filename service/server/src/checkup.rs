@@ -80,6 +80,19 @@ pub async fn check(file: &Path, from_server: Option<Snapshot>) -> Result<Vec<Ite
             "Check `jobs`: Slurm's programs must work for this user",
         ),
     ];
+    for peer in config.peers().0.iter() {
+        let advice = "Start that server. Give its `url` and `ca`, and a `token` that it has issued with the role peer";
+        items.push(Item::of(&format!("site {}", peer.name()), peer.news().await.map(drop), advice));
+    }
+    if let Some(access) = config.nats().transpose() {
+        let connected =
+            async { access.map_err(|error| error.to_string())?.connect().await.map(drop) };
+        items.push(Item::of(
+            "workers",
+            connected.await,
+            "Check `workers`, and that NATS runs with JetStream",
+        ));
+    }
     let [readers, writers] =
         [Access::Read, Access::Write].map(|access| config.members(&Selection::default(), access));
     match readers {

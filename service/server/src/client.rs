@@ -12,7 +12,12 @@ use weir_model::{
 
 use crate::Failure;
 
+/// The longest that a read may take, and the largest answer.
+const FOR_COMMANDS: (Duration, usize) = (Duration::from_mins(5), 2 << 30);
+const FOR_PEERS: (Duration, usize) = (Duration::from_mins(1), 32 << 20);
+
 pub struct Client {
+    limits: (Duration, usize),
     http: reqwest::Client,
     server: Url,
     token: Option<String>,
@@ -39,6 +44,15 @@ impl Client {
                 .map_err(|error| Failure::incomplete(DeviceError::caused("TLS", &error)))?,
             server,
             token,
+            limits: FOR_COMMANDS,
+        })
+    }
+
+    pub(crate) fn for_peer(server: Url, token: &str, ca: Option<&Path>) -> Result<Self, Failure> {
+        Ok(Self {
+            token: Some(token.trim().to_owned()),
+            limits: FOR_PEERS,
+            ..Self::new(server, None, ca)?
         })
     }
 
@@ -80,23 +94,32 @@ impl Client {
         query: &impl Serialize,
         body: Option<&impl Serialize>,
     ) -> Result<String, Failure> {
-        let mut url = self.server.clone();
+        let (mut url, (patience, most_bytes)) = (self.server.clone(), self.limits);
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty().extend(["api", "v1"]).extend(route);
         }
         let mut request = self.http.request(method, url).query(query);
         request = if let Some(token) = &self.token { request.bearer_auth(token) } else { request };
         // A write takes as long as it takes. A read must not hang a script.
-        request = if let Some(body) = body {
-            request.json(body)
-        } else {
-            request.timeout(Duration::from_secs(300))
-        };
+        request =
+            if let Some(body) = body { request.json(body) } else { request.timeout(patience) };
         let unreachable = |error: reqwest::Error| {
             Failure::incomplete(DeviceError::caused(&self.server, &error.without_url()))
         };
-        let response = request.send().await.map_err(unreachable)?;
-        let (status, text) = (response.status(), response.text().await.map_err(unreachable)?);
+        let (mut response, mut bytes) = (request.send().await.map_err(unreachable)?, Vec::new());
+        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+            if bytes.len() + chunk.len() > most_bytes {
+                return Err(Failure::incomplete(format!(
+                    "{}: its answer is over the limit of {} MiB",
+                    self.server,
+                    most_bytes >> 20
+                )));
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        let status = response.status();
+        let text = String::from_utf8(bytes)
+            .map_err(|_| Failure::incomplete(format!("{}: its answer is not text", self.server)))?;
         if status.is_success() {
             return Ok(text);
         }

@@ -1,8 +1,8 @@
 //! Approving, freezing and the audit trail. The command line and the API both come here.
 
 use serde::{Deserialize, Serialize};
-use weir_model::{reading::Timestamp, units::Nanos};
-use weir_rollout::{Deed, Journal, Window};
+use weir_model::{fleet::Unreached, reading::Timestamp, units::Nanos};
+use weir_rollout::{Action, Deed, Journal, Window};
 
 use crate::{Config, Failure};
 
@@ -28,6 +28,9 @@ pub struct FreezeRequest {
 #[derive(Serialize, Deserialize)]
 pub struct Freeze {
     pub frozen: Option<Deed>,
+    /// The servers of other sites that were not told.
+    #[serde(default)]
+    pub unreached: Vec<Unreached>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,18 +63,41 @@ pub fn approve(
 }
 
 /// It needs no `write`, so that a freeze can be in place before that is granted.
-pub fn freeze(config: &Config, request: FreezeRequest, actor: &str) -> Result<Freeze, Failure> {
-    let FreezeRequest { end, reason } = request;
-    if reason.as_ref().is_some_and(|reason| reason.len() > MAX_REASON_BYTES) {
-        return Err(Failure::usage(format!("a reason has at most {MAX_REASON_BYTES} bytes")));
+pub async fn freeze(
+    config: &Config,
+    request: FreezeRequest,
+    actor: &str,
+) -> Result<Freeze, Failure> {
+    let action = if request.end { Action::Thawed } else { Action::Frozen };
+    let order = Deed { reason: request.reason, ..Deed::now(actor, action, None) };
+    let frozen = obey(config, &order)?;
+    Ok(Freeze { frozen, unreached: config.peers().pass_on(&order).await })
+}
+
+/// A freeze or a thaw, from this site or another. It gives the freeze that is then in force.
+pub(crate) fn obey(config: &Config, order: &Deed) -> Result<Option<Deed>, Failure> {
+    if order.reason.iter().chain([&order.actor]).any(|text| text.len() > MAX_REASON_BYTES) {
+        return Err(Failure::usage(format!(
+            "a reason or a name has at most {MAX_REASON_BYTES} bytes"
+        )));
     }
     let journal = Journal::open(&config.state_dir)?;
-    if !end {
-        journal.freeze(actor, reason)?;
-    } else if journal.frozen()?.is_some() {
-        journal.thaw(actor, reason)?;
+    let is_news = match (order.action, order.plan.is_none() && order.window.is_none()) {
+        (Action::Frozen, true) => journal.frozen()?.as_ref() != Some(order),
+        (Action::Thawed, true) => journal.frozen()?.is_some(),
+        _ => return Err(Failure::usage("this is neither a freeze nor a thaw")),
+    };
+    if is_news {
+        journal.follow(order)?;
     }
-    Ok(Freeze { frozen: journal.frozen()? })
+    Ok(journal.frozen()?)
+}
+
+/// A freeze that this site missed, unless it has had a later order. Nothing but a person thaws a site.
+pub(crate) fn catch_up(config: &Config, freeze: &Deed) -> Result<bool, Failure> {
+    let last = Journal::open(&config.state_dir)?.last_frozen_or_thawed()?;
+    let is_missed = freeze.action == Action::Frozen && last < Some(freeze.time);
+    Ok(is_missed && obey(config, freeze)?.is_some())
 }
 
 pub fn trail(config: &Config) -> Result<Trail, Failure> {

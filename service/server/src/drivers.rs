@@ -8,6 +8,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{sync::OnceCell, time::timeout};
 use weir_inventory::slurm::Slurm;
 use weir_local::{
@@ -17,7 +18,7 @@ use weir_local::{
     sonic::{Redis, Sonic},
 };
 use weir_model::{
-    fleet::{DeviceError, Effect, Fleet, NO_LEASES},
+    fleet::{DeviceError, Effect, Fleet, NO_LEASES, OtherSites},
     input::{InputError, Source},
     plan::{Change, Part, Setting, Target, Value},
     reading::{Algorithm, Reading, Silent, Snapshot, steady_now},
@@ -34,6 +35,7 @@ use crate::{
     Endpoint,
     endpoint::Dialect,
     labeller::{Labeller, Labels},
+    peers::Peers,
     serve::AgentLink,
 };
 
@@ -69,6 +71,7 @@ pub struct Drivers {
     by_name: HashMap<String, usize>,
     agents: HashMap<String, AgentLink>,
     slurm: Option<Slurm>,
+    peers: Peers,
 }
 
 pub(crate) struct Device {
@@ -100,7 +103,17 @@ struct Gnmi {
     openconfig: OpenConfig,
 }
 
+/// Each agent and each switch takes one, and the usual soft limit is 1024.
+pub(crate) fn allow_many_sockets() {
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+}
+
 impl Pace {
+    pub(crate) fn of_server(interval: Duration) -> Self {
+        Self { interval, describe_every: Duration::from_secs(30) }
+    }
+
     pub const ONCE: Self =
         Self { interval: Duration::from_secs(1), describe_every: Duration::ZERO };
 }
@@ -115,15 +128,15 @@ impl Drivers {
                 devices.push(Device::new(member, profiles, pace)?);
             }
         }
-        Ok(Self { devices, by_name, agents: HashMap::new(), slurm: None })
+        Ok(Self { devices, by_name, agents: HashMap::new(), slurm: None, peers: Peers::default() })
     }
 
     pub(crate) fn set_agents(&mut self, agents: HashMap<String, AgentLink>) {
         self.agents = agents;
     }
 
-    pub(crate) fn with_slurm(self, slurm: Option<Slurm>) -> Self {
-        Self { slurm, ..self }
+    pub(crate) fn with_others(self, slurm: Option<Slurm>, peers: Peers) -> Self {
+        Self { slurm, peers, ..self }
     }
 
     /// Nothing, unless the target is the scheduler's.
@@ -234,6 +247,10 @@ impl Fleet for Drivers {
         }
         let writer = self.device(device)?.writer.as_ref();
         writer.ok_or_else(|| DeviceError(NO_LEASES.to_owned()))?.lease(changes, lasts).await
+    }
+
+    async fn other_sites(&self) -> OtherSites {
+        self.peers.turns().await
     }
 
     async fn end_lease(&self, device: &str, keep: bool) -> Result<(), DeviceError> {

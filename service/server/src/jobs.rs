@@ -1,6 +1,6 @@
 //! The jobs that have run, and the verdict on one. The command line and the API both come here.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use weir_inspection::jobs::{Answer, Inquiry};
@@ -15,7 +15,7 @@ use weir_model::{
     yaml::{self, Located, Version},
 };
 
-use crate::{Config, Failure, chronicle::Chronicle};
+use crate::{Config, Failure, chronicle::Chronicle, peers::Runs};
 
 const VERSION: u32 = 1;
 /// The chronicle is at most so far behind, so a job that still runs is judged up to its last page.
@@ -144,29 +144,66 @@ impl Jobs {
         }
     }
 
-    /// From the chronicle.
-    pub fn judge(
+    /// From this site's chronicle, and from the servers of the other sites that the job touches. It blocks too.
+    pub async fn judge(
         &self,
         config: &Config,
         topology: Arc<Topology>,
         question: &Question,
     ) -> Result<Answer, Failure> {
-        let (mut runs, chronicle, now) = (
-            self.runs_for(Some(config), question, None)?,
-            Chronicle::new(&config.state_dir),
-            Timestamp::now(),
-        );
+        let (peers, elsewhere) = (config.peers(), config.sites.elsewhere());
+        let runs = match (self.runs_for(Some(config), question, None), &question.id) {
+            (Err(unknown), Some(id)) if !self.roster.runs.iter().any(|run| run.id == *id) => {
+                match peers.runs_of(id).await {
+                    (runs, _) if !runs.is_empty() => {
+                        Self { roster: Roster { runs }, ..Self::default() }
+                            .runs_for(None, question, None)?
+                    }
+                    (_, unreached) if unreached.is_empty() => return Err(unknown),
+                    (_, unreached) => {
+                        return Err(Failure::incomplete(
+                            unreached
+                                .iter()
+                                .fold(unknown.message, |text, peer| format!("{text}; {peer}")),
+                        ));
+                    }
+                }
+            }
+            (runs, _) => runs?,
+        };
+        let (own, sites) = self.judge_here(config, topology, runs.clone())?;
+        if sites.is_disjoint(&elsewhere) {
+            return Ok(own);
+        }
+        let (mut parts, unreached) =
+            peers.verdicts(&Runs { runs }, |site| sites.contains(site)).await;
+        let runs = own.runs.clone();
+        if !sites.is_subset(&elsewhere) {
+            parts.insert(0, own);
+        }
+        Ok(Answer::of_parts(runs, parts, unreached))
+    }
+
+    /// For this server's devices alone. It also gives the sites that the job touches.
+    pub(crate) fn judge_here(
+        &self,
+        config: &Config,
+        topology: Arc<Topology>,
+        mut runs: Vec<Run>,
+    ) -> Result<(Answer, BTreeSet<String>), Failure> {
+        let (chronicle, now) = (Chronicle::new(&config.state_dir), Timestamp::now());
         let mut written = None;
         chronicle.read((now - UNWRITTEN, now), |page| written = Some(page.until))?;
         for run in runs.iter_mut().filter(|run| run.end.is_none_or(|end| end > now)) {
             run.end = Some(written.filter(|&written| written > run.start).unwrap_or(now));
         }
-        let mut inquiry = Inquiry::new(topology, &runs, now);
+        let mut inquiry = Inquiry::new(topology, &runs, now).without(config.sites.elsewhere());
         chronicle.read(inquiry.span(), |page| inquiry.add(page))?;
-        Ok(inquiry.answer(&self.roster.runs))
+        let sites = inquiry.sites();
+        Ok((inquiry.answer(&self.roster.runs), sites))
     }
 
-    fn runs_of(&self, id: &str, config: Option<&Config>) -> Result<Vec<Run>, Failure> {
+    pub(crate) fn runs_of(&self, id: &str, config: Option<&Config>) -> Result<Vec<Run>, Failure> {
         let mut runs: Vec<Run> =
             self.roster.runs.iter().filter(|run| run.id == id).cloned().collect();
         let mut why = self.error.clone();

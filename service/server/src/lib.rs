@@ -13,7 +13,9 @@ mod failure;
 pub mod jobs;
 mod labeller;
 pub mod operations;
+mod peers;
 mod serve;
+pub mod shards;
 pub mod tokens;
 
 pub use crate::{

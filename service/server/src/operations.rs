@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 pub use weir_model::finding::Coverage;
 use weir_model::{
+    fleet::Unreached,
     input::Source,
     params::Params,
     plan::{Change, Plan},
@@ -102,6 +103,9 @@ pub struct Outcome {
     pub plan: Progress,
     pub result: Verdict,
     pub problems: Vec<Problem>,
+    /// The servers of other sites that could not say whether they were changing too.
+    #[serde(default)]
+    pub unreached: Vec<Unreached>,
 }
 
 #[derive(Clone, Copy)]
@@ -172,6 +176,10 @@ fn save(
     actor: &str,
 ) -> Result<Planned, Failure> {
     let policy = config.and_then(|config| config.policy.as_ref());
+    let elsewhere = config.into_iter().flat_map(|config| config.sites.elsewhere());
+    warnings.extend(
+        elsewhere.map(|site| format!("site {site} is left out: its own server plans for it")),
+    );
     // It is saved all the same, since it may be meant for export.
     warnings.extend(
         policy
@@ -246,7 +254,12 @@ pub async fn carry_out(
         Order::Apply => writer.apply().await?,
         Order::RollBack { skip_conflicts } => writer.roll_back(skip_conflicts).await?,
     };
-    Ok(Outcome { plan: report.entry.into(), result: report.verdict, problems: report.problems })
+    Ok(Outcome {
+        plan: report.entry.into(),
+        result: report.verdict,
+        problems: report.problems,
+        unreached: report.unreached,
+    })
 }
 
 /// One plan, or all. The devices are asked about whatever a dead writer left in doubt.

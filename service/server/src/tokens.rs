@@ -5,6 +5,7 @@ use std::{collections::HashMap, fmt, path::Path, str::FromStr};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use weir_model::{
+    hex,
     input::{InputError, Source, unknown},
     yaml::{self, Located, Version},
 };
@@ -19,6 +20,8 @@ pub enum Role {
     Agent,
     /// Reports training steps, and nothing else.
     Job,
+    /// The server of another site.
+    Peer,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -91,16 +94,12 @@ fn hash(secret: &str) -> String {
     hex(&Sha256::digest(secret))
 }
 
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 impl FromStr for Role {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
         serde_json::from_value(name.into())
-            .map_err(|_| unknown("role", name, ["reader", "operator", "agent", "job"]))
+            .map_err(|_| unknown("role", name, ["reader", "operator", "agent", "job", "peer"]))
     }
 }
 

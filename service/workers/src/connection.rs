@@ -1,10 +1,6 @@
 //! Reaching NATS, and logging in.
 
-use std::{
-    net::IpAddr,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use async_nats::{Client, ConnectOptions, jetstream};
 use url::Url;
@@ -18,8 +14,8 @@ pub struct Access {
     /// Those of one cluster.
     pub urls: Vec<String>,
     pub ca: Option<PathBuf>,
-    /// A `.creds` file; or one with a token, or with the password of `user`.
-    pub secret: Option<PathBuf>,
+    /// The text of a `.creds` file, a token, or the password of `user`.
+    pub secret: Option<String>,
     pub user: Option<String>,
 }
 
@@ -33,14 +29,17 @@ pub struct Nats {
 impl Access {
     /// The message never repeats a URL, which might hold a password.
     pub fn check(&self) -> Result<(), String> {
+        if self.urls.is_empty() || (self.user.is_some() && self.secret.is_none()) {
+            return Err("NATS needs an address, and a user needs a secret".to_owned());
+        }
         for url in &self.urls {
-            let url = Url::parse(url)
-                .ok()
-                .filter(|url| matches!(url.scheme(), "nats" | "tls"))
-                .ok_or("--nats takes tls://HOST:PORT, or on loopback nats://HOST:PORT")?;
+            let url =
+                Url::parse(url).ok().filter(|url| matches!(url.scheme(), "nats" | "tls")).ok_or(
+                    "the address of NATS takes tls://HOST:PORT, or on loopback nats://HOST:PORT",
+                )?;
             let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
             if !url.username().is_empty() || url.password().is_some() {
-                return Err("a URL can be seen by other users: give --nats-secret, and --nats-user if there is one".to_owned());
+                return Err("a URL can be seen by other users: give --nats-secret and --nats-user, or in weir.yaml `secret` and `user`".to_owned());
             } else if url.scheme() == "nats"
                 && host != "localhost"
                 && !host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
@@ -77,21 +76,17 @@ impl Access {
             .connection_timeout(PATIENCE)
             .require_tls(self.urls.iter().any(|url| url.starts_with("tls:")));
         if let Some(file) = &self.ca {
-            options = read(file).map(|_| options.add_root_certificates(file.clone()))?;
+            options = Source::read(file)
+                .map(|_| options.add_root_certificates(file.clone()))
+                .map_err(|error| error.to_string())?;
         }
-        let Some(file) = &self.secret else { return Ok(options) };
-        match (read(file)?, &self.user) {
+        let Some(secret) = &self.secret else { return Ok(options) };
+        match (secret.trim().to_owned(), &self.user) {
             (password, Some(user)) => Ok(options.user_and_password(user.clone(), password)),
             (text, None) if text.contains("BEGIN NATS USER JWT") => options
                 .credentials(&format!("{text}\n"))
-                .map_err(|_| format!("{}: these are not NATS credentials", file.display())),
+                .map_err(|_| "the secret is not a whole .creds file".to_owned()),
             (token, None) => Ok(options.token(token)),
         }
     }
-}
-
-fn read(file: &Path) -> Result<String, String> {
-    Source::read(file)
-        .map(|source| source.text().trim().to_owned())
-        .map_err(|error| error.to_string())
 }

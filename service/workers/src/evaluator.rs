@@ -66,7 +66,7 @@ impl<'a> Workers<'a> {
                 LARGEST_SCENARIO >> 20
             ));
         }
-        let name = Sha256::digest(&recipes).iter().map(|byte| format!("{byte:02x}")).collect();
+        let name = weir_model::hex(&Sha256::digest(&recipes));
         let id = nats.client.new_inbox().chars().filter(char::is_ascii_alphanumeric).collect();
         Ok(Self {
             search: Arc::new(Search { nats, id, recipes, name, open: Mutex::default() }),

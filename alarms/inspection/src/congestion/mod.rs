@@ -42,6 +42,7 @@ impl Family for Congestion {
         // Each takes the paused ports that it explains, and leaves the rest to the next.
         let mut causes = self.receivers.find_nics(&mut graph, &mut self.episodes);
         causes.extend(deadlock::find(&mut graph, &mut self.episodes));
+        causes.extend(self.receivers.find_beyond(&mut graph, &mut self.episodes));
         causes.extend(self.receivers.find_switches(&mut graph, &mut self.episodes));
         causes.extend(cnp::find(fabric, &mut self.episodes));
         classes::find(&graph, &mut self.episodes)

@@ -83,6 +83,55 @@ impl Receivers {
         found
     }
 
+    /// Links that another server's site has stopped. It is one finding for each such site.
+    pub(super) fn find_beyond(
+        &self,
+        graph: &mut Graph<'_>,
+        episodes: &mut Episodes,
+    ) -> Vec<Finding> {
+        let mut by_site: BTreeMap<&str, Vec<Port<'_>>> = BTreeMap::new();
+        let is_split = !graph.fabric.expected.elsewhere.is_empty();
+        for port in graph
+            .fabric
+            .ports()
+            .filter(|&port| is_split && !graph.is_explained(port) && self.is_stopped(graph, port))
+        {
+            let far = port.peer().map(Port::device).filter(|far| far.is_elsewhere());
+            if let Some(site) = far.and_then(|far| far.site()) {
+                by_site.entry(site).or_default().push(port);
+            }
+        }
+        let mut found = Vec::new();
+        for (site, ports) in by_site {
+            let (link, key) = (ports[0], crate::sites::key_of_storm_from(site));
+            let is_confirmed =
+                episodes.note_unbroken(&key, graph.flow(link).read_at).is_confirmed();
+            // Its page is for this site's people: those of the other have their own, or cannot be told.
+            let near_site = link.device().site().map(str::to_owned);
+            let blank = Finding {
+                key,
+                site: near_site,
+                ..cause(link).finding(Check::PauseStorm, Severity::Critical)
+            };
+            let storm = self.storm(graph, episodes, blank, &ports);
+            found.extend(is_confirmed.then(|| Finding {
+                summary: format!(
+                    "A pause storm comes in at {}, and {}. The cause lies beyond that link, at site {site}",
+                    link.name(),
+                    reach(&storm)
+                ),
+                action: format!("Have site {site} inspected. If nobody there can be reached, shut {} to protect this site", link.name()),
+                ..storm
+            }));
+        }
+        found
+    }
+
+    fn is_stopped(&self, graph: &Graph<'_>, port: Port<'_>) -> bool {
+        let flow = graph.flow(port);
+        (flow.is_blocked() && flow.load < Some(TRICKLE)) || self.detections_at(port).is_some()
+    }
+
     /// Blocked ports that nothing explains, though the switch that pauses them has no full or paused port.
     pub(super) fn find_switches<'a>(
         &self,
@@ -91,9 +140,7 @@ impl Receivers {
     ) -> Vec<Finding> {
         let mut by_switch: BTreeMap<usize, Vec<Port<'_>>> = BTreeMap::new();
         for port in graph.fabric.ports().filter(|&port| !graph.is_explained(port)) {
-            let flow = graph.flow(port);
-            let is_stopped = (flow.is_blocked() && flow.load < Some(TRICKLE))
-                || self.detections_at(port).is_some();
+            let is_stopped = self.is_stopped(graph, port);
             let Some(switch) =
                 port.peer().map(Port::device).filter(|device| is_stopped && !device.is_host())
             else {

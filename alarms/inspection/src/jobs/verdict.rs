@@ -5,17 +5,17 @@ use std::{
     sync::Arc,
 };
 
-use serde::{Deserialize, Serialize};
 use weir_model::{
     cluster::Run,
     finding::{Check, Coverage, Finding, Severity},
     hostlist::{Hostlist, compress},
     reading::{Silent, Timestamp},
     routes::Routes,
-    topology::{DeviceKind, PortId, PortName, Topology},
+    topology::{Device, DeviceKind, PortId, Topology},
 };
 
 use super::{
+    answer::{Answer, Neighbour, PORTS_SHOWN, Verdict, WorstPort},
     chronicle::{Page, Signs, Trouble},
     footprint::Footprint,
 };
@@ -27,7 +27,6 @@ const LASTING: (f64, f64) = (0.3, 300.0);
 const BADLY_PAUSED: f32 = 0.1;
 /// A link that was down before the job began counts if it is this share of its switch's links to others.
 const MUCH_CAPACITY: f64 = 0.1;
-const PORTS_SHOWN: usize = 8;
 const SLOTS: usize = 24;
 
 /// One job, whose pages are added in order of time.
@@ -42,6 +41,8 @@ pub struct Inquiry {
     ports: HashMap<PortId, Suffering>,
     watched: f64,
     is_cut_short: bool,
+    /// The sites whose devices other servers answer for.
+    elsewhere: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -50,55 +51,6 @@ struct Suffering {
     total: Signs,
     seconds_badly_paused: f64,
     slots: [Signs; SLOTS],
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    Fabric,
-    NoFabricCause,
-    CannotTell,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Answer {
-    pub verdict: Verdict,
-    pub runs: Vec<Run>,
-    /// Those that make the verdict, worst first; and those that touched its links and do not.
-    pub findings: Vec<Finding>,
-    pub minor_findings: Vec<Finding>,
-    pub worst_ports: Vec<WorstPort>,
-    pub neighbours: Vec<Neighbour>,
-    pub coverage: Coverage,
-    /// The share of its time for which there are inspections.
-    pub watched: f64,
-    /// Why the fabric could not be cleared, and what was never in sight.
-    pub doubts: Vec<String>,
-    pub notes: Vec<String>,
-    pub paragraph: String,
-}
-
-/// Means over the time that was watched.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct WorstPort {
-    #[serde(flatten)]
-    pub port: PortName,
-    /// Unknown where pauses came, and neither end counts their time.
-    pub paused: Option<f32>,
-    pub pause_frames: f32,
-    pub marks: f32,
-    pub errors: f32,
-    pub is_badly_paused: bool,
-    /// Its worst figure in equal slots from the job's start to its end, as shares of the highest.
-    pub timeline: Vec<f32>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Neighbour {
-    pub job: String,
-    pub shared_links: usize,
-    /// Whether it has any of the worst ports, or the cause of a finding.
-    pub is_at_the_trouble: bool,
 }
 
 impl Inquiry {
@@ -119,7 +71,20 @@ impl Inquiry {
             ports: HashMap::new(),
             watched: 0.0,
             is_cut_short: false,
+            elsewhere: BTreeSet::new(),
         }
+    }
+
+    /// Its answer then covers only the other sites' devices, and is for [`Answer::of_parts`].
+    pub fn without(self, elsewhere: BTreeSet<String>) -> Self {
+        Self { elsewhere, ..self }
+    }
+
+    /// Those of the devices on its links.
+    pub fn sites(&self) -> BTreeSet<String> {
+        let ports = self.runs.iter().flat_map(|(_, footprint)| &footprint.0);
+        let sites = ports.filter_map(|&port| self.routes.topology().device_of(port).site.as_ref());
+        BTreeSet::from_iter(sites).into_iter().cloned().collect()
     }
 
     /// From the start of its first run to the end of its last.
@@ -148,7 +113,8 @@ impl Inquiry {
             let devices =
                 BTreeSet::from_iter(footprint.0.iter().map(|&port| topology[port].device));
             let expected = devices.iter().map(|&id| &topology[id]).filter(|device| {
-                device.kind == DeviceKind::Switch || read.contains_key(&device.name)
+                (device.kind == DeviceKind::Switch || read.contains_key(&device.name))
+                    && !is_among(device, &self.elsewhere)
             });
             for name in expected.map(|device| &device.name) {
                 let [mattered, seen] = self.devices.entry(name.clone()).or_default();
@@ -213,22 +179,12 @@ impl Inquiry {
             }
             .push(finding.clone());
         }
-        findings.sort_by_key(|finding: &Finding| {
-            (finding.caused_by.is_some(), std::cmp::Reverse(finding.severity), finding.since)
-        });
         let (worst_ports, (coverage, doubts, notes)) =
             (self.worst_ports(lasting), self.coverage(watched));
-        let verdict = match () {
-            () if !findings.is_empty() || worst_ports.iter().any(|port| port.is_badly_paused) => {
-                Verdict::Fabric
-            }
-            () if doubts.is_empty() => Verdict::NoFabricCause,
-            () => Verdict::CannotTell,
-        };
         let neighbours = self.neighbours(others, &findings, &worst_ports);
         let runs = self.runs.into_iter().map(|(run, _)| run).collect();
         Answer {
-            verdict,
+            verdict: Verdict::CannotTell,
             runs,
             findings,
             minor_findings,
@@ -239,8 +195,9 @@ impl Inquiry {
             doubts,
             notes,
             paragraph: String::new(),
+            unreached: Vec::new(),
         }
-        .worded()
+        .concluded()
     }
 
     fn is_a_cause(&self, finding: &Finding, has_lasted: bool) -> bool {
@@ -300,7 +257,10 @@ impl Inquiry {
     /// With the doubts and the notes.
     fn coverage(&self, watched: f64) -> (Coverage, Vec<String>, Vec<String>) {
         let topology = self.routes.topology();
-        let hosts = BTreeSet::from_iter(self.runs.iter().flat_map(|(run, _)| &run.hosts));
+        let mut hosts = BTreeSet::from_iter(self.runs.iter().flat_map(|(run, _)| &run.hosts));
+        hosts.retain(|host| {
+            topology.find_device(host).is_none_or(|id| !is_among(&topology[id], &self.elsewhere))
+        });
         let unknown: Vec<&String> =
             hosts.iter().copied().filter(|host| topology.nics_of(host).is_empty()).collect();
         let unread: Vec<&String> = hosts
@@ -427,4 +387,8 @@ impl Inquiry {
 /// In seconds.
 fn overlap(run: &Run, since: Timestamp, until: Timestamp) -> f64 {
     until.min(run.end.unwrap_or(until)).duration_since(since.max(run.start)).as_secs_f64().max(0.0)
+}
+
+fn is_among(device: &Device, sites: &BTreeSet<String>) -> bool {
+    device.site.as_ref().is_some_and(|site| sites.contains(site))
 }

@@ -74,6 +74,10 @@ impl Answer {
             counted(self.coverage.expected, "device"),
             100.0 * self.watched
         ));
+        let untold = self.unreached.iter().filter(|_| self.verdict == Verdict::Fabric);
+        sentences.extend(
+            untold.map(|peer| format!("The server of site {} was not reached.", peer.site)),
+        );
         Self { paragraph: [sentences, self.notes.clone()].concat().join(" "), ..self }
     }
 }

@@ -46,9 +46,7 @@ impl Value {
     /// It may come as six bytes, or as text.
     pub(super) fn mac(&self) -> Option<String> {
         match self {
-            Self::Bytes(bytes) if bytes.len() == 6 => {
-                plain_mac(&bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
-            }
+            Self::Bytes(bytes) if bytes.len() == 6 => plain_mac(&weir_model::hex(bytes)),
             _ => plain_mac(&self.text()?),
         }
     }

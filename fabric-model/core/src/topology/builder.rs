@@ -131,6 +131,25 @@ impl Builder {
     }
 }
 
+impl Topology {
+    /// Those devices and their links, with whatever is at the far end of one.
+    pub fn around(&self, is_inside: impl Fn(&Device) -> bool) -> Result<Self, String> {
+        let is_kept =
+            |port: PortId| [port, port.peer()].iter().any(|&end| is_inside(self.device_of(end)));
+        let mut builder = Builder::default();
+        for (id, device) in self.devices() {
+            if is_inside(device) || self.ports_of(id).iter().any(|&port| is_kept(port)) {
+                builder.add_device(device.clone(), self.device_lines[id.0 as usize])?;
+            }
+        }
+        for (port, link) in self.links().filter(|&(port, _)| is_kept(port)) {
+            let ends = [port, port.peer()].map(|end| self.name_of(end));
+            builder.add_link(ends, *link, self.link_lines[port.index() / 2])?;
+        }
+        Ok(builder.finish().written_in(&self.file))
+    }
+}
+
 fn check_name(name: &str) -> Result<(), String> {
     if name.is_empty() || name.len() > 253 || name.contains(char::is_control) {
         return Err(format!("{name:.80?} is not a name: use 1 to 253 printable characters"));

@@ -10,7 +10,7 @@ use weir_server::{
 
 use crate::{
     context::{Context, actor},
-    output::{printable, table},
+    output::{note, printable, table},
 };
 
 #[derive(Args)]
@@ -63,13 +63,28 @@ pub(crate) async fn freeze(
     let request = FreezeRequest { end, reason };
     let state: Freeze = match context.client()? {
         Some(client) => client.post(&["freeze"], &(), &request).await?,
-        None => controls::freeze(&context.required_config()?, request, &actor())?,
+        None => controls::freeze(&context.required_config()?, request, &actor()).await?,
     };
+    for peer in &state.unreached {
+        note("error", &peer.to_string());
+    }
     context.print(
         || &state,
-        || state.frozen.as_ref().map_or("Changes are not frozen.".to_owned(), describe_freeze),
+        || {
+            let here =
+                state.frozen.as_ref().map_or("Changes are not frozen.".to_owned(), describe_freeze);
+            let there = if end {
+                "may still be frozen: run this again once it answers"
+            } else {
+                "is NOT frozen, until its server hears of this one again"
+            };
+            state
+                .unreached
+                .iter()
+                .fold(here, |text, peer| format!("{text}\nSite {} {there}.", peer.site))
+        },
     );
-    Ok(Exit::Done)
+    Ok(Exit::complete_if(state.unreached.is_empty()))
 }
 
 pub(crate) async fn audit(context: &Context) -> Result<Exit, Failure> {

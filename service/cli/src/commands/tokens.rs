@@ -26,7 +26,7 @@ pub(crate) enum Command {
     Issue {
         /// People, programs, or for agents their nodes, such as gpu[001-064]
         names: Hostlist,
-        /// reader, operator, agent or job
+        /// reader, operator, agent, job or peer
         #[arg(long)]
         role: Role,
         /// Where each token goes, as NAME.token

@@ -236,10 +236,11 @@ impl Arguments {
         if !(Nanos::seconds(1)..=Nanos::seconds(86_400)).contains(&self.watch_for) {
             return Err(Failure::usage("--for must be from 1s to 24h"));
         }
-        let (routes, length) = (
-            Routes::new(self.simulation.topology(context).await?.into()),
-            Duration::from(self.watch_for),
-        );
+        let mut topology = self.simulation.topology(context).await?;
+        if let Some(config) = context.config()? {
+            topology = config.own_part(&topology).map_err(Failure::usage)?;
+        }
+        let (routes, length) = (Routes::new(topology.into()), Duration::from(self.watch_for));
         let readings = self
             .readings(context, Pace { interval: length / learn::POLLS, describe_every: length })?;
         let Watched { window, last, findings } =

@@ -4,7 +4,9 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{Args, value_parser};
 use serde_json::json;
-use weir_server::{Exit, Failure};
+use tokio::signal::unix::{self, Signal, SignalKind};
+use weir_model::input::Source;
+use weir_server::{Exit, Failure, shards::Shard};
 use weir_workers::{Access, Nats, work};
 
 use crate::{
@@ -14,9 +16,12 @@ use crate::{
 };
 
 #[derive(Args)]
+#[command(
+    after_help = "With a --config that has `workers`, it also polls that server's switches. SIGHUP reloads it."
+)]
 pub(crate) struct Arguments {
-    /// Runs of the twin at once [default: the number of cores]
-    #[arg(long, value_parser = value_parser!(u16).range(1..=512))]
+    /// Runs of the twin at once. With 0 it only polls [default: the number of cores]
+    #[arg(long, value_parser = value_parser!(u16).range(0..=512))]
     threads: Option<u16>,
     #[command(flatten)]
     nats: NatsFlags,
@@ -50,7 +55,24 @@ pub(crate) async fn run(
     context: &Context,
 ) -> Result<Exit, Failure> {
     let mut signal = Stop::listen()?;
-    let nats = nats.connect().await?.ok_or_else(|| Failure::usage("give --nats"))?;
+    let config = context.config()?;
+    let access = match (nats.access()?, &config) {
+        (None, Some(config)) => config.nats()?,
+        (given, _) => given,
+    };
+    let access =
+        access.ok_or_else(|| Failure::usage("give --nats, or a --config that has `workers`"))?;
+    let polling = config
+        .and_then(|config| Some((config.pool()?, config)))
+        .map(|(pool, config)| Shard::new(&config).map(|shard| (shard, pool)))
+        .transpose()?;
+    if polling.is_none() && threads == Some(0) {
+        return Err(Failure::usage(
+            "with --threads 0 it has nothing to do: give a --config that has `workers`",
+        ));
+    }
+    let hangup = unix::signal(SignalKind::hangup()).map_err(Failure::incomplete)?;
+    let nats = access.connect().await.map_err(Failure::incomplete)?;
     let threads = threads.map_or_else(
         || std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
         usize::from,
@@ -62,13 +84,32 @@ pub(crate) async fn run(
         signal.requested().await;
         std::process::exit(130);
     });
+    let pool = polling.as_ref().map(|(_, pool)| pool.to_string());
+    let duty =
+        pool.as_ref().map_or(String::new(), |pool| format!(", and polling in the pool {pool}"));
     context.print(
-        || json!({"threads": threads}),
-        || format!("Working, on {}.", count(threads, "thread")),
+        || json!({"threads": threads, "pool": pool}),
+        || format!("Working, on {}{duty}.", count(threads, "thread")),
     );
-    let runs = work(nats, threads, stopping, warn).await;
+    let poll = async {
+        let Some((shard, pool)) = polling else { return };
+        tokio::select! {
+        () = shard.clone().poll(nats.clone(), pool, stopping.clone(), warn) => {}
+        () = keep_reloading(&shard, hangup, context) => {}
+        }
+    };
+    let (runs, ()) = tokio::join!(work(nats.clone(), threads, stopping.clone(), warn), poll);
     note("stopped", &format!("after {}", count(runs as usize, "run")));
     Ok(Exit::Done)
+}
+
+async fn keep_reloading(shard: &Shard, mut hangup: Signal, context: &Context) {
+    while hangup.recv().await.is_some() {
+        match context.required_config().and_then(|config| Ok(shard.follow(&config)?)) {
+            Ok(()) => note("note", "reloaded"),
+            Err(failure) => note("error", &format!("not reloaded: {}", failure.message)),
+        }
+    }
 }
 
 pub(super) fn warn(why: &str) {
@@ -78,16 +119,26 @@ pub(super) fn warn(why: &str) {
 impl NatsFlags {
     /// Nothing, without `--nats`.
     pub(super) async fn connect(&self) -> Result<Option<Nats>, Failure> {
+        let Some(access) = self.access()? else { return Ok(None) };
+        access.connect().await.map(Some).map_err(Failure::incomplete)
+    }
+
+    fn access(&self) -> Result<Option<Access>, Failure> {
         if self.urls.is_empty() {
             return Ok(None);
         }
+        let secret = self
+            .nats_secret
+            .as_deref()
+            .map(Source::read)
+            .transpose()?
+            .map(|file| file.text().to_owned());
         let access = Access {
             urls: self.urls.clone(),
             ca: self.nats_ca.clone(),
-            secret: self.nats_secret.clone(),
+            secret,
             user: self.nats_user.clone(),
         };
-        access.check().map_err(Failure::usage)?;
-        access.connect().await.map(Some).map_err(Failure::incomplete)
+        access.check().map(|()| Some(access)).map_err(Failure::usage)
     }
 }

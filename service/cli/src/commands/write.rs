@@ -69,7 +69,10 @@ async fn run(id: &str, order: Order, context: &Context) -> Result<Exit, Failure>
 }
 
 pub(super) fn present(report: &Outcome, order: Order, context: &Context) -> Exit {
-    let Outcome { result: verdict, problems, plan } = report;
+    let Outcome { result: verdict, problems, plan, unreached } = report;
+    for peer in unreached {
+        note("warning", &format!("{peer}; it may have been changing too"));
+    }
     let remarks = plan
         .changes
         .iter()

@@ -21,7 +21,7 @@ fn open(desk: &Desk) -> Vec<String> {
 /// Until this many more inspections have ended, and all that they gave is sent.
 pub(crate) fn settle(server: &Server<'_>, inspections: usize) {
     let latest =
-        || serde_json::from_str::<Value>(&server.ask("/api/v1/inspection", &[]).1).unwrap();
+        || serde_json::from_str::<Value>(&server.ask_as_operator("/api/v1/inspection").1).unwrap();
     for _ in 0..inspections {
         let before = latest()["time"].clone();
         wait_for(|| {

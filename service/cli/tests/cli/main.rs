@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod access;
 mod agents;
 mod alarm_delivery;
 mod alarms;
@@ -16,8 +17,10 @@ mod installing;
 mod job;
 mod lab;
 mod lab_faults;
+mod limits;
 mod long_haul;
 mod namespaces;
+mod nats;
 mod offline;
 mod openconfig;
 mod pagers;
@@ -29,8 +32,11 @@ mod self_tuning;
 mod serve;
 mod server;
 mod sflow;
+mod shards;
+mod sites;
 mod slurm;
 mod snmp;
+mod soak;
 mod stored;
 mod support;
 mod workbook;

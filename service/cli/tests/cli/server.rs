@@ -2,13 +2,15 @@
 
 use std::{
     fs::File,
-    path::Path,
     process::{Command, Stdio},
 };
 
 use serde_json::Value;
 
-use crate::support::{Desk, Process, Run, wait_for};
+use crate::support::{Desk, Process, Run, wait_for, weir_binary};
+
+/// The token that `get` and `run` show, where a test has issued it.
+const OPERATOR: &str = "tester.token";
 
 pub(crate) struct Server<'a> {
     desk: &'a Desk,
@@ -41,11 +43,27 @@ impl<'a> Server<'a> {
         (status.parse().unwrap(), body.to_owned())
     }
 
+    pub(crate) fn ask_as_operator(&self, route: &str) -> (u16, String) {
+        let token = std::fs::read_to_string(self.desk.path(OPERATOR));
+        self.ask(route, &["--oauth2-bearer", token.as_deref().map_or("none", str::trim)])
+    }
+
     #[track_caller]
     pub(crate) fn get(&self, route: &str) -> String {
-        let (status, body) = self.ask(route, &[]);
+        let (status, body) = self.ask_as_operator(route);
         assert_eq!(status, 200, "{route}: {body}");
         body
+    }
+
+    /// One that is sent to this server.
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let mut command = self.desk.command(arguments);
+        command.env("WEIR_SERVER", &self.url).env("WEIR_TOKEN_FILE", OPERATOR);
+        command
+    }
+
+    pub(crate) fn run(&self, arguments: &str) -> Run {
+        Run::of(&mut self.command(arguments))
     }
 
     /// The sum of the series that begin so.
@@ -66,7 +84,7 @@ impl<'a> Server<'a> {
             log.lines().filter(|line| line.contains("reloaded")).map(str::to_owned).collect()
         };
         let before = outcomes().len();
-        Run::of(Command::new("kill").args(["-HUP", &self.process.0.id().to_string()])).exits(0);
+        self.process.signal("HUP");
         wait_for(|| outcomes().into_iter().nth(before))
     }
 }
@@ -80,7 +98,7 @@ pub(crate) fn start_agent(desk: &Desk, arguments: &str) -> Process {
 
 /// `cargo test --workspace` builds it.
 pub(crate) fn agent_binary() -> std::path::PathBuf {
-    Path::new(env!("CARGO_BIN_EXE_weir")).with_file_name("weir-agent")
+    weir_binary().with_file_name("weir-agent")
 }
 
 pub(crate) fn wait_for_log(desk: &Desk, log: &str, text: &str) {

@@ -45,8 +45,18 @@ impl Desk {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    pub(crate) fn append(&self, name: &str, text: &str) {
+        self.write(name, &(self.read(name) + text));
+    }
+
+    /// Gives the secret, which is also in `NAME.token`.
+    pub(crate) fn issue_token(&self, name: &str, role: &str) -> String {
+        self.run(&format!("tokens issue {name} --role {role} --out .")).exits(0);
+        self.read(&format!("{name}.token")).trim().to_owned()
+    }
+
     pub(crate) fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_weir"));
+        let mut command = Command::new(weir_binary());
         command.current_dir(self.0.path()).args(arguments.split(' ')).env_remove("WEIR_CONFIG");
         if self.path("weir.yaml").exists() {
             command.env("WEIR_CONFIG", "weir.yaml");
@@ -116,6 +126,10 @@ impl Process {
         (process, line.trim().to_owned())
     }
 
+    pub(crate) fn signal(&self, name: &str) {
+        Run::of(Command::new("kill").args(["-s", name, &self.0.id().to_string()])).exits(0);
+    }
+
     pub(crate) fn spawn(command: &mut Command) -> Self {
         Self(command.spawn().expect("scripts/test.sh installs what the tests need"))
     }
@@ -125,6 +139,11 @@ impl Drop for Process {
     fn drop(&mut self) {
         let _ = (self.0.kill(), self.0.wait());
     }
+}
+
+/// `WEIR_UNDER_TEST` names another, such as one that is installed.
+pub(crate) fn weir_binary() -> PathBuf {
+    std::env::var_os("WEIR_UNDER_TEST").map_or(env!("CARGO_BIN_EXE_weir").into(), PathBuf::from)
 }
 
 pub(crate) fn in_repository(path: &str) -> String {

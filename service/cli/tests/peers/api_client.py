@@ -19,7 +19,7 @@ def main(url: str, device: str, port: str) -> None:
     checked = 0
     for route, methods in document["paths"].items():
         success = methods.get("get", {}).get("responses", {}).get("200")
-        if success is None or "{" in route:
+        if success is None or "{" in route or "/peer/" in route:
             continue
         query = f"device={device}&port={port}&devices={device}&hosts=gpu001&since=1h+ago"
         answer = client.open(f"{url}{route}?{query}")

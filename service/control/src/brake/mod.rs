@@ -9,6 +9,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use weir_model::{
     finding::Check,
     fleet::Fleet,
+    load::PortLoad,
     meter::{Measure, Window},
     reading::{Snapshot, Timestamp},
     topology::{PortId, Topology},
@@ -43,6 +44,8 @@ pub struct Brake {
     settings: Settings,
     sight: Sight,
     has_long_links: bool,
+    /// The busy ports of sites that other servers watch.
+    far_ports: Vec<PortLoad>,
     /// The polls since the trouble began, or since the caps last changed.
     window: Window,
     /// Calm polls in a row, while trouble is gathered.
@@ -82,6 +85,7 @@ impl Brake {
             settings,
             sight: Sight::new(topology, workload),
             has_long_links,
+            far_ports: Vec::new(),
             window: Window::default(),
             lull: 0,
             braking: None,
@@ -94,6 +98,11 @@ impl Brake {
 
     pub fn standing(&self) -> &Standing {
         &self.standing
+    }
+
+    /// Congestion may begin at these, which are in no snapshot.
+    pub fn hear_of(&mut self, far_ports: Vec<PortLoad>) {
+        self.far_ports = far_ports;
     }
 
     /// Whether it waits only for another loop's trial, which should make way.
@@ -110,7 +119,8 @@ impl Brake {
         if self.settings.mode == Mode::Off || !self.has_long_links {
             return;
         }
-        let poll = self.sight.meter.read(seen.snapshot);
+        let mut poll = self.sight.meter.read(seen.snapshot);
+        poll.fill_in(self.sight.whole.topology(), &self.far_ports);
         let is_troubled = !troubled_links(&self.sight.whole, &poll).is_empty();
         self.lull = if is_troubled { 0 } else { self.lull + 1 };
         match self.braking.take() {

@@ -32,10 +32,9 @@ pub(super) struct Fault {
 pub(super) fn find(topology: &Topology, findings: &[Finding]) -> BTreeMap<PortId, Fault> {
     use Check::*;
     let mut faults: BTreeMap<PortId, Fault> = BTreeMap::new();
-    for finding in findings
-        .iter()
-        .filter(|finding| finding.severity > Severity::Info && finding.until.is_none())
-    {
+    for finding in findings.iter().filter(|finding| {
+        finding.severity > Severity::Info && finding.until.is_none() && finding.left_to.is_none()
+    }) {
         let Some(port) =
             finding.port.as_ref().and_then(|port| topology.locate(&finding.device, port))
         else {

@@ -172,9 +172,9 @@ impl TuningLoop {
                     Phase::Watching { since: since.or(Some(now)), window, last }
                 }
             }
-            (Phase::Searching(Some(found)), _) => self.make_plan(found, seen, &actor),
+            (Phase::Searching(Some(found)), _) => self.make_plan(found, seen, &actor).await,
             (Phase::Awaiting(id, staging, candidate, since), _) => {
-                self.begin_trial(id, staging, candidate, (since, now), &actor)
+                self.begin_trial(id, staging, candidate, (since, now), &actor).await
             }
             (Phase::Trying(mut trial, candidate), Some(poll)) => {
                 match trial
@@ -316,7 +316,7 @@ impl TuningLoop {
         })
     }
 
-    fn make_plan(
+    async fn make_plan(
         &mut self,
         Found { learnt, candidate }: Found,
         seen: Seen<'_>,
@@ -352,7 +352,7 @@ impl TuningLoop {
                 let share = staging.groups[0].senders.len() as f64 / topology.nics().count() as f64;
                 if mode == Mode::Auto && share <= max_canary {
                     self.standing.plan = Some(id.clone());
-                    return self.begin_trial(id, staging, candidate, (now, now), actor);
+                    return self.begin_trial(id, staging, candidate, (now, now), actor).await;
                 }
                 let hope = candidate
                     .gain
@@ -375,7 +375,7 @@ impl TuningLoop {
     }
 
     /// A plan that has waited long for its leave is for traffic that may be gone.
-    fn begin_trial(
+    async fn begin_trial(
         &mut self,
         id: String,
         staging: Staging,
@@ -383,10 +383,14 @@ impl TuningLoop {
         (since, now): (Timestamp, Timestamp),
         actor: &Actor<'_, impl Fleet>,
     ) -> Phase {
-        let begun = actor.has_leave(&id).and_then(|()| actor.begin_trial(&id)).and_then(|lock| {
-            self.memory.last_trial = Some(now);
-            self.memory.save(actor.hands.state_dir).map(|()| lock)
-        });
+        let begun = actor
+            .has_leave(&id)
+            .and(actor.has_turn().await)
+            .and_then(|()| actor.begin_trial(&id))
+            .and_then(|lock| {
+                self.memory.last_trial = Some(now);
+                self.memory.save(actor.hands.state_dir).map(|()| lock)
+            });
         match begun {
             Ok(lock) => Phase::Trying(
                 Trial::new(id, staging, lock, self.settings.block, now).into(),

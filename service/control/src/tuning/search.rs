@@ -2,11 +2,14 @@
 
 use weir_model::{params::Params, routes::Routes, workload::Workload};
 use weir_tuner::{
-    Budget, Goal, INCAST_SENDERS, LocalEvaluator, Options, Start, Watcher, incast_objection,
+    Budget, Evaluator, Goal, INCAST_SENDERS, LocalEvaluator, Options, Start, Watcher,
+    incast_objection,
     learn::{Learnt, Window, learn},
     tune,
 };
 use weir_twin::{Equipment, Scenario};
+
+type Helpers<'a> = &'a (dyn for<'s> Fn(&'s [Scenario]) -> Option<Box<dyn Evaluator + 's>> + Sync);
 
 pub struct Search {
     pub(super) routes: Routes,
@@ -34,6 +37,11 @@ pub struct Candidate {
 impl Search {
     /// On the threads of the current rayon pool.
     pub fn run(self, watcher: &dyn Watcher) -> Found {
+        self.run_with(watcher, &|_| None)
+    }
+
+    /// `helpers` may give something else to make the runs of the twin.
+    pub fn run_with(self, watcher: &dyn Watcher, helpers: Helpers<'_>) -> Found {
         let remembered = self.remembered.clone().filter(|params| self.check_incast(params).is_ok());
         if let Some(params) = remembered {
             return Found { learnt: None, candidate: Ok(Candidate { params, gain: None }) };
@@ -50,7 +58,12 @@ impl Search {
             _ => (best, Some(other)),
         };
         Found {
-            candidate: self.tune_for(&learnt, doubts.as_ref().map(Option::as_slice), watcher),
+            candidate: self.tune_for(
+                &learnt,
+                doubts.as_ref().map(Option::as_slice),
+                watcher,
+                helpers,
+            ),
             learnt: Some(learnt),
         }
     }
@@ -60,6 +73,7 @@ impl Search {
         learnt: &Learnt,
         doubts: Option<&[Learnt]>,
         watcher: &dyn Watcher,
+        helpers: Helpers<'_>,
     ) -> Result<Candidate, String> {
         learnt.check().map_err(|refusal| refusal.to_string())?;
         let scenarios = learnt
@@ -70,7 +84,8 @@ impl Search {
             Budget::Evaluations(scenarios.len() as u32 * self.evaluations),
         );
         let options = Options { seed: self.seed, safeguards: 1, ..usual };
-        let tuning = tune(&scenarios, &self.start, &options, &LocalEvaluator(&scenarios), watcher);
+        let evaluator = helpers(&scenarios).unwrap_or_else(|| Box::new(LocalEvaluator(&scenarios)));
+        let tuning = tune(&scenarios, &self.start, &options, &*evaluator, watcher);
         let tuning = tuning.map_err(|error| error.to_string())?;
         if !tuning.changed {
             return Err(tuning.verdict);

@@ -105,10 +105,16 @@ impl Alarming {
         schedules: Vec<Located<GivenSchedule>>,
         source: &Source,
         topology: Option<&Topology>,
+        own_site: Option<&String>,
     ) -> Result<Self, InputError> {
         let Located { line, value: section } =
             section.unwrap_or(Located { line: 1, value: Section::default() });
-        let usual = Policy::default();
+        let mut usual = Policy::default();
+        if let Some(site) = own_site {
+            // Or the servers of two sites would resolve each other's alarms at a pager that they share.
+            usual.name =
+                format!("{}-{site:.50}", usual.name).replace(|c: char| !c.is_alphanumeric(), "-");
+        }
         let span = |given: Option<Text<Nanos>>, usual| given.map_or(usual, |given| given.0.into());
         let timing = Timing {
             hold_down: span(section.hold_down, usual.timing.hold_down),

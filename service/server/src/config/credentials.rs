@@ -27,6 +27,7 @@ pub(super) struct Credentials {
     context: Option<String>,
 }
 
+#[derive(Clone, PartialEq, Eq)]
 pub(super) enum Secret {
     File(PathBuf),
     Environment(String),

@@ -8,6 +8,8 @@ mod jobs;
 mod loops;
 mod receivers;
 mod serving;
+mod sites;
+mod workers;
 mod write;
 mod writer;
 
@@ -62,6 +64,8 @@ pub struct Config {
     /// What runs on the fabric, for the loops that have no flow samples.
     pub(crate) workload: Option<Workload>,
     pub(crate) has_own_profiles: bool,
+    pub(crate) sites: sites::Sites,
+    workers: Option<Located<workers::Section>>,
     source: Source,
     /// Relative paths are taken from here.
     folder: PathBuf,
@@ -121,6 +125,8 @@ struct File {
     repair: Option<Located<loops::Repair>>,
     jobs: Option<Located<jobs::Section>>,
     workload: Option<Located<PathBuf>>,
+    sites: Option<Located<sites::Section>>,
+    workers: Option<Located<workers::Section>>,
 }
 
 /// A device that is given its own target, in place of a group's.
@@ -167,7 +173,15 @@ impl Config {
             has_topology: topology.is_some(),
             may_write: policy.is_some(),
         };
+        let topology = topology.transpose()?;
         let mut config = Self {
+            sites: sites::Sites::settle(
+                file.sites,
+                &source,
+                topology.as_ref(),
+                serving.tokens.is_some(),
+            )?,
+            workers: file.workers,
             tuning: loops::Tuning::settle(file.tuning, &source, needs)?,
             balance: loops::Balance::settle(file.balance, &source, needs)?,
             brake: loops::Brake::settle(file.brake, &source, needs)?,
@@ -175,7 +189,7 @@ impl Config {
             scheduler,
             workload: None,
             algorithms: HashMap::new(),
-            topology: topology.transpose()?,
+            topology,
             intent: intent.transpose()?.unwrap_or_default(),
             state_dir: folder.join(file.state_dir.unwrap_or_else(|| "state".into())),
             has_own_profiles: file.profiles.is_some(),
@@ -203,11 +217,13 @@ impl Config {
         }
         config.add_groups(file.groups, &file.targets)?;
         config.add_targets(file.targets)?;
+        config.devices.retain(|listed| config.sites.owns(&listed.device));
         config.alarming = Alarming::settle(
             file.alarms,
             file.schedules,
             &config.source,
             config.topology.as_ref(),
+            config.sites.own.first(),
         )?;
         Ok(config)
     }
@@ -249,8 +265,12 @@ impl Config {
         };
         let members =
             self.devices.iter().filter(is_written).map(|listed| self.member(listed, Access::Write));
-        Ok(Drivers::new(members.collect::<Result<_, _>>()?, &self.profiles, Pace::ONCE)?
-            .with_slurm(self.scheduler.slurm.clone()))
+        self.writers(members.collect::<Result<_, _>>()?)
+    }
+
+    fn writers(&self, members: Vec<Member>) -> Result<Drivers, InputError> {
+        Ok(Drivers::new(members, &self.profiles, Pace::ONCE)?
+            .with_others(self.scheduler.slurm.clone(), self.peers()))
     }
 
     /// The file that lists the tokens.
@@ -324,6 +344,7 @@ impl Config {
     }
 
     pub fn require_device(&self, name: &str) -> Result<(), String> {
+        self.require_own(name)?;
         let names = self.devices.iter().map(|listed| listed.device.name.as_str());
         if names.clone().any(|known| known == name) {
             Ok(())
@@ -340,8 +361,7 @@ impl Config {
         for endpoint in selection.names.iter().filter_map(|name| name.parse().ok()) {
             members.push(self.admit(Member::at(endpoint)?, None, access)?);
         }
-        Ok(Drivers::new(members, &self.profiles, Pace::ONCE)?
-            .with_slurm(self.scheduler.slurm.clone()))
+        self.writers(members)
     }
 
     /// Gives a member its secrets, from `own` unless it is to be written. SNMP is never written.

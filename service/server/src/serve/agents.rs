@@ -250,6 +250,7 @@ impl Session {
 
 fn authorise(shared: &Shared, secret: Option<&str>, name: &str) -> Result<(), String> {
     let settings = shared.settings();
+    settings.config.require_own(name)?;
     let Some(tokens) = &settings.tokens else { return Ok(()) };
     match secret.and_then(|secret| tokens.find(secret)).filter(|token| token.role == Role::Agent) {
         Some(token) if token.name == name => Ok(()),

@@ -37,6 +37,8 @@ pub(super) struct Watch {
     pub(super) endpoint: Option<Endpoint>,
     pub(super) agent: Option<AgentLink>,
     pub(super) exporter: Option<String>,
+    /// The one that made its last poll, if the server did not.
+    pub(super) worker: Option<String>,
     /// A reading that is no longer fresh is not kept: unknown is not the same as unchanged.
     pub(super) latest: Result<Reading, String>,
     pub(super) rates: Option<Rates>,
@@ -91,6 +93,7 @@ impl Fabric {
             endpoint: None,
             agent: None,
             exporter: None,
+            worker: None,
             latest: Err("it has not been heard from yet".to_owned()),
             rates: None,
             last_sample: None,

@@ -1,6 +1,6 @@
 //! The metrics of Weir itself, and of how each device is answering.
 
-use std::sync::atomic::Ordering;
+use std::{collections::BTreeMap, sync::atomic::Ordering};
 
 use weir_local::metrics::{Family, Scrape};
 use weir_model::selection::Selection;
@@ -67,6 +67,8 @@ pub(super) fn scrape(shared: &Shared) -> Scrape {
     families.extend(shared.watchman.plans().families());
     families.extend(shared.loops.families());
     families.extend(shared.schedule.families());
+    families.push(shared.borders.family(&shared.settings()));
+    families.extend(of_workers(shared));
     let long_haul = long_haul_ports(shared);
     families.extend([
         Family { name: "weir_device_info", help: "What each expected device is", samples: kinds },
@@ -103,6 +105,32 @@ pub(super) fn scrape(shared: &Shared) -> Scrape {
         ]);
     }
     Scrape { readings, families, all_priorities: shared.settings().config.serving.all_priorities }
+}
+
+/// Each worker that holds a lease, with how many devices it was the last to read.
+pub(super) fn shards(shared: &Shared) -> Option<BTreeMap<String, usize>> {
+    let mut shards: BTreeMap<_, _> =
+        shared.pool.as_ref()?.workers().into_iter().map(|name| (name, 0)).collect();
+    shared.fabric.each(&Selection::default(), |watch| {
+        shards.get_mut(watch.worker.as_ref()?).map(|count| *count += 1)
+    });
+    Some(shards)
+}
+
+fn of_workers(shared: &Shared) -> Vec<Family> {
+    let Some(shards) = shards(shared) else { return Vec::new() };
+    let samples = shards
+        .iter()
+        .map(|(name, &count)| (vec![("worker", name.clone())], count as f64))
+        .collect();
+    vec![
+        Family::single("weir_workers", "Workers that hold a lease to poll", shards.len() as f64),
+        Family {
+            name: "weir_worker_devices",
+            help: "The devices that it was the last to read",
+            samples,
+        },
+    ]
 }
 
 fn long_haul_ports(shared: &Shared) -> Vec<(Vec<(&'static str, String)>, f64)> {

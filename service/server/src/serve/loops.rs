@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError, Weak,
+        Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak,
         atomic::{AtomicBool, Ordering},
     },
     thread::{self, JoinHandle},
@@ -25,9 +25,10 @@ use weir_model::{
     workload::StepReport,
 };
 use weir_rollout::Policy;
+use weir_workers::{Nats, Workers};
 
 use super::{Settings, Shared, log};
-use crate::{Drivers, Exit, Failure};
+use crate::{Config, Drivers, Exit, Failure};
 
 const GLANCE: Duration = Duration::from_millis(100);
 /// Steps that wait for the next poll.
@@ -164,6 +165,7 @@ async fn follow(
             config.brake.clone(),
             config.repair.clone(),
             config.workload.clone(),
+            config.sites.own.clone(),
             topology,
         )
     };
@@ -191,7 +193,9 @@ async fn follow(
             return None;
         }
     };
-    let tuning = TuningLoop::open(config.tuning.clone(), topology.clone(), &config.state_dir)
+    let tuning = config
+        .own_part(&topology)
+        .and_then(|own| TuningLoop::open(config.tuning.clone(), own.into(), &config.state_dir))
         .inspect_err(|why| {
             log(&format!("error: nothing is tuned: {why}"));
             shared.loops.standings()[Loop::Tuning as usize] =
@@ -225,14 +229,10 @@ impl Running {
             .filter(|(_, waiver)| waiver.is_none())
             .map(|(finding, _)| finding.clone())
             .collect();
-        let (snapshot, read_only) =
-            (shared.fabric.snapshot(&Selection::default()), Policy::default());
+        let snapshot = shared.fabric.snapshot(&Selection::default());
+        self.loops.brake.hear_of(shared.borders.busy_ports(&self.settings));
         self.drivers.set_agents(shared.fabric.agents());
-        let hands = Hands {
-            state_dir: &config.state_dir,
-            fleet: &self.drivers,
-            policy: config.policy.as_ref().unwrap_or(&read_only),
-        };
+        let hands = hands(config, &self.drivers);
         if let Some((tuning, search)) =
             self.loops.tuning.as_mut().zip(self.search.take_if(|search| search.is_finished()))
         {
@@ -246,7 +246,14 @@ impl Running {
             self.loops.step(seen, &hands).await.zip(self.loops.tuning.as_mut())
         {
             let stop = self.stop.clone();
-            match thread::Builder::new().name("search".to_owned()).spawn(move || run(search, &stop))
+            let nats = shared
+                .pool
+                .as_ref()
+                .and_then(|pool| pool.nats())
+                .map(|nats| (nats, Handle::current()));
+            match thread::Builder::new()
+                .name("search".to_owned())
+                .spawn(move || run(search, &stop, nats))
             {
                 Ok(search) => self.search = Some(search),
                 Err(error) => tuning.conclude(failed(error.to_string())),
@@ -257,13 +264,8 @@ impl Running {
 
     /// Under the policy that the trial began with, which a new one might not let it undo.
     async fn end(&mut self, shared: &Shared) {
-        let (config, read_only, why, now) =
-            (&self.settings.config, Policy::default(), "the configuration changed", steady_now());
-        let hands = Hands {
-            state_dir: &config.state_dir,
-            fleet: &self.drivers,
-            policy: config.policy.as_ref().unwrap_or(&read_only),
-        };
+        let (config, why, now) = (&self.settings.config, "the configuration changed", steady_now());
+        let hands = hands(config, &self.drivers);
         self.loops.stop(why, now, &hands).await;
         self.publish(shared);
     }
@@ -293,6 +295,15 @@ impl Running {
     }
 }
 
+fn hands<'a>(config: &'a Config, fleet: &'a Drivers) -> Hands<'a, Drivers> {
+    static READ_ONLY: LazyLock<Policy> = LazyLock::new(Policy::default);
+    Hands {
+        state_dir: &config.state_dir,
+        fleet,
+        policy: config.policy.as_ref().unwrap_or(&READ_ONLY),
+    }
+}
+
 impl Drop for Running {
     fn drop(&mut self) {
         self.stop.0.store(true, Ordering::Relaxed);
@@ -306,11 +317,19 @@ impl Watcher for Stop {
 }
 
 /// On half the cores and at the lowest priority, which its threads inherit, so that polls never wait for it.
-fn run(search: Search, stop: &Stop) -> Found {
+fn run(search: Search, stop: &Stop, nats: Option<(Nats, Handle)>) -> Found {
     let _ = rustix::process::nice(19);
     let threads = thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
     match rayon::ThreadPoolBuilder::new().num_threads(threads).build() {
-        Ok(pool) => pool.install(|| search.run(stop)),
+        Ok(pool) => pool.install(|| {
+            search.run_with(stop, &|scenarios| {
+                let (nats, runtime) = nats.as_ref()?;
+                let _within = runtime.enter();
+                Some(Box::new(
+                    Workers::new(nats.clone(), scenarios, log).inspect_err(|why| log(why)).ok()?,
+                ))
+            })
+        }),
         Err(error) => failed(error.to_string()),
     }
 }

@@ -2,6 +2,7 @@
 
 mod agents;
 mod alarm_metrics;
+mod borders;
 mod fabric;
 mod health;
 mod http;
@@ -27,7 +28,6 @@ use std::{
 
 use axum_server::tls_rustls::RustlsConfig;
 use hyper_util::rt::TokioTimer;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     sync::{Mutex, Semaphore},
     task::JoinHandle,
@@ -40,12 +40,15 @@ use weir_model::{
     topology::{Device, Topology},
 };
 
+use weir_workers::Pool;
+
 pub(crate) use self::agents::AgentLink;
 pub use self::fabric::Narrowing;
 use self::{
-    fabric::Fabric, loops::Loops, pollers::Pollers, scheduler::Schedule, watchman::Watchman,
+    borders::Borders, fabric::Fabric, loops::Loops, pollers::Pollers, scheduler::Schedule,
+    watchman::Watchman,
 };
-use crate::{Access, Config, Failure, tokens::Tokens};
+use crate::{Access, Config, Failure, peers::Peers, tokens::Tokens};
 
 /// Answers that hold the whole fabric in memory while they are made.
 const LARGE_ANSWERS_AT_ONCE: usize = 4;
@@ -66,6 +69,9 @@ struct Shared {
     fabric: Arc<Fabric>,
     pollers: Mutex<Pollers>,
     watchman: Watchman,
+    borders: Borders,
+    /// Absent without `workers`.
+    pool: Option<Arc<Pool>>,
     loops: Loops,
     schedule: Schedule,
     reload_failed: AtomicBool,
@@ -78,6 +84,7 @@ struct Settings {
     topology: Option<Arc<Topology>>,
     tokens: Option<Tokens>,
     waivers: Waivers,
+    peers: Peers,
 }
 
 impl Server {
@@ -86,11 +93,7 @@ impl Server {
         listen: Option<SocketAddr>,
         history: Option<Arc<dyn History>>,
     ) -> Result<Self, Failure> {
-        // Each agent and each switch takes a socket, and the usual soft limit is 1024.
-        let _ = setrlimit(
-            Resource::Nofile,
-            Rlimit { current: getrlimit(Resource::Nofile).maximum, ..getrlimit(Resource::Nofile) },
-        );
+        crate::drivers::allow_many_sockets();
         let settings = Settings::new(config, listen)?;
         let (wanted, tls) = (settings.config.serving.listen, settings.tls().await?);
         let cannot_listen = |error| Failure::usage(format!("cannot listen on {wanted}: {error}"));
@@ -101,7 +104,12 @@ impl Server {
         let _ = rustix::net::listen(&socket, 4096);
         let address = socket.local_addr().map_err(cannot_listen)?;
 
-        let (fabric, mut pollers) = (Arc::new(Fabric::new(history)), Pollers::default());
+        let pool = settings
+            .config
+            .nats()?
+            .zip(settings.config.pool())
+            .map(|(nats, name)| Pool::watch(nats, name, log));
+        let (fabric, mut pollers) = (Arc::new(Fabric::new(history)), Pollers::new(pool.clone()));
         pollers.follow(
             &settings.config,
             settings.config.members(&Selection::default(), Access::Read)?,
@@ -112,6 +120,8 @@ impl Server {
             address,
             watchman: Watchman::start(&settings.config)?,
             loops: Loops::default(),
+            borders: Borders::default(),
+            pool,
             schedule: Schedule::open(&settings.config)?,
             settings: RwLock::new(settings.into()),
             tls: tls.clone(),
@@ -121,6 +131,7 @@ impl Server {
             large_answers: Semaphore::new(LARGE_ANSWERS_AT_ONCE).into(),
         });
         tokio::spawn(watchman::keep_watch(Arc::downgrade(&shared)));
+        borders::keep_in_touch(&shared);
         loops::start(Arc::downgrade(&shared)).map_err(Failure::incomplete)?;
         scheduler::start(Arc::downgrade(&shared)).map_err(Failure::incomplete)?;
         let service =
@@ -181,7 +192,7 @@ impl Shared {
             .into())
     }
 
-    async fn reload(&self) -> Result<(), Failure> {
+    async fn reload(self: &Arc<Self>) -> Result<(), Failure> {
         let result = self.replace_settings().await;
         self.reload_failed.store(result.is_err(), Ordering::Relaxed);
         log(&result.as_ref().map_or_else(
@@ -192,16 +203,22 @@ impl Shared {
     }
 
     /// Devices that stay keep their readings, rates and connections.
-    async fn replace_settings(&self) -> Result<(), Failure> {
+    async fn replace_settings(self: &Arc<Self>) -> Result<(), Failure> {
         let mut pollers = self.pollers.lock().await;
         let (old, new) =
             (self.settings(), Settings::new(Config::load(&self.file)?, Some(self.address))?);
         let fixed = |config: &Config| {
-            (config.state_dir.clone(), config.serving.tls.is_some(), config.retention.is_some())
+            (
+                config.state_dir.clone(),
+                config.serving.tls.is_some(),
+                config.retention.is_some(),
+                config.workers_section(),
+                config.pool(),
+            )
         };
         if fixed(&old.config) != fixed(&new.config) {
             return Err(Failure::usage(
-                "changing `state_dir`, or switching `tls` or `history` on or off, takes a restart",
+                "changing `state_dir` or `workers`, or switching `tls` or `history` on or off, takes a restart",
             ));
         }
         let (tls, receivers) = (new.tls().await?, new.config.receivers()?);
@@ -218,6 +235,7 @@ impl Shared {
         }
         self.watchman.pager.configure(new.config.alarming.policy.clone(), receivers);
         *self.settings.write().unwrap_or_else(PoisonError::into_inner) = new.into();
+        borders::keep_in_touch(self);
         Ok(())
     }
 }
@@ -234,6 +252,7 @@ impl Settings {
             topology: config.topology.clone().map(Arc::new),
             tokens,
             waivers: config.waivers()?,
+            peers: config.peers().check()?,
             config,
         })
     }
@@ -253,7 +272,7 @@ pub(crate) async fn rehearse(file: &std::path::Path) -> Result<(), Failure> {
 }
 
 /// One line, whatever a device has put in it.
-fn log(line: &str) {
+pub(crate) fn log(line: &str) {
     let _ = writeln!(
         std::io::stderr(),
         "{:.0} {:.1000}",

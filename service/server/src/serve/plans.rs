@@ -5,7 +5,7 @@ use std::{path::Path, time::Duration};
 use weir_control::{balancing, brake, tuning};
 use weir_local::metrics::Family;
 use weir_model::{finding::Finding, reading::Timestamp};
-use weir_rollout::{Journal, JournalError, Status};
+use weir_rollout::{Deed, Journal, JournalError, Status};
 
 /// For how long a conflict that a loop met stays a finding. A person who meets one is told at once.
 const CONFLICT_SHOWN: Duration = Duration::from_hours(1);
@@ -15,7 +15,7 @@ const PLANS_NAMED: usize = 50;
 #[derive(Default)]
 pub(super) struct Standing {
     pub(super) findings: Vec<Finding>,
-    is_frozen: bool,
+    pub(super) frozen: Option<Deed>,
     /// Those that have touched devices, each with when it came to its status. The latest is first.
     moved: Vec<(String, Status, Timestamp)>,
 }
@@ -43,8 +43,7 @@ impl Standing {
             }
         }
         moved.truncate(PLANS_NAMED);
-        let is_frozen = journal.frozen()?.is_some();
-        Ok(Self { findings, is_frozen, moved })
+        Ok(Self { findings, frozen: journal.frozen()?, moved })
     }
 
     pub(super) fn families(&self) -> [Family; 2] {
@@ -55,7 +54,7 @@ impl Standing {
             Family::single(
                 "weir_changes_frozen",
                 "1 while `weir freeze` is in force",
-                f64::from(self.is_frozen),
+                f64::from(self.frozen.is_some()),
             ),
             Family {
                 name: "weir_plan_moved_timestamp_seconds",

@@ -8,18 +8,19 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 use weir_model::input::InputError;
+use weir_workers::Pool;
 
 use super::fabric::Fabric;
 use crate::{
     Config, Endpoint, Member, Pace,
-    drivers::{CONCURRENCY, Device},
+    drivers::CONCURRENCY,
+    shards::{Poll, Reader},
 };
-
-const DESCRIBE_EVERY: Duration = Duration::from_secs(30);
 
 pub(super) struct Pollers {
     running: HashMap<String, Poller>,
     turns: Arc<Semaphore>,
+    pool: Option<Arc<Pool>>,
 }
 
 struct Poller {
@@ -28,13 +29,11 @@ struct Poller {
     task: JoinHandle<()>,
 }
 
-impl Default for Pollers {
-    fn default() -> Self {
-        Self { running: HashMap::new(), turns: Semaphore::new(CONCURRENCY).into() }
-    }
-}
-
 impl Pollers {
+    pub(super) fn new(pool: Option<Arc<Pool>>) -> Self {
+        Self { running: HashMap::new(), turns: Semaphore::new(CONCURRENCY).into(), pool }
+    }
+
     /// Starts and stops tasks until they are for these members. On an error nothing has changed.
     pub(super) fn follow(
         &mut self,
@@ -42,7 +41,7 @@ impl Pollers {
         members: Vec<Member>,
         fabric: &Arc<Fabric>,
     ) -> Result<(), InputError> {
-        let pace = Pace { interval: config.serving.interval, describe_every: DESCRIBE_EVERY };
+        let pace = Pace::of_server(config.serving.interval);
         let polled =
             members.iter().filter(|member| !matches!(member.endpoint, Endpoint::Agent { .. }));
         // Profiles of the user's own may have been edited.
@@ -54,7 +53,14 @@ impl Pollers {
         let (staying, starting): (Vec<&Member>, Vec<&Member>) = polled.partition(is_running);
         let devices = starting
             .into_iter()
-            .map(|member| Device::new(member.clone(), &config.profiles, pace))
+            .map(|member| {
+                Reader::new(
+                    member.clone(),
+                    &config.profiles,
+                    pace,
+                    (self.pool.clone(), self.turns.clone()),
+                )
+            })
             .collect::<Result<Vec<_>, _>>()?;
 
         self.running = staying
@@ -67,14 +73,8 @@ impl Pollers {
             // Spread over the interval, so that the load is even. A few devices need no spreading.
             let first =
                 Instant::now() + (pace.interval / count).min(Duration::from_millis(20)) * place;
-            let member = device.member.clone();
-            let task = tokio::spawn(keep_polling(
-                device,
-                fabric.clone(),
-                self.turns.clone(),
-                first,
-                pace.interval,
-            ));
+            let member = device.member().clone();
+            let task = tokio::spawn(keep_polling(device, fabric.clone(), first, pace.interval));
             self.running.insert(member.name.clone(), Poller { member, pace, task });
         }
         Ok(())
@@ -88,24 +88,21 @@ impl Drop for Poller {
 }
 
 async fn keep_polling(
-    device: Device,
+    mut device: Reader,
     fabric: Arc<Fabric>,
-    turns: Arc<Semaphore>,
     mut due: Instant,
     interval: Duration,
 ) {
-    let handle = fabric.handle(&device.member.name, device.member.endpoint.kind());
+    let handle = fabric.handle(&device.member().name, device.member().endpoint.kind());
     loop {
         sleep_until(due).await;
-        let turn = turns.acquire().await;
-        let began = Instant::now();
-        let result = device.read().await;
-        drop(turn);
+        let Poll { result, worker, began } = device.read().await;
         fabric.take(&handle, result);
-
         let skipped = (due.elapsed().as_nanos() / interval.as_nanos()) as u32;
         due += interval * (skipped + 1);
-        let totals = &mut handle.lock().totals;
+        let mut watch = handle.lock();
+        watch.worker = worker;
+        let totals = &mut watch.totals;
         (totals.skipped, totals.last_duration) =
             (totals.skipped + u64::from(skipped), Some(began.elapsed()));
     }

@@ -10,15 +10,17 @@ use tokio::{task::spawn_blocking, time::sleep};
 use weir_inspection::{
     Expected, Forecaster, Inspector,
     jobs::{Chronicler, Footprints},
+    sites::Referrals,
 };
 use weir_model::{
     finding::Inspection,
     reading::{Snapshot, Timestamp},
     selection::Selection,
+    topology::DeviceKind,
 };
 use weir_paging::{Pager, Surroundings};
 
-use super::{Settings, Shared, log, plans::Standing, recall, schedules::Schedules};
+use super::{Settings, Shared, borders::Heard, log, plans::Standing, recall, schedules::Schedules};
 use crate::{Config, Endpoint, Failure, chronicle::Chronicle};
 
 /// Agents dial in, and one that has backed off may take this long to notice that the server is back.
@@ -44,6 +46,7 @@ struct Progress {
 struct Rounds {
     inspector: Inspector,
     chronicler: Chronicler,
+    referrals: Referrals,
     /// With when its topology was taken, which LLDP may outdate.
     footprints: Option<(Footprints, Instant)>,
     chronicle_fails: bool,
@@ -140,6 +143,7 @@ impl Rounds {
             awaited: HashMap::new(),
             schedules: Schedules::default(),
             chronicler: Chronicler::default(),
+            referrals: Referrals::default(),
             footprints: None,
             chronicle_fails: false,
         }
@@ -152,7 +156,16 @@ impl Rounds {
             self.inspector.recall(forecaster);
         }
         let (snapshot, untried) = self.snapshot(shared);
+        let heard = shared.borders.heard(&settings);
+        self.inspector.hear_of(
+            heard
+                .iter()
+                .flat_map(|peer| &peer.border)
+                .flat_map(|border| border.ends.clone())
+                .collect(),
+        );
         let mut inspection = self.inspector.inspect(&snapshot);
+        self.confer(shared, &settings, (&snapshot, &heard), &mut inspection);
         let (Settings { config, waivers, .. }, now) = (&*settings, Timestamp::now());
         self.write_chronicle(config, &snapshot, &inspection);
         self.name_jobs(shared, &mut inspection);
@@ -173,6 +186,31 @@ impl Rounds {
         shared.watchman.pager.observe(&inspection, &surroundings, now);
         self.schedules.add(&inspection, config, (waivers, &shared.watchman.pager), now);
         inspection
+    }
+
+    /// Leaves to other sites what is theirs to page for, and tells them what may show there.
+    fn confer(
+        &mut self,
+        shared: &Shared,
+        settings: &Settings,
+        (snapshot, heard): (&Snapshot, &[Heard]),
+        inspection: &mut Inspection,
+    ) {
+        let Some(topology) = settings.topology.as_ref().filter(|_| !heard.is_empty()) else {
+            return;
+        };
+        let (own, peers) =
+            (&settings.config.sites.own, Vec::from_iter(heard.iter().map(Heard::as_peer)));
+        self.referrals.settle(&mut inspection.findings, topology, (own, &peers), snapshot.time);
+        let switches = Selection { kind: Some(DeviceKind::Switch), ..Selection::default() };
+        let rates = shared.fabric.each(&switches, |watch| watch.rates.clone());
+        let loads = rates.iter().flat_map(|rates| rates.loads());
+        shared.borders.publish(self.referrals.border(
+            &inspection.findings,
+            (topology, snapshot),
+            own,
+            loads,
+        ));
     }
 
     fn write_chronicle(&mut self, config: &Config, snapshot: &Snapshot, inspection: &Inspection) {

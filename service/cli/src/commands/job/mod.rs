@@ -116,6 +116,6 @@ impl Arguments {
             context.required_config()?,
             context.required_topology(self.topology.as_deref()).await?,
         );
-        Jobs::of(&config)?.judge(&config, Arc::new(topology), &question).map(Some)
+        Jobs::of(&config)?.judge(&config, Arc::new(topology), &question).await.map(Some)
     }
 }

@@ -46,6 +46,10 @@ fn identify(
                 StatusCode::FORBIDDEN,
                 "this needs an operator's token, and the server has no `tokens`".to_owned(),
             )),
+            Role::Peer => Err((
+                StatusCode::FORBIDDEN,
+                "this needs a peer's token, and the server has no `tokens`".to_owned(),
+            )),
             _ if is_from_another_site(request) => Err((
                 StatusCode::FORBIDDEN,
                 "without `tokens`, the server answers only to a loopback address".to_owned(),
@@ -55,7 +59,8 @@ fn identify(
     };
     match bearer(request.headers()).and_then(|secret| tokens.find(secret)) {
         Some(token)
-            if token.role == needed || (token.role == Role::Operator && needed != Role::Agent) =>
+            if token.role == needed
+                || (token.role == Role::Operator && matches!(needed, Role::Reader | Role::Job)) =>
         {
             Ok(Actor(token.name.clone()))
         }

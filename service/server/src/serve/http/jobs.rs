@@ -2,6 +2,7 @@
 
 use axum::{Json, extract::State, response::Response};
 use serde_json::{Value, json};
+use tokio::runtime::Handle;
 use weir_model::cluster::Run;
 
 use super::{
@@ -20,7 +21,11 @@ pub(super) async fn verdict(
 ) -> Result<Response, Failure> {
     answers::json(&shared, move |shared| {
         let jobs = shared.schedule.jobs().clone();
-        jobs.judge(&shared.settings().config, shared.topology()?, &question)
+        Handle::current().block_on(jobs.judge(
+            &shared.settings().config,
+            shared.topology()?,
+            &question,
+        ))
     })
     .await
 }

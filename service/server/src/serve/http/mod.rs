@@ -5,6 +5,7 @@ mod alarms;
 mod answers;
 mod jobs;
 mod loops;
+mod peers;
 mod reads;
 mod writes;
 
@@ -67,6 +68,12 @@ pub(super) fn routes(shared: Arc<Shared>) -> Router {
         .route("/api/v1/silences", post(alarms::silence))
         .route("/api/v1/silences/{id}/end", post(alarms::end_silence))
         .route("/api/v1/reload", post(writes::reload));
+    let for_peers = Router::new()
+        .route("/api/v1/peer/border", get(peers::border))
+        .route("/api/v1/peer/turn", get(peers::turn))
+        .route("/api/v1/peer/freeze", post(peers::freeze))
+        .route("/api/v1/peer/runs", get(peers::runs))
+        .route("/api/v1/peer/verdict", post(peers::verdict));
     let page = |kind: &'static str, text: &'static str| {
         get(async move || {
             (
@@ -91,6 +98,7 @@ pub(super) fn routes(shared: Arc<Shared>) -> Router {
         .route(messages::PATH, get(agent).route_layer(needs(Role::Agent)))
         .route("/api/v1/steps", post(loops::step).route_layer(needs(Role::Job)))
         .route("/api/v1/jobs", post(jobs::report).route_layer(needs(Role::Job)))
+        .merge(for_peers.route_layer(needs(Role::Peer)))
         .merge(for_readers.route_layer(needs(Role::Reader)))
         .merge(for_operators.route_layer(needs(Role::Operator)))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))

@@ -37,7 +37,7 @@ paths:
         default: {$ref: '#/components/responses/Failure'}
   /api/v1/status:
     get:
-      summary: "The version, the devices that are silent, and the health of history and paging"
+      summary: "The version, the devices that are silent, and the health of history, paging, peers and workers"
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Status'}}}}
         default: {$ref: '#/components/responses/Failure'}
@@ -237,6 +237,44 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Verdict'}}}}
         default: {$ref: '#/components/responses/Failure'}
+  /api/v1/peer/border:
+    get:
+      summary: "The state of this site's long links, and the faults that may show beyond them. Needs the role peer"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/News'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/peer/turn:
+    get:
+      summary: "The plan that other sites must wait for. Needs the role peer"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Turn'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/peer/freeze:
+    post:
+      summary: "A freeze or a thaw that was ordered at another site. Needs the role peer"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/Deed'}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Freeze'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/peer/runs:
+    get:
+      summary: "A job's runs, if this site knows it. Needs the role peer"
+      parameters:
+        - {name: id, in: query, required: true, schema: {type: string}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Runs'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/peer/verdict:
+    post:
+      summary: "The verdict on these runs, for this site's devices alone. Needs the role peer"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/Runs'}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Verdict'}}}}
+        default: {$ref: '#/components/responses/Failure'}
   /api/v1/routes:
     post:
       summary: "Makes and saves a plan of host routes that keep flows on these paths. Needs an operator"
@@ -331,7 +369,7 @@ components:
         silent: {type: array, items: {type: object, required: [name, kind, error]}}
     Status:
       type: object
-      required: [version, coverage, history, paging]
+      required: [version, coverage, history, paging, peers, workers]
       properties: {coverage: {$ref: '#/components/schemas/Coverage'}}
     Targets: {type: array, items: {type: object, required: [targets, labels]}}
     Snapshot:
@@ -436,7 +474,10 @@ components:
     Outcome:
       allOf: [{$ref: '#/components/schemas/Progress'}]
       required: [result, problems]
-      properties: {result: {enum: [done, refused, undone, stuck]}, problems: {type: array}}
+      properties:
+        result: {enum: [done, refused, undone, stuck]}
+        problems: {type: array}
+        unreached: {$ref: '#/components/schemas/Unreached'}
     ApprovalRequest:
       type: object
       properties:
@@ -462,13 +503,25 @@ components:
             type: object
             required: [time, outcome, plan, detail]
             properties: {outcome: {enum: [no-change, advised, kept, undone, no-verdict, mended, released, repaired]}}
+    News:
+      type: object
+      required: [version, sites, interval_ns, border, frozen]
+      properties: {border: {type: object, required: [ends, causes, busy]}}
+    Turn: {type: object, required: [plan], properties: {plan: {type: [string, "null"]}}}
+    Runs: {type: object, required: [runs], properties: {runs: {type: array, items: {type: object}}}}
+    Unreached:
+      type: array
+      description: The servers of other sites that did not answer
+      items: {type: object, required: [site, error]}
     FreezeRequest:
       type: object
       properties: {end: {type: boolean}, reason: {type: string}}
     Freeze:
       type: object
       required: [frozen]
-      properties: {frozen: {oneOf: [{$ref: '#/components/schemas/Deed'}, {type: "null"}]}}
+      properties:
+        frozen: {oneOf: [{$ref: '#/components/schemas/Deed'}, {type: "null"}]}
+        unreached: {$ref: '#/components/schemas/Unreached'}
     Deed:
       type: object
       required: [time, actor, action, plan]
@@ -490,6 +543,7 @@ components:
         since: {$ref: '#/components/schemas/Time'}
         affected: {type: array, items: {type: object, required: [device, port]}}
         caused_by: {type: string, description: The key of the finding that this is a symptom of}
+        left_to: {type: string, description: The site whose server pages for it}
         is_group: {type: boolean, description: It only stands for the findings that name it as their cause}
     Inspection:
       type: object

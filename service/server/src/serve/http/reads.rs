@@ -61,9 +61,12 @@ pub(super) async fn discovery(State(shared): Context) -> Json<Vec<Value>> {
 pub(super) async fn status(State(shared): Context) -> Json<Value> {
     let coverage = Coverage::of(&shared.fabric.snapshot(&Selection::default()));
     let history = shared.fabric.history.as_ref().map(|history| history.health());
+    let (peers, workers) = (shared.borders.standings(&shared.settings()), health::shards(&shared));
     let paging = tokio::task::spawn_blocking(move || shared.watchman.pager.health()).await.ok();
     let version = env!("CARGO_PKG_VERSION");
-    Json(json!({"version": version, "coverage": coverage, "history": history, "paging": paging}))
+    Json(
+        json!({"version": version, "coverage": coverage, "history": history, "paging": paging, "peers": peers, "workers": workers}),
+    )
 }
 
 pub(super) async fn snapshot(State(shared): Context, Asked(narrowing): Asked<Narrowing>) -> Answer {

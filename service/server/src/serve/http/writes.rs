@@ -110,7 +110,7 @@ pub(super) async fn freeze(
     request: Posted<FreezeRequest>,
 ) -> Result<Json<Freeze>, Failure> {
     let request = read(request)?;
-    to_its_end(shared, async move |config, _| controls::freeze(config, request, &actor)).await
+    to_its_end(shared, async move |config, _| controls::freeze(config, request, &actor).await).await
 }
 
 pub(super) async fn audit(State(shared): Context) -> Result<Json<Trail>, Failure> {
@@ -122,7 +122,7 @@ pub(super) async fn reload(State(shared): Context) -> Result<Json<Value>, Failur
 }
 
 /// On a thread of its own, so that a client that hangs up cannot leave a plan half applied.
-async fn to_its_end<T: Send + 'static>(
+pub(super) async fn to_its_end<T: Send + 'static>(
     shared: Arc<Shared>,
     work: impl AsyncFnOnce(&Config, &dyn Fn(Drivers) -> Drivers) -> Result<T, Failure> + Send + 'static,
 ) -> Result<Json<T>, Failure> {

@@ -1,0 +1,221 @@
+//! The server's side: one device, read by a worker if there is one, and otherwise here.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use tokio::{sync::Semaphore, time::Instant};
+use weir_local::messages::Packer;
+use weir_model::{
+    fleet::DeviceError,
+    input::InputError,
+    reading::{Reading, Timestamp, steady_now},
+};
+use weir_remote::Profiles;
+use weir_workers::Pool;
+
+use super::{Reply, Request, VERSION, shared_address};
+use crate::{Member, Pace, drivers::Device, serve::log};
+
+/// For so long a worker that could not read a device is not asked for it, and one that could not either is believed.
+const GRUDGE: Duration = Duration::from_mins(1);
+/// A poll that has met so many troubled workers is made here.
+const WORKERS_TRIED: usize = 2;
+
+pub(crate) struct Reader {
+    device: Device,
+    turns: Arc<Semaphore>,
+    helpers: Option<Helpers>,
+}
+
+pub(crate) struct Poll {
+    pub(crate) result: Result<Reading, DeviceError>,
+    pub(crate) worker: Option<String>,
+    pub(crate) began: Instant,
+}
+
+struct Helpers {
+    pool: Arc<Pool>,
+    address: String,
+    /// To make the server's own driver afresh, which ends its connection.
+    recipe: (Profiles, Pace),
+    is_connected_here: bool,
+    /// With the worker that gave the last reading.
+    thread: Option<(String, Packer, Clock)>,
+    avoided_until: HashMap<String, Instant>,
+    believed_until: Option<Instant>,
+    /// A driver that is new has seen no restart, and that is not another.
+    epoch: Option<String>,
+}
+
+/// Puts a worker's times on our clock.
+#[derive(Default)]
+struct Clock {
+    /// Ours less theirs, in nanoseconds.
+    offset: i128,
+    /// The last time, as it came and as it went on.
+    last: Option<[Timestamp; 2]>,
+}
+
+impl Reader {
+    /// `turns` bounds the polls that this process makes itself.
+    pub(crate) fn new(
+        member: Member,
+        profiles: &Profiles,
+        pace: Pace,
+        (pool, turns): (Option<Arc<Pool>>, Arc<Semaphore>),
+    ) -> Result<Self, InputError> {
+        let helpers = pool.zip(shared_address(&member)).map(|(pool, address)| Helpers {
+            pool,
+            address,
+            recipe: (profiles.clone(), pace),
+            is_connected_here: false,
+            thread: None,
+            avoided_until: HashMap::new(),
+            believed_until: None,
+            epoch: None,
+        });
+        Ok(Self { device: Device::new(member, profiles, pace)?, turns, helpers })
+    }
+
+    pub(crate) fn member(&self) -> &Member {
+        &self.device.member
+    }
+
+    pub(crate) async fn read(&mut self) -> Poll {
+        let Some(helpers) = &mut self.helpers else {
+            return read_here(&self.device, &self.turns).await;
+        };
+        let mut poll = match helpers.read(&self.device.member).await {
+            Some(poll) if poll.result.is_ok() || helpers.believed_until > Some(poll.began) => poll,
+            theirs => {
+                let ours = read_here(&self.device, &self.turns).await;
+                helpers.is_connected_here = true;
+                match (theirs, &ours.result) {
+                    (Some(Poll { worker: Some(worker), result: Err(why), .. }), Ok(_)) => {
+                        helpers.avoid(worker, &self.device.member, &why.0)
+                    }
+                    (Some(_), _) => helpers.believed_until = Some(Instant::now() + GRUDGE),
+                    (None, _) => {}
+                }
+                ours
+            }
+        };
+        if let Ok(reading) = &mut poll.result {
+            helpers.epoch = reading.epoch.take().or(helpers.epoch.take());
+            (reading.epoch, helpers.believed_until) = (helpers.epoch.clone(), None);
+            if poll.worker.is_some()
+                && std::mem::take(&mut helpers.is_connected_here)
+                && let Ok(idle) =
+                    Device::new(self.device.member.clone(), &helpers.recipe.0, helpers.recipe.1)
+            {
+                self.device = idle;
+            }
+        }
+        poll
+    }
+}
+
+async fn read_here(device: &Device, turns: &Semaphore) -> Poll {
+    let _turn = turns.acquire().await;
+    Poll { began: Instant::now(), result: device.read().await, worker: None }
+}
+
+impl Helpers {
+    /// Nothing, if no worker tried.
+    async fn read(&mut self, member: &Member) -> Option<Poll> {
+        let began = Instant::now();
+        self.avoided_until.retain(|_, until| began < *until);
+        let mut workers = self.pool.workers_for(&member.name).await;
+        workers.retain(|worker| !self.avoided_until.contains_key(worker));
+        for worker in workers.into_iter().take(WORKERS_TRIED) {
+            match self.ask(&worker, member).await {
+                Ok(Some(result)) => return Some(Poll { result, worker: Some(worker), began }),
+                Ok(None) => {}
+                Err(why) => self.avoid(worker, member, &why),
+            }
+        }
+        None
+    }
+
+    /// Nothing, if that worker is gone.
+    async fn ask(
+        &mut self,
+        worker: &str,
+        member: &Member,
+    ) -> Result<Option<Result<Reading, DeviceError>>, String> {
+        let thread = self.thread.take().filter(|(last, ..)| last == worker);
+        let request = Request {
+            version: VERSION,
+            device: member.name.clone(),
+            address: self.address.clone(),
+            fresh: thread.is_none(),
+        };
+        let sent = steady_now();
+        let (mut packed, epoch, span) = match self.pool.ask(worker, &request).await? {
+            Some(Reply::Read { reading, epoch, span }) => (reading, epoch, span),
+            Some(Reply::Failed(why)) => return Ok(Some(Err(DeviceError(format!("{why:.1000}"))))),
+            Some(Reply::Declined(why)) => return Err(why),
+            None => return Ok(None),
+        };
+        let (_, packer, clock) = self.thread.insert(
+            thread.unwrap_or_else(|| (worker.to_owned(), Packer::default(), Clock::default())),
+        );
+        packed.time =
+            clock.ours(packed.time, span, [sent, steady_now()]).ok_or("its times are not sound")?;
+        let reading = packer.unpack(packed, |device| {
+            (device.name, device.site, device.role) =
+                (member.name.clone(), member.site.clone(), member.role.clone())
+        })?;
+        Ok(Some(Ok(Reading { epoch, ..reading })))
+    }
+
+    fn avoid(&mut self, worker: String, member: &Member, why: &str) {
+        log(&format!("warning: worker {worker} cannot read {}: {why}", member.name));
+        self.thread = None;
+        self.avoided_until.insert(worker, Instant::now() + GRUDGE);
+    }
+}
+
+impl Clock {
+    /// The worker had the request after we sent it, and we had the reply after it left. The offset moves only as far as that demands.
+    fn ours(
+        &mut self,
+        time: Timestamp,
+        theirs: [Timestamp; 2],
+        ours: [Timestamp; 2],
+    ) -> Option<Timestamp> {
+        let [least, most] =
+            [0, 1].map(|end| ours[end].as_nanosecond() - theirs[end].as_nanosecond());
+        self.offset = self.offset.max(least).min(most);
+        // A stream that has sent nothing new must not seem to have.
+        let known = self.last.filter(|[raw, _]| *raw == time).map(|[_, shifted]| shifted);
+        let shifted = known
+            .or_else(|| Timestamp::from_nanosecond(time.as_nanosecond() + self.offset).ok())?;
+        self.last = Some([time, shifted]);
+        (Timestamp::UNIX_EPOCH..=ours[1]).contains(&shifted).then_some(shifted)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrong_clock_is_allowed_for_and_a_right_one_is_left_alone() {
+        let at = |millis: i64| Timestamp::from_millisecond(1_800_000_000_000 + millis).unwrap();
+        for (skew, error) in [(0, 0), (3_600_000, 2), (-7_000, -2)] {
+            let mut clock = Clock::default();
+            let mut poll = |read: i64, sent: i64| {
+                clock.ours(
+                    at(read + skew),
+                    [at(sent + 2 + skew), at(sent + 48 + skew)],
+                    [at(sent), at(sent + 50)],
+                )
+            };
+            assert_eq!(
+                [poll(20, 0), poll(5020, 5000), poll(5020, 10_000)],
+                [20, 5020, 5020].map(|time| Some(at(time + error)))
+            );
+            assert_eq!(poll(99_000, 15_000), None, "a reading from the future");
+        }
+    }
+}
