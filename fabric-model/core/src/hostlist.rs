@@ -3,10 +3,26 @@
 //! Written here because a job's ring follows the order given, and because the size of an
 //! expansion has to be refused before it is made.
 
-use std::{fmt::Write, str::FromStr};
+use std::{cell::Cell, fmt::Write, str::FromStr};
 
 const MAX_NAMES: usize = 1_000_000;
 const MAX_NAME_BYTES: usize = 253;
+const MAX_NAMES_IN_ONE_INPUT: usize = 4_000_000;
+/// A longer name counts as several.
+const SHORT_NAME_BYTES: usize = 64;
+
+thread_local! {
+    /// Serde hands no state to what it builds, so the input that is being read keeps its count here.
+    static NAMES_LEFT: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+/// Bounds all the hostlists that `read` parses, since a few kilobytes of them could fill any memory.
+pub fn as_one_input<T>(read: impl FnOnce() -> T) -> T {
+    let outer = NAMES_LEFT.replace(Some(MAX_NAMES_IN_ONE_INPUT));
+    let result = read();
+    NAMES_LEFT.set(outer);
+    result
+}
 
 /// Names in the order in which they were written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -28,6 +44,13 @@ impl FromStr for Hostlist {
         }
         if names.is_empty() {
             return Err("the hostlist is empty: write names as gpu[001-016]".into());
+        }
+        if let Some(left) = NAMES_LEFT.get() {
+            let count: usize = names.iter().map(|name| name.len().div_ceil(SHORT_NAME_BYTES)).sum();
+            let too_many = || {
+                format!("the hostlists so far have more than {MAX_NAMES_IN_ONE_INPUT} names in all")
+            };
+            NAMES_LEFT.set(Some(left.checked_sub(count).ok_or_else(too_many)?));
         }
         Ok(Self(names))
     }

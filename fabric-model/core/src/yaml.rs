@@ -8,7 +8,10 @@ use serde::{
 };
 use serde_saphyr::{Error, Spanned};
 
-use crate::input::{InputError, Source, unknown};
+use crate::{
+    hostlist::as_one_input,
+    input::{InputError, Source, unknown},
+};
 
 /// Enough for a million links.
 const MAX_NODES: usize = 12_000_000;
@@ -27,10 +30,12 @@ pub fn parse<T: DeserializeOwned>(source: &Source, expected: &str) -> Result<T, 
     if source.content_lines().all(|(_, line)| matches!(line, "---" | "...")) {
         return Err(source.error(1, format!("the file is empty: it needs {expected}")));
     }
-    serde_saphyr::from_str_with_options(source.text(), options).map_err(|error: Error| {
-        let line = error.location().map_or(1, |location| location.line().max(1));
-        source.error(line as usize, describe(&error, expected))
-    })
+    as_one_input(|| serde_saphyr::from_str_with_options(source.text(), options)).map_err(
+        |error: Error| {
+            let line = error.location().map_or(1, |location| location.line().max(1));
+            source.error(line as usize, describe(&error, expected))
+        },
+    )
 }
 
 fn describe(error: &Error, expected: &str) -> String {

@@ -81,10 +81,10 @@ impl Recording {
     fn next_line(&mut self) -> Result<Option<Vec<u8>>, InputError> {
         self.line += 1;
         let mut bytes = Vec::new();
-        let read = self.reader.by_ref().take(LONGEST_LINE.0 + 1).read_until(b'\n', &mut bytes);
+        let read = self.reader.by_ref().take(LONGEST_LINE.0).read_until(b'\n', &mut bytes);
         match read {
             Err(error) => Err(self.error(format!("cannot be read: {error}"))),
-            Ok(length) if length as u64 > LONGEST_LINE.0 => {
+            Ok(length) if length as u64 == LONGEST_LINE.0 => {
                 Err(self.error(format!("the line is longer than {LONGEST_LINE}: {MEND}")))
             }
             Ok(length) => Ok((length > 0).then_some(bytes)),

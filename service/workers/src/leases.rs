@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use async_nats::jetstream::{kv, stream::StorageType};
+use async_nats::jetstream::{kv, stream};
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{
@@ -59,13 +59,17 @@ pub(crate) async fn bucket(Nats { jetstream, .. }: &Nats) -> Result<kv::Store, T
     if let Ok(store) = jetstream.get_key_value(BUCKET).await {
         return Ok(store);
     }
-    let config = kv::Config {
-        bucket: BUCKET.to_owned(),
+    // `create_key_value` cannot read the account of NATS 2.9, so this makes the stream that a bucket is.
+    let stream = stream::Config {
+        name: format!("KV_{BUCKET}"),
+        subjects: vec![format!("$KV.{BUCKET}.>")],
+        max_messages_per_subject: 1,
         max_age: KEPT_FOR,
-        storage: StorageType::Memory,
+        storage: stream::StorageType::Memory,
         ..Default::default()
     };
-    Ok(jetstream.create_key_value(config).await?)
+    jetstream.create_stream(stream).await?;
+    Ok(jetstream.get_key_value(BUCKET).await?)
 }
 
 /// Until `stop` is true. It then finishes the polls in hand, and gives up its lease.

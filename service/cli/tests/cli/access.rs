@@ -15,8 +15,11 @@ const CANARY: &str = "c4n4ry";
 fn routes() -> Vec<String> {
     let source =
         std::fs::read_to_string(in_repository("service/server/src/serve/http/mod.rs")).unwrap();
-    let routes =
-        source.split('"').filter(|text| text.starts_with('/')).chain([weir_local::messages::PATH]);
+    let routes = source
+        .split('"')
+        .skip(1)
+        .filter(|text| text.starts_with('/'))
+        .chain([weir_local::messages::PATH]);
     routes.map(|route| route.replace("{id}", "1")).collect()
 }
 

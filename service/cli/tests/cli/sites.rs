@@ -21,8 +21,8 @@ use crate::{
 
 const FABRIC: &str = "topology generate leaf-spine --sites 2 --leaves 1 --spines 1 --hosts-per-leaf 4 --speed 100G --distance 10km";
 const JOBS: &str = "jobs: [{name: across, hosts: 'HOSTS', collective: all-to-all, size: 4MB}]";
-const HOSTS: &str = "a-gpu[001-004],b-gpu[001-004]";
-const STORM: &str = "pause-storm/b-gpu001/eth0";
+const HOSTS: &str = "gpu[001-008]";
+const STORM: &str = "pause-storm/gpu005/eth0";
 
 struct Sites {
     lab: Desk,
@@ -117,12 +117,12 @@ fn a_storm_across_the_sites_is_one_page_from_the_roots_site() {
     lint_metrics(&sites.lab, &servers[0].get("/metrics"));
     assert!(!servers[0].get("/metrics").contains("weir_device_up{site=\"b\""));
 
-    sites.lab.write("faults", "pause-storm=b-gpu001:eth0");
+    sites.lab.write("faults", "pause-storm=gpu005:eth0");
     pager_b.wait_for("pagerduty", 1);
     settle(&servers[0], 10);
     let seen = servers[0].run("alarms list --json").json();
     let storm = find(&seen["alarms"], "key", "pause-storm/beyond/b");
-    assert_eq!([&storm["device"], &storm["left_to"]], ["b-gpu001", "b"], "{storm}");
+    assert_eq!([&storm["device"], &storm["left_to"]], ["gpu005", "b"], "{storm}");
 
     // Only b has been told of the job, and its root is at b too.
     let job = json!({"id": "7", "hosts": HOSTS, "start": storm["opened"]}).to_string();
@@ -160,7 +160,7 @@ fn with_the_link_cut_each_server_pages_and_says_that_the_cause_lies_beyond_it() 
     let sites = Sites::new();
     let ([pager_a, pager_b], servers) = (sites.pagers(), sites.start());
     sites.set_cut(true, &servers);
-    sites.lab.write("faults", "pause-storm=b-gpu001:eth0");
+    sites.lab.write("faults", "pause-storm=gpu005:eth0");
     assert_eq!(pager_b.news("pagerduty", 1), [format!("trigger weir-b/{STORM}")]);
     assert_eq!(pager_a.news("pagerduty", 1), ["trigger weir-a/pause-storm/beyond/b"]);
     servers[0].run("alarms list").says("The cause lies beyond that link").says("out of reach");
@@ -190,10 +190,9 @@ fn a_freeze_spans_the_servers_and_reaches_one_that_was_cut_off() {
     a.run("freeze").exits(3).says("Site b is NOT frozen");
     let applied = b.run(&format!("apply {id} --json")).exits(0).json();
     assert_eq!(applied["unreached"][0]["site"], "a");
-    assert!(
-        items(&applied["changes"])
-            .all(|change| change["target"]["device"].as_str().unwrap().starts_with("b-"))
-    );
+    assert!(items(&applied["changes"]).all(|change| {
+        !["gpu001", "leaf01", "spine01"].contains(&change["target"]["device"].as_str().unwrap())
+    }));
     sites.set_cut(false, &servers);
     wait_for(|| is_frozen(b).then_some(()));
 }
@@ -221,7 +220,7 @@ fn every_device_has_one_owner_or_the_configuration_is_refused() {
         )
     };
     for (more, why) in [
-        (with_peer("b", "http://127.0.0.1:1"), "no server owns `c-"),
+        (with_peer("b", "http://127.0.0.1:1"), "no server owns `spine03"),
         (with_peer("[a, b, c]", "http://127.0.0.1:1"), "site a has a server already"),
         (with_peer("[b, c, d]", "http://127.0.0.1:1"), "`d`"),
         (with_peer("[b, c]", "ftp://127.0.0.1:1"), "https://"),

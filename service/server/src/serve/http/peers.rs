@@ -1,8 +1,8 @@
 //! The routes that the servers of other sites ask. None of them asks a server in turn.
 
-use axum::{Json, extract::State, response::Response};
+use axum::{Json, body::Bytes, extract::State, response::Response};
 use serde::Deserialize;
-use weir_model::units::Nanos;
+use weir_model::{hostlist::as_one_input, units::Nanos};
 use weir_rollout::{Deed, Journal};
 
 use super::{
@@ -65,11 +65,8 @@ pub(super) async fn runs(
     .await
 }
 
-pub(super) async fn verdict(
-    State(shared): Context,
-    request: Posted<Runs>,
-) -> Result<Response, Failure> {
-    let Runs { runs } = read(request)?;
+pub(super) async fn verdict(State(shared): Context, body: Bytes) -> Result<Response, Failure> {
+    let Runs { runs } = as_one_input(|| serde_json::from_slice(&body)).map_err(Failure::usage)?;
     if !(1..=MOST_RUNS).contains(&runs.len()) {
         return Err(Failure::usage(format!("give 1 to {MOST_RUNS} runs")));
     }
