@@ -47,17 +47,9 @@ impl Deed {
 }
 
 impl Journal {
-    /// Until it is thawed, no plan is applied. One that is being applied is taken back.
-    pub fn freeze(&self, actor: &str, reason: Option<String>) -> Result<(), JournalError> {
-        self.note(&Deed { reason, ..Deed::now(actor, Action::Frozen, None) })
-    }
-
-    pub fn thaw(&self, actor: &str, reason: Option<String>) -> Result<(), JournalError> {
-        self.note(&Deed { reason, ..Deed::now(actor, Action::Thawed, None) })
-    }
-
-    /// A freeze or a thaw, which keeps the time at which it was ordered, at whatever site.
-    pub fn follow(&self, order: &Deed) -> Result<(), JournalError> {
+    /// Until it is thawed, no plan is applied, and one that is being applied is taken back.
+    /// The order keeps the time at which it was given, at whatever site.
+    pub fn freeze_or_thaw(&self, order: &Deed) -> Result<(), JournalError> {
         self.note(order)
     }
 

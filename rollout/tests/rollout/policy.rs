@@ -1,7 +1,7 @@
 use std::{num::NonZeroUsize, time::Duration};
 
 use weir_model::{input::Source, params::Params, reading::Timestamp};
-use weir_rollout::{Approval, Request, Status, Verdict, Window, propose};
+use weir_rollout::{Action, Approval, Deed, Request, Status, Verdict, Window, propose};
 
 use crate::{
     bench::Bench,
@@ -83,10 +83,13 @@ async fn bounds_hold_what_is_written_but_neither_what_stays_nor_an_undo() {
 async fn a_freeze_refuses_a_plan_and_lets_one_be_rolled_back() {
     let bench = Bench::new();
     bench.apply().await;
-    bench.journal().freeze("on-call", Some("a big run".to_owned())).unwrap();
+    bench
+        .journal()
+        .freeze_or_thaw(&Deed { reason: Some("a big run".to_owned()), ..order(Action::Frozen) })
+        .unwrap();
     assert_eq!(bench.roll_back(false).await.verdict, Verdict::Done);
     assert!(bench.refusal().await.contains("on-call froze all changes"));
-    bench.journal().thaw("on-call", None).unwrap();
+    bench.journal().freeze_or_thaw(&order(Action::Thawed)).unwrap();
     assert_eq!(bench.apply().await.verdict, Verdict::Done);
 }
 
@@ -97,7 +100,7 @@ async fn a_freeze_takes_back_the_plan_that_is_being_applied() {
         while bench.fabric.devices().writes.is_empty() {
             tokio::task::yield_now().await;
         }
-        bench.journal().freeze("on-call", None).unwrap();
+        bench.journal().freeze_or_thaw(&order(Action::Frozen)).unwrap();
     };
     let (report, ()) = tokio::join!(bench.apply(), freeze_after_a_write);
     assert_eq!((report.verdict, report.entry.status), (Verdict::Undone, Status::Undone));
@@ -129,4 +132,8 @@ async fn waves_keep_to_the_cap_and_to_one_site_and_an_older_wider_plan_is_refuse
     let mut bench = Bench::new();
     bench.policy.max_wave = NonZeroUsize::new(1);
     assert!(bench.refusal().await.contains("a wave touches 2 devices"));
+}
+
+fn order(action: Action) -> Deed {
+    Deed::now("on-call", action, None)
 }

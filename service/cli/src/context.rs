@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsStr,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -240,7 +241,8 @@ pub(crate) fn actor() -> String {
     let name = ["SUDO_USER", "USER", "LOGNAME"]
         .into_iter()
         .find_map(|variable| std::env::var(variable).ok());
-    name.unwrap_or_else(|| "unknown".to_owned())
+    let by_number = || Some(format!("uid {}", std::fs::metadata("/proc/self").ok()?.uid()));
+    name.or_else(by_number).unwrap_or_else(|| "unknown".to_owned())
 }
 
 pub(crate) fn warn_of_silence(silent: &[Silent]) {

@@ -64,22 +64,17 @@ pub async fn check(file: &Path, from_server: Option<Snapshot>) -> Result<Vec<Ite
             crate::serve::rehearse(file).await.map_err(|failure| failure.message),
             "Mend that key or file: docs/configuration.md describes each",
         ),
-        Item::of(
-            "receivers",
-            config.receivers().map(drop).map_err(|error| error.to_string()),
-            "Mend its secret. `weir alarms test` then sends to each",
-        ),
+        receivers(&config),
         Item::of(
             "state_dir",
             is_writable(&config.state_dir),
             "Make it, and give it to the user that runs Weir",
         ),
-        Item::of(
-            "jobs",
-            Jobs::ask(&config).map(drop),
-            "Check `jobs`: Slurm's programs must work for this user",
-        ),
     ];
+    if config.scheduler.slurm.is_some() || config.scheduler.file.is_some() {
+        let advice = "Check `jobs`: Slurm's programs must work for this user";
+        items.push(Item::of("jobs", Jobs::ask(&config).map(drop), advice));
+    }
     for peer in config.peers().0.iter() {
         let advice = "Start that server. Give its `url` and `ca`, and a `token` that it has issued with the role peer";
         items.push(Item::of(&format!("site {}", peer.name()), peer.news().await.map(drop), advice));
@@ -127,6 +122,24 @@ pub async fn check(file: &Path, from_server: Option<Snapshot>) -> Result<Vec<Ite
         }
     }
     Ok(items)
+}
+
+fn receivers(config: &Config) -> Item {
+    match config.receivers() {
+        Ok(none) if none.is_empty() => Item {
+            result: Grade::Note,
+            ..Item::of(
+                "receivers",
+                Err("there are none, so nobody is paged".to_owned()),
+                "Add `alarms.receivers`",
+            )
+        },
+        found => Item::of(
+            "receivers",
+            found.map(drop).map_err(|error| error.to_string()),
+            "Mend its secret. `weir alarms test` then sends to each",
+        ),
+    }
 }
 
 fn devices(Snapshot { readings, silent, .. }: &Snapshot, how: &str) -> Vec<Item> {

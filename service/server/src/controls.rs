@@ -88,7 +88,7 @@ pub(crate) fn obey(config: &Config, order: &Deed) -> Result<Option<Deed>, Failur
         _ => return Err(Failure::usage("this is neither a freeze nor a thaw")),
     };
     if is_news {
-        journal.follow(order)?;
+        journal.freeze_or_thaw(order)?;
     }
     Ok(journal.frozen()?)
 }

@@ -270,7 +270,10 @@ fn a_trial_waits_for_its_approval_and_a_freeze_takes_it_back() {
         )
         .unwrap();
     trial.until(|trial| !trial.changed().is_empty());
-    trial.journal().freeze("on-call", None).unwrap();
+    trial
+        .journal()
+        .freeze_or_thaw(&weir_rollout::Deed::now("on-call", weir_rollout::Action::Frozen, None))
+        .unwrap();
     trial.ends(Outcome::NoVerdict, "on-call froze");
     assert!(trial.changed().is_empty());
 }

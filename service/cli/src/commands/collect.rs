@@ -95,7 +95,14 @@ fn troubles(snapshot: &Snapshot) -> impl Iterator<Item = String> {
     let partial = snapshot.readings.iter().flat_map(|reading| {
         reading.unavailable.iter().map(|why| format!("{}: {why}", reading.device.name))
     });
-    silent.chain(partial)
+    let bare = snapshot
+        .readings
+        .iter()
+        .map(|reading| &reading.device)
+        .filter(|device| device.kind == DeviceKind::Host && device.ports.is_empty());
+    silent
+        .chain(partial)
+        .chain(bare.map(|host| format!("{} has no RDMA NIC: is its driver loaded?", host.name)))
 }
 
 /// One port, with its totals or with its rates.

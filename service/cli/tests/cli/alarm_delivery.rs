@@ -29,7 +29,9 @@ pub(crate) fn settle(server: &Server<'_>, inspections: usize) {
             (latest()["time"] != before).then_some(())
         });
     }
-    wait_for(|| (server.metric("weir_receiver_queued_messages").unwrap_or(0.0) == 0.0).then_some(()));
+    wait_for(|| {
+        (server.metric("weir_receiver_queued_messages").unwrap_or(0.0) == 0.0).then_some(())
+    });
 }
 
 fn watch_the_lab<'a>(desk: &'a Desk, services: &Services<'_>) -> Server<'a> {

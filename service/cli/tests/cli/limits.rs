@@ -84,14 +84,47 @@ fn a_small_file_that_asks_for_too_much_is_refused() {
         (workload, format!("jobs: [{{{JOB}, steps: 4000000000}}]"), "steps"),
         (workload, format!("jobs: [{{{JOB}, queue_pairs: 60000}}]"), "queue"),
         (workload, format!("jobs: [{{{}}}]", JOB.replace("1MB", "9000000GB")), "big:"),
-        (workload, format!("jobs: [{}]", format!("{{{}}},", JOB.replace("'h[1-2]'", million)).repeat(200)), "big:"),
-        ("changes --config big", format!("topology: fabric\ngroups: [{}]", format!("{{match: {{devices: {million}}}, driver: agent}},").repeat(200)), "big:"),
-        ("inspect --replay recording --waivers big", format!("waivers: [{}]", format!("{{devices: {million}, check: link-down, X),
-        ("inspect --replay big", format!("{{\"devices\": [], \"more\": {}", "[".repeat(1_000_000)), "big:"),
+        (
+            workload,
+            format!("jobs: [{}]", format!("{{{}}},", JOB.replace("'h[1-2]'", million)).repeat(200)),
+            "big:",
+        ),
+        (
+            "changes --config big",
+            format!(
+                "topology: fabric\ngroups: [{}]",
+                format!("{{match: {{devices: {million}}}, driver: agent}},").repeat(200)
+            ),
+            "big:",
+        ),
+        (
+            "inspect --replay recording --waivers big",
+            format!(
+                "waivers: [{}]",
+                format!(
+                    "{{devices: {million}, check: link-down, expires: 2030-01-01, reason: r}},"
+                )
+                .repeat(200)
+            ),
+            "names in all",
+        ),
+        (
+            "inspect --replay big",
+            format!("{{\"devices\": [], \"more\": {}", "[".repeat(1_000_000)),
+            "big:",
+        ),
         ("topology generate three-tier --pods 99999999", String::new(), "limit"),
         ("tokens issue h[1-99999][1-99999] --role agent --out big", String::new(), "more than"),
-        ("tune --topology fabric --workload jobs --out out --width 4000000000", String::new(), "--width"),
-        ("tune --topology fabric --workload jobs --out out --threads 60000", String::new(), "--threads"),
+        (
+            "tune --topology fabric --workload jobs --out out --width 4000000000",
+            String::new(),
+            "--width",
+        ),
+        (
+            "tune --topology fabric --workload jobs --out out --threads 60000",
+            String::new(),
+            "--threads",
+        ),
     ];
     let failures = cases.iter().filter_map(|(command, text, words)| {
         desk.write("big", text);

@@ -8,7 +8,7 @@ use weir_rollout::Journal;
 
 use crate::{
     server::agent_binary,
-    support::{Desk, Run, find, in_repository, items},
+    support::{Desk, Run, find, in_repository, items, weir_binary},
 };
 
 const SENT_BYTES: u64 = 200 * 1042;
@@ -64,8 +64,7 @@ pub(crate) fn plan_to_shut(desk: &Desk, device: &str, port: &str) -> String {
 pub(crate) fn run_fabric(desk: &Desk, script: &str) {
     let mut fabric = unshared();
     fabric.arg(in_repository(&format!("service/cli/tests/peers/{script}")));
-    Run::of(fabric.arg(env!("CARGO_BIN_EXE_weir")).arg(agent_binary()).current_dir(desk.path("")))
-        .exits(0);
+    Run::of(fabric.arg(weir_binary()).arg(agent_binary()).current_dir(desk.path(""))).exits(0);
 }
 
 #[test]

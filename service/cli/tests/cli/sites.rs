@@ -20,8 +20,8 @@ use crate::{
 };
 
 const FABRIC: &str = "topology generate leaf-spine --sites 2 --leaves 1 --spines 1 --hosts-per-leaf 4 --speed 100G --distance 10km";
-const JOBS: &str = "jobs: [{name: across, hosts: 'HOSTS', collective: all-to-all, size: 4MB}]";
-const HOSTS: &str = "gpu[001-008]";
+const JOBS: &str = "jobs: [{name: across, hosts: 'gpu[001-004]', storage: gpu005, collective: checkpoint, size: 1GB}]";
+const HOSTS: &str = "gpu[001-005]";
 const STORM: &str = "pause-storm/gpu005/eth0";
 
 struct Sites {
@@ -63,7 +63,7 @@ impl Sites {
         let (lab, desks, ports, is_cut) =
             (Desk::new(), [Desk::new(), Desk::new()], [free_port(), free_port()], Arc::default());
         lab.write("sites.yaml", &lab.run(FABRIC).exits(0).out);
-        lab.write("jobs.yaml", &JOBS.replace("HOSTS", HOSTS));
+        lab.write("jobs.yaml", JOBS);
         let _lab = Process::start(
             &mut lab.command("lab --dir . --topology sites.yaml --workload jobs.yaml"),
         )
@@ -133,7 +133,7 @@ fn a_storm_across_the_sites_is_one_page_from_the_roots_site() {
     );
     let verdict = wait_for(|| {
         Some(servers[0].run("job 7 --json").json())
-            .filter(|answer| answer["coverage"]["checked"] == 12)
+            .filter(|answer| answer["coverage"]["checked"] == 9)
     });
     assert_eq!(
         [&verdict["verdict"], &verdict["findings"][0]["key"]],

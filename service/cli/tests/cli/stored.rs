@@ -4,7 +4,11 @@ use std::{fs, process::Command};
 
 use serde_json::json;
 
-use crate::support::{Desk, Run, in_repository};
+use crate::{
+    namespaces::is_inside,
+    server::{Server, agent_binary, wait_for_log},
+    support::{Desk, Run, in_repository, wait_for},
+};
 
 const DAY: &str = "--since 2026-12-26T00:00:00Z --until 2026-12-27T00:00:00Z";
 
@@ -72,7 +76,11 @@ fn what_a_later_release_stored_is_refused_untouched() {
         bytes
     };
     type Raise = fn(Vec<u8>) -> Vec<u8>;
-    let cases: [(&str, Raise, &str); 7] = [
+    let cases: [(&str, Raise, &str); 11] = [
+        ("backup/backup.json", as_json, "restore backup"),
+        ("state/journal.sqlite", as_database, "serve --listen 127.0.0.1:0"),
+        ("state/alarms.sqlite", as_database, "serve --listen 127.0.0.1:0"),
+        ("state/jobs.json", as_json, "serve --listen 127.0.0.1:0"),
         ("state/journal.sqlite", as_database, "changes"),
         ("state/alarms.sqlite", as_database, "alarms list"),
         ("state/history/version", |_| b"99\n".to_vec(), "history leaf01:Ethernet0"),
@@ -101,4 +109,62 @@ fn what_a_later_release_stored_is_refused_untouched() {
     let desk = first_release();
     desk.write("state/chronicle/00499523.v99.jsonl", "");
     desk.run("job 7").exits(3).says("later version");
+}
+
+#[test]
+fn its_backup_restores() {
+    let desk = first_release();
+    fs::remove_dir_all(desk.path("state")).unwrap();
+    desk.run("restore backup").exits(0);
+    desk.run("changes").exits(0).says("216e5c447959de66");
+    desk.run("alarms list").says("crc-errors");
+}
+
+#[test]
+fn its_tokens_and_its_schedule_hold_and_a_later_schedule_is_left_alone() {
+    let (desk, diary) = (first_release(), "state/reports/yearly/schedule.json");
+    desk.append(
+        "weir.yaml",
+        "serve: {tokens: tokens.yaml}\nschedules: [{name: yearly, cron: '0 0 1 1 *'}]",
+    );
+    desk.write("tester.token", "a-token-of-the-first-release");
+    let later = desk.read(diary).replace("\"version\":1", "\"version\":99");
+    let server = Server::start(&desk, 0);
+    wait_for(|| {
+        server.ask_as_operator("/api/v1/inspection").1.contains("inspection-missed").then_some(())
+    });
+    drop(server);
+
+    desk.write(diary, &later);
+    let server = Server::start(&desk, 0);
+    wait_for_log(&desk, "server.log", "schedule.json has version 99");
+    wait_for(|| (server.ask_as_operator("/api/v1/inspection").0 == 200).then_some(()));
+    assert_eq!(desk.read(diary), later);
+}
+
+#[test]
+fn its_agents_routes_are_taken_up_and_later_ones_refused() {
+    if !is_inside("stored::its_agents_routes_are_taken_up_and_later_ones_refused") {
+        return;
+    }
+    let desk = first_release();
+    let boot =
+        serde_json::to_string(&fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap())
+            .unwrap();
+    let read_with = |routes: &str| {
+        desk.write("routes.json", routes);
+        let mut agent = Command::new(agent_binary());
+        let run = Run::of(
+            agent.args(["--tc", "--once", "--allow", "routes", "--state-dir"]).arg(desk.path("")),
+        );
+        assert_eq!(desk.read("routes.json"), routes);
+        run
+    };
+    let routes = desk.read("routes.json").replace("\"another boot\"", &boot);
+    let routing = read_with(&routes).exits(0).json()["devices"][0]["routing"].take();
+    assert_eq!(
+        routing["host_routes"],
+        json!({"10.4.1.2": {"via": "10.2.1.1", "gateway": "10.1.1.2"}})
+    );
+    read_with(&routes.replace("\"version\":1", "\"version\":99")).exits(2).says("version 99");
 }

@@ -31,6 +31,8 @@ struct Running {
     period: Period,
     /// The server has not been running since the last report.
     has_a_gap: bool,
+    /// The diary on disk is a later release's, and is left as it is.
+    is_foreign: bool,
 }
 
 /// What a restart must know of a schedule.
@@ -105,7 +107,16 @@ impl Schedules {
 
 impl Running {
     fn resume(folder: PathBuf, schedule: &Schedule, now: Timestamp) -> Self {
-        let kept = read::<Diary>(&folder.join(DIARY)).filter(|diary| diary.version == VERSION);
+        let file = folder.join(DIARY);
+        let version = read::<serde_json::Value>(&file).and_then(|diary| diary["version"].as_u64());
+        let later = version.filter(|&version| version > VERSION.into());
+        if let Some(later) = later {
+            log(&format!(
+                "error: {} has version {later}, and this Weir knows {VERSION}: a missed run may go unnoticed",
+                file.display()
+            ));
+        }
+        let kept = version.filter(|_| later.is_none()).and_then(|_| read::<Diary>(&file));
         let has_a_gap = kept.is_some();
         let diary = kept.unwrap_or(Diary {
             version: VERSION,
@@ -113,7 +124,13 @@ impl Running {
             due: None,
             missed: None,
         });
-        let mut running = Self { folder, diary, period: Period::default(), has_a_gap };
+        let mut running = Self {
+            folder,
+            diary,
+            period: Period::default(),
+            has_a_gap,
+            is_foreign: later.is_some(),
+        };
         if let Some(due) = running.diary.due.filter(|&due| due <= now) {
             running.diary.missed =
                 Some(Missed { due, why: "the server was not running".to_owned() });
@@ -125,7 +142,9 @@ impl Running {
     fn plan_next(&mut self, schedule: &Schedule, now: Timestamp) {
         (self.diary.when, self.diary.due) =
             (schedule.when.to_string(), schedule.when.next_after(now));
-        if let Err(error) = self.write(DIARY, &serde_json::json!(self.diary).to_string()) {
+        if !self.is_foreign
+            && let Err(error) = self.write(DIARY, &serde_json::json!(self.diary).to_string())
+        {
             log(&format!("error: {}: {error}", self.folder.join(DIARY).display()));
         }
     }

@@ -1,0 +1,132 @@
+//! Every `weir` command in the README and the docs, run on a small lab.
+
+use std::{fs, process::Command};
+
+use crate::{
+    pagers::Services,
+    server::Server,
+    support::{Desk, Process, Run, TUNED, in_repository, weir_binary},
+};
+
+const FABRIC: &str = "topology generate leaf-spine --sites 2 --leaves 2 --spines 1 --hosts-per-leaf 4 --speed 100G --distance 100m";
+const JOBS: &str = "jobs: [{name: llm, hosts: 'gpu[001-008]', collective: all-reduce, size: 1MB}]";
+/// These need what the lab lacks, or never end, and have tests of their own. Here only their arguments are checked.
+const ONLY_PARSED: [&str; 13] = [
+    "snmp://",
+    "--nats",
+    "weir worker",
+    "weir probe",
+    "--probes",
+    "--nccl",
+    "weir workload import",
+    "cables.xlsx",
+    "weir lab",
+    "weir serve",
+    "alarms ack",
+    "silence --end",
+    "--confirm",
+];
+/// To fit the lab, to end soon, and to keep its files.
+const CHANGES: [(&str, &str); 13] = [
+    ("001-064", "001-008"),
+    ("weir tune --out tuned", "weir tune --for 2s --out tuned"),
+    ("--out tuned", "--evaluations 2 --out tried"),
+    ("weir top", "weir top --count 1"),
+    ("weir tuning", "weir tuning --server $SERVER"),
+    ("--for 30m", "--for 2s"),
+    ("--from 2027-01-09T02:00:00+01:00", "--from 2099-01-09T02:00:00+01:00"),
+    ("--since 2026-12-25T06:00:00Z --until 2026-12-25T06:10:00Z", "--since '10m ago'"),
+    ("/backup/", ""),
+    ("lab/workload.yaml", "jobs.yaml"),
+    ("> fabric.yaml", "> imported.yaml"),
+    ("--out tokens", "--out issued"),
+    (" ID", " $ID"),
+];
+
+fn commands(page: &str) -> Vec<String> {
+    let blocks = page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let lines = blocks.flat_map(str::lines).filter(|line| line.starts_with("weir "));
+    lines.map(|line| line.split(" #").next().unwrap().trim().to_owned()).collect()
+}
+
+fn prepare(desk: &Desk, services: &Services<'_>) -> Process {
+    desk.write("sites.yaml", &desk.run(FABRIC).exits(0).out);
+    desk.write("jobs.yaml", JOBS);
+    let lab =
+        Process::start(&mut desk.command("lab --dir . --topology sites.yaml --workload jobs.yaml"))
+            .0;
+    let start = weir_model::reading::Timestamp::now();
+    desk.write(
+        "runs.yaml",
+        &format!("jobs: [{{id: '4711', hosts: 'gpu[001-008]', start: '{start}'}}]"),
+    );
+    let receivers = services.receivers(&["webhook"]);
+    desk.append("weir.yaml", &format!("serve: {{interval: 1s, tokens: tokens.yaml}}\njobs: {{file: runs.yaml}}\ntuning: {{mode: off}}\nalarms:\n{receivers}"));
+    desk.issue_token("tester", "operator");
+    desk.write("incident.jsonl", &desk.run("collect --count 3 --interval 1s --json").exits(0).out);
+    desk.write("leaf01.walk", ".1.3.6.1.2.1.31.1.1.1.1.1 = STRING: Ethernet0");
+    desk.write("running.yaml", "mlx5: {rpg_ai_rate: 5}");
+    fs::create_dir(desk.path("tuned")).unwrap();
+    desk.write("tuned/params.yaml", TUNED);
+    lab
+}
+
+#[test]
+fn the_manuals_commands_work() {
+    let desk = Desk::new();
+    let services = Services::start(&desk, 1);
+    let (_lab, server) = (prepare(&desk, &services), Server::start(&desk, 0));
+    let docs = fs::read_dir(in_repository("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let mut pages: Vec<_> = docs.chain([in_repository("README.md").into()]).collect();
+    pages.sort_by_key(|page| page.file_name().unwrap().to_ascii_lowercase());
+
+    let (mut failures, mut count) = (Vec::new(), 0);
+    for (number, page) in pages.iter().enumerate() {
+        let commands = commands(&fs::read_to_string(page).unwrap());
+        let needs_a_plan = commands.iter().any(|line| line.ends_with(" ID"));
+        let plan =
+            needs_a_plan.then(|| desk.plan(&format!("mlx5: {{rpg_hai_rate: {}}}", 100 + number)));
+        for written in commands {
+            let line =
+                CHANGES.iter().fold(written.clone(), |line, (old, new)| line.replace(old, new));
+            let is_only_parsed = ONLY_PARSED.iter().any(|words| line.contains(words));
+            let looks = line.starts_with("weir inspect")
+                && !["--replay", "--since", "--for"].iter().any(|flag| line.contains(flag));
+            let more = if is_only_parsed {
+                "--help"
+            } else if looks {
+                "--look 2s"
+            } else {
+                ""
+            };
+            let mut shell = Command::new("bash");
+            shell
+                .args([
+                    "-c",
+                    &format!("weir() {{ \"$0\" \"$@\" {more}; }}; {}", line.trim_end_matches('&')),
+                ])
+                .arg(weir_binary());
+            shell.envs([
+                ("WEIR_CONFIG", "weir.yaml"),
+                ("WEIR_TOKEN_FILE", "tester.token"),
+                ("SERVER", &server.url),
+            ]);
+            let began = std::time::Instant::now();
+            let Run { exit, out, err } =
+                Run::of(shell.envs(plan.iter().map(|id| ("ID", id))).current_dir(desk.path("")));
+            println!("{exit} in {:.1?}: {line}", began.elapsed());
+            // The lab is calm and young, so there is no workload to learn, and it cannot vouch for hours.
+            let expected: &[i32] = match line.split(' ').nth(1) {
+                Some("tune") if !line.contains("--workload") => &[1],
+                Some("job") if !is_only_parsed => &[0, 3],
+                _ => &[0],
+            };
+            if !expected.contains(&exit) {
+                failures
+                    .push(format!("{}: {written}: {exit}\n{out:.500}{err:.500}", page.display()));
+            }
+            count += 1;
+        }
+    }
+    assert!(failures.is_empty() && count > 50, "{count}\n{}", failures.join("\n"));
+}
