@@ -1,8 +1,7 @@
 //! Changes for people to read. Devices and ports that change alike are shown together.
 
-use std::{collections::HashMap, hash::Hash};
-
 use weir_model::{
+    gather,
     hostlist::compress,
     plan::{Change, Part, Setting, show},
 };
@@ -55,21 +54,6 @@ fn of_part(changes: &[(&Change, String)]) -> String {
         Some(ports) if !ports.is_empty() => text + &wrap("    reaches ", ports) + "\n",
         _ => text,
     }
-}
-
-/// Values by key, in the order in which the keys first come.
-pub(crate) fn gather<K: Clone + Eq + Hash, V>(
-    pairs: impl Iterator<Item = (K, V)>,
-) -> Vec<(K, Vec<V>)> {
-    let (mut groups, mut places) = (Vec::new(), HashMap::new());
-    for (key, value) in pairs {
-        let place = *places.entry(key.clone()).or_insert_with(|| {
-            groups.push((key, Vec::new()));
-            groups.len() - 1
-        });
-        groups[place].1.push(value);
-    }
-    groups
 }
 
 fn wrap(lead: &str, words: &[String]) -> String {

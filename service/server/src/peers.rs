@@ -81,8 +81,9 @@ impl Peers {
     /// Those of the first that knows the job.
     pub(crate) async fn runs_of(&self, id: &str) -> (Vec<Run>, Vec<Unreached>) {
         let query = [("id", id)];
-        let asked =
-            self.0.iter().map(|peer| peer.get::<Runs>("runs", &query, PATIENCE_FOR_VERDICTS));
+        let asked = self.0.iter().map(|peer| {
+            peer.if_it_answers(peer.get::<Runs>("runs", &query, PATIENCE_FOR_VERDICTS))
+        });
         let (known, unreached) = gather(asked.collect()).await;
         (
             known
@@ -101,8 +102,12 @@ impl Peers {
         is_involved: impl Fn(&String) -> bool,
     ) -> (Vec<Answer>, Vec<Unreached>) {
         let involved = self.0.iter().filter(|peer| peer.sites.iter().any(&is_involved));
-        gather(involved.map(|peer| peer.post("verdict", runs, PATIENCE_FOR_VERDICTS)).collect())
-            .await
+        gather(
+            involved
+                .map(|peer| peer.if_it_answers(peer.post("verdict", runs, PATIENCE_FOR_VERDICTS)))
+                .collect(),
+        )
+        .await
     }
 }
 
@@ -131,6 +136,15 @@ impl Peer {
         } else {
             Ok(news)
         }
+    }
+
+    /// A quick question goes first, so that a link that is cut does not cost the whole wait for a slow one.
+    async fn if_it_answers<T>(
+        &self,
+        slow: impl Future<Output = Result<T, Unreached>>,
+    ) -> Result<T, Unreached> {
+        self.get::<Turn>("turn", &(), PATIENCE).await?;
+        slow.await
     }
 
     async fn get<T: DeserializeOwned>(

@@ -82,6 +82,9 @@ struct Arguments {
     /// The fabrics for `scale`, as HOSTS+SWITCHES or HOSTS+SONIC+SNMP+GNMI. `history` takes the first
     #[arg(long, value_delimiter = ',', default_value = "2048+512,205+51,2048+1280")]
     fabrics: Vec<Fabric>,
+    /// For `scale`: how many workers poll the switches. It needs nats-server
+    #[arg(long, default_value_t = 0)]
+    pollers: usize,
     /// The server's `history.max_size`. A run of `scale` ends once an eighth of it has been spooled
     #[arg(long, value_name = "SIZE")]
     history_size: Option<Bytes>,
@@ -181,7 +184,7 @@ fn main() -> Result<()> {
                     verdicts::time_a_long_job(512, 6)?
                 )
             }
-            Part::Workers => println!("{}", weir_campaigns::workers::report()?),
+            Part::Workers => println!("{}", runtime.block_on(weir_campaigns::workers::report())?),
             Part::Forecasts => print!("{}", forecasts::report()),
             Part::Inspecting => println!("{}", Inspecting::measure(256)?),
             Part::Strategies | Part::Ablation => {
@@ -257,7 +260,15 @@ fn main() -> Result<()> {
             Part::Agent => println!("{}", runtime.block_on(Comparison::of_agent(SIDE_BY_SIDE))?),
             Part::Scale => {
                 for &Fabric(size) in &arguments.fabrics {
-                    println!("{}", runtime.block_on(Scale::measure(size, INTERVAL, history_size))?);
+                    println!(
+                        "{}",
+                        runtime.block_on(Scale::measure(
+                            size,
+                            INTERVAL,
+                            history_size,
+                            arguments.pollers
+                        ))?
+                    );
                 }
             }
             Part::History => {

@@ -17,28 +17,47 @@ const STARTS_WITHIN: Duration = Duration::from_secs(60);
 
 /// It is killed when this is dropped.
 pub(crate) struct Process {
+    /// Where it listens, if it does.
     pub(crate) address: SocketAddr,
     child: Child,
     log: NamedTempFile,
 }
 
 impl Process {
-    /// Returns once it listens on the loopback address that it was given with `listen_flag`.
-    pub(crate) async fn listening(command: &mut Command, listen_flag: &str) -> Result<Self> {
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+    pub(crate) fn spawn(command: &mut Command) -> Result<Self> {
         let (log, program) = (NamedTempFile::new()?, command.get_program().to_owned());
         // The environment could name a server to report to, or tune a runtime.
         command.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
         let child = command
-            .arg(format!("{listen_flag}={address}"))
             .stdout(Stdio::null())
             .stderr(File::create(log.path())?)
             .spawn()
             .with_context(|| format!("cannot run {}", program.display()))?;
-        let (mut process, began) = (Self { address, child, log }, Instant::now());
+        Ok(Self { address: (Ipv4Addr::LOCALHOST, 0).into(), child, log })
+    }
+
+    /// Returns once it listens on the loopback address that it was given with `listen_flag`.
+    pub(crate) async fn listening(command: &mut Command, listen_flag: &str) -> Result<Self> {
+        let address = free_address()?;
+        Self::listening_at(command.arg(format!("{listen_flag}={address}")), address).await
+    }
+
+    pub(crate) async fn nats(folder: &Path) -> Result<Self> {
+        let (mut command, address) = (Command::new("nats-server"), free_address()?);
+        command.args(["-a", "127.0.0.1", "-p", &address.port().to_string(), "-js", "-sd"]);
+        Self::listening_at(command.arg(folder.join("nats")), address).await
+    }
+
+    async fn listening_at(command: &mut Command, address: SocketAddr) -> Result<Self> {
+        let (mut process, began) = (Self::spawn(command)?, Instant::now());
+        process.address = address;
         while TcpStream::connect(address).await.is_err() {
             if process.child.try_wait()?.is_some() || began.elapsed() > STARTS_WITHIN {
-                bail!("{} did not start:\n{}", program.display(), process.last_words());
+                bail!(
+                    "{} did not start:\n{}",
+                    command.get_program().display(),
+                    process.last_words()
+                );
             }
             sleep(Duration::from_millis(20)).await;
         }
@@ -74,6 +93,10 @@ impl Drop for Process {
     fn drop(&mut self) {
         let _ = (self.child.kill(), self.child.wait());
     }
+}
+
+fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
 }
 
 /// Runs a program to its end, looking at its memory twenty times a second.

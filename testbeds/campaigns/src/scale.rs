@@ -3,6 +3,7 @@
 use std::{
     fmt, fs,
     path::Path,
+    process::Command,
     time::{Duration, Instant},
 };
 
@@ -12,7 +13,7 @@ use weir_model::units::Bytes;
 
 use crate::{
     load::{Load, Size},
-    process::Process,
+    process::{Process, ours},
     scrape::{Scrape, Scraper},
     statistics::percentile,
 };
@@ -26,6 +27,9 @@ pub struct Scale {
     seconds: f64,
     pub cores: f64,
     pub peak_megabytes: f64,
+    /// The cores and peak megabytes of NATS, and then of each worker.
+    helpers: Vec<[f64; 2]>,
+    pub on_workers: usize,
     scrape_seconds: Vec<f64>,
     series: usize,
     scrape_megabytes: f64,
@@ -55,14 +59,31 @@ const TROUBLES: [&str; 7] = [
 impl Scale {
     /// From when every device has answered until the first spool has become Parquet, which is one
     /// whole round of history's work. A small `history_size` shortens the round.
-    pub async fn measure(size: Size, interval: Duration, history_size: Bytes) -> Result<Self> {
+    pub async fn measure(
+        size: Size,
+        interval: Duration,
+        history_size: Bytes,
+        pollers: usize,
+    ) -> Result<Self> {
         let (folder, scraper) = (tempfile::tempdir()?, Scraper::new()?);
-        let settings = format!(
+        let mut settings = format!(
             "serve: {{interval: {}ms}}\nhistory: {{max_size: {}B}}\n",
             interval.as_millis(),
             history_size.0
         );
+        // NATS, and then the workers.
+        let mut helpers = Vec::new();
+        if pollers > 0 {
+            helpers.push(Process::nats(folder.path()).await?);
+            settings += &format!("workers: {{nats: 'nats://{}'}}\n", helpers[0].address);
+        }
         let mut load = Load::start(size, interval, folder.path(), &settings).await?;
+        for _ in 0..pollers {
+            let mut worker = Command::new(ours("weir")?);
+            helpers.push(Process::spawn(
+                worker.args(["worker", "--threads", "0", "--config"]).arg(&load.config),
+            )?);
+        }
         let server = Process::weir_serve(&load.config).await?;
         load.connect_agents(server.address);
         let all_up = scraper.until(&server, "weir_device_up", size.devices().len()).await;
@@ -70,6 +91,8 @@ impl Scale {
 
         let first = scraper.metrics(&server).await?;
         let (began, cpu_before) = (Instant::now(), server.cpu_seconds()?);
+        let helpers_before =
+            helpers.iter().map(Process::cpu_seconds).collect::<Result<Vec<_>>>()?;
         let (mut scrape_seconds, mut due) = (Vec::new(), first.began);
         let last = loop {
             due += INTERVALS_TO_A_SCRAPE * interval;
@@ -89,6 +112,13 @@ impl Scale {
         };
         let cores = (server.cpu_seconds()? - cpu_before) / began.elapsed().as_secs_f64();
 
+        let cost = |(helper, before): (&Process, f64)| {
+            Ok([
+                (helper.cpu_seconds()? - before) / began.elapsed().as_secs_f64(),
+                helper.peak_megabytes()?,
+            ])
+        };
+        let helpers = helpers.iter().zip(helpers_before).map(cost).collect::<Result<_>>()?;
         let seconds = (last.began - first.began).as_secs_f64();
         let good_polls: Vec<usize> = rises(&first, &last, "weir_device_polls_total")
             .zip(rises(&first, &last, "weir_device_failed_polls_total"))
@@ -100,6 +130,8 @@ impl Scale {
             seconds,
             cores,
             peak_megabytes: server.peak_megabytes()?,
+            helpers,
+            on_workers: last.sum("weir_worker_devices") as usize,
             scrape_seconds,
             series: last.all_series(),
             scrape_megabytes: last.text.len() as f64 / 1e6,
@@ -148,6 +180,11 @@ impl fmt::Display for Scale {
             "  polls     {polls} of {}; the fewest of a device {fewest_polls} of {intervals}",
             intervals * devices
         )?;
+        for (place, [cores, megabytes]) in self.helpers.iter().enumerate() {
+            let name = if place == 0 { "NATS" } else { "a worker" };
+            writeln!(f, "  {name:9} {cores:.3} cores, {megabytes:.0} MB")?;
+        }
+        writeln!(f, "  workers   polled {} switches", self.on_workers)?;
         writeln!(f, "  history   {kept} readings kept")?;
         writeln!(f, "  counters  moved on {moving_ports} of {ports} ports")?;
         troubles.iter().try_for_each(|(name, count)| writeln!(f, "  trouble   {name} {count}"))

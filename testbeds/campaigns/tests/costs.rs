@@ -34,9 +34,10 @@ async fn the_agent_and_node_exporter_read_the_same_nics() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn one_server_reads_every_kind_of_device() {
+async fn a_server_and_a_worker_read_every_kind_of_device() {
     let size = Size::mixed(4, 4);
-    let scale = Scale::measure(size, 2 * INTERVAL, Bytes::mebibytes(1)).await.unwrap();
+    let scale = Scale::measure(size, 2 * INTERVAL, Bytes::mebibytes(1), 1).await.unwrap();
+    assert_eq!(scale.on_workers, size.snmp + size.gnmi, "{scale}");
     assert_eq!(scale.moving_ports, size.ports(), "{scale}");
     assert!(scale.fewest_polls > 0 && scale.kept > 0, "{scale}");
     assert!(scale.cores > 0.0 && scale.peak_megabytes > 1.0, "{scale}");

@@ -2,9 +2,9 @@
 //! thousand paused ports take a screen or two.
 
 use serde::Serialize;
-use weir_model::finding::Finding;
+use weir_model::{finding::Finding, gather};
 
-use super::{fold_names, place_of, wording::group};
+use super::{fold_names, place_of};
 
 const COLUMN: usize = 216;
 const BOX_WIDTH: usize = 186;
@@ -118,7 +118,7 @@ impl Layout<'_> {
             let device = &self.finding.tree[port].port.device;
             (device.split(|c: char| c.is_ascii_digit()).next(), self.reach[port].0)
         };
-        let groups = group(ports.into_iter().map(|port| (likeness(port), port)));
+        let groups = gather(ports.into_iter().map(|port| (likeness(port), port)));
         let mut branches: Vec<Vec<usize>> = groups.into_iter().map(|(_, ports)| ports).collect();
         let size = |ports: &[usize]| ports.iter().map(|&port| self.reach[port].1).sum::<usize>();
         branches.sort_by_key(|ports| std::cmp::Reverse(size(ports)));

@@ -1,9 +1,8 @@
 //! What every form of a report says in the same words.
 
-use std::collections::HashMap;
-
 use weir_model::{
     finding::Finding,
+    gather,
     hostlist::{compress, natural_order},
     topology::PortName,
 };
@@ -18,7 +17,7 @@ impl Report {
         let gaps = self.gaps.iter();
         let gaps =
             gaps.map(|gap| (format!("missed {} of {} polls", gap.missed, gap.polls), &gap.device));
-        let unread = group(silent.chain(gaps)).into_iter().map(|(why, devices)| BlindSpot {
+        let unread = gather(silent.chain(gaps)).into_iter().map(|(why, devices)| BlindSpot {
             checks: "all".to_owned(),
             why,
             devices: fold_names(devices),
@@ -26,7 +25,7 @@ impl Report {
         let unchecked = self.unchecked.iter().map(|unchecked| {
             ((&unchecked.why, fold_names(&unchecked.devices)), unchecked.check.name())
         });
-        let unchecked = group(unchecked).into_iter().map(|((why, devices), checks)| BlindSpot {
+        let unchecked = gather(unchecked).into_iter().map(|((why, devices), checks)| BlindSpot {
             checks: checks.join(", "),
             why: why.clone(),
             devices,
@@ -61,27 +60,12 @@ pub fn fold_names<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
 
 /// Devices with the same ports share an item, such as `gpu[001-008]:eth[0-1]`.
 pub fn fold_ports<'a>(ports: impl IntoIterator<Item = &'a PortName>) -> Vec<String> {
-    let by_device = group(ports.into_iter().map(|name| (&name.device, &name.port)));
-    let alike = group(by_device.into_iter().map(|(device, ports)| (fold_names(ports), device)));
+    let by_device = gather(ports.into_iter().map(|name| (&name.device, &name.port)));
+    let alike = gather(by_device.into_iter().map(|(device, ports)| (fold_names(ports), device)));
     let mut items: Vec<String> = alike
         .into_iter()
         .map(|(ports, devices)| format!("{}:{ports}", fold_names(devices)))
         .collect();
     items.sort_by_cached_key(|item| natural_order(item));
     items
-}
-
-/// In the order in which the keys first appear.
-pub(super) fn group<K: Clone + Eq + std::hash::Hash, V>(
-    pairs: impl IntoIterator<Item = (K, V)>,
-) -> Vec<(K, Vec<V>)> {
-    let (mut groups, mut places) = (Vec::<(K, Vec<V>)>::new(), HashMap::new());
-    for (key, value) in pairs {
-        let place = *places.entry(key.clone()).or_insert_with(|| {
-            groups.push((key, Vec::new()));
-            groups.len() - 1
-        });
-        groups[place].1.push(value);
-    }
-    groups
 }

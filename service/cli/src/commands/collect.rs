@@ -6,6 +6,7 @@ use clap::Args;
 use tokio::time::{MissedTickBehavior, interval};
 use weir_model::{
     counters::Counter::{self, *},
+    gather,
     hostlist::compress,
     rates::{Rates, Tracker},
     reading::{PortInfo, Reading, Snapshot},
@@ -16,7 +17,6 @@ use weir_server::{Exit, Failure, Pace};
 
 use crate::{
     context::{Context, Devices},
-    diff::gather,
     output::{note, or_unknown, print, print_json, printable, table},
 };
 

@@ -3,6 +3,7 @@
 use std::{convert::identity, fs, path::PathBuf};
 
 use clap::{Args, value_parser};
+use weir_model::gather;
 use weir_model::units::Bytes;
 use weir_rollout::export::{File, Format, Options, export};
 use weir_server::{
@@ -12,7 +13,6 @@ use weir_server::{
 
 use crate::{
     context::Context,
-    diff::gather,
     output::{count, note, printable, save},
 };
 

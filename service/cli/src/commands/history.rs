@@ -11,7 +11,7 @@ use weir_model::{
 };
 use weir_server::{Exit, Failure};
 
-use super::top::figures;
+use super::top::{FIGURES, cells, figures};
 use crate::{
     context::Context,
     output::{print, print_csv, print_json, table},
@@ -83,34 +83,19 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         )));
     }
     if !rows.is_empty() {
-        print(table(
-            [
-                "TIME",
-                "DEVICE",
-                "PORT",
-                ">RX",
-                ">TX",
-                ">LOAD",
-                ">PAUSED",
-                ">PFC RX/s",
-                ">PFC TX/s",
-                ">MARKS/s",
-                ">DROPS/s",
-                ">ERRORS/s",
-            ],
-            rows,
-        ));
+        print(table(cells(["TIME", "DEVICE", "PORT"].into_iter().chain(FIGURES)), rows));
     }
     Ok(Exit::Done)
 }
 
 fn rate_rows(snapshot: &Snapshot, tracker: &mut Tracker) -> Vec<[String; 12]> {
     let row = |time: Timestamp, names: [&str; 2], figures: &[String]| {
-        let mut cells = [format!("{time:.0}")]
-            .into_iter()
-            .chain(names.map(str::to_owned))
-            .chain(figures.iter().cloned());
-        std::array::from_fn(|_| cells.next().unwrap_or_default())
+        cells(
+            [format!("{time:.0}")]
+                .into_iter()
+                .chain(names.map(str::to_owned))
+                .chain(figures.iter().cloned()),
+        )
     };
     let mut rows: Vec<_> = snapshot
         .silent

@@ -94,7 +94,7 @@ fn consequences(persistence: &[Persistence]) -> String {
 }
 
 pub(super) fn describe(plan: &Plan) -> String {
-    let devices = diff::gather(plan.changes().map(|change| (&change.target.device, ())));
+    let devices = weir_model::gather(plan.changes().map(|change| (&change.target.device, ())));
     format!(
         "{}\nPlan {}: {} to {}, in {}",
         diff::render(plan.changes().map(|change| (change, String::new()))),

@@ -123,20 +123,8 @@ fn render(Worst { time, coverage, ports }: &Worst) -> String {
             or_unknown(port.neighbor.as_ref()),
         ]
     });
-    let headings = [
-        "DEVICE",
-        "PORT",
-        ">RX",
-        ">TX",
-        ">LOAD",
-        ">PAUSED",
-        ">PFC RX/s",
-        ">PFC TX/s",
-        ">MARKS/s",
-        ">DROPS/s",
-        ">ERRORS/s",
-        "NEIGHBOUR",
-    ];
+    let headings: [&str; 12] =
+        cells(["DEVICE", "PORT"].into_iter().chain(FIGURES).chain(["NEIGHBOUR"]));
     format!(
         "{time:.0}: {} of {} devices read{missing}\n\n{}",
         coverage.checked,
@@ -145,7 +133,24 @@ fn render(Worst { time, coverage, ports }: &Worst) -> String {
     )
 }
 
-/// In the order of the headings from RX to ERRORS.
+/// The first so many, with empty ones for any that are lacking.
+pub(super) fn cells<T: Default, const N: usize>(mut given: impl Iterator<Item = T>) -> [T; N] {
+    std::array::from_fn(|_| given.next().unwrap_or_default())
+}
+
+pub(super) const FIGURES: [&str; 9] = [
+    ">RX",
+    ">TX",
+    ">LOAD",
+    ">PAUSED",
+    ">PFC RX/s",
+    ">PFC TX/s",
+    ">MARKS/s",
+    ">DROPS/s",
+    ">ERRORS/s",
+];
+
+/// Under the headings of `FIGURES`.
 pub(super) fn figures(port: &PortLoad) -> [String; 9] {
     let bits = |rate: Option<BitRate>| or_unknown(rate.map(|rate| format!("{rate:#}")));
     let share =

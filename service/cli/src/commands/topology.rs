@@ -6,6 +6,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use serde_json::{Value, json};
 use weir_inventory::{Imported, Options, Renaming, to_dot, to_slurm};
 use weir_model::{
+    gather,
     hostlist::{compress, natural_order},
     port_names::short_device,
     reading::{Description, Reading},
@@ -16,7 +17,6 @@ use weir_server::{Endpoint, Exit, Failure, Pace};
 
 use crate::{
     context::{Context, Devices, Readings, warn_of_silence},
-    diff::gather,
     output::{count, note, or_unknown, table},
 };
 

@@ -8,7 +8,6 @@ use weir_server::{Exit, Failure};
 
 use crate::{
     context::{Context, actor},
-    diff,
     output::{count, note, printable},
 };
 
@@ -80,7 +79,7 @@ pub(super) fn present(report: &Outcome, order: Order, context: &Context) -> Exit
     let remarks = remarks.filter_map(|WithStep { change, step, .. }| {
         Some((step.note.as_ref()?, &change.target.device))
     });
-    for (remark, devices) in diff::gather(remarks) {
+    for (remark, devices) in weir_model::gather(remarks) {
         note("warning", &format!("{}: {remark}", weir_model::hostlist::compress(&devices)));
     }
     for problem in problems {

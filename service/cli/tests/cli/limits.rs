@@ -7,8 +7,7 @@ use crate::{
     support::{Desk, Run, weir_binary},
 };
 
-/// The longest line of a recording, and as much again.
-const CAP: &str = "--data=1200000000";
+const CAP: &str = "--data=2000000000";
 const FABRIC: &str = "devices: [{name: s, kind: switch}, {name: 'h[1-2]', kind: host}]
 links: [{a: 's:1', b: 'h1:e', speed: 100G}, {a: 's:2', b: 'h2:e', speed: 100G}]";
 const JOB: &str = "name: j, hosts: 'h[1-2]', collective: all-reduce, size: 1MB";

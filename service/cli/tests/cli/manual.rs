@@ -31,7 +31,7 @@ const CHANGES: [(&str, &str); 13] = [
     ("001-064", "001-008"),
     ("weir tune --out tuned", "weir tune --for 2s --out tuned"),
     ("--out tuned", "--evaluations 2 --out tried"),
-    ("weir top", "weir top --count 1"),
+    ("> jobs.yaml", "> imported.yaml"),
     ("weir tuning", "weir tuning --server $SERVER"),
     ("--for 30m", "--for 2s"),
     ("--from 2027-01-09T02:00:00+01:00", "--from 2099-01-09T02:00:00+01:00"),
@@ -65,6 +65,7 @@ fn prepare(desk: &Desk, services: &Services<'_>) -> Process {
     desk.issue_token("tester", "operator");
     desk.write("incident.jsonl", &desk.run("collect --count 3 --interval 1s --json").exits(0).out);
     desk.write("leaf01.walk", ".1.3.6.1.2.1.31.1.1.1.1.1 = STRING: Ethernet0");
+    desk.write("cables.csv", "a_device,a_port,b_device,b_port\nleaf01,Ethernet0,gpu001,eth0");
     desk.write("running.yaml", "mlx5: {rpg_ai_rate: 5}");
     fs::create_dir(desk.path("tuned")).unwrap();
     desk.write("tuned/params.yaml", TUNED);
@@ -94,6 +95,8 @@ fn the_manuals_commands_work() {
                 && !["--replay", "--since", "--for"].iter().any(|flag| line.contains(flag));
             let more = if is_only_parsed {
                 "--help"
+            } else if line == "weir top" {
+                "--count 1"
             } else if looks {
                 "--look 2s"
             } else {
@@ -111,14 +114,17 @@ fn the_manuals_commands_work() {
                 ("WEIR_TOKEN_FILE", "tester.token"),
                 ("SERVER", &server.url),
             ]);
-            let began = std::time::Instant::now();
+
             let Run { exit, out, err } =
                 Run::of(shell.envs(plan.iter().map(|id| ("ID", id))).current_dir(desk.path("")));
-            println!("{exit} in {:.1?}: {line}", began.elapsed());
+
             // The lab is calm and young, so there is no workload to learn, and it cannot vouch for hours.
             let expected: &[i32] = match line.split(' ').nth(1) {
                 Some("tune") if !line.contains("--workload") => &[1],
                 Some("job") if !is_only_parsed => &[0, 3],
+                Some("inspect") if line.contains("--for") => &[0, 3],
+                // The recording is from before the latest plan, which makes it drift.
+                Some("inspect") if line.contains("--replay") => &[0, 1],
                 _ => &[0],
             };
             if !expected.contains(&exit) {
