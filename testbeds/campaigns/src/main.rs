@@ -32,7 +32,10 @@ use weir_campaigns::{
     tuning::{Gains, TUNING_SET},
     verdicts::{self, Verdicts},
 };
-use weir_model::{history::Retention, units::Bytes};
+use weir_model::{
+    history::Retention,
+    units::{Bytes, Nanos},
+};
 
 /// A minute, so that it holds Weir's slower rounds: of names and settings, and of neighbours.
 const SIDE_BY_SIDE: Effort = Effort { devices: 32, polls: 12, interval: INTERVAL };
@@ -82,6 +85,9 @@ struct Arguments {
     /// The fabrics for `scale`, as HOSTS+SWITCHES or HOSTS+SONIC+SNMP+GNMI. `history` takes the first
     #[arg(long, value_delimiter = ',', default_value = "2048+512,205+51,2048+1280")]
     fabrics: Vec<Fabric>,
+    /// For `scale`: the time from one poll to the next [default: 5s]
+    #[arg(long)]
+    interval: Option<Nanos>,
     /// For `scale`: how many workers poll the switches. It needs nats-server
     #[arg(long, default_value_t = 0)]
     pollers: usize,
@@ -164,6 +170,7 @@ fn main() -> Result<()> {
     let reference = arguments.reference.map(Reference).unwrap_or_default();
     let parts = if arguments.parts.is_empty() { Part::value_variants() } else { &arguments.parts };
     let runtime = tokio::runtime::Runtime::new()?;
+    let interval = arguments.interval.map_or(INTERVAL, Into::into);
     let history_size = arguments.history_size.unwrap_or(Retention::default().max_size);
     for part in parts {
         match part {
@@ -264,7 +271,7 @@ fn main() -> Result<()> {
                         "{}",
                         runtime.block_on(Scale::measure(
                             size,
-                            INTERVAL,
+                            interval,
                             history_size,
                             arguments.pollers
                         ))?

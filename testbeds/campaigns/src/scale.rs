@@ -30,6 +30,7 @@ pub struct Scale {
     /// The cores and peak megabytes of NATS, and then of each worker.
     helpers: Vec<[f64; 2]>,
     pub on_workers: usize,
+    inspection_seconds: f64,
     scrape_seconds: Vec<f64>,
     series: usize,
     scrape_megabytes: f64,
@@ -131,6 +132,7 @@ impl Scale {
             cores,
             peak_megabytes: server.peak_megabytes()?,
             helpers,
+            inspection_seconds: last.sum("weir_inspection_duration_seconds"),
             on_workers: last.sum("weir_worker_devices") as usize,
             scrape_seconds,
             series: last.all_series(),
@@ -184,6 +186,7 @@ impl fmt::Display for Scale {
             let name = if place == 0 { "NATS" } else { "a worker" };
             writeln!(f, "  {name:9} {cores:.3} cores, {megabytes:.0} MB")?;
         }
+        writeln!(f, "  inspects  in {:.2} s, the last time", self.inspection_seconds)?;
         writeln!(f, "  workers   polled {} switches", self.on_workers)?;
         writeln!(f, "  history   {kept} readings kept")?;
         writeln!(f, "  counters  moved on {moving_ports} of {ports} ports")?;
