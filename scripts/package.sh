@@ -1,21 +1,21 @@
 #!/usr/bin/env bash
-# Builds weir and weir-agent as Debian packages, and the agent as one file too, in the folder that it is given or in target/packages.
+# Builds weir and weir-agent as Debian packages, and the agent as one static file too,
+# in the folder that it is given or in target/packages.
 # With WEIR_BINARIES, it packs the two programs in that folder and builds nothing.
 set -euo pipefail
 out=$(realpath -m "${1:-$(dirname "$0")/../target/packages}")
 cd "$(dirname "$0")/.."
+if [[ -z "${WEIR_BINARIES:-}" ]]; then
+  cargo build --locked --release -p weir -p weir-agent
+  WEIR_BINARIES=${CARGO_TARGET_DIR:-target}/release
+  host=$(rustc --print host-tuple)
+  RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release -p weir-agent --target "$host"
+  install -D -s "$WEIR_BINARIES/../$host/release/weir-agent" "$out/weir-agent"
+fi
+version=$("$WEIR_BINARIES/weir" --version | cut -d' ' -f2)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 umask 022
-if [[ -z "${WEIR_BINARIES:-}" ]]; then
-  host=$(rustc --print host-tuple) target=$(realpath -m "${CARGO_TARGET_DIR:-target}") WEIR_BINARIES=$work/built
-  cargo build --locked --release -p weir
-  # Linked statically, one agent runs on every host and switch, whatever its C library.
-  RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release -p weir-agent --target "$host"
-  mkdir "$WEIR_BINARIES"
-  ln -s "$target/release/weir" "$target/$host/release/weir-agent" "$WEIR_BINARIES"
-fi
-version=$("$WEIR_BINARIES/weir" --version | cut -d' ' -f2)
 
 put() { install -D -m 644 "$1" "$root/$2"; }
 
@@ -40,14 +40,14 @@ script() {
 # Its summary, what it needs besides the C library, and any first line of its postinst.
 finish() {
   local libc no_systemd='[ -d /run/systemd/system ] || exit 0'
-  libc=$(objdump -p "$root/usr/bin/$name" | sed -n 's/.* GLIBC_\([0-9.]*\)$/\1/p' | sort -V | tail -1)
+  libc=$(objdump -T "$root/usr/bin/$name" | grep -oP 'GLIBC_\K[0-9.]+' | sort -V | tail -1)
   gzip -9n "$root"/usr/share/man/man1/*
   (cd "$root" && find etc -type f -printf '/%p\n') >"$root/DEBIAN/conffiles"
   script postinst configure "${3:-}" "$no_systemd" 'systemctl daemon-reload' "systemctl try-restart ${services[*]}"
   script prerm remove "$no_systemd" "systemctl disable --now ${services[*]}"
   printf '%s\n' "Package: $name" "Version: $version" "Architecture: $(dpkg --print-architecture)" \
     'Maintainer: The Weir project' 'Section: net' 'Priority: optional' \
-    "Installed-Size: $(du -sk "$root" | cut -f1)" "Depends: ${libc:+libc6 (>= $libc), libgcc-s1, }$2" \
+    "Installed-Size: $(du -sk "$root" | cut -f1)" "Depends: libc6 (>= $libc), libgcc-s1, $2" \
     "Description: $1" >"$root/DEBIAN/control"
   mkdir -p "$out"
   dpkg-deb --root-owner-group --build "$root" "$out"
@@ -67,4 +67,3 @@ finish 'Measures and regulates the RoCEv2 network under a GPU cluster' 'adduser,
 begin weir-agent weir-agent
 help2man --no-info --name "report a host's NICs, or a switch, to Weir" "$root/usr/bin/weir-agent" >"$root/usr/share/man/man1/weir-agent.1"
 finish "Reports a host's RDMA NICs, or a switch, to Weir" ca-certificates
-install "$root/usr/bin/weir-agent" "$out"
