@@ -32,7 +32,7 @@ const CHANGES: [(&str, &str); 13] = [
     ("weir tune --out tuned", "weir tune --for 2s --out tuned"),
     ("--out tuned", "--evaluations 2 --out tried"),
     ("> jobs.yaml", "> imported.yaml"),
-    ("weir tuning", "weir tuning --server $SERVER"),
+    ("--server URL", "--server $SERVER"),
     ("--for 30m", "--for 2s"),
     ("--from 2027-01-09T02:00:00+01:00", "--from 2099-01-09T02:00:00+01:00"),
     ("--since 2026-12-25T06:00:00Z --until 2026-12-25T06:10:00Z", "--since '10m ago'"),

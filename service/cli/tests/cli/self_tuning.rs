@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::{
     agents::{KNOB, with_one_nic},
+    nats::Nats,
     server::{Server, start_agent, wait_for_log},
     support::{Desk, Process, Run, items, wait_for},
 };
@@ -127,6 +128,27 @@ fn auto_tries_its_winner_through_agents_who_undo_it_when_the_server_is_killed() 
         HOSTS.iter().all(|host| !desk.path(host).join("lease.json").exists()).then_some(())
     });
     assert!(HOSTS.iter().all(|host| knobs(host) == original));
+}
+
+#[test]
+fn the_servers_search_runs_on_its_workers() {
+    let desk = Desk::new();
+    let (broker, _lab) = (Nats::new(&desk), start_lab(&desk, GATHER));
+    desk.append(
+        "weir.yaml",
+        &format!(
+            "serve: {{interval: 500ms}}\ntuning: {{window: 5s, evaluations: 8}}\n{}",
+            broker.section()
+        ),
+    );
+    let (_nats, log) = (broker.start(), fs::File::create(desk.path("worker.log")).unwrap());
+    let mut worker = Process::start(desk.command("worker --threads 1").stderr(log)).0;
+    let server = Server::start(&desk, 0);
+    wait_for(|| server.metric("weir_tuning_outcomes_total").filter(|&searches| searches > 0.0));
+    worker.signal("TERM");
+    assert!(worker.0.wait().unwrap().success());
+    let logs = desk.read("worker.log") + &desk.read("server.log");
+    assert!(logs.contains("stopped: after") && !logs.contains("after 0 runs"), "{logs}");
 }
 
 #[test]

@@ -173,6 +173,21 @@ fn with_the_link_cut_each_server_pages_and_says_that_the_cause_lies_beyond_it() 
 }
 
 #[test]
+fn a_long_link_that_is_down_is_one_page() {
+    let sites = Sites::new();
+    let ([pager_a, pager_b], servers) = (sites.pagers(), sites.start());
+    servers.iter().for_each(|server| settle(server, 2));
+    sites.lab.write("faults", "link-down=spine02:Ethernet8");
+    wait_for(|| {
+        servers[1].run("alarms list").out.contains("left to the server of site a").then_some(())
+    });
+    pager_a.wait_for("pagerduty", 1);
+    settle(&servers[1], 8);
+    assert_eq!(pager_a.news("pagerduty", 1), ["trigger weir-a/link-down/spine01/Ethernet8"]);
+    assert!(pager_b.requests("pagerduty").is_empty(), "{:?}", pager_b.requests("pagerduty"));
+}
+
+#[test]
 fn a_freeze_spans_the_servers_and_reaches_one_that_was_cut_off() {
     let sites = Sites::new();
     let servers = sites.start();
