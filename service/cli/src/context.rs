@@ -1,6 +1,7 @@
 //! What all commands share: the configuration or the server, and the choice of devices.
 
 use std::{
+    collections::BTreeSet,
     ffi::OsStr,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -164,6 +165,17 @@ impl Context {
             "the server's topology",
             answer["yaml"].as_str().unwrap_or_default(),
         ))?))
+    }
+
+    /// The sites that other servers watch.
+    pub(crate) async fn other_sites(&self) -> Result<BTreeSet<String>, Failure> {
+        let Some(client) = self.client()? else {
+            return Ok(self.config()?.map(|config| config.other_sites()).unwrap_or_default());
+        };
+        let status: serde_json::Value = client.get(&["status"], &()).await?;
+        let peers = status["peers"].as_array().into_iter().flatten();
+        let sites = peers.filter_map(|peer| peer["site"].as_str());
+        Ok(sites.flat_map(|sites| sites.split(',')).map(str::to_owned).collect())
     }
 
     pub(crate) fn print<T: Serialize>(

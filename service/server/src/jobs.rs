@@ -151,7 +151,7 @@ impl Jobs {
         topology: Arc<Topology>,
         question: &Question,
     ) -> Result<Answer, Failure> {
-        let (peers, elsewhere) = (config.peers(), config.sites.elsewhere());
+        let (peers, elsewhere) = (config.peers(), config.other_sites());
         let runs = match (self.runs_for(Some(config), question, None), &question.id) {
             (Err(unknown), Some(id)) if !self.roster.runs.iter().any(|run| run.id == *id) => {
                 match peers.runs_of(id).await {
@@ -197,7 +197,7 @@ impl Jobs {
         for run in runs.iter_mut().filter(|run| run.end.is_none_or(|end| end > now)) {
             run.end = Some(written.filter(|&written| written > run.start).unwrap_or(now));
         }
-        let mut inquiry = Inquiry::new(topology, &runs, now).without(config.sites.elsewhere());
+        let mut inquiry = Inquiry::new(topology, &runs, now).without(config.other_sites());
         chronicle.read(inquiry.span(), |page| inquiry.add(page))?;
         let sites = inquiry.sites();
         Ok((inquiry.answer(&self.roster.runs), sites))

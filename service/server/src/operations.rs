@@ -176,7 +176,7 @@ fn save(
     actor: &str,
 ) -> Result<Planned, Failure> {
     let policy = config.and_then(|config| config.policy.as_ref());
-    let elsewhere = config.into_iter().flat_map(|config| config.sites.elsewhere());
+    let elsewhere = config.into_iter().flat_map(Config::other_sites);
     warnings.extend(
         elsewhere.map(|site| format!("site {site} is left out: its own server plans for it")),
     );

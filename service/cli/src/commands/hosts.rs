@@ -1,6 +1,10 @@
 //! `weir hosts`.
 
-use std::{collections::BTreeMap, num::NonZeroUsize, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroUsize,
+    path::PathBuf,
+};
 
 use clap::Args;
 use serde_json::json;
@@ -9,7 +13,7 @@ use weir_model::{
     finding::Severity,
     hostlist::{Hostlist, compress},
     routes::Routes,
-    topology::{DeviceKind, DeviceState, Topology},
+    topology::{Device, DeviceKind, DeviceState, Topology},
 };
 use weir_orchestrator::{Network, launch::choose};
 use weir_server::{Exit, Failure, jobs::Jobs};
@@ -41,6 +45,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     let mut unfit = BTreeMap::new();
     if context.has_fabric() {
         unfit = ailments(network.topology(), &super::inspect::look(context).await?);
+        unfit.extend(unwatched(network.topology(), &context.other_sites().await?));
         unfit.retain(|host, _| free.contains(host));
         free.retain(|host| !unfit.contains_key(host));
     } else {
@@ -122,6 +127,15 @@ impl Arguments {
         });
         Ok(hosts.map(|device| device.name.clone()).filter(is_free).collect())
     }
+}
+
+/// Nothing is known here of the health of another server's hosts.
+fn unwatched(topology: &Topology, other_sites: &BTreeSet<String>) -> Vec<(String, String)> {
+    let with_reason = |device: &Device| {
+        let site = other_sites.get(device.site.as_ref()?)?;
+        Some((device.name.clone(), format!("the server of site {site} watches them")))
+    };
+    topology.devices().filter_map(|(_, device)| with_reason(device)).collect()
 }
 
 /// The hosts on which, or on whose link or leaf, a warning has its cause. Victims are healthy.

@@ -60,10 +60,18 @@ fn relay(to: u16, is_cut: &Arc<AtomicBool>) -> u16 {
 
 impl Sites {
     fn new() -> Self {
+        Self::running(JOBS, "100Gbps")
+    }
+
+    fn running(jobs: &str, speed_of_gpu005: &str) -> Self {
         let (lab, desks, ports, is_cut) =
             (Desk::new(), [Desk::new(), Desk::new()], [free_port(), free_port()], Arc::default());
-        lab.write("sites.yaml", &lab.run(FABRIC).exits(0).out);
-        lab.write("jobs.yaml", JOBS);
+        let link = |speed| format!("\"gpu005:eth0\", speed: {speed}");
+        lab.write(
+            "sites.yaml",
+            &lab.run(FABRIC).exits(0).out.replace(&link("100Gbps"), &link(speed_of_gpu005)),
+        );
+        lab.write("jobs.yaml", jobs);
         let _lab = Process::start(
             &mut lab.command("lab --dir . --topology sites.yaml --workload jobs.yaml"),
         )
@@ -210,6 +218,46 @@ fn a_freeze_spans_the_servers_and_reaches_one_that_was_cut_off() {
     }));
     sites.set_cut(false, &servers);
     wait_for(|| is_frozen(b).then_some(()));
+}
+
+#[test]
+fn hosts_are_chosen_only_where_their_health_is_known() {
+    let sites = Sites::new();
+    let [_a, b] = &sites.start();
+    for chosen in [b.run("hosts 4 --json"), sites.desks[1].run("hosts 4 --json")] {
+        let chosen = chosen.exits(0).json();
+        assert_eq!(chosen["hosts"], json!(["gpu005", "gpu006", "gpu007", "gpu008"]), "{chosen}");
+        assert_eq!(chosen["left_out"]["gpu001"], "the server of site a watches them");
+    }
+    b.run("hosts 5").exits(1).says("only 4");
+}
+
+#[test]
+fn the_brake_finds_the_culprits_of_a_port_that_only_the_peer_reads() {
+    let job = |name, hosts, storage| {
+        format!(
+            "- {{name: {name}, hosts: '{hosts}', storage: {storage}, collective: checkpoint, size: 1GB}}\n"
+        )
+    };
+    let jobs = [job("culprits", "gpu[001-002]", "gpu005"), job("victim", "gpu003", "gpu006")];
+    let sites = Sites::running(&format!("jobs:\n{}", jobs.concat()), "25Gbps");
+    sites.desks[0]
+        .append("weir.yaml", &format!("workload: {}\n", sites.lab.path("jobs.yaml").display()));
+    let [a, _b] = &sites.start();
+    sites.lab.write("faults", &[1, 2].map(|host| format!("dcqcn-off=gpu00{host}:eth0\n")).concat());
+    let brake = wait_for(|| {
+        settle(a, 1);
+        Some(a.run("brake --json").json()).filter(|brake| brake["left_alone"] != json!([]))
+    });
+    // The lab's NICs have no rate to cap.
+    assert!(
+        brake["left_alone"][0].as_str().unwrap().starts_with("gpu[001-002]: culprits"),
+        "{brake}"
+    );
+    assert!(
+        brake["detail"].as_str().unwrap().contains("leaf02:Ethernet0 holds up 1 of"),
+        "{brake}"
+    );
 }
 
 #[test]

@@ -112,15 +112,18 @@ fn a_wrong_login_or_an_unsafe_url_is_refused_without_its_secret() {
 }
 
 #[test]
-fn a_token_logs_in_too() {
-    let desk = &with_a_workload();
-    let broker = Nats::new(desk);
-    let (_nats, flags) = (
-        broker.start_with(&format!("--auth {PASSWORD}")),
-        broker.flags().replace(" --nats-user weir", ""),
-    );
-    let _worker = start_worker(desk, &flags);
-    desk.run(&format!("{} out {flags}", SEARCH.replace("60", "8")))
-        .exits(0)
-        .says("and this process 0");
+fn a_token_and_a_creds_file_log_in_too() {
+    for secret in ["password", "weir.creds"] {
+        let desk = &with_a_workload();
+        let broker = Nats::new(desk);
+        let _nats = match secret {
+            "password" => broker.start_with(&format!("--auth {PASSWORD}")),
+            _ => broker.start_with_accounts(),
+        };
+        let flags = broker.flags().replace(" --nats-user weir", "").replace("password", secret);
+        let _worker = start_worker(desk, &flags);
+        desk.run(&format!("{} out {flags}", SEARCH.replace("60", "8")))
+            .exits(0)
+            .says("and this process 0");
+    }
 }

@@ -232,7 +232,7 @@ impl Brake {
         let Diagnosis { roots, mut victims, .. } = diagnosis;
         victims.retain(|&nic| window.mean(nic, Measure::Bits).is_some());
         let reason = format!(
-            "congestion at {} holds up {} other NICs",
+            "congestion at {} holds up {} of the other NICs",
             network.topology().name_of(roots[0].0),
             victims.len()
         );

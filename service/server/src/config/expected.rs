@@ -19,7 +19,7 @@ impl Config {
             intent: self.intent.clone(),
             applied: applied.unwrap_or_default(),
             changing: changing.unwrap_or_default(),
-            elsewhere: self.sites.elsewhere(),
+            elsewhere: self.other_sites(),
         })
     }
 }

@@ -97,10 +97,6 @@ impl Sites {
         Ok(Self { own, peers: peers.into_iter().map(with_url).collect::<Result<_, InputError>>()? })
     }
 
-    pub(crate) fn elsewhere(&self) -> BTreeSet<String> {
-        self.peers.iter().flat_map(|(_, peer)| peer.value.site.0.clone()).collect()
-    }
-
     /// What the topology does not place belongs to whoever names it.
     pub(crate) fn owns(&self, device: &Device) -> bool {
         self.own.is_empty() || device.site.as_ref().is_none_or(|site| self.own.contains(site))
@@ -108,6 +104,11 @@ impl Sites {
 }
 
 impl Config {
+    /// The sites that other servers watch.
+    pub fn other_sites(&self) -> BTreeSet<String> {
+        self.sites.peers.iter().flat_map(|(_, peer)| peer.value.site.0.clone()).collect()
+    }
+
     /// A peer whose token cannot be read is out of reach, and says why.
     pub(crate) fn peers(&self) -> Peers {
         let connect = |(url, Located { line, value: given }): &(Url, Located<GivenPeer>)| {

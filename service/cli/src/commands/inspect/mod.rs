@@ -201,6 +201,7 @@ impl Arguments {
             expected.topology = Some(Arc::new(topology));
         } else if self.is_on_server(context)? && !live::asks_the_server(self) {
             expected.topology = context.topology().await?.map(Arc::new);
+            expected.elsewhere = context.other_sites().await?;
         }
         if let Some(file) = &self.intent {
             expected.intent = Intent::parse(&Source::read(file)?)?;
