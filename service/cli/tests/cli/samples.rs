@@ -307,7 +307,8 @@ fn one_bad_item_does_not_sink_a_poll_and_device_text_stays_text() {
     let targets =
         format!("{} sysfs:sys sysfs:bare sonic://127.0.0.1:{}", switch.target, free_port());
     let run = desk.run(&format!("collect {targets} --count 3 --interval 10ms --json")).exits(3);
-    assert_eq!((run.out.lines().count(), run.err.lines().count()), (3, 3), "{}", run.err);
+    assert_eq!((run.out.lines().count(), run.err.lines().count()), (3, 4), "{}", run.err);
+    assert!(run.err.contains("sysfs:bare has no RDMA NIC"));
     let devices =
         &serde_json::from_str::<Value>(run.out.lines().next().unwrap()).unwrap()["devices"];
     assert_eq!(
