@@ -298,7 +298,7 @@ fn settings(snapshot: &Snapshot) -> String {
             .map(|(knobs, ports)| format!("{}: {knobs}", ports.join(", ")));
         lines.extend(profiles.chain(knobs).map(|line| (line, &device.name)));
     }
-    let lines = gather(lines.into_iter())
+    let lines = gather(lines)
         .into_iter()
         .map(|(line, devices)| printable(&format!("{} {line}", compress(&devices))));
     lines.collect::<Vec<_>>().join("\n")

@@ -45,6 +45,7 @@ fn prometheus_scrapes_the_lab_and_answers_every_query() {
     let alarms =
         format!("alarms: {{hold_down: 1s, receivers: [{receiver}]}}\njobs: {{file: jobs.yaml}}\n");
     desk.write("weir.yaml", &(desk.read("weir.yaml") + &alarms));
+    expect_a_peer_and_workers(&desk);
     make_certificate(&desk);
     let (_server, url) = start_server(&desk, "tls: {certificate: weir-ca.pem, key: key.pem}");
     let (_prometheus, address) =
@@ -91,6 +92,17 @@ fn expect_an_agent(desk: &Desk, port: u16) {
     let group =
         format!("groups:\n  - {{match: {{devices: spare}}, driver: agent, port: {port}}}\n");
     desk.write("weir.yaml", &replaced(&config, "groups:\n", &group));
+}
+
+/// None of them answers, which is what their rules are about.
+fn expect_a_peer_and_workers(desk: &Desk) {
+    let device = "devices:\n  - {name: far, kind: switch, site: c, address: 127.0.0.1}\n";
+    desk.write("fabric.yaml", &replaced(&desk.read("fabric.yaml"), "devices:\n", device));
+    let peer = "{site: c, url: 'http://127.0.0.1:1', token: {file: prometheus.token}}";
+    let sections = format!(
+        "sites: {{own: [a, b], peers: [{peer}]}}\nworkers: {{nats: 'nats://127.0.0.1:1'}}\n"
+    );
+    desk.write("weir.yaml", &(desk.read("weir.yaml") + &sections));
 }
 
 fn make_certificate(desk: &Desk) {
