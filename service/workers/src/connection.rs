@@ -3,12 +3,14 @@
 use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use async_nats::{Client, ConnectOptions, jetstream};
+use tokio::time::{Instant, sleep};
 use url::Url;
 use weir_model::input::Source;
 
 use crate::queues::Queues;
 
 const PATIENCE: Duration = Duration::from_secs(5);
+const BETWEEN_TRIES: Duration = Duration::from_millis(200);
 
 pub struct Access {
     /// Those of one cluster.
@@ -62,11 +64,16 @@ impl Access {
         let mut jetstream = jetstream::new(client.clone());
         jetstream.set_timeout(PATIENCE);
         let nats = Nats { client, jetstream };
-        Queues::open(&nats).await.map_err(|error| {
-            format!(
-                "NATS at {at} needs JetStream (`nats-server -js`), and leave to use it: {error}"
-            )
-        })?;
+        // Of two processes that make the same queue at once, NATS can refuse one.
+        let began = Instant::now();
+        while let Err(error) = Queues::open(&nats).await {
+            if began.elapsed() >= PATIENCE {
+                return Err(format!(
+                    "NATS at {at} needs JetStream (`nats-server -js`), and leave to use it: {error}"
+                ));
+            }
+            sleep(BETWEEN_TRIES).await;
+        }
         Ok(nats)
     }
 

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::{
     nats::{Nats, PASSWORD},
+    server::wait_for_log,
     support::{Desk, Process, Run, wait_for},
 };
 
@@ -85,6 +86,33 @@ fn workers_outlast_a_restart_of_nats_and_with_none_the_search_ends_by_itself() {
     drop(nats);
     let _nats = broker.start();
     on_workers("and this process 0");
+}
+
+/// NATS gives the same error, now and then, to one of two workers that make a queue at once.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_worker_joins_although_its_first_try_at_making_the_queues_is_refused() {
+    let desk = &Desk::new();
+    let broker = Nats::new(desk);
+    let _nats = broker.start();
+    let login = async_nats::ConnectOptions::with_user_and_password("weir".into(), PASSWORD.into())
+        .add_root_certificates(desk.path("cert.pem"));
+    let client = login.connect(format!("tls://127.0.0.1:{}", broker.port)).await.unwrap();
+    let jetstream = async_nats::jetstream::new(client);
+    let subjects = vec!["weir.results.*".to_owned()];
+    let rival = async_nats::jetstream::stream::Config {
+        name: "RIVAL".into(),
+        subjects,
+        ..Default::default()
+    };
+    jetstream.create_stream(rival).await.unwrap();
+    let worker = format!("worker --threads 1 {}", broker.flags());
+    let log = File::create(desk.path("worker.log")).unwrap();
+    let _worker = Process::spawn(desk.command(&worker).stdout(log).stderr(Stdio::null()));
+    // It makes this queue first, and is then refused the other.
+    wait_for(|| desk.path("store/jetstream/$G/streams/WEIR_RUNS").exists().then_some(()));
+    sleep(Duration::from_millis(500));
+    jetstream.delete_stream("RIVAL").await.unwrap();
+    wait_for_log(desk, "worker.log", "Working");
 }
 
 #[test]
