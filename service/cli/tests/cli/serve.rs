@@ -59,6 +59,33 @@ fn the_lab_is_served_as_clean_metrics_and_as_the_openapi_document_says() {
 }
 
 #[test]
+fn each_series_is_in_one_part_of_the_metrics() {
+    let desk = with_one_switch();
+    for number in 0..12 {
+        desk.append("weir.yaml", &format!("- {{name: s{number}, target: 'snmpwalk:walk'}}\n"));
+    }
+    let server = Server::start(&desk, 0);
+    server.wait_for("weir_device_up", 13.0);
+    let series = |route: &str, start: &str| -> Vec<String> {
+        let page = server.get(route);
+        let lines = page.lines().filter(|line| line.starts_with(start));
+        lines.map(|line| line.rsplit_once(' ').unwrap().0.to_owned()).collect()
+    };
+    let in_parts = |start| [1, 2, 3].map(|part| series(&format!("/metrics?part={part}/3"), start));
+    let (ports, mut whole) = (in_parts("weir_port_"), series("/metrics", "weir_port_"));
+    assert!(ports.iter().all(|part| !part.is_empty()), "{ports:?}");
+    let mut joined = ports.concat();
+    joined.sort();
+    whole.sort();
+    assert_eq!(joined, whole);
+    assert_eq!(in_parts("weir_device_up").map(|part| part.len()), [13, 0, 0]);
+    for part in ["0/3", "4/3", "1/0", "1/1025", "2", "a/b"] {
+        let (status, why) = server.ask(&format!("/metrics?part={part}"), &[]);
+        assert!(status == 400 && why.contains("2/8"), "{part}: {status} {why}");
+    }
+}
+
+#[test]
 fn scrapes_cause_no_polls_and_a_slow_device_is_never_polled_twice_at_once() {
     let desk = with_one_switch();
     let hourly = desk.read("weir.yaml").replace("200ms", "1h");

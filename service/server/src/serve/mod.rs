@@ -8,6 +8,7 @@ mod health;
 mod http;
 mod loops;
 mod map;
+mod parts;
 mod plans;
 mod pollers;
 mod recall;

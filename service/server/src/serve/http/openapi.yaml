@@ -26,6 +26,8 @@ paths:
   /metrics:
     get:
       summary: "Counters and Weir's own health, in Prometheus's text format"
+      parameters:
+        - {name: part, in: query, schema: {type: string, default: 1/1}, description: "One share of the series, as `2/8`"}
       responses:
         "200": {description: OK, content: {text/plain: {schema: {type: string}}}}
         default: {$ref: '#/components/responses/Failure'}

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     Failure, Narrowing,
     operations::Coverage,
-    serve::{Shared, health, map},
+    serve::{Shared, health, map, parts::Part},
 };
 
 type Answer = Result<Response, Failure>;
@@ -45,8 +45,16 @@ pub(super) struct Ports {
     ports: Option<String>,
 }
 
-pub(super) async fn metrics(State(shared): Context) -> Answer {
-    let (scrape, turn) = in_turn(&shared, |shared| Ok(health::scrape(shared))).await?;
+#[derive(Deserialize)]
+pub(super) struct Share {
+    part: Option<Part>,
+}
+
+pub(super) async fn metrics(State(shared): Context, Asked(Share { part }): Asked<Share>) -> Answer {
+    let (mut scrape, turn) = in_turn(&shared, |shared| Ok(health::scrape(shared))).await?;
+    if let Some(part) = part {
+        part.narrow(&mut scrape);
+    }
     Ok(streamed(metrics::CONTENT_TYPE, turn, |out| scrape.encode(out).is_ok()))
 }
 
