@@ -1,6 +1,7 @@
 //! What one `weir serve` costs for a whole fabric, with history on and Prometheus scraping it.
 
 use std::{
+    collections::HashMap,
     fmt, fs,
     path::Path,
     process::Command,
@@ -45,6 +46,7 @@ pub struct Scale {
     pub moving_ports: usize,
     /// The counts of these that are not zero.
     pub troubles: Vec<(&'static str, f64)>,
+    log: String,
 }
 
 const TROUBLES: [&str; 7] = [
@@ -128,6 +130,7 @@ impl Scale {
         let troubles = TROUBLES.into_iter().map(|name| (name, last.sum(name)));
         Ok(Self {
             size,
+            log: server.last_words(),
             seconds,
             cores,
             peak_megabytes: server.peak_megabytes()?,
@@ -149,10 +152,11 @@ impl Scale {
     }
 }
 
-/// Of each series that is in the same place in both.
+/// Of each series of `last`. One that `first` lacks has not risen.
 fn rises<'a>(first: &'a Scrape, last: &'a Scrape, name: &'a str) -> impl Iterator<Item = f64> {
-    let pairs = first.series(name).zip(last.series(name));
-    pairs.map(|(before, after)| if before.0 == after.0 { after.1 - before.1 } else { 0.0 })
+    let before: HashMap<_, _> = first.series(name).collect();
+    last.series(name)
+        .map(move |(labels, after)| before.get(labels).map_or(0.0, |before| after - before))
 }
 
 fn has_segment(history: &Path) -> Result<bool> {
@@ -190,6 +194,7 @@ impl fmt::Display for Scale {
         writeln!(f, "  workers   polled {} switches", self.on_workers)?;
         writeln!(f, "  history   {kept} readings kept")?;
         writeln!(f, "  counters  moved on {moving_ports} of {ports} ports")?;
-        troubles.iter().try_for_each(|(name, count)| writeln!(f, "  trouble   {name} {count}"))
+        troubles.iter().try_for_each(|(name, count)| writeln!(f, "  trouble   {name} {count}"))?;
+        if troubles.is_empty() { Ok(()) } else { writeln!(f, "{}", self.log) }
     }
 }

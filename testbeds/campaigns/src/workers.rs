@@ -1,10 +1,6 @@
 //! The same search in one process, and on one and two workers of one thread each.
 
-use std::{
-    fs,
-    process::{Command, Stdio},
-    time::Instant,
-};
+use std::{fs, process::Command, time::Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use weir_model::{topology::generate::Blueprint, units::BitRate};
@@ -26,13 +22,14 @@ pub async fn report() -> Result<String> {
     fs::write(folder.path().join("jobs.yaml"), JOBS)?;
     let weir = |arguments: String| -> Result<Command> {
         let mut command = Command::new(ours("weir")?);
-        command.args(arguments.split(' ')).current_dir(folder.path()).stderr(Stdio::null());
+        command.args(arguments.split(' ')).current_dir(folder.path());
         Ok(command)
     };
     let search = |flags: String| -> Result<(f64, Vec<u8>)> {
         let began = Instant::now();
         let output = weir(format!("{SEARCH} {flags}"))?.output()?;
-        ensure!(output.status.success(), "the search ended with {}", output.status);
+        let notes = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success() && !notes.contains("warning"), "the search says: {notes}");
         Ok((began.elapsed().as_secs_f64(), output.stdout))
     };
     let ((alone, result), mut workers, mut seconds) =
