@@ -1,5 +1,8 @@
 //! The `weir` command. It parses arguments, calls the other packages, and prints.
 
+// A release build lays out the drivers' nested futures over 128 deep, where the dev profile does not.
+#![recursion_limit = "256"]
+
 mod commands;
 mod context;
 mod diff;
