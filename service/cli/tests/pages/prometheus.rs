@@ -111,10 +111,18 @@ fn make_certificate(desk: &Desk) {
     Run::of(Command::new("openssl").args(arguments.split(' ')).current_dir(desk.path(""))).exits(0);
 }
 
-/// On the example's files, with the server's address and the interval changed, and a job for the other exporters.
+/// On the example's files, with the server's address and the interval changed, its metrics in two parts, and a job for the other exporters.
 fn start_prometheus(desk: &Desk, server: &str, exporter: u16) -> (Process, String) {
     let example = |name| fs::read_to_string(in_repository(&format!("configs/prometheus/{name}")));
-    let config = replaced(&example("prometheus.yaml").unwrap(), "weir.example.net:9740", server);
+    let part = |number| {
+        format!(
+            "- {{targets: ['{server}'], labels: {{part: '{number}', __param_part: {number}/2}}}}"
+        )
+    };
+    let whole = r#"- targets: ["weir.example.net:9740"]"#;
+    let config =
+        replaced(&example("prometheus.yaml").unwrap(), whole, &[1, 2].map(part).join("\n      "));
+    let config = replaced(&config, "weir.example.net:9740", server);
     assert!(!config.contains("example.net"), "Prometheus would reach beyond loopback");
     let others = format!(
         "  - {{job_name: others, honor_labels: true, static_configs: [{{targets: ['127.0.0.1:{exporter}']}}], \

@@ -6,7 +6,7 @@ import { ask, instant, metricsIn } from "./prometheus_api.js";
 
 await eventually(async () => {
   const targets = JSON.stringify(await ask("targets"));
-  assert.equal((await instant("up == 1")).length, 3, targets);
+  assert.equal((await instant("up == 1")).length, 4, targets);
 });
 
 const discovered = await instant('{job="weir-agents", __name__=~"weir_.*"}');
