@@ -102,6 +102,19 @@ impl Journal {
         Ok(devices)
     }
 
+    /// The devices of plans that were begun, ended or taken back after `time`.
+    pub fn devices_changed_after(&self, time: Timestamp) -> Result<BTreeSet<String>, JournalError> {
+        let mut devices = BTreeSet::new();
+        for (id, status, since) in self.statuses_since()? {
+            if status != Status::Planned && since > time {
+                devices.extend(
+                    self.entry(&id)?.plan.changes().map(|change| change.target.device.clone()),
+                );
+            }
+        }
+        Ok(devices)
+    }
+
     /// When it was last written, by any process. Nothing, if there is no journal.
     pub fn changed_at(folder: &Path) -> Option<std::time::SystemTime> {
         folder.join(FILE).metadata().and_then(|file| file.modified()).ok()

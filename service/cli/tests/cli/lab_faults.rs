@@ -4,7 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::support::{Desk, items, wait_for};
+use crate::{
+    alarm_delivery::settle,
+    server::Server,
+    support::{Desk, items, wait_for},
+};
 
 /// What would page, written as the lab's faults are. A fault of a whole device has no port.
 fn causes(report: &Value) -> BTreeSet<String> {
@@ -105,4 +109,24 @@ fn intent_is_generated_from_good_devices_and_an_applied_plan_counts_as_intent() 
         desk.write("other.yaml", &format!("ports:\n  - {rule}\n"));
         inspect(" --intent other.yaml").exits(2).says("other.yaml:2").says(why);
     }
+}
+
+#[test]
+fn a_server_takes_no_plan_for_drift_although_it_reads_settings_seldom() {
+    let desk = Desk::new();
+    let _lab = desk.start_lab();
+    desk.append("weir.yaml", "serve: {interval: 1s}\ntuning: {mode: off}\n");
+    let server = Server::start(&desk, 0);
+    let drifts = || {
+        settle(&server, 1);
+        let mut found = causes(&serde_json::from_str(&server.get("/api/v1/inspection")).unwrap());
+        found.retain(|cause| cause.starts_with("config-drift"));
+        Vec::from_iter(found)
+    };
+    settle(&server, 2);
+    let plan = desk.plan("mlx5: {rpg_ai_rate: 40}\necn: [{kmin: 400KB}]");
+    desk.run(&format!("apply {plan}")).exits(0);
+    desk.write("hosts/gpu003/sys/class/net/eth0/ecn/roce_rp/rpg_ai_rate", "5\n");
+    let first = wait_for(|| Some(drifts()).filter(|found| !found.is_empty()));
+    assert_eq!(first, ["config-drift=gpu003:eth0"]);
 }

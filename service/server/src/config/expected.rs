@@ -1,11 +1,14 @@
 //! What inspections hold the fabric to.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use weir_inspection::Expected;
+use weir_model::reading::Timestamp;
 use weir_rollout::Journal;
 
-use crate::{Config, Failure};
+use crate::{Config, Failure, Pace};
+
+const AGENTS_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Config {
     /// The topology, the intent, and the plans that are applied now. It reads the journal, so ask
@@ -21,5 +24,20 @@ impl Config {
             changing: changing.unwrap_or_default(),
             elsewhere: self.other_sites(),
         })
+    }
+
+    /// A server reads settings less often than counters, so for a while it has those from before a plan.
+    /// That plan's devices still count as changing. If there are any, it also gives the time to ask again.
+    pub(crate) fn expected_of_server(&self) -> Result<(Expected, Option<Timestamp>), Failure> {
+        let (mut expected, now) = (self.expected()?, Timestamp::now());
+        let Some(journal) = Journal::open_if_there(&self.state_dir)? else {
+            return Ok((expected, None));
+        };
+        let Pace { interval, describe_every } = Pace::of_server(self.serving.interval);
+        let lag = describe_every + 2 * interval.max(AGENTS_INTERVAL);
+        let unsettled = journal.devices_changed_after(now - lag)?;
+        let ask_again = (!unsettled.is_empty()).then(|| now + lag);
+        expected.changing.extend(unsettled);
+        Ok((expected, ask_again))
     }
 }

@@ -54,6 +54,8 @@ struct Rounds {
     /// What the inspector's expectations were made from.
     settings: Weak<Settings>,
     journal_changed: Option<SystemTime>,
+    /// When the devices of the last plans will have shown their new settings.
+    settles_at: Option<Timestamp>,
     /// When each device that has yet to be tried was first noticed.
     awaited: HashMap<String, Instant>,
     /// Brings what history says of each link's trends, once.
@@ -140,6 +142,7 @@ impl Rounds {
             inspector: Inspector::new(Expected::default()),
             settings: Weak::new(),
             journal_changed: None,
+            settles_at: None,
             awaited: HashMap::new(),
             schedules: Schedules::default(),
             chronicler: Chronicler::default(),
@@ -249,13 +252,18 @@ impl Rounds {
         let journal_changed = weir_rollout::Journal::changed_at(&settings.config.state_dir);
         if self.settings.ptr_eq(&Arc::downgrade(settings))
             && self.journal_changed == journal_changed
+            && self.settles_at.is_none_or(|time| Timestamp::now() < time)
         {
             return;
         }
         self.footprints.take_if(|_| !self.settings.ptr_eq(&Arc::downgrade(settings)));
         (self.settings, self.journal_changed) = (Arc::downgrade(settings), journal_changed);
-        match settings.config.expected() {
-            Ok(expected) => self.inspector.expect(expected),
+        self.settles_at = None;
+        match settings.config.expected_of_server() {
+            Ok((expected, settles_at)) => {
+                self.inspector.expect(expected);
+                self.settles_at = settles_at;
+            }
             Err(failure) => log(&format!("error: the intent stays as it was: {}", failure.message)),
         }
     }
