@@ -91,22 +91,21 @@ impl Journal {
 
     /// The devices of plans that a living writer is making, trying or taking back.
     pub fn devices_changing(&self) -> Result<BTreeSet<String>, JournalError> {
-        let mut devices = BTreeSet::new();
-        for (id, status) in self.statuses()? {
-            if status.is_unfinished() && !status.is_abandoned() {
-                devices.extend(
-                    self.entry(&id)?.plan.changes().map(|change| change.target.device.clone()),
-                );
-            }
-        }
-        Ok(devices)
+        self.devices_of_plans(|status, _| status.is_unfinished() && !status.is_abandoned())
     }
 
     /// The devices of plans that were begun, ended or taken back after `time`.
     pub fn devices_changed_after(&self, time: Timestamp) -> Result<BTreeSet<String>, JournalError> {
+        self.devices_of_plans(|status, since| status != Status::Planned && since > time)
+    }
+
+    fn devices_of_plans(
+        &self,
+        is_wanted: impl Fn(Status, Timestamp) -> bool,
+    ) -> Result<BTreeSet<String>, JournalError> {
         let mut devices = BTreeSet::new();
         for (id, status, since) in self.statuses_since()? {
-            if status != Status::Planned && since > time {
+            if is_wanted(status, since) {
                 devices.extend(
                     self.entry(&id)?.plan.changes().map(|change| change.target.device.clone()),
                 );
