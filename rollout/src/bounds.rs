@@ -1,12 +1,12 @@
 //! The lowest and highest value that the operator lets Weir write to each setting.
 
-use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive, str::FromStr};
+use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive};
 
 use weir_model::{
     ecn::CurveBounds,
-    input::unknown,
     knobs::Knob,
     plan::{Change, Setting, Value},
+    tested::{knob_named, range},
     vendor_knobs::VendorKnob,
 };
 
@@ -27,12 +27,7 @@ impl Bounds {
             _ if let Some((vendor, knob)) = name.split_once('.') => {
                 self.vendor_knobs.insert(VendorKnob::named(vendor, knob)?, range(name, ends)?);
             }
-            _ => {
-                let names =
-                    Knob::ALL.iter().map(|knob| knob.spec().name).chain(["kmin", "kmax", "pmax"]);
-                let knob = name.parse().map_err(|_| unknown("setting", name, names))?;
-                self.knobs.insert(knob, range(name, ends)?);
-            }
+            _ => _ = self.knobs.insert(knob_named(name)?, range(name, ends)?),
         }
         Ok(())
     }
@@ -60,17 +55,6 @@ impl Bounds {
             _ => None,
         };
         why.map(|why| format!("on {}, {why}", change.target))
-    }
-}
-
-fn range<T: FromStr<Err: Display> + PartialOrd>(
-    name: &str,
-    ends: &[String],
-) -> Result<RangeInclusive<T>, String> {
-    let parse = |end: &String| end.parse::<T>().map_err(|error| format!("{name}: {end}: {error}"));
-    match ends {
-        [low, high] if parse(low)? <= parse(high)? => Ok(parse(low)?..=parse(high)?),
-        _ => Err(format!("write the bounds of {name} as [LOWEST, HIGHEST]")),
     }
 }
 

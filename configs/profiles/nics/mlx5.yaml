@@ -80,3 +80,28 @@ knobs:
   # Writing the priority also clears the mode, which no undo could restore. So while the mode is
   # set, the priority is left alone.
   cnp_802p_prio: {ofed: roce_np/cnp_802p_prio, debugfs: np_cnp_prio, locked_by: np_cnp_prio_mode}
+
+# The lowest and highest value with published results on NVIDIA NICs. `weir tune` searches these by
+# default, and `weir plan` holds to them whatever `write.bounds` leaves open. Each range is for one
+# setting: their corners have not run together. The curve is that of links within a site.
+tested:
+  rpg_time_reset: {range: [55, 7000], source: "Zhu et al., SIGCOMM 2015 (55); HPE's PTX10008 scale-across tests (7000)"}
+  rate_reduce_monitor_period: {range: [4, 50], source: "NVIDIA's default (4); Zhu et al., SIGCOMM 2015 (50)"}
+  dce_tcp_rtt: {range: [1, 55], source: "NVIDIA's default (1); Zhu et al., SIGCOMM 2015 (55)"}
+  min_time_between_cnps: {range: [4, 50], source: "NVIDIA's default (4); Zhu et al., SIGCOMM 2015 (50)"}
+  rpg_ai_rate: {range: [1, 50], source: "one laboratory's report of mlx5 against a marking rate limiter (second hand)"}
+  rpg_hai_rate: {range: [10, 500], source: "one laboratory's report of mlx5 against a marking rate limiter (second hand)"}
+  dce_tcp_g: {range: [1019, 1020], source: "NVIDIA's default (1019); Zhu et al., SIGCOMM 2015 (1020)"}
+  rpg_min_dec_fac: {range: [50, 95], source: "NVIDIA's default (50); HPE's PTX10008 scale-across tests (95)"}
+  rpg_threshold: {range: [1, 5], source: "NVIDIA's default (1); Zhu et al., SIGCOMM 2015 (5)"}
+  clamp_tgt_rate: {range: [0, 1], source: "NVIDIA's default (0); HPE's PTX10008 scale-across tests (1)"}
+  rpg_min_rate: {range: [1, 1000], source: "NVIDIA's default (1); the experiments of Li et al., SIGCOMM 2019 (1000, known only from their simulator)"}
+  initial_alpha_value: {range: [1023, 1023], source: "NVIDIA's default"}
+  rpg_gd: {range: [11, 11], source: "NVIDIA's default"}
+  clamp_tgt_rate_after_time_inc: {range: [1, 1], source: "NVIDIA's default"}
+  rate_to_set_on_first_cnp: {range: [0, 0], source: "NVIDIA's default"}
+  rpg_byte_reset: {range: [32767, 32767], source: "NVIDIA's default"}
+  rpg_max_rate: {range: [0, 0], source: "NVIDIA's default"}
+  kmin: {range: [5KB, 5MB], source: "Zhu et al., SIGCOMM 2015 (5KB); Gangidi et al., SIGCOMM 2024 (5MB)"}
+  kmax: {range: [200KB, 5MB], source: "Zhu et al., SIGCOMM 2015 (200KB); Gangidi et al., SIGCOMM 2024 (5MB)"}
+  pmax: {range: [1%, 100%], source: "Zhu et al., SIGCOMM 2015 (1%); NVIDIA's default for Cumulus Linux (100%)"}

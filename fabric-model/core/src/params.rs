@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::{
     ecn::{Ecn, PartialEcn},
     input::{InputError, Source},
     knobs::{Knob, Knobs},
+    origin::Origin,
     topology::{PortId, Topology},
     units::{BitRate, Bytes, Probability},
     vendor_knobs::{ASCEND, BROADCOM, VendorKnob, VendorKnobs},
@@ -25,6 +27,9 @@ pub struct Params {
     /// For plans alone.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub vendor_knobs: VendorKnobs,
+    /// What the values rest on, if a search chose them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Box<Origin>>,
 }
 
 /// A curve for the lossless queues of some ports.
@@ -64,6 +69,7 @@ struct File {
     ecn: Option<Vec<Located<RuleEntry>>>,
     bnxt_re: Option<BTreeMap<String, Located<String>>>,
     ascend: Option<BTreeMap<String, Located<String>>>,
+    origin: Option<Box<Origin>>,
 }
 
 #[derive(Deserialize)]
@@ -90,7 +96,7 @@ impl Params {
         {
             return Err(source.error(1, format!("there are no parameters: give {EXPECTED}")));
         }
-        let mut params = Self::default();
+        let mut params = Self { origin: file.origin, ..Self::default() };
         let mut lines = ParamLines { file: source.name().to_owned(), ..ParamLines::default() };
         for (Text(knob), Located { line, value }) in file.mlx5.unwrap_or_default() {
             let value = knob_value(knob, &value).map_err(|why| source.error(line, why))?;
@@ -120,6 +126,15 @@ impl Params {
     }
 
     pub fn to_yaml(&self) -> String {
+        self.values_to_yaml() + &self.origin.as_deref().map_or(String::new(), Origin::to_yaml)
+    }
+
+    /// A short hash of the values. If the origin has another, they were edited after the search.
+    pub fn digest(&self) -> String {
+        crate::hex(&Sha256::digest(self.values_to_yaml())[..6])
+    }
+
+    fn values_to_yaml(&self) -> String {
         let mut text = String::from("version: 1\n");
         text += if self.mlx5.0.is_empty() { "mlx5: {}\n" } else { "mlx5:\n" };
         for (knob, value) in &self.mlx5.0 {

@@ -8,6 +8,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use weir_model::{
     input::{InputError, Source},
     knobs::Knob,
+    tested::TestedRanges,
     units::{Bytes, Nanos, Probability},
     yaml::{self, Text, Version},
 };
@@ -46,6 +47,7 @@ pub(crate) struct Nic {
     pub(crate) statistics: Rules,
     #[serde(default)]
     pub(crate) knobs: BTreeMap<Text<Knob>, KnobFiles>,
+    tested: Option<TestedRanges>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -93,6 +95,12 @@ impl Profiles {
             nics: load_folder(overrides, "nics", &nics)?.into(),
             sonic: load_one(overrides, "", built_in!(".": "sonic")[0]).map(Arc::new)?,
         })
+    }
+
+    /// An override that gives none keeps the built-in ones.
+    pub fn tested_ranges(&self) -> &TestedRanges {
+        let given = self.nics.get("mlx5").and_then(|nic| nic.tested.as_ref());
+        given.unwrap_or_else(|| TestedRanges::built_in())
     }
 
     /// Of each knob that can be written with no effect on others: its `ofed` and `debugfs` files.

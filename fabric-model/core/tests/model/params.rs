@@ -1,6 +1,7 @@
 use weir_model::{
     ecn::Ecn,
     knobs::Knob,
+    origin::{Origin, PercentChange, Prediction},
     params::{Params, PortClass},
     units::{BitRate, Bytes},
 };
@@ -70,4 +71,26 @@ fn faults_are_named_with_their_line() {
             ("\necnn: []", 2, "did you mean `ecn`"),
         ],
     );
+}
+
+#[test]
+fn the_origin_survives_the_file_and_shows_an_edit() {
+    let read = |text: &str| Params::parse(&source(text)).unwrap().0;
+    let mut params = read("mlx5: {rpg_ai_rate: 50}");
+    params.origin = Some(Box::new(Origin {
+        inputs: vec!["workload: \"a\" # b\nc".into()],
+        predicted: Prediction {
+            throughput: PercentChange::between(100.0, 111.2),
+            paused: PercentChange::between(20.0, 1.0),
+            drops: PercentChange::between(0.0, 1.0),
+            ..Prediction::default()
+        },
+        digest: params.digest(),
+        ..Origin::default()
+    }));
+    let text = params.to_yaml();
+    assert!(text.contains("predicted: {throughput: +11.2%, paused: -95.0%}"), "{text}");
+    assert_eq!(read(&text), params);
+    let edited = read(&text.replace("rpg_ai_rate: 50", "rpg_ai_rate: 40"));
+    assert_ne!(edited.digest(), edited.origin.unwrap().digest);
 }
