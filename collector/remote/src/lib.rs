@@ -4,6 +4,7 @@ pub mod gnmi;
 pub mod packets;
 pub mod probe;
 pub mod snmp;
+pub mod tls;
 pub mod writers;
 
 use std::{path::Path, sync::Arc};

@@ -123,6 +123,9 @@ pub struct PortInfo {
     pub dcqcn: Option<Dcqcn>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub vendor_knobs: VendorKnobs,
+    /// Whether the congestion control that `vendor_knobs` belong to is switched on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vendor_dcqcn: Option<bool>,
     /// Another name for the port, which its neighbour may use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alias: Option<String>,
@@ -226,6 +229,9 @@ pub struct Dcqcn {
     /// Absent if the card's model was not read, and nobody has declared it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub algorithm: Option<Algorithm>,
+    /// What the card answered when it was asked for its algorithm, or why it could not be asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub algorithm_evidence: Option<String>,
 }
 
 /// What a NIC runs. Its driver shows DCQCN's knobs, and takes writes to them, whatever that is.
@@ -238,7 +244,7 @@ pub enum Algorithm {
     Unknown,
 }
 
-pub const HOW_TO_DECLARE: &str = "if `mlxconfig` shows ROCE_CC_LEGACY_DCQCN on, add `algorithm: dcqcn` to its group or target in weir.yaml";
+pub const HOW_TO_DECLARE: &str = "let its agent run mlxconfig and mlxreg as root; or if it runs DCQCN, add `algorithm: dcqcn` to its group or target in weir.yaml";
 
 impl Snapshot {
     pub fn reading(&self, name: &str) -> Option<&Reading> {
@@ -339,7 +345,8 @@ impl PortInfo {
 
     /// In a lossless priority, or in any if those are not known.
     pub fn reacts_to_cnps(&self) -> Option<bool> {
-        let reacting = self.dcqcn.as_ref()?.priorities.as_ref()?;
+        let Some(dcqcn) = &self.dcqcn else { return self.vendor_dcqcn };
+        let reacting = dcqcn.priorities.as_ref()?;
         let lossless = self.pfc_priorities.as_ref().filter(|lossless| !lossless.is_empty());
         Some(reacting.iter().any(|priority| lossless.is_none_or(|all| all.contains(priority))))
     }
@@ -354,14 +361,17 @@ impl fmt::Display for Trust {
 impl Dcqcn {
     /// Why its knobs may do nothing, if they may.
     pub fn doubt(&self) -> Option<String> {
+        let evidence = self.algorithm_evidence.as_ref();
         match self.algorithm? {
             Algorithm::Dcqcn => None,
-            Algorithm::Other => {
-                Some("it is declared to run another algorithm than DCQCN".to_owned())
-            }
-            Algorithm::Unknown => {
-                Some(format!("its model can run other algorithms than DCQCN: {HOW_TO_DECLARE}"))
-            }
+            Algorithm::Other => Some(evidence.map_or_else(
+                || "it is declared to run another algorithm than DCQCN".to_owned(),
+                |evidence| format!("it runs another algorithm than DCQCN ({evidence})"),
+            )),
+            Algorithm::Unknown => Some(format!(
+                "its model can run other algorithms than DCQCN{}: {HOW_TO_DECLARE}",
+                evidence.map(|evidence| format!(" ({evidence})")).unwrap_or_default()
+            )),
         }
     }
 

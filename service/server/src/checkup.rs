@@ -12,7 +12,7 @@ use crate::{Access, Config, Drivers, Endpoint, Failure, Pace, jobs::Jobs};
 const ADVICE: [(&[&str], &str); 7] = [
     (
         &["certificate", "tls", "handshake"],
-        "Give the group's `ca`, and an address that the certificate names. `plaintext: true` is for a device with no TLS",
+        "Give the group's `ca` and an address that the certificate names, or its `pin`. `plaintext: true` is for a device with no TLS",
     ),
     (
         &["auth", "password", "login", "unknown user", "decrypt", "401", "403"],
@@ -115,7 +115,7 @@ pub async fn check(file: &Path, from_server: Option<Snapshot>) -> Result<Vec<Ite
             "Give that secret to the user who applies plans",
         )),
         Ok(mut members) => {
-            members.retain(|member| member.login.is_some() || member.writer.is_some());
+            members.retain(|member| member.has_login() || member.writer.is_some());
             let mut snapshot = Drivers::new(members, &config.profiles, Pace::ONCE)?.poll().await;
             snapshot.readings.iter_mut().for_each(|reading| reading.unavailable.clear());
             items.extend(devices(&snapshot, " with the login for writing"));

@@ -28,6 +28,7 @@ use weir_remote::{
     gnmi::{Client, Login, openconfig::OpenConfig},
     packets::{Listener, Tally, read_capture},
     snmp::{Network, SavedWalk, Secrets, Snmp},
+    tls::Security,
     writers::{self, CurveWriter, Curves},
 };
 
@@ -107,6 +108,14 @@ struct Gnmi {
 pub(crate) fn allow_many_sockets() {
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+}
+
+impl Member {
+    /// By a password, or by a client certificate.
+    pub(crate) fn has_login(&self) -> bool {
+        self.login.is_some()
+            || matches!(&self.endpoint, Endpoint::Gnmi { security: Security::Tls(tls), .. } if tls.identity.is_some())
+    }
 }
 
 impl Pace {

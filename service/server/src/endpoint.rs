@@ -8,7 +8,10 @@ use std::{
 
 use url::{Host, Url, form_urlencoded};
 use weir_model::{input::unknown, topology::DeviceKind};
-use weir_remote::{gnmi::Security, packets::Tap};
+use weir_remote::{
+    packets::Tap,
+    tls::{Security, Tls},
+};
 
 pub(crate) const REDIS_PORT: u16 = 6379;
 /// SONiC's default.
@@ -86,12 +89,12 @@ impl Endpoint {
 
     /// Relative paths are taken from `folder`.
     pub fn anchored(mut self, folder: &Path) -> Self {
-        if let Self::Sysfs(path)
-        | Self::SavedWalk(path)
-        | Self::Capture(path)
-        | Self::Gnmi { security: Security::Tls { ca: Some(path), .. }, .. } = &mut self
-        {
-            *path = folder.join(&*path);
+        match &mut self {
+            Self::Sysfs(path) | Self::SavedWalk(path) | Self::Capture(path) => {
+                *path = folder.join(&*path);
+            }
+            Self::Gnmi { security: Security::Tls(tls), .. } => tls.anchor(folder),
+            _ => {}
         }
         self
     }
@@ -160,31 +163,18 @@ impl FromStr for Endpoint {
 }
 
 fn security(options: &str) -> Result<Security, String> {
-    let (mut plaintext, mut ca, mut server_name) = (false, None, None);
+    let (mut plaintext, mut tls) = (false, Tls::default());
     for (key, value) in form_urlencoded::parse(options.as_bytes()) {
         match (&*key, &*value) {
             ("plaintext", "" | "true") => plaintext = true,
             ("plaintext", _) => return Err("write `?plaintext`, or leave it out".to_owned()),
-            ("ca", file) => ca = Some(file.into()),
-            ("server_name", name) => server_name = Some(name.to_owned()),
-            _ => return Err(unknown("option", &key, ["plaintext", "ca", "server_name"])),
+            ("ca", file) => tls.ca = Some(file.into()),
+            ("pin", file) => tls.pin = Some(file.into()),
+            ("server_name", name) => tls.server_name = Some(name.to_owned()),
+            _ => return Err(unknown("option", &key, ["plaintext", "ca", "pin", "server_name"])),
         }
     }
-    choose_security(plaintext, ca, server_name)
-}
-
-pub(crate) fn choose_security(
-    plaintext: bool,
-    ca: Option<PathBuf>,
-    server_name: Option<String>,
-) -> Result<Security, String> {
-    match (plaintext, ca, server_name) {
-        (false, ca, server_name) => Ok(Security::Tls { ca, server_name }),
-        (true, None, None) => Ok(Security::Plaintext),
-        _ => {
-            Err("`plaintext` contradicts `ca` and `server_name`: keep one or the other".to_owned())
-        }
-    }
+    Security::new(plaintext, tls).map_err(|error| error.to_string())
 }
 
 /// What can be typed parses back.
@@ -205,8 +195,9 @@ impl fmt::Display for Endpoint {
                 let mut options = form_urlencoded::Serializer::new(String::new());
                 match security {
                     Security::Plaintext => options.append_key_only("plaintext"),
-                    Security::Tls { ca, server_name } => options
+                    Security::Tls(Tls { ca, server_name, pin, .. }) => options
                         .extend_pairs(ca.iter().map(|ca| ("ca", ca.to_string_lossy())))
+                        .extend_pairs(pin.iter().map(|pin| ("pin", pin.to_string_lossy())))
                         .extend_pairs(server_name.iter().map(|name| ("server_name", name))),
                 };
                 let text = format!("gnmi://{}?{}", join(host, *port), options.finish());
@@ -233,6 +224,7 @@ mod tests {
             "sflow://0.0.0.0:6343",
             "gnmi://leaf:9?plaintext",
             "gnmi://leaf:9",
+            "gnmi://leaf:9?pin=a",
             "gnmi://leaf:9?ca=%2Fa&server_name=b",
         ] {
             assert_eq!(
@@ -252,6 +244,7 @@ mod tests {
             ("gnmi://leaf:99999", "port"),
             ("gnmi://leaf?plaintxt", "did you mean `plaintext`"),
             ("gnmi://leaf?plaintext&ca=x", "contradicts"),
+            ("gnmi://leaf?pin=x&ca=x", "contradicts"),
             ("gnmi://admin:hunter2@leaf", "no user or password"),
         ];
         for (text, why) in refusals {

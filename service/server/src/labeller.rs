@@ -24,7 +24,12 @@ impl Labeller {
             let Labels { site, role, algorithm } = labels.clone();
             let mut device = Description { site, role, ..Description::clone(&reading.device) };
             let nics = device.ports.iter_mut().filter_map(|port| port.dcqcn.as_mut());
-            nics.for_each(|nic| nic.algorithm = algorithm.or(nic.algorithm));
+            // A card that says it runs something else is believed, whatever was declared.
+            for nic in nics.filter(|nic| nic.algorithm != Some(Algorithm::Other)) {
+                if algorithm.is_some() && algorithm != nic.algorithm {
+                    (nic.algorithm, nic.algorithm_evidence) = (algorithm, None);
+                }
+            }
             device.into()
         });
         self.0 = Some((reading.device.clone(), labels, device.clone()));

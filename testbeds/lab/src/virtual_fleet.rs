@@ -338,7 +338,7 @@ fn with_settings(setup: &Setup, id: DeviceId) -> Description {
             let ranges = Knob::ALL.iter().map(|&knob| (knob, knob.range_on(info.speed))).collect();
             let algorithm = Some(Algorithm::Dcqcn);
             info.dcqcn =
-                Some(Dcqcn { mlx5: Knobs(knobs.collect()), ranges, priorities: None, algorithm });
+                Some(Dcqcn { mlx5: Knobs(knobs.collect()), ranges, algorithm, ..Dcqcn::default() });
         } else if let Some(curve) = setup.params.simulated_curve(PortClass::of(topology, port)) {
             let bound = |priority| EcnBinding { priority, profile: PROFILE.to_owned() };
             info.ecn_bindings =

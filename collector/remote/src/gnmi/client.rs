@@ -1,6 +1,6 @@
 //! A connection to one gNMI target.
 
-use std::{fmt, path::PathBuf, time::Duration};
+use std::{fmt, time::Duration};
 
 use futures_util::{StreamExt, stream};
 use tokio::sync::OnceCell;
@@ -8,7 +8,7 @@ use tonic::{
     Code, Request, Response, Status, Streaming,
     client::Grpc,
     codegen::http::uri::PathAndQuery,
-    transport::{Certificate, Channel, ClientTlsConfig, Endpoint},
+    transport::{Channel, ClientTlsConfig, Endpoint, Identity},
 };
 use tonic_prost::ProstCodec;
 use weir_local::sonic::{Database, Tables};
@@ -18,22 +18,13 @@ use super::messages::{
     self, CapabilityRequest, CapabilityResponse, GetRequest, GetResponse, RawResponse, SetRequest,
     SetResponse, SubscribeRequest, SubscriptionList,
 };
+use crate::tls::{self, Security};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const GET_TIMEOUT: Duration = Duration::from_secs(10);
 /// SONiC saves its whole configuration on each Set.
 const SET_TIMEOUT: Duration = Duration::from_secs(90);
 const MAX_REPLY_BYTES: usize = 64 << 20;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Security {
-    Plaintext,
-    /// The certificate is always verified: against `ca`, or else the system's authorities.
-    Tls {
-        ca: Option<PathBuf>,
-        server_name: Option<String>,
-    },
-}
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Login {
@@ -169,19 +160,19 @@ impl Client {
         let scheme = if self.security == Security::Plaintext { "http" } else { "https" };
         let mut endpoint =
             Endpoint::from_shared(format!("{scheme}://{}", self.address)).map_err(failed)?;
-        if let Security::Tls { ca, server_name } = &self.security {
-            let mut tls = match ca {
-                Some(file) => {
-                    let pem = std::fs::read(file)
-                        .map_err(|error| DeviceError::caused(file.display(), &error))?;
-                    ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem))
-                }
-                None => ClientTlsConfig::new().with_native_roots(),
-            };
-            if let Some(name) = server_name {
-                tls = tls.domain_name(name);
+        if let Security::Tls(tls) = &self.security {
+            let mut config = ClientTlsConfig::new();
+            if let Some(name) = &tls.server_name {
+                config = config.domain_name(name);
             }
-            endpoint = endpoint.tls_config(tls).map_err(failed)?;
+            if let Some(tls::Identity { certificate, key }) = &tls.identity {
+                let [certificate, key] = [certificate, key].map(|file| {
+                    std::fs::read(file).map_err(|error| DeviceError::caused(file.display(), &error))
+                });
+                config = config.identity(Identity::from_pem(certificate?, key?));
+            }
+            endpoint =
+                endpoint.tls_config_with_verifier(config, tls.verifier()?).map_err(failed)?;
         }
         Ok(endpoint.connect_timeout(CONNECT_TIMEOUT).connect_lazy())
     }
@@ -192,10 +183,8 @@ impl Client {
             Some(cause) => DeviceError::caused(what, cause),
             None => DeviceError(format!("{what} ({:?})", status.code())),
         };
-        if text.contains("certificate") {
-            text += "; give its authority as `ca`, or its name as `server_name`";
-        } else if text.contains("corrupt message") || text.contains("handshake eof") {
-            text += "; if it speaks no TLS, say `plaintext`";
+        if let Some(advice) = tls::advice(&text) {
+            text = format!("{text}; {advice}");
         }
         // A device may quote what it was sent.
         let password = self

@@ -5,4 +5,4 @@ pub mod messages;
 pub mod openconfig;
 mod sonic;
 
-pub use self::client::{Client, Login, Security};
+pub use self::client::{Client, Login};

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use reqwest::{Certificate, Client, Method, Url, redirect::Policy};
+use reqwest::{Client, Method, Url, redirect::Policy};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 use weir_model::fleet::DeviceError;
 
 use super::Access;
-use crate::gnmi::Security;
+use crate::tls::Security;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -98,15 +98,7 @@ impl Http {
             .no_proxy();
         let builder = match &self.access.security {
             Security::Plaintext => builder.tls_certs_only([]),
-            Security::Tls { ca: None, .. } => builder,
-            Security::Tls { ca: Some(file), .. } => {
-                let pem = std::fs::read(file)
-                    .map_err(|error| DeviceError::caused(file.display(), &error))?;
-                builder.tls_certs_only(
-                    Certificate::from_pem_bundle(&pem)
-                        .map_err(|error| DeviceError::caused(file.display(), &error))?,
-                )
-            }
+            Security::Tls(tls) => builder.tls_backend_preconfigured(tls.client_config()?),
         };
         builder.build().map_err(|error| self.error(DeviceError::caused("TLS", &error)))
     }

@@ -19,7 +19,10 @@ use weir_model::{
 };
 
 use self::{eapi::Eapi, http::Http, nvue::Nvue, openconfig::OpenConfig};
-use crate::gnmi::{Client, Login, Security};
+use crate::{
+    gnmi::{Client, Login},
+    tls::Security,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]

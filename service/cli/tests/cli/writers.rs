@@ -9,7 +9,8 @@ use weir_model::{
     units::{Bytes, Probability},
 };
 use weir_remote::{
-    gnmi::{Login, Security},
+    gnmi::Login,
+    tls::{Security, Tls},
     writers::{Access, Api, CurveWriter},
 };
 
@@ -127,7 +128,7 @@ write:
             api: self.api,
             host: "127.0.0.1".to_owned(),
             port: self.port,
-            security: Security::Tls { ca: Some(self.desk.path("cert.pem")), server_name: None },
+            security: Security::Tls(Tls { ca: Some(self.desk.path("cert.pem")), ..Tls::default() }),
             login: Some(Login { username: "tuner".to_owned(), password: "for-writing".to_owned() }),
             queue: 3,
             step: Bytes(1),

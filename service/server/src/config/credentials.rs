@@ -10,6 +10,7 @@ use weir_model::input::Source;
 use weir_remote::{
     gnmi::Login,
     snmp::{Secrets, V3},
+    tls::{Identity, Security},
 };
 
 use crate::{Endpoint, Member};
@@ -19,6 +20,9 @@ use crate::{Endpoint, Member};
 pub(super) struct Credentials {
     username: Option<String>,
     password: Option<Secret>,
+    /// A client certificate for TLS, with or without a password.
+    certificate: Option<PathBuf>,
+    key: Option<PathBuf>,
     /// The rest are SNMP's: a community for v2c, or what v3 needs beyond a user and password.
     community: Option<Secret>,
     auth: Option<String>,
@@ -43,16 +47,38 @@ impl Credentials {
         let credentials = Self {
             username: text("USERNAME"),
             password: secret("PASSWORD"),
+            certificate: text("CERTIFICATE").map(PathBuf::from),
+            key: text("KEY").map(PathBuf::from),
             community: secret("COMMUNITY").filter(|_| text("USERNAME").is_none()),
             auth: text("AUTH"),
             privacy: text("PRIVACY"),
             privacy_password: secret("PRIVACY_PASSWORD"),
             context: text("CONTEXT"),
         };
-        (credentials.username.is_some() || credentials.community.is_some()).then_some(credentials)
+        let Self { username, community, certificate, .. } = &credentials;
+        (username.is_some() || community.is_some() || certificate.is_some()).then_some(credentials)
     }
 
-    pub(super) fn login(&self, folder: &Path) -> Result<Login, String> {
+    /// Adds the client certificate to `security`, and gives the login, which a certificate can do without.
+    pub(super) fn for_tls(
+        &self,
+        security: &mut Security,
+        folder: &Path,
+    ) -> Result<Option<Login>, String> {
+        match (&self.certificate, &self.key, security) {
+            (None, None, _) => self.login(folder).map(Some),
+            (Some(certificate), Some(key), Security::Tls(tls)) => {
+                tls.identity =
+                    Some(Identity { certificate: folder.join(certificate), key: folder.join(key) });
+                let has_login = self.username.is_some() || self.password.is_some();
+                has_login.then(|| self.login(folder)).transpose()
+            }
+            (Some(_), Some(_), _) => Err("`plaintext` cannot carry a `certificate`".to_owned()),
+            _ => Err("give both a `certificate` and its `key`".to_owned()),
+        }
+    }
+
+    fn login(&self, folder: &Path) -> Result<Login, String> {
         match (&self.username, &self.password, &self.community) {
             (Some(username), Some(password), None) => {
                 Ok(Login { username: username.clone(), password: password.read(folder)? })
@@ -65,8 +91,10 @@ impl Credentials {
     /// Reads the secrets that this member's driver needs, and gives them to it.
     pub(super) fn admit(&self, member: &mut Member, folder: &Path) -> Result<(), String> {
         let login = || self.login(folder);
-        match (&member.endpoint, &self.community) {
-            (Endpoint::Gnmi { .. }, _) => member.login = Some(login()?),
+        match (&mut member.endpoint, &self.community) {
+            (Endpoint::Gnmi { security, .. }, _) => {
+                member.login = self.for_tls(security, folder)?
+            }
             (Endpoint::Snmp { .. }, Some(community)) if self.username.is_none() => {
                 member.snmp = Some(Secrets::Community(community.read(folder)?))
             }

@@ -10,11 +10,12 @@ use weir_model::{
     topology::{Device, DeviceKind, Topology},
     yaml::{Located, Text, Words},
 };
+use weir_remote::tls::{Security, Tls};
 
 use super::{credentials::Credentials, writer::Writer};
 use crate::{
     Endpoint,
-    endpoint::{Dialect, GNMI_PORT, REDIS_PORT, SNMP_PORT, choose_security, host_and_port, join},
+    endpoint::{Dialect, GNMI_PORT, REDIS_PORT, SNMP_PORT, host_and_port, join},
 };
 
 #[derive(Deserialize)]
@@ -30,6 +31,7 @@ pub(super) struct Group {
     plaintext: bool,
     ca: Option<PathBuf>,
     server_name: Option<String>,
+    pin: Option<PathBuf>,
     pub(super) algorithm: Option<Algorithm>,
     pub(super) writer: Option<Writer>,
 }
@@ -86,8 +88,8 @@ impl Group {
             ));
         }
         let is_gnmi = matches!(self.driver, Driver::SonicGnmi | Driver::OpenconfigGnmi);
-        if !is_gnmi && (self.plaintext || self.ca.is_some() || self.server_name.is_some()) {
-            return Err("`plaintext`, `ca` and `server_name` are for gNMI".to_owned());
+        if !is_gnmi && (self.plaintext || self.tls() != Tls::default()) {
+            return Err("`plaintext`, `ca`, `server_name` and `pin` are for gNMI".to_owned());
         }
         match (self.driver, &self.credentials) {
             (Driver::Snmp, None) => {
@@ -98,8 +100,13 @@ impl Group {
             }
             _ => {}
         }
-        choose_security(self.plaintext, self.ca.clone(), self.server_name.clone())?;
+        Security::new(self.plaintext, self.tls()).map_err(|error| error.to_string())?;
         Ok(selection)
+    }
+
+    fn tls(&self) -> Tls {
+        let (ca, server_name, pin) = (self.ca.clone(), self.server_name.clone(), self.pin.clone());
+        Tls { ca, server_name, pin, identity: None }
     }
 
     pub(super) fn endpoint(&self, device: &Device) -> Result<Endpoint, String> {
@@ -111,9 +118,8 @@ impl Group {
                 .map(|(host, port)| (host, port.or(self.port).unwrap_or(usual)))
         };
         let gnmi = |dialect| {
-            let server_name =
-                self.server_name.as_ref().map(|name| name.replace("{name}", &device.name));
-            let security = choose_security(self.plaintext, self.ca.clone(), server_name)?;
+            let security = Security::new(self.plaintext, self.tls().for_device(&device.name))
+                .map_err(|error| error.to_string())?;
             place(GNMI_PORT).map(|(host, port)| Endpoint::Gnmi {
                 host,
                 port,

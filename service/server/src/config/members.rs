@@ -100,11 +100,9 @@ impl Config {
         if let Some((writer, Located { line, value })) =
             writer.as_mut().zip(for_writing.or(of_writer.as_ref()).or(own.as_ref()))
         {
-            writer.login = Some(
-                value
-                    .login(&self.folder)
-                    .map_err(|why| self.source.error(*line, format!("for the `writer`, {why}")))?,
-            );
+            writer.login = value
+                .for_tls(&mut writer.security, &self.folder)
+                .map_err(|why| self.source.error(*line, format!("for the `writer`, {why}")))?;
         }
         let member = Member {
             name,

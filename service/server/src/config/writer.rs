@@ -9,12 +9,12 @@ use weir_model::{
     yaml::{Located, Text},
 };
 use weir_remote::{
-    gnmi::Security,
+    tls::{Security, Tls},
     writers::{Access, Api},
 };
 
 use super::credentials::Credentials;
-use crate::{Endpoint, endpoint::choose_security};
+use crate::Endpoint;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -45,9 +45,9 @@ impl Writer {
         };
         let (of_gnmi, is_gnmi) =
             (of_gnmi.filter(|_| self.api == Api::Openconfig), self.api == Api::Openconfig);
-        let own =
-            choose_security(self.plaintext, self.ca.as_ref().map(|ca| folder.join(ca)), None)?;
-        let is_unsaid = own == Security::Tls { ca: None, server_name: None };
+        let tls = Tls { ca: self.ca.as_ref().map(|ca| folder.join(ca)), ..Tls::default() };
+        let own = Security::new(self.plaintext, tls).map_err(|error| error.to_string())?;
+        let is_unsaid = own == Security::Tls(Tls::default());
         let (queue, step) = (
             self.queue.unwrap_or(ROCE_PRIORITY),
             self.step.map_or(self.api.usual_step(), |step| step.0),
