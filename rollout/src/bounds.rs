@@ -6,7 +6,7 @@ use weir_model::{
     ecn::CurveBounds,
     knobs::Knob,
     plan::{Change, Setting, Value},
-    tested::{knob_named, range},
+    tested::{TestedRanges, knob_named, range},
     vendor_knobs::VendorKnob,
 };
 
@@ -14,7 +14,7 @@ use weir_model::{
 pub struct Bounds {
     pub knobs: BTreeMap<Knob, RangeInclusive<u32>>,
     pub curve: CurveBounds,
-    vendor_knobs: BTreeMap<VendorKnob, RangeInclusive<u32>>,
+    pub(crate) vendor_knobs: BTreeMap<VendorKnob, RangeInclusive<u32>>,
 }
 
 impl Bounds {
@@ -30,6 +30,18 @@ impl Bounds {
             _ => _ = self.knobs.insert(knob_named(name)?, range(name, ends)?),
         }
         Ok(())
+    }
+
+    /// With the tested range of each setting that has no bound.
+    pub fn or_tested(&self, tested: &TestedRanges) -> Self {
+        let (own, mut all) = (self.clone(), self.clone());
+        all.knobs = tested.knobs.clone().into_iter().chain(own.knobs).collect();
+        all.curve = CurveBounds {
+            kmin: own.curve.kmin.or(tested.curve.kmin.clone()),
+            kmax: own.curve.kmax.or(tested.curve.kmax.clone()),
+            pmax: own.curve.pmax.or(tested.curve.pmax.clone()),
+        };
+        all
     }
 
     /// A part of a curve that the change leaves as it is may be anywhere.

@@ -6,12 +6,17 @@ mod journal;
 mod pages;
 mod planner;
 mod policy;
+mod ranges;
 mod writer;
 
 pub use crate::{
     bounds::Bounds,
-    journal::{Action, Deed, Entry, Journal, JournalError, Lock, State, Status, Step, Window},
+    journal::{
+        Action, Comparison, Deed, Entry, Estimate, Journal, JournalError, Lock, Measurement,
+        Operation, PlanOrigin, State, Status, Step, Window,
+    },
     planner::{PlanError, Proposal, Request, propose},
     policy::{Approval, Policy},
+    ranges::AllowedRanges,
     writer::{Problem, Report, Verdict, Writer, WriterError, look_into_doubts},
 };

@@ -60,6 +60,7 @@ checks! {
     Incast "incast",
     HashCollision "hash-collision",
     CnpPathBroken "cnp-path-broken",
+    ThroughputDrop "throughput-drop",
     FecForecast "fec-forecast",
     OpticsForecast "optics-forecast",
     InspectionMissed "inspection-missed",

@@ -11,7 +11,7 @@ use weir_model::{
 
 use crate::{
     Model, Tuple, Twin,
-    dcqcn::Settings,
+    dcqcn::{Limiter, Settings},
     model::{Connectx, Hpcc},
     packet::Event,
     switch::Marking,
@@ -37,6 +37,14 @@ impl Twin {
         let new = Settings::new(self.model, knobs, BitRate(old.line_rate));
         self.open_cnp_lanes(&new);
         self.nics[nic].settings = new;
+    }
+
+    /// Every queue pair regains line rate, from its next packet on.
+    pub fn release_limiters(&mut self) {
+        for sender in &mut self.senders {
+            let nic = &self.nics[self.ports[sender.port.index()].nic as usize];
+            sender.limiter = Limiter::released(&nic.settings);
+        }
     }
 
     /// Limits all the data that a NIC sends, or all that a switch port does, from its next packet on.

@@ -2,6 +2,7 @@
 
 mod audit;
 mod entry;
+mod evidence;
 mod lock;
 
 use std::{
@@ -23,11 +24,16 @@ use self::entry::word;
 pub use self::{
     audit::{Action, Deed, Window},
     entry::{Entry, State, Status, Step},
+    evidence::{Comparison, Estimate, Measurement, Operation, PlanOrigin},
     lock::Lock,
 };
 
 /// A journal's version, SQLite's `user_version`, is the number of these that it has had.
-const MIGRATIONS: [&str; 2] = [include_str!("001-plans.sql"), include_str!("002-orders.sql")];
+const MIGRATIONS: [&str; 3] = [
+    include_str!("001-plans.sql"),
+    include_str!("002-orders.sql"),
+    include_str!("003-evidence.sql"),
+];
 const FILE: &str = "journal.sqlite";
 
 pub struct Journal {

@@ -17,6 +17,9 @@ use weir_model::{
     topology::{DeviceKind, DeviceState, Topology},
 };
 
+/// Each wave at a site may have so many times the devices of the one before.
+const WAVE_GROWTH: usize = 8;
+
 pub struct Request<'a> {
     pub params: &'a Params,
     pub lines: &'a ParamLines,
@@ -63,12 +66,36 @@ pub fn propose(request: &Request<'_>) -> Result<Proposal, PlanError> {
     let mut draft = Draft { request, warnings: BTreeMap::new(), rules_used: BTreeSet::new() };
     let mut devices: Vec<&Description> = snapshot.readings.iter().map(|r| &*r.device).collect();
     devices.sort_by_cached_key(|device| natural_order(&device.name));
-    // At each site, switches and then hosts.
-    let placed = devices
-        .into_iter()
-        .map(|device| Ok(((&device.site, device.kind), draft.changes_of(device)?)));
-    let plan = Plan::by_site(placed.collect::<Result<Vec<_>, PlanError>>()?, max_wave);
-    Ok(Proposal { plan, warnings: draft.into_warnings() })
+    let changed = devices.into_iter().map(|device| Ok((device, draft.changes_of(device)?)));
+    let mut changed = changed.collect::<Result<Vec<_>, PlanError>>()?;
+    changed.retain(|(_, changes)| !changes.is_empty());
+    // Knobs that suit a high curve cut too hard under a lower one. So the NICs change while the higher
+    // curve stands, and they do on the way back too.
+    let lowers_curves = changed.iter().flat_map(|(_, changes)| changes).any(lowers_curve);
+    let last = if lowers_curves { DeviceKind::Switch } else { DeviceKind::Host };
+    let mut places: BTreeMap<_, Vec<Vec<Change>>> = BTreeMap::new();
+    for (device, changes) in changed {
+        places.entry((&device.site, device.kind == last)).or_default().push(changes);
+    }
+    let waves = places.values().flat_map(|devices| growing_waves(devices, max_wave));
+    Ok(Proposal { plan: Plan::new(waves.collect()), warnings: draft.into_warnings() })
+}
+
+fn lowers_curve(change: &Change) -> bool {
+    matches!((change.old, change.new), (Some(Value::Ecn(old)), Some(Value::Ecn(new)))
+        if new.kmin < old.kmin || new.kmax < old.kmax)
+}
+
+/// One device goes first.
+fn growing_waves(mut devices: &[Vec<Change>], max_wave: Option<NonZeroUsize>) -> Vec<Vec<Change>> {
+    let (mut waves, mut width) = (Vec::new(), 1);
+    while !devices.is_empty() {
+        let wave;
+        (wave, devices) = devices.split_at(devices.len().min(width));
+        waves.push(wave.concat());
+        width = (width * WAVE_GROWTH).min(max_wave.map_or(usize::MAX, NonZeroUsize::get));
+    }
+    waves
 }
 
 struct Draft<'a> {

@@ -19,6 +19,9 @@ impl Draft<'_> {
         let mut changes = Vec::new();
         for port in &host.ports {
             let obstacle = match &port.dcqcn {
+                None if !vendor_knobs.is_empty() && port.vendor_dcqcn == Some(false) => {
+                    "it has DCQCN switched off".to_owned()
+                }
                 None if !vendor_knobs.is_empty() && !port.vendor_knobs.is_empty() => {
                     changes.extend(self.vendor_changes(host, port));
                     continue;

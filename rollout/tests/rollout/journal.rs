@@ -1,7 +1,7 @@
 use rusqlite::Connection;
 use tempfile::TempDir;
 use weir_model::plan::Value;
-use weir_rollout::{Journal, State, Status};
+use weir_rollout::{Journal, PlanOrigin, State, Status};
 
 fn journal_after(sql: &str) -> Result<(TempDir, Journal), String> {
     let folder = TempDir::new().unwrap();
@@ -29,6 +29,22 @@ fn a_journal_of_version_1_opens_whole() {
             (State::Untouched, None)
         ]
     );
+}
+
+/// `journal-2.sql` is what the release added to version 1, and must never be edited either.
+#[test]
+fn a_journal_of_version_2_opens_whole_and_its_plan_keeps_its_id_when_given_an_origin() {
+    let (_folder, journal) = journal_after(include_str!("journal-2.sql")).unwrap();
+    let id = "4a6e968acd81675f";
+    assert_eq!(journal.frozen().unwrap().unwrap().reason.unwrap(), "launch");
+    assert_eq!(journal.trail().unwrap().len(), 3);
+    assert_eq!((journal.origin(id).unwrap(), journal.measurements(id).unwrap()), (None, vec![]));
+
+    let origin = PlanOrigin { origin: Default::default(), edited: true };
+    journal.set_origin(id, &origin).unwrap();
+    assert_eq!(journal.origin(id).unwrap(), Some(origin));
+    let entry = journal.entry(id).unwrap();
+    assert_eq!((entry.plan.id().as_str(), entry.count(State::Applied)), (id, 1));
 }
 
 #[test]

@@ -7,4 +7,5 @@ mod fabric;
 mod journal;
 mod planning;
 mod policy;
+mod ranges;
 mod writing;

@@ -139,3 +139,20 @@ fn one_device_goes_first_and_no_wave_spans_two_sites() {
     devices.reverse();
     assert_eq!(plan(TUNED, &devices, None, false).unwrap().plan.id(), first.id());
 }
+
+#[test]
+fn waves_grow_eightfold() {
+    let hosts = Vec::from_iter((1..=100).map(|number| host(&format!("gpu{number}"))));
+    let plan = plan("mlx5: {rpg_ai_rate: 6}", &hosts, None, false).unwrap().plan;
+    assert_eq!(Vec::from_iter(plan.waves().iter().map(Vec::len)), [1, 8, 64, 27]);
+}
+
+#[test]
+fn nics_change_while_the_higher_curve_stands() {
+    let first = |curve: &str| {
+        let params = format!("mlx5: {{rpg_ai_rate: 6}}\necn: [{curve}]");
+        let plan = plan(&params, &[switch("leaf1", 1), host("gpu1")], None, false).unwrap().plan;
+        plan.waves()[0][0].target.device.clone()
+    };
+    assert_eq!([first("{kmax: 2MB}"), first("{kmax: 208KB}")], ["leaf1", "gpu1"]);
+}

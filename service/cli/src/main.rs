@@ -6,6 +6,7 @@
 mod commands;
 mod context;
 mod diff;
+mod evidence;
 mod latest;
 mod output;
 mod past;

@@ -4,11 +4,13 @@ use std::{path::Path, time::Duration};
 
 use weir_model::{
     fleet::Fleet,
+    params::Params,
     plan::{Change, Plan},
     reading::Timestamp,
 };
 use weir_rollout::{
-    Journal, JournalError, Lock, Policy, Problem, Report, Status, Verdict, Writer, WriterError,
+    Journal, JournalError, Lock, PlanOrigin, Policy, Problem, Report, Status, Verdict, Writer,
+    WriterError,
 };
 
 use crate::{Outcome, Standing};
@@ -39,6 +41,11 @@ impl<F: Fleet> Actor<'_, F> {
 
     pub(crate) fn propose(&self, plan: &Plan) -> Result<String, String> {
         self.journal(|journal| journal.propose(plan, self.name))
+    }
+
+    pub(crate) fn set_origin(&self, id: &str, params: &Params) -> Result<(), String> {
+        let Some(origin) = PlanOrigin::of(params) else { return Ok(()) };
+        self.journal(|journal| journal.set_origin(id, &origin))
     }
 
     pub(crate) fn in_force(&self) -> Result<Vec<Change>, String> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use weir_model::{fleet::Unreached, reading::Timestamp, units::Nanos};
-use weir_rollout::{Action, Deed, Journal, Window};
+use weir_rollout::{Action, Deed, Journal, PlanOrigin, Window};
 
 use crate::{Config, Failure};
 
@@ -16,6 +16,14 @@ pub struct ApprovalRequest {
     pub from: Option<Timestamp>,
     #[serde(rename = "for_ns")]
     pub lasts: Option<Nanos>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Approved {
+    #[serde(flatten)]
+    pub approval: Deed,
+    #[serde(default)]
+    pub origin: Option<PlanOrigin>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -44,7 +52,7 @@ pub fn approve(
     id: &str,
     request: &ApprovalRequest,
     actor: &str,
-) -> Result<Deed, Failure> {
+) -> Result<Approved, Failure> {
     let (now, lasts) = (Timestamp::now(), request.lasts.unwrap_or(USUAL_APPROVAL));
     if !(Nanos(1)..=LONGEST_APPROVAL).contains(&lasts) {
         return Err(Failure::usage("an approval lasts more than no time, and at most 31 days"));
@@ -54,12 +62,9 @@ pub fn approve(
     if until <= now {
         return Err(Failure::usage(format!("that approval would have ended at {until:.0}")));
     }
-    Ok(config.write_policy()?.approve(
-        &Journal::open(&config.state_dir)?,
-        id,
-        actor,
-        Window { from, until },
-    )?)
+    let (policy, journal) = (config.write_policy()?, Journal::open(&config.state_dir)?);
+    let origin = journal.origin(id)?;
+    Ok(Approved { approval: policy.approve(&journal, id, actor, Window { from, until })?, origin })
 }
 
 /// It needs no `write`, so that a freeze can be in place before that is granted.

@@ -12,6 +12,7 @@ use weir_model::{
     plan::{Change, Plan},
     reading::{Snapshot, Timestamp},
     routes::Routes,
+    tested::TestedRanges,
     topology::PortName,
 };
 use weir_orchestrator::{
@@ -19,8 +20,8 @@ use weir_orchestrator::{
     pins::{Pinning, Pins},
 };
 use weir_rollout::{
-    Approval, Deed, Entry, Journal, Problem, Proposal, Request, State, Status, Step, Verdict,
-    Writer, look_into_doubts, propose,
+    AllowedRanges, Approval, Bounds, Deed, Entry, Journal, Measurement, PlanOrigin, Problem,
+    Proposal, Request, State, Status, Step, Verdict, Writer, look_into_doubts, propose,
 };
 
 use crate::{Access, Config, Drivers, Endpoint, Failure};
@@ -53,6 +54,11 @@ pub struct Planned {
     pub persistence: Vec<Persistence>,
     #[serde(default)]
     pub needs_approval: bool,
+    /// The devices that would not undo a trial by themselves, if Weir died during it.
+    #[serde(default)]
+    pub no_timed_rollback: Vec<String>,
+    #[serde(default)]
+    pub origin: Option<PlanOrigin>,
 }
 
 /// How long a write lasts on some of a plan's devices.
@@ -85,6 +91,11 @@ pub struct Progress {
     pub time: Timestamp,
     pub actor: String,
     pub changes: Vec<WithStep>,
+    #[serde(default)]
+    pub origin: Option<PlanOrigin>,
+    /// Oldest first.
+    #[serde(default)]
+    pub measurements: Vec<Measurement>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -124,7 +135,7 @@ pub fn plan(
     let (params, lines) = Params::parse(&Source::new(&request.file, &request.params))?;
     let topology = config.and_then(|config| config.topology.as_ref());
     let policy = config.and_then(|config| config.policy.as_ref());
-    let Proposal { plan, warnings } = propose(&Request {
+    let Proposal { plan, mut warnings } = propose(&Request {
         params: &params,
         lines: &lines,
         snapshot,
@@ -132,7 +143,15 @@ pub fn plan(
         force: request.force,
         max_wave: policy.and_then(|policy| policy.max_wave),
     })?;
-    save(config, snapshot, (plan, warnings), actor)
+    let unbounded = Bounds::default();
+    let ranges = AllowedRanges {
+        bounds: policy.map_or(&unbounded, |policy| &policy.bounds),
+        tested: config
+            .map_or(TestedRanges::built_in(), |config| config.profiles.local.tested_ranges()),
+        topology,
+    };
+    warnings.extend(ranges.check(&plan)?);
+    save(config, snapshot, (plan, warnings), PlanOrigin::of(&params), actor)
 }
 
 /// Host routes that keep flows on these paths.
@@ -166,13 +185,14 @@ pub fn plan_routes(
         max_wave,
     );
     let Pinning { plan, warnings } = pinning.map_err(Failure::usage)?;
-    save(Some(config), snapshot, (plan, warnings), actor)
+    save(Some(config), snapshot, (plan, warnings), None, actor)
 }
 
 fn save(
     config: Option<&Config>,
     snapshot: &Snapshot,
     (plan, mut warnings): (Plan, Vec<String>),
+    origin: Option<PlanOrigin>,
     actor: &str,
 ) -> Result<Planned, Failure> {
     let policy = config.and_then(|config| config.policy.as_ref());
@@ -186,10 +206,15 @@ fn save(
             .and_then(|policy| policy.objection(&plan))
             .map(|why| format!("`apply` will refuse it: {why}")),
     );
-    let id = config
-        .filter(|_| !plan.is_empty())
-        .map(|config| Journal::open(&config.state_dir)?.propose(&plan, actor))
-        .transpose()?;
+    let store = |config: &Config| {
+        let mut journal = Journal::open(&config.state_dir)?;
+        let id = journal.propose(&plan, actor)?;
+        origin.iter().try_for_each(|origin| journal.set_origin(&id, origin)).map(|()| id)
+    };
+    let id = config.filter(|_| !plan.is_empty()).map(store).transpose()?;
+    let changed: BTreeSet<&String> = plan.changes().map(|change| &change.target.device).collect();
+    let untimed = (snapshot.readings.iter().map(|reading| &reading.device))
+        .filter(|device| !device.undoes_itself && changed.contains(&device.name));
     let changes = numbered(&plan).map(|(change, wave)| InWave { change: change.clone(), wave });
     Ok(Planned {
         id,
@@ -198,6 +223,8 @@ fn save(
         coverage: Coverage::of(snapshot),
         persistence: persistence(&plan, config),
         needs_approval: policy.is_some_and(|policy| policy.approval != Approval::None),
+        no_timed_rollback: untimed.map(|device| device.name.clone()).collect(),
+        origin,
     })
 }
 
@@ -255,7 +282,7 @@ pub async fn carry_out(
         Order::RollBack { skip_conflicts } => writer.roll_back(skip_conflicts).await?,
     };
     Ok(Outcome {
-        plan: report.entry.into(),
+        plan: Progress::new(report.entry, &journal)?,
         result: report.verdict,
         problems: report.problems,
         unreached: report.unreached,
@@ -280,7 +307,7 @@ pub async fn list(
             let drivers = connect(config.drivers_for(&entry.plan, Access::Read)?);
             look_into_doubts(&mut entry, &drivers).await;
         }
-        plans.push(entry.into());
+        plans.push(Progress::new(entry, &journal)?);
     }
     Ok(Plans { plans, frozen: journal.frozen()? })
 }
@@ -292,25 +319,29 @@ impl Planned {
 }
 
 impl Progress {
+    fn new(entry: Entry, journal: &Journal) -> Result<Self, Failure> {
+        let steps = numbered(&entry.plan).zip(&entry.steps);
+        let changes = steps.map(|((change, wave), step)| WithStep {
+            change: change.clone(),
+            step: step.clone(),
+            wave,
+        });
+        Ok(Self {
+            changes: changes.collect(),
+            origin: journal.origin(&entry.id)?,
+            measurements: journal.measurements(&entry.id)?,
+            id: entry.id,
+            status: entry.status,
+            time: entry.time,
+            actor: entry.actor,
+        })
+    }
+
     pub fn plan(&self) -> Plan {
         from_numbered(self.changes.iter().map(|placed| (&placed.change, placed.wave)))
     }
 
     pub fn count(&self, state: State) -> usize {
         self.changes.iter().filter(|change| change.step.state == state).count()
-    }
-}
-
-impl From<Entry> for Progress {
-    fn from(entry: Entry) -> Self {
-        let changes = numbered(&entry.plan)
-            .zip(&entry.steps)
-            .map(|((change, wave), step)| WithStep {
-                change: change.clone(),
-                step: step.clone(),
-                wave,
-            })
-            .collect();
-        Self { changes, id: entry.id, status: entry.status, time: entry.time, actor: entry.actor }
     }
 }

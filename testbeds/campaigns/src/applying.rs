@@ -12,8 +12,8 @@ use crate::{
 };
 
 /// All that a search moves.
-const PARAMS: &str = "mlx5: {rpg_ai_rate: 900, rpg_hai_rate: 700, rpg_time_reset: 40, rpg_threshold: 2, rate_reduce_monitor_period: 2,
-  dce_tcp_g: 1021, dce_tcp_rtt: 8, rpg_min_rate: 900, clamp_tgt_rate: 1, initial_alpha_value: 900, rpg_min_dec_fac: 60, min_time_between_cnps: 6}
+const PARAMS: &str = "mlx5: {rpg_ai_rate: 40, rpg_hai_rate: 400, rpg_time_reset: 60, rpg_threshold: 2, rate_reduce_monitor_period: 8,
+  dce_tcp_g: 1020, dce_tcp_rtt: 8, rpg_min_rate: 900, clamp_tgt_rate: 1, initial_alpha_value: 900, rpg_min_dec_fac: 60, min_time_between_cnps: 6}
 ecn: [{kmin: 300KB, kmax: 900KB, pmax: 20%}]";
 
 pub struct Applying {
@@ -29,7 +29,7 @@ impl Applying {
     pub async fn measure(hosts: usize, switches: usize) -> Result<Self> {
         let (folder, size) =
             (tempfile::tempdir()?, Size { hosts, sonic: switches, ..Size::default() });
-        let settings = "serve: {tokens: tokens.yaml}\nwrite: {allow: [ecn, dcqcn]}\n";
+        let settings = "serve: {tokens: tokens.yaml}\nwrite: {allow: [ecn, dcqcn], bounds: {initial_alpha_value: [900, 1023]}}\n";
         let (mut load, here) =
             (Load::start(size, INTERVAL, folder.path(), settings).await?, folder.path());
         let names: Vec<String> = size.devices().map(|device| device.name()).collect();

@@ -28,7 +28,7 @@ use weir_model::{
     plan::{ChangeKind, Part, Setting, Target, Value},
     reading::{Description, Timestamp},
 };
-use weir_rollout::{Approval, Journal, Status, Window};
+use weir_rollout::{Approval, Bounds, Journal, Status, Window};
 use weir_tuner::{Budget, Goal, INCAST_SENDERS, LocalEvaluator, Options, tune};
 
 static WINNER: LazyLock<Params> = LazyLock::new(|| {
@@ -335,6 +335,24 @@ fn auto_writes_only_the_kinds_that_are_allowed_and_no_canary_beyond_its_cap() {
             .all(|change| change.setting.kind() == ChangeKind::Dcqcn)
     );
     assert!(trial.changed().is_empty());
+}
+
+#[test]
+fn the_loop_plans_no_untested_value_and_by_default_only_advises_a_canary_of_the_whole_fabric() {
+    let event_of = |winner: &str| {
+        let settings = Settings { max_canary: Settings::default().max_canary, ..quick(Mode::Auto) };
+        let mut rig = Rig::new(&fabric(true, 1), settings).unwrap();
+        rig.policy.bounds = Bounds::default();
+        let (winner, _) = Params::parse(&Source::new("winner", winner)).unwrap();
+        while rig.tuning.standing().events.is_empty() {
+            rig.step(Some(&winner)).unwrap();
+        }
+        rig.tuning.standing().events[0].clone()
+    };
+    let untested = event_of("mlx5: {rpg_time_reset: 5}");
+    assert!(untested.plan.is_none() && untested.detail.contains("55 to 7000"), "{untested:?}");
+    let wide = event_of("mlx5: {rpg_time_reset: 55}");
+    assert!(wide.outcome == Outcome::Advised && wide.detail.contains("max_canary"), "{wide:?}");
 }
 
 #[test]

@@ -67,13 +67,21 @@ impl Fabric {
         self.uptime += elapsed;
         let faults = self.faults.present(self.world.topology());
         let is_new_twin = self.world.prepare(faults);
+        let mut has_changed = false;
         for host in &mut self.hosts {
             host.show_faults(faults);
-            host.configure(&mut self.world.twin, is_new_twin);
+            has_changed |= host.configure(&mut self.world.twin, is_new_twin);
         }
         for switch in &mut self.switches {
             switch.show_faults(faults, self.world.topology());
+            let curves = switch.curves();
             switch.configure(&mut self.world.twin);
+            has_changed |= switch.curves() != curves;
+        }
+        // A mix of old and new settings can drive queue pairs to their lowest rate. On mlx5's defaults
+        // they regain 400G within a second, which on the lab's clock would be a quarter of an hour.
+        if has_changed {
+            self.world.twin.release_limiters();
         }
         let shut: Vec<_> = self.switches.iter().flat_map(Switch::shut_ports).collect();
         self.switches.iter_mut().for_each(|switch| switch.show_shut(&shut));

@@ -83,6 +83,7 @@ impl Fault {
             | Check::InspectionMissed
             | Check::PlanUnfinished
             | Check::Repair => (false, "hours, or a server: the lab has no such fault"),
+            Check::ThroughputDrop => (false, "a change of settings: the lab has no such fault"),
             _ => (!is_nic, "a switch's port"),
         };
         (!fits).then_some(place)

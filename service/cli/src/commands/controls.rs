@@ -5,11 +5,12 @@ use weir_model::{reading::Timestamp, units::Nanos};
 use weir_rollout::Deed;
 use weir_server::{
     Exit, Failure,
-    controls::{self, ApprovalRequest, Freeze, FreezeRequest, Trail},
+    controls::{self, ApprovalRequest, Approved, Freeze, FreezeRequest, Trail},
 };
 
 use crate::{
     context::{Context, actor},
+    evidence,
     output::{note, printable, table},
 };
 
@@ -40,16 +41,17 @@ pub(crate) async fn approve(
     context: &Context,
 ) -> Result<Exit, Failure> {
     let request = ApprovalRequest { from, lasts: Some(lasts) };
-    let approval: Deed = match context.client()? {
+    let approved: Approved = match context.client()? {
         Some(client) => client.post(&["plans", &id, "approve"], &(), &request).await?,
         None => controls::approve(&context.required_config()?, &id, &request, &actor())?,
     };
     context.print(
-        || &approval,
+        || &approved,
         || {
             format!(
-                "Plan {id} is approved {}.\nTo carry it out: weir apply {id}",
-                detail(&approval)
+                "{}Plan {id} is approved {}.\nTo carry it out: weir apply {id}",
+                approved.origin.as_ref().map_or(String::new(), evidence::origin),
+                detail(&approved.approval)
             )
         },
     );

@@ -11,7 +11,7 @@ use weir_server::{
 
 use crate::{
     context::{Context, Devices, Readings, actor, warn_of_silence},
-    diff,
+    diff, evidence,
     output::{count, note, printable},
 };
 
@@ -69,7 +69,8 @@ pub(super) fn summary(planned: &Planned) -> String {
         Some(id) => format!("Nothing is changed until you run: weir apply {id}"),
         None => "It is not saved: to apply it, plan with --config.".to_owned(),
     };
-    format!("{}; {read}.\n{}{next}", describe(&plan), consequences(&planned.persistence))
+    let origin = planned.origin.as_ref().map_or(String::new(), evidence::origin);
+    format!("{}; {read}.\n{origin}{}{next}", describe(&plan), consequences(planned))
 }
 
 /// The file is checked here, before any device is asked anything.
@@ -79,7 +80,7 @@ pub(super) fn request(params: &Path, force: bool) -> Result<PlanRequest, Failure
     Ok(PlanRequest { file: source.name().to_owned(), params: source.text().to_owned(), force })
 }
 
-fn consequences(persistence: &[Persistence]) -> String {
+fn consequences(Planned { persistence, no_timed_rollback, .. }: &Planned) -> String {
     let line = |Persistence { devices, survives_reboot, saves_configuration }: &Persistence| {
         let lasts = if *survives_reboot { "survives a reboot" } else { "is lost at a reboot" };
         let saves = if *saves_configuration {
@@ -89,7 +90,13 @@ fn consequences(persistence: &[Persistence]) -> String {
         };
         format!("On {} it {lasts}{saves}.\n", printable(&compress(devices)))
     };
-    persistence.iter().map(line).collect::<String>()
+    let untimed = (!no_timed_rollback.is_empty()).then(|| {
+        format!(
+            "There is no timed rollback on {}: if Weir dies during a trial, they stay changed.\n",
+            printable(&compress(no_timed_rollback))
+        )
+    });
+    persistence.iter().map(line).chain(untimed).collect::<String>()
         + "Its undo restores each value on the left, last first.\n"
 }
 

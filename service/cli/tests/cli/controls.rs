@@ -82,9 +82,9 @@ fn bounds_are_checked_where_they_are_written_and_hold_a_plan_back() {
             .says(why);
     }
     let desk = desk("  bounds: {rpg_ai_rate: [5, 40], pmax: [1%, 20%]}", "");
-    let id = desk.plan("mlx5: {rpg_ai_rate: 50}");
-    desk.run("plan --params params.yaml").exits(0).says("`apply` will refuse it");
-    desk.run(&format!("apply {id}")).exits(1).says("allows 5 to 40");
+    let id = desk.plan("mlx5: {rpg_ai_rate: 40}");
+    desk.write("weir.yaml", &desk.read("weir.yaml").replace("[5, 40]", "[5, 30]"));
+    desk.run(&format!("apply {id}")).exits(1).says("allows 5 to 30");
     assert_eq!(desk.read(KNOB), "5");
 }
 

@@ -115,7 +115,10 @@ fn killing_apply_at_any_point_loses_nothing() {
 fn a_value_that_the_asic_refuses_is_undone() {
     let desk = Desk::new();
     let _lab = desk.start_lab();
-    let (original, id) = (settings(&desk), desk.plan("mlx5: {rpg_ai_rate: 9}\necn: [{kmax: 1GB}]"));
+    desk.write("fabric.yaml", &desk.read("fabric.yaml").replace("8MiB", "64MiB"));
+    desk.append("weir.yaml", "  bounds: {kmax: [1MB, 60MB]}\n");
+    let (original, id) =
+        (settings(&desk), desk.plan("mlx5: {rpg_ai_rate: 9}\necn: [{kmax: 60MB}]"));
     desk.run(&format!("apply {id}"))
         .exits(1)
         .says("the ASIC did not")

@@ -25,6 +25,7 @@ mod nats;
 mod offline;
 mod openconfig;
 mod pagers;
+mod planning;
 mod receivers;
 mod routed_fabric;
 mod samples;

@@ -240,11 +240,15 @@ fn a_tuned_plan_reads_back_from_both_and_rollback_restores_every_value() {
     let tuned =
         desk.json(&format!("tune {inputs} --model hpcc --evaluations 100 --out tuned"))["params"]
             .clone();
+    let bounds = "{dce_tcp_g: [0, 1023], rate_reduce_monitor_period: [1, 50], rpg_ai_rate: [1, 9000], rpg_threshold: [1, 31], rpg_time_reset: [1, 7000]}";
+    let writing = format!("{targets}write: {{allow: [ecn, dcqcn], bounds: {bounds}}}");
+    desk.write("weir.yaml", &writing);
     let id = desk.plan(&desk.read("tuned/params.yaml"));
+    desk.write("weir.yaml", &targets);
     desk.run(&format!("apply {id}")).exits(1).says("has no `write`");
     assert_eq!(switch.configuration(), original);
 
-    desk.write("weir.yaml", &(targets + "write: {allow: [ecn, dcqcn]}"));
+    desk.write("weir.yaml", &writing);
     desk.run(&format!("apply {id}")).exits(0).says("not confirmed in hardware");
     let profile = &switch.configuration()["WRED_PROFILE|AZURE_LOSSLESS"];
     assert_eq!(profile["green_max_threshold"], tuned["ecn"][0]["kmax_bytes"].to_string());

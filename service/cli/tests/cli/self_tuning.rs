@@ -80,7 +80,7 @@ fn auto_tries_its_winner_through_agents_who_undo_it_when_the_server_is_killed() 
         desk.json(&format!("collect sysfs:hosts/{host}/sys"))["devices"][0]["ports"][0]["dcqcn"]["mlx5"].take()
     };
     let original = knobs("gpu002");
-    let tuning = "serve: {interval: 500ms}\ntuning: {mode: auto, window: 5s, block: 2s, rest: 1s, lease: 8s, evaluations: 30}\n";
+    let tuning = "serve: {interval: 500ms}\ntuning: {mode: auto, window: 5s, block: 2s, rest: 1s, lease: 8s, max_canary: 100%, evaluations: 30}\n";
     desk.write(
         "weir.yaml",
         &(desk.read("weir.yaml").replace("driver: sysfs", "driver: agent") + tuning),

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub(crate) const TUNED: &str =
-    "mlx5: {rpg_ai_rate: 400, rpg_time_reset: 40, min_time_between_cnps: 9}
+    "mlx5: {rpg_ai_rate: 40, rpg_time_reset: 60, min_time_between_cnps: 9}
 ecn: [{kmin: 3MB, kmax: 5MB, pmax: 20%}]";
 
 /// A folder to run `weir` in. `weir.yaml` there is its configuration, once it exists.

@@ -27,7 +27,7 @@ ip neighbour add 10.0.0.2 lladdr 02:00:00:00:00:02 dev swp1
 tc qdisc add dev swp1 root handle 1: prio bands 2 priomap 0 0 0 1 0 0 0 0 0 0 0 0 0 0 0 0
 tc qdisc add dev swp1 parent 1:2 handle 13: red limit 4000000 min 100000 max 400000 avpkt 1000 \
   burst 200 probability 0.1 bandwidth 10gbit ecn
-printf 'targets: [{name: leaf, target: "tc:"}]\nwrite: {allow: [ecn]}\n' >weir.yaml
+printf 'targets: [{name: leaf, target: "tc:"}]\nwrite: {allow: [ecn], bounds: {kmin: [1KB, 5MB], kmax: [1KB, 5MB]}}\n' >weir.yaml
 export WEIR_CONFIG=weir.yaml
 
 kernel before

@@ -14,7 +14,9 @@ mod upkeep;
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use weir_model::{fleet::Fleet, reading::Timestamp, routes::Routes, topology::Topology};
+use weir_model::{
+    fleet::Fleet, reading::Timestamp, routes::Routes, tested::TestedRanges, topology::Topology,
+};
 pub use weir_tuner::Watcher;
 use weir_tuner::learn::{Meter, Window, buffer_shown, check_health, congested_cohorts};
 use weir_twin::Equipment;
@@ -52,6 +54,8 @@ pub struct Settings {
     pub evaluations: u32,
     /// The largest share of the NICs that a canary may be.
     pub max_canary: f64,
+    /// What a setting with no bound of the operator's is held to.
+    pub tested: TestedRanges,
 }
 
 pub struct TuningLoop {
@@ -98,7 +102,8 @@ impl Default for Settings {
             rest: Duration::from_hours(1),
             lease: Duration::from_mins(10),
             evaluations: 200,
-            max_canary: 1.0,
+            max_canary: 0.25,
+            tested: TestedRanges::built_in().clone(),
         }
     }
 }
@@ -256,12 +261,12 @@ impl TuningLoop {
         Seen { snapshot, findings, .. }: Seen<'_>,
         actor: &Actor<'_, impl Fleet>,
     ) -> Result<Search, String> {
-        let (topology, Settings { mode, rest, evaluations, .. }) =
+        let (topology, Settings { rest, evaluations, .. }) =
             (self.routes.topology(), self.settings.clone());
         check_health(findings)
             .and_then(|()| congested_cohorts(&self.routes, window))
             .map_err(|why| why.to_string())?;
-        let start = reach::start(snapshot, topology, actor.hands.policy, mode)?;
+        let start = reach::start(snapshot, topology, actor.hands.policy, &self.settings)?;
         let traffic = measured.insert(Traffic::of(topology, window, start.params.clone())).clone();
         let (_, earlier) = last
             .filter(|(before, _)| before.under == traffic.under && before.is_like(&traffic))
@@ -294,7 +299,7 @@ impl TuningLoop {
         let ground =
             Ground { snapshot, topology, running: &start.params, in_force: &actor.in_force()? };
         let would_change = |params: &&_| {
-            reach::plan(params, &ground, actor.hands.policy, mode)
+            reach::plan(params, &ground, actor.hands.policy, &self.settings)
                 .is_ok_and(|(plan, _)| !plan.is_empty())
         };
         Ok(Search {
@@ -338,11 +343,14 @@ impl TuningLoop {
                 running: &episode.traffic.under,
                 in_force: &actor.in_force()?,
             };
-            let (plan, edited) = reach::plan(&candidate.params, &ground, actor.hands.policy, mode)?;
+            let (plan, edited) =
+                reach::plan(&candidate.params, &ground, actor.hands.policy, &self.settings)?;
             self.edited = edited;
             let staging = Staging::new(topology, &episode.observed, &plan)
                 .ok_or("the winner changes nothing that is congested")?;
-            Ok((actor.propose(&staging.plan)?, staging, candidate))
+            let id = actor.propose(&staging.plan)?;
+            actor.set_origin(&id, &candidate.params)?;
+            Ok((id, staging, candidate))
         });
         let is_last =
             std::mem::replace(&mut episode.was_fruitless, planned.is_err()) || planned.is_ok();

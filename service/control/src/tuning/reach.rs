@@ -9,9 +9,10 @@ use weir_model::{
     reading::{Algorithm, Description, HOW_TO_DECLARE, Snapshot},
     topology::{DeviceKind, Topology},
 };
-use weir_rollout::{Policy, Request, propose};
+use weir_rollout::{AllowedRanges, Policy, Request, propose};
 use weir_tuner::Start;
 
+use super::Settings;
 use crate::Mode;
 
 /// Why `auto` leaves a device alone, if it does.
@@ -51,10 +52,11 @@ pub(super) fn start(
     snapshot: &Snapshot,
     topology: &Topology,
     policy: &Policy,
-    mode: Mode,
+    &Settings { mode, ref tested, .. }: &Settings,
 ) -> Result<Start, String> {
     let mut start = Start::running(snapshot, topology);
-    start.bounds.narrow(&policy.bounds.knobs, &policy.bounds.curve);
+    let allowed = policy.bounds.or_tested(tested);
+    start.bounds.narrow(&allowed.knobs, &allowed.curve);
     let may_write = |change, kind| {
         let mut devices = snapshot.readings.iter().map(|reading| &reading.device);
         mode != Mode::Auto
@@ -84,7 +86,7 @@ pub(super) fn plan(
     params: &Params,
     ground: &Ground<'_>,
     policy: &Policy,
-    mode: Mode,
+    &Settings { mode, ref tested, .. }: &Settings,
 ) -> Result<(Plan, Vec<String>), String> {
     let (mut snapshot, mut params) = (ground.snapshot.clone(), params.clone());
     if mode == Mode::Auto {
@@ -107,6 +109,8 @@ pub(super) fn plan(
     let edited = ground.edited(&plan_for(&snapshot)?);
     snapshot.readings.retain(|reading| !edited.contains(&reading.device.name));
     let plan = plan_for(&snapshot)?;
+    let ranges = AllowedRanges { bounds: &policy.bounds, tested, topology: Some(ground.topology) };
+    ranges.check(&plan).map_err(|error| error.to_string())?;
     policy
         .objection(&plan)
         .filter(|_| mode == Mode::Auto)

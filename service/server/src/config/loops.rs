@@ -95,6 +95,7 @@ impl Tuning {
             max_canary: section
                 .max_canary
                 .map_or(usual.max_canary, |Text(share)| share.as_fraction()),
+            ..usual
         };
         let Settings { mode, window, block, rest, lease, evaluations, .. } = settings;
         let faults = [

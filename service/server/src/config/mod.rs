@@ -180,6 +180,7 @@ impl Config {
             write: file.write,
             waivers: file.waivers,
         };
+        config.tuning.tested = config.profiles.local.tested_ranges().clone();
         config.topology.iter().try_for_each(|topology| config.intent.check(topology))?;
         if let Some(Located { line, value }) = file.workload {
             let topology = config

@@ -15,23 +15,33 @@ use weir_model::{
     counters::Counter,
     finding::Finding,
     fleet::Fleet,
+    knobs::Knob,
     params::{ParamLines, Params},
     plan::ChangeKind,
     reading::Snapshot,
     topology::DeviceKind,
+    units::Bytes,
     workload::StepReport,
 };
-use weir_rollout::{Policy, Request, propose};
+use weir_rollout::{Bounds, Policy, Request, propose};
 
 use super::fabrics::Fabric;
 use crate::statistics::mean;
 
 pub const POLLS_A_MINUTE: usize = 12;
 
-/// The usual ones, with less waiting between trials.
+/// The usual ones, with less waiting between trials, and a canary of any size.
 pub fn settings() -> Settings {
     let (window, rest) = (Duration::from_mins(2), Duration::from_mins(2));
-    Settings { mode: Mode::Auto, window, rest, ..Settings::default() }
+    Settings { mode: Mode::Auto, window, rest, max_canary: 1.0, ..Settings::default() }
+}
+
+/// Bounds that allow all that a device holds.
+fn widest_bounds() -> Bounds {
+    let (mut bounds, thresholds) = (Bounds::default(), Some(Bytes(0)..=Bytes(u64::MAX)));
+    bounds.knobs.extend(Knob::ALL.iter().map(|&knob| (knob, knob.range_on(None))));
+    (bounds.curve.kmin, bounds.curve.kmax) = (thresholds.clone(), thresholds);
+    bounds
 }
 
 pub struct Lab {
@@ -118,7 +128,11 @@ impl Rig {
         Ok(Self {
             lab: Lab::new(fabric)?,
             tuning,
-            policy: Policy { allow: vec![ChangeKind::Ecn, ChangeKind::Dcqcn], ..Policy::default() },
+            policy: Policy {
+                allow: vec![ChangeKind::Ecn, ChangeKind::Dcqcn],
+                bounds: widest_bounds(),
+                ..Policy::default()
+            },
             folder,
             reports_steps: false,
             inspector: Inspector::new(Expected::default()),

@@ -66,12 +66,16 @@ impl Host {
             .map(Self)
     }
 
-    pub(crate) fn configure(&mut self, twin: &mut Twin, is_new_twin: bool) {
+    /// Whether it gave the twin any knobs.
+    pub(crate) fn configure(&mut self, twin: &mut Twin, is_new_twin: bool) -> bool {
+        let mut has_changed = false;
         for nic in &mut self.0 {
             if nic.take_knobs() || is_new_twin {
                 twin.set_knobs(nic.id, &nic.knobs);
+                has_changed = true;
             }
         }
+        has_changed
     }
 
     pub(crate) fn publish(&mut self, tally: &Tally) {

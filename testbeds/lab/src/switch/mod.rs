@@ -126,6 +126,11 @@ impl Switch {
         }
     }
 
+    /// Those that the ASIC has.
+    pub(crate) fn curves(&self) -> Vec<Option<Ecn>> {
+        self.profiles.values().map(|(_, curve)| *curve).collect()
+    }
+
     pub(crate) fn tables(&self) -> Shared {
         self.tables.clone()
     }

@@ -464,11 +464,22 @@ components:
     Planned:
       type: object
       required: [id, changes, warnings, coverage]
-      properties: {changes: {$ref: '#/components/schemas/Changes'}}
+      properties:
+        changes: {$ref: '#/components/schemas/Changes'}
+        no_timed_rollback: {$ref: '#/components/schemas/Words', description: Devices that would not undo a trial by themselves}
+        origin: {$ref: '#/components/schemas/Origin'}
+    Origin:
+      type: [object, "null"]
+      description: What the parameters rest on, if a search chose them
+      required: [inputs, predicted, assumptions, broken_limits, edited]
+      properties:
+        edited: {type: boolean, description: "The values were edited after the search, so the prediction is not for them"}
     Progress:
       type: object
       required: [id, status, time, actor, changes]
-      properties: {changes: {$ref: '#/components/schemas/Changes'}}
+      properties:
+        changes: {$ref: '#/components/schemas/Changes'}
+        origin: {$ref: '#/components/schemas/Origin'}
     Plans:
       type: object
       required: [plans]
@@ -530,6 +541,7 @@ components:
       properties:
         action: {type: string, description: "A plan's status, or approved, refused, frozen or thawed"}
         window: {type: object, required: [from, until]}
+        origin: {$ref: '#/components/schemas/Origin', description: Only in the answer to an approval}
         reason: {type: string}
     Trail:
       type: object

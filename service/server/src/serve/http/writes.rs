@@ -9,7 +9,6 @@ use axum::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{runtime::Handle, task::spawn_blocking};
-use weir_rollout::Deed;
 
 use super::{
     Context,
@@ -19,7 +18,7 @@ use super::{
 };
 use crate::{
     Config, Drivers, Exit, Failure, Narrowing,
-    controls::{self, ApprovalRequest, Freeze, FreezeRequest, Trail},
+    controls::{self, ApprovalRequest, Approved, Freeze, FreezeRequest, Trail},
     operations::{self, Order, Outcome, PlanRequest, Planned, Plans, RoutesRequest},
     serve::Shared,
 };
@@ -98,7 +97,7 @@ pub(super) async fn approve(
     Extension(Actor(actor)): Extension<Actor>,
     Path(id): Path<String>,
     request: Posted<ApprovalRequest>,
-) -> Result<Json<Deed>, Failure> {
+) -> Result<Json<Approved>, Failure> {
     let request = read(request)?;
     to_its_end(shared, async move |config, _| controls::approve(config, &id, &request, &actor))
         .await
