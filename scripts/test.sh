@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 packages=(
   build-essential busybox-static chromium cpio curl frr help2man iproute2 lldpd munge nats-server
-  openssl openvswitch-switch procps prometheus prometheus-alertmanager prometheus-node-exporter
+  netconfd openssh-server openssl openvswitch-switch procps prometheus prometheus-alertmanager prometheus-node-exporter
   prometheus-snmp-exporter python3-venv qemu-system-x86 redis-server shellcheck slurm-client
   slurmctld slurmd snmp snmpd systemd tshark
 )
@@ -20,6 +20,9 @@ if ((${#missing[@]})); then
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -q -y --no-install-recommends "${missing[@]}"
 fi
+
+# sshd wants this folder when it is run as root.
+((EUID != 0)) || mkdir -p /run/sshd
 
 venv=$(realpath -m "${CARGO_TARGET_DIR:-target}/venv")
 if ! cmp -s scripts/requirements.txt "$venv/requirements.txt"; then

@@ -1,6 +1,7 @@
 //! Reaches other machines.
 
 pub mod gnmi;
+pub mod netconf;
 pub mod packets;
 pub mod probe;
 pub mod snmp;
@@ -23,7 +24,7 @@ pub struct Profiles {
 impl Profiles {
     /// `overrides` is laid out as `configs/profiles` is.
     pub fn load(overrides: Option<&Path>) -> Result<Self, InputError> {
-        let vendors = built_in!("snmp": "arista", "cisco", "cumulus", "dell", "h3c", "huawei", "juniper", "sonic", "standard");
+        let vendors = built_in!("snmp": "arista", "cisco", "cumulus", "dell", "dell-os9", "h3c", "huawei", "juniper", "sonic", "standard");
         Ok(Self {
             local: weir_local::Profiles::load(overrides)?,
             snmp: profile::load_folder(overrides, "snmp", &vendors)?.into(),

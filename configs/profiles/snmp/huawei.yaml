@@ -1,4 +1,5 @@
-# Huawei: HUAWEI-XQoS-MIB and HUAWEI-ENTITY-EXTENT-MIB. We have found no OID for PFC frames or ECN marks.
+# Huawei: HUAWEI-XQoS-MIB and HUAWEI-ENTITY-EXTENT-MIB. They count no PFC frames or ECN marks, and
+# tell of a PFC deadlock only by a trap.
 version: 1
 object_ids: [1.3.6.1.4.1.2011.2]
 

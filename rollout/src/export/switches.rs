@@ -10,6 +10,9 @@ use weir_model::{
 
 use super::{Format, Options, word};
 
+/// `nv config apply` takes all that is pending for the account, which colleagues often share.
+const NVUE_IS_CLEAN: &str = r#"[ -z "$(nv config diff)" ] || { echo 'other changes are pending: see nv config diff' >&2; exit 1; }"#;
+
 /// One switch's changes.
 pub(super) fn commands(
     changes: &[Change],
@@ -35,7 +38,7 @@ pub(super) fn commands(
         text += &of_profile(word(name)?, curve, change, options);
     }
     Ok(match options.format {
-        Format::Cumulus => text + "nv config apply\n",
+        Format::Cumulus => format!("{NVUE_IS_CLEAN}\n{text}nv config apply\n"),
         Format::Huawei => text + "commit\n",
         _ => text,
     })
@@ -97,9 +100,12 @@ fn of_profile(
             if old_high.is_none_or(|old| old.0 < low) {
                 fields.swap(0, 1);
             }
-            fields
-                .map(|(key, value)| format!("config ecn -profile {name} -{key} {value}\n"))
-                .concat()
+            // With several ASICs, a profile's name begins with its namespace.
+            let profile = match name.split_once('/') {
+                Some((asic, name)) => format!("-n {asic} -profile {name}"),
+                None => format!("-profile {name}"),
+            };
+            fields.map(|(key, value)| format!("config ecn {profile} -{key} {value}\n")).concat()
         }
     }
 }

@@ -1,3 +1,5 @@
+use std::process::Command;
+
 use weir_model::{knobs::Knob, reading::Description, units::Bytes};
 use weir_rollout::export::{Export, Options, export};
 
@@ -47,6 +49,30 @@ fn each_vendor_gets_the_curve_in_its_own_units() {
     assert!(exported(&[switch("leaf1", 2)], &unsized_cells).unwrap_err().contains("needs --cell"));
     let small = Options { queue_buffer: Some(Bytes(3_000_000)), ..options("junos") };
     assert!(exported(&[switch("leaf1", 2)], &small).unwrap_err().contains("beyond --queue-buffer"));
+}
+
+#[test]
+fn the_script_for_cumulus_stops_while_other_changes_are_pending() {
+    let script = exported(&[switch("leaf1", 1)], &options("cumulus")).unwrap().files.remove(0).text;
+    let run = |pending: &str| {
+        let nv = format!(
+            "nv() {{ if [ \"$2\" = diff ]; then echo '{pending}'; else echo \"$2\"; fi; }}"
+        );
+        let output = Command::new("sh").arg("-c").arg(format!("{nv}\n{script}")).output().unwrap();
+        (output.status.success(), String::from_utf8(output.stdout).unwrap())
+    };
+    assert_eq!(run(""), (true, "qos\nqos\nqos\napply\n".to_owned()));
+    assert_eq!(run("- set: router"), (false, String::new()));
+}
+
+#[test]
+fn a_profile_of_one_of_several_asics_is_exported_for_its_namespace() {
+    let mut leaf = switch("leaf1", 1);
+    let profile = leaf.ecn_profiles.remove("ROCE").unwrap();
+    leaf.ecn_profiles.insert("asic1/ROCE".to_owned(), profile);
+    "asic1/ROCE".clone_into(&mut leaf.ports[0].ecn_bindings[0].profile);
+    let text = exported(&[leaf], &options("sonic")).unwrap().files.remove(0).text;
+    assert!(text.starts_with("config ecn -n asic1 -profile ROCE -gmax 4000000\n"), "{text}");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod lldp;
 mod network;
 mod optics;
+mod pfc;
 mod profile;
 mod saved;
 mod survey;

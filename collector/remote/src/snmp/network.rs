@@ -12,7 +12,7 @@ use async_snmp::{
 use tokio::sync::Mutex;
 use weir_model::fleet::DeviceError;
 
-use super::{Agent, Rows, Value};
+use super::{Agent, Oid, Rows, Value};
 
 const TIMEOUT: Duration = Duration::from_millis(1500);
 /// Rows to ask for at once. Some agents drop a request for more than they care to send.
@@ -87,6 +87,16 @@ impl Network {
             .request_timeout(TIMEOUT)
             .retry(Retry::fixed(1, Duration::ZERO).unwrap_or_else(|_| Retry::none()));
         Ok(slot.insert(builder.connect().await.map_err(|error| self.explain(&error))?).clone())
+    }
+
+    /// Sets integers, in one request.
+    pub(crate) async fn set(&self, bindings: &[(Oid, i32)]) -> Result<(), DeviceError> {
+        let bind = |(arcs, number): &(Oid, i32)| {
+            (async_snmp::Oid::from_slice(arcs), async_snmp::Value::Integer(*number))
+        };
+        let bindings: Vec<_> = bindings.iter().map(bind).collect();
+        let reply = self.client().await?.set_many(&bindings).await;
+        reply.map(drop).map_err(|error| self.explain(&error))
     }
 
     /// A smaller size is remembered only if it worked, since a table may be slow at any size.

@@ -33,8 +33,19 @@ pub(crate) struct Vendor {
     pub(super) names_from_index: bool,
     /// A table laid out as ENTITY-SENSOR-MIB's.
     pub(super) sensors: Option<Text<Written>>,
+    pub(super) pfc: Option<PfcColumns>,
     #[serde(default)]
     counters: Vec<Rule>,
+}
+
+/// Both are by `ifIndex`.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PfcColumns {
+    /// 1 for on, and 2 for off.
+    pub(super) mode: Text<Written>,
+    /// BITS, one for each lossless priority.
+    pub(super) priorities: Text<Written>,
 }
 
 #[derive(Debug, Deserialize)]

@@ -15,7 +15,7 @@ use weir_model::{
     units::BitRate,
 };
 
-use super::{Agent, Oid, Rows, Value, Vendors, Walks, lldp, optics, profile, value::at};
+use super::{Agent, Oid, Rows, Value, Vendors, Walks, lldp, optics, pfc, profile, value::at};
 
 const SYSTEM: [u32; 7] = [1, 3, 6, 1, 2, 1, 1];
 const IF_TABLE: [u32; 9] = [1, 3, 6, 1, 2, 1, 2, 2, 1];
@@ -78,6 +78,9 @@ impl Survey {
             .await?;
         for (row, neighbour) in lldp::neighbours(walks, &survey).await? {
             Arc::make_mut(&mut survey.device).ports[row].neighbor = Some(neighbour);
+        }
+        if let Some(columns) = vendors.get(vendor).and_then(|vendor| vendor.pfc.as_ref()) {
+            pfc::add(walks, &mut survey, columns).await?;
         }
         optics::add(walks, &mut survey, vendors).await?;
         survey.unavailable = std::mem::take(&mut walks.unavailable);

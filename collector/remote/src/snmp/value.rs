@@ -18,7 +18,7 @@ pub enum Value {
 }
 
 impl Value {
-    pub(super) fn count(&self) -> Option<u64> {
+    pub(crate) fn count(&self) -> Option<u64> {
         match *self {
             Self::Counter32(count) => Some(count.into()),
             Self::Counter64(count) => Some(count),
@@ -36,7 +36,7 @@ impl Value {
     }
 
     /// Agents pad with NULs, and some add quotation marks.
-    pub(super) fn text(&self) -> Option<String> {
+    pub(crate) fn text(&self) -> Option<String> {
         let Self::Bytes(bytes) = self else { return None };
         let text = String::from_utf8_lossy(&bytes[..bytes.len().min(1024)]);
         Some(text.trim_matches(|c: char| c == '\0' || c == '"' || c.is_whitespace()).to_owned())

@@ -1,20 +1,19 @@
 //! Arista EOS through eAPI, in configuration sessions. The syntax is that of Arista's AVD templates,
-//! and the commit timer is used as NAPALM uses it.
+//! and the commit timer is used as NAPALM uses it. A session holds only our lines, and nothing is saved.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use weir_model::{
-    fleet::DeviceError,
-    reading::{EcnProfile, steady_now},
-};
+use weir_model::{fleet::DeviceError, reading::steady_now};
 
-use super::{Curves, Edit, curve_of, http::Http, numbers};
+use super::{
+    curves::{Curves, Edit, Threshold, numbers},
+    http::Http,
+};
 
 const SESSIONS: &str = "weir-";
 const MARKING: &str = "random-detect ecn minimum-threshold ";
-const KBYTE: u64 = 1024;
 
 pub(super) struct Eapi {
     pub(super) http: Http,
@@ -25,6 +24,7 @@ pub(super) struct Eapi {
 struct Place {
     /// Such as `qos profile P` and `uc-tx-queue 3`.
     modes: [String; 2],
+    thresholds: [Threshold; 2],
     weight: Option<String>,
 }
 
@@ -36,10 +36,9 @@ impl Eapi {
     pub(super) async fn commit(
         &self,
         edits: &[Edit<'_>],
-        timer: Option<Duration>,
+        timer: Option<u64>,
     ) -> Result<(), DeviceError> {
-        let commit = timer.map_or("commit".to_owned(), |timer| {
-            let seconds = timer.as_secs().max(1);
+        let commit = timer.map_or("commit".to_owned(), |seconds| {
             format!(
                 "commit timer {:02}:{:02}:{:02}",
                 seconds / 3600,
@@ -47,11 +46,15 @@ impl Eapi {
                 seconds % 60
             )
         });
-        if let Some(session) = self.timed_session().await?.filter(|_| timer.is_some()) {
-            return self
-                .run(vec![format!("configure session {session} {commit}")], "json")
-                .await
-                .map(drop);
+        match self.timed_session().await? {
+            Some(session) if is_ours(&session) && timer.is_some() => {
+                let restart = format!("configure session {session} {commit}");
+                return self.run(vec![restart], "json").await.map(drop);
+            }
+            Some(session) => {
+                return Err(self.http.error(format!("session {session} awaits confirmation")));
+            }
+            None => {}
         }
         let (places, session) =
             (self.configuration().await?.1, format!("{SESSIONS}{}", steady_now().as_millisecond()));
@@ -74,7 +77,9 @@ impl Eapi {
     }
 
     pub(super) async fn end_timer(&self, keep: bool) -> Result<(), DeviceError> {
-        let Some(session) = self.timed_session().await? else { return Ok(()) };
+        let Some(session) = self.timed_session().await?.filter(|name| is_ours(name)) else {
+            return Ok(());
+        };
         self.run(
             vec![format!("configure session {session} {}", if keep { "commit" } else { "abort" })],
             "json",
@@ -83,7 +88,6 @@ impl Eapi {
         .map(drop)
     }
 
-    /// In kbytes where that is exact, so that an undo gives back what was written in them.
     fn marking(
         &self,
         [kmin, kmax, pmax]: [Option<u64>; 3],
@@ -91,28 +95,24 @@ impl Eapi {
     ) -> Result<String, DeviceError> {
         let (kmin, kmax) =
             kmin.zip(kmax).ok_or_else(|| self.http.error("EOS needs both thresholds"))?;
-        let (size, unit) =
-            if kmin % KBYTE == 0 && kmax % KBYTE == 0 { (KBYTE, "kbytes") } else { (1, "bytes") };
+        let [kmin, kmax] = Threshold::replacing(place.thresholds, [kmin, kmax]);
         let pmax = pmax.map_or(String::new(), |percent| format!(" max-mark-probability {percent}"));
         let weight =
             place.weight.as_ref().map_or(String::new(), |weight| format!(" weight {weight}"));
         Ok(format!(
-            "{MARKING}{} {unit} maximum-threshold {} {unit}{pmax}{weight}",
-            kmin / size,
-            kmax / size
+            "{MARKING}{} {} maximum-threshold {} {}{pmax}{weight}",
+            kmin.count, kmin.unit, kmax.count, kmax.unit
         ))
     }
 
+    /// Anybody's. Releases after 4.32 name it in a field of its own.
     async fn timed_session(&self) -> Result<Option<String>, DeviceError> {
         let answer =
             self.run(vec!["show configuration sessions detail".to_owned()], "json").await?;
         let mut sessions = answer["sessions"].as_object().into_iter().flatten();
-        let is_ours = |name: &str| {
-            name.strip_prefix(SESSIONS).is_some_and(|rest| rest.parse::<u64>().is_ok())
-        };
-        Ok(sessions
-            .find(|(name, session)| is_ours(name) && session["state"] == "pendingCommitTimer")
-            .map(|(name, _)| name.clone()))
+        let listed = sessions.find(|(_, session)| session["state"] == "pendingCommitTimer");
+        let named = answer["commitTimerSessionName"].as_str().filter(|name| !name.is_empty());
+        Ok(named.or(listed.map(|(name, _)| name.as_str())).map(str::to_owned))
     }
 
     async fn configuration(&self) -> Result<(Curves, BTreeMap<String, Place>), DeviceError> {
@@ -147,6 +147,10 @@ impl Eapi {
     }
 }
 
+fn is_ours(session: &str) -> bool {
+    session.strip_prefix(SESSIONS).is_some_and(|rest| rest.parse::<u64>().is_ok())
+}
+
 /// A curve on an interface itself is a profile of the interface's name, and wins over its `service-profile`.
 fn parse(configuration: &str, queue: u8) -> (Curves, BTreeMap<String, Place>) {
     let (mut curves, mut places) = (Curves::default(), BTreeMap::new());
@@ -161,33 +165,34 @@ fn parse(configuration: &str, queue: u8) -> (Curves, BTreeMap<String, Place>) {
         }
         let port = section.strip_prefix("interface ");
         if let Some((port, profile)) = port.zip(text.strip_prefix("service-profile ")) {
-            curves.ports.entry(port.to_owned()).or_insert(profile.to_owned());
+            curves.ports.entry(port.to_owned()).or_insert(Some(profile.to_owned()));
         }
         let is_lossless = part.trim_start_matches("uc-") == format!("tx-queue {queue}");
         let owner = port.or(section.strip_prefix("qos profile ")).filter(|_| is_lossless);
         let Some((name, words)) = owner.zip(text.strip_prefix(MARKING)) else { continue };
-        curves.ports.extend(port.map(|port| (port.to_owned(), port.to_owned())));
+        if let Some(port) = port {
+            curves.bind(port, Some(port));
+        }
         let words: Vec<&str> = words.split_whitespace().collect();
         let after = |key: &str| {
             words.iter().position(|&word| word == key).map_or(&[][..], |at| &words[at + 1..])
         };
-        // Segments and milliseconds depend on the ASIC and the port, so such a profile is not read.
-        let (Some(kmin), Some(kmax)) = (bytes(&words), bytes(after("maximum-threshold"))) else {
+        let threshold =
+            |words: &[&str]| Threshold::new(words.first()?.parse().ok()?, words.get(1)?);
+        let (Some(kmin), Some(kmax)) = (threshold(&words), threshold(after("maximum-threshold")))
+        else {
+            let why = "has no thresholds in bytes, kbytes or mbytes".to_owned();
+            curves.unreadable.insert(name.to_owned(), why);
             continue;
         };
         let pmax = after("max-mark-probability").first().and_then(|percent| percent.parse().ok());
-        curves.profiles.insert(
-            name.to_owned(),
-            EcnProfile { curve: curve_of([Some(kmin), Some(kmax), pmax]), marking: true },
-        );
-        let weight = after("weight").first().map(|&weight| weight.to_owned());
-        places.insert(name.to_owned(), Place { modes: [section, part].map(str::to_owned), weight });
+        curves.add(name, [Some(kmin.bytes), Some(kmax.bytes), pmax], true);
+        let place = Place {
+            modes: [section, part].map(str::to_owned),
+            thresholds: [kmin, kmax],
+            weight: after("weight").first().map(|&weight| weight.to_owned()),
+        };
+        places.insert(name.to_owned(), place);
     }
     (curves, places)
-}
-
-fn bytes(words: &[&str]) -> Option<u64> {
-    let units = [("bytes", 1), ("kbytes", KBYTE), ("mbytes", KBYTE * KBYTE)];
-    let (_, size) = units.into_iter().find(|(unit, _)| words.get(1) == Some(unit))?;
-    words[0].parse::<u64>().ok()?.checked_mul(size)
 }

@@ -2,27 +2,30 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, Method, Url, redirect::Policy};
+use reqwest::{
+    Client, Method, StatusCode, Url,
+    header::{ACCEPT, CONTENT_TYPE},
+    redirect::Policy,
+};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 use weir_model::fleet::DeviceError;
 
-use super::Access;
-use crate::tls::Security;
+use super::{Access, Api};
+use crate::tls::{self, Security};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REPLY_BYTES: usize = 16 << 20;
+const YANG_JSON: &str = "application/yang-data+json";
 
 pub(super) struct Http {
     access: Access,
-    /// What messages call it.
-    name: &'static str,
     client: OnceCell<Client>,
 }
 
 impl Http {
-    pub(super) fn new(access: &Access, name: &'static str) -> Self {
-        Self { access: access.clone(), name, client: OnceCell::new() }
+    pub(super) fn new(access: Access) -> Self {
+        Self { access, client: OnceCell::new() }
     }
 
     pub(super) async fn call(
@@ -33,7 +36,11 @@ impl Http {
         body: Option<Value>,
     ) -> Result<Value, DeviceError> {
         let failed = |error: reqwest::Error| {
-            self.error(DeviceError::caused("no answer", &error.without_url()))
+            let DeviceError(why) = DeviceError::caused("no answer", &error.without_url());
+            let DeviceError(text) = self.error(&why);
+            DeviceError(
+                tls::advice(&why).map_or(text.clone(), |advice| format!("{text}; {advice}")),
+            )
         };
         let mut request = self
             .client
@@ -41,8 +48,11 @@ impl Http {
             .await?
             .request(method, self.url(path)?)
             .query(query);
-        if let Some(login) = &self.access.login {
+        if let Some(login) = self.access.login() {
             request = request.basic_auth(&login.username, Some(&login.password));
+        }
+        if self.access.api == Api::DellRestconf {
+            request = request.header(ACCEPT, YANG_JSON).header(CONTENT_TYPE, YANG_JSON);
         }
         if let Some(body) = body {
             request = request.json(&body);
@@ -63,21 +73,15 @@ impl Http {
                 String::from_utf8_lossy(&bytes)
             )));
         }
+        if reply.status() == StatusCode::NO_CONTENT {
+            return Ok(Value::Null);
+        }
         serde_json::from_slice(&bytes)
             .map_err(|error| self.error(format!("its answer is not JSON: {error}")))
     }
 
-    /// A device may quote what it was sent.
     pub(super) fn error(&self, why: impl ToString) -> DeviceError {
-        let password = self
-            .access
-            .login
-            .as_ref()
-            .map(|login| login.password.as_str())
-            .filter(|password| !password.is_empty());
-        let why = password
-            .map_or(why.to_string(), |password| why.to_string().replace(password, "[redacted]"));
-        DeviceError(format!("{} at {}: {why:.400}", self.name, self.access.host))
+        self.access.error(why)
     }
 
     fn url(&self, path: &[&str]) -> Result<Url, DeviceError> {

@@ -1,120 +1,99 @@
 //! Switches whose marking curves are read and written through a configuration API of their own.
 //! Their counters come from another driver.
 
+mod access;
+mod curves;
+mod dell;
 mod eapi;
+mod h3c;
 mod http;
+mod junos;
+mod netconf;
 mod nvue;
+mod nxos;
 mod openconfig;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use serde::Deserialize;
-use weir_local::linux::SPECTRUM_STEP;
 use weir_model::{
-    ecn::{EcnLimits, PartialEcn},
+    ecn::PartialEcn,
     fleet::{DeviceError, Effect, NO_LEASES},
     plan::{Change, Part, Setting, Value},
-    reading::{Description, EcnBinding, EcnProfile},
-    units::Bytes,
+    reading::{Description, EcnBinding},
 };
 
-use self::{eapi::Eapi, http::Http, nvue::Nvue, openconfig::OpenConfig};
-use crate::{
-    gnmi::{Client, Login},
-    tls::Security,
+pub use self::{
+    access::{Access, Api, Secret},
+    curves::Curves,
+};
+use self::{
+    curves::Edit,
+    dell::Dell,
+    eapi::Eapi,
+    h3c::H3c,
+    http::Http,
+    netconf::{Model, Netconf},
+    nvue::Nvue,
+    openconfig::OpenConfig,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Api {
-    Openconfig,
-    AristaEapi,
-    CumulusNvue,
-}
-
-/// How to reach one switch's API, and what the switch holds.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Access {
-    pub api: Api,
-    pub host: String,
-    pub port: u16,
-    pub security: Security,
-    pub login: Option<Login>,
-    /// The queue, or traffic class, that is lossless.
-    pub queue: u8,
-    /// What the switch rounds thresholds to.
-    pub step: Bytes,
-    pub has_timer: bool,
-}
+/// A poll waits for it.
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct CurveWriter {
     access: Access,
-    dialect: Dialect,
+    dialect: Box<Dialect>,
 }
 
 enum Dialect {
-    OpenConfig(Box<OpenConfig>),
+    OpenConfig(OpenConfig),
     Eapi(Eapi),
     Nvue(Nvue),
-}
-
-/// The profiles of the lossless queue, and which port uses which.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Curves {
-    profiles: BTreeMap<String, EcnProfile>,
-    ports: BTreeMap<String, String>,
-    /// For ports that name none.
-    fallback: Option<String>,
-}
-
-type Edit<'a> = (&'a str, PartialEcn);
-
-impl Api {
-    pub fn usual_port(self) -> u16 {
-        match self {
-            Self::Openconfig => 6030,
-            Self::AristaEapi => 443,
-            Self::CumulusNvue => 8765,
-        }
-    }
-
-    pub fn usual_step(self) -> Bytes {
-        if self == Self::CumulusNvue { SPECTRUM_STEP } else { Bytes(1) }
-    }
+    Dell(Dell),
+    Netconf(Netconf),
+    H3c(H3c),
 }
 
 impl CurveWriter {
     pub fn new(access: Access) -> Self {
-        let Access { host, port, security, login, queue, .. } = access.clone();
+        let (own, queue) = (access.clone(), access.queue);
         let dialect = match access.api {
-            Api::Openconfig => Dialect::OpenConfig(
-                OpenConfig { client: Client::new(&host, port, security, login), queue }.into(),
-            ),
-            Api::AristaEapi => Dialect::Eapi(Eapi { http: Http::new(&access, "eAPI"), queue }),
-            Api::CumulusNvue => Dialect::Nvue(Nvue { http: Http::new(&access, "NVUE"), queue }),
+            Api::Openconfig => Dialect::OpenConfig(OpenConfig::new(own)),
+            Api::AristaEapi => Dialect::Eapi(Eapi { http: Http::new(own), queue }),
+            Api::CumulusNvue => Dialect::Nvue(Nvue { http: Http::new(own), queue }),
+            Api::DellRestconf => Dialect::Dell(Dell { http: Http::new(own), queue }),
+            Api::JunosNetconf => Dialect::Netconf(Netconf::new(own, Model::Junos)),
+            Api::NxosNetconf => Dialect::Netconf(Netconf::new(own, Model::NxOs)),
+            Api::H3cSnmp => Dialect::H3c(H3c::new(own)),
         };
-        Self { access, dialect }
+        Self { access, dialect: dialect.into() }
     }
 
     pub async fn curves(&self) -> Result<Curves, DeviceError> {
-        match &self.dialect {
-            Dialect::OpenConfig(switch) => switch.curves().await,
-            Dialect::Eapi(switch) => switch.curves().await,
-            Dialect::Nvue(switch) => switch.curves().await,
-        }
+        let reading = async {
+            match &*self.dialect {
+                Dialect::OpenConfig(switch) => switch.curves().await,
+                Dialect::Eapi(switch) => switch.curves().await,
+                Dialect::Nvue(switch) => switch.curves().await,
+                Dialect::Dell(switch) => switch.curves().await,
+                Dialect::Netconf(switch) => switch.curves().await,
+                Dialect::H3c(switch) => switch.curves().await,
+            }
+        };
+        let late = |_| self.access.error(format!("it was still answering after {READ_TIMEOUT:?}"));
+        let curves = tokio::time::timeout(READ_TIMEOUT, reading).await.map_err(late)??;
+        curves.unreadable_in_use().map_or(Ok(curves), |why| Err(self.access.error(why)))
     }
 
     /// Adds the curves to what another driver has read of the switch.
     pub fn describe(&self, curves: &Curves, device: &mut Description) {
         device.ecn_profiles.clone_from(&curves.profiles);
         (device.ecn_limits, device.undoes_itself) =
-            (Some(EcnLimits::in_steps_of(self.access.step)), self.access.has_timer);
+            (Some(self.access.limits()), self.access.has_timer);
         for port in &mut device.ports {
-            let profile = curves.ports.get(&port.name).or(curves.fallback.as_ref()).cloned();
-            port.ecn_bindings = profile
-                .map(|profile| EcnBinding { priority: self.access.queue, profile })
-                .into_iter()
-                .collect();
+            let binding = |profile| EcnBinding { priority: self.access.queue, profile };
+            port.ecn_bindings =
+                curves.profile_of(&port.name).cloned().map(binding).into_iter().collect();
         }
     }
 
@@ -129,41 +108,58 @@ impl CurveWriter {
         setting: Setting,
         value: Option<Value>,
     ) -> Result<Effect, DeviceError> {
-        if self.get(part, setting).await? != value {
-            self.commit(&[edit(part, setting, value)?], None).await?;
+        match self.get(part, setting).await? {
+            present if present == value => {}
+            // Most APIs would make a profile of a name that they do not know.
+            None => return Err(self.access.error(format!("there is no {part}"))),
+            Some(_) => self.commit(edit(part, setting, value)?).await?,
         }
-        Ok(match self.dialect {
+        Ok(match *self.dialect {
             // A revision fails if `switchd` refuses it.
             Dialect::Nvue(_) => Effect::Applied,
             _ => Effect::Unconfirmed("its API shows only what is configured".to_owned()),
         })
     }
 
-    /// All the changes are one commit, since a switch lets only one wait for confirmation.
+    /// All the changes are one commit, since a switch lets only one wait for confirmation. With a
+    /// timer of ours already running, it starts that again.
     pub async fn lease(&self, changes: &[&Change], lasts: Duration) -> Result<(), DeviceError> {
-        if !self.access.has_timer {
-            return Err(DeviceError(NO_LEASES.to_owned()));
+        let edits_to = |value: fn(&Change) -> Option<Value>| {
+            let edits = changes
+                .iter()
+                .map(|change| edit(&change.target.part, change.setting, value(change)));
+            edits.collect::<Result<Vec<_>, _>>()
+        };
+        let (edits, seconds) = (edits_to(|change| change.new), lasts.as_secs().max(1));
+        match (&*self.dialect, self.access.has_timer) {
+            (Dialect::OpenConfig(switch), true) => switch.commit(&edits?, Some(seconds)).await,
+            (Dialect::Eapi(switch), true) => switch.commit(&edits?, Some(seconds)).await,
+            (Dialect::Nvue(switch), true) => switch.commit(&edits?, Some(seconds)).await,
+            (Dialect::Netconf(switch), true) => {
+                switch.commit_under_timer(&edits?, &edits_to(|change| change.old)?, seconds).await
+            }
+            _ => Err(DeviceError(NO_LEASES.to_owned())),
         }
-        let edits =
-            changes.iter().map(|change| edit(&change.target.part, change.setting, change.new));
-        self.commit(&edits.collect::<Result<Vec<_>, _>>()?, Some(lasts)).await
     }
 
     pub async fn end_lease(&self, keep: bool) -> Result<(), DeviceError> {
-        match &self.dialect {
-            _ if !self.access.has_timer => Ok(()),
-            Dialect::OpenConfig(switch) => switch.end_timer(keep).await,
-            Dialect::Eapi(switch) => switch.end_timer(keep).await,
-            Dialect::Nvue(switch) => switch.end_timer(keep).await,
+        match (&*self.dialect, self.access.has_timer) {
+            (Dialect::OpenConfig(switch), true) => switch.end_timer(keep).await,
+            (Dialect::Eapi(switch), true) => switch.end_timer(keep).await,
+            (Dialect::Nvue(switch), true) => switch.end_timer(keep).await,
+            (Dialect::Netconf(switch), true) => switch.end_timer(keep).await,
+            _ => Ok(()),
         }
     }
 
-    /// With a timer of ours already running, it only starts that again.
-    async fn commit(&self, edits: &[Edit<'_>], timer: Option<Duration>) -> Result<(), DeviceError> {
-        match &self.dialect {
-            Dialect::OpenConfig(switch) => switch.commit(edits, timer).await,
-            Dialect::Eapi(switch) => switch.commit(edits, timer).await,
-            Dialect::Nvue(switch) => switch.commit(edits, timer).await,
+    async fn commit(&self, edit: Edit<'_>) -> Result<(), DeviceError> {
+        match &*self.dialect {
+            Dialect::OpenConfig(switch) => switch.commit(&[edit], None).await,
+            Dialect::Eapi(switch) => switch.commit(&[edit], None).await,
+            Dialect::Nvue(switch) => switch.commit(&[edit], None).await,
+            Dialect::Dell(switch) => switch.write(edit).await,
+            Dialect::Netconf(switch) => switch.commit(edit).await,
+            Dialect::H3c(switch) => switch.write(edit).await,
         }
     }
 }
@@ -181,23 +177,4 @@ fn edit(part: &Part, setting: Setting, value: Option<Value>) -> Result<Edit<'_>,
             "its API changes only a profile's curve, and not {setting} on {part}"
         ))),
     }
-}
-
-/// Kmin and Kmax in bytes, and Pmax in percent.
-fn numbers(curve: PartialEcn) -> [Option<u64>; 3] {
-    [
-        curve.kmin.map(|kmin| kmin.0),
-        curve.kmax.map(|kmax| kmax.0),
-        curve.pmax.and_then(|pmax| pmax.whole_percent()),
-    ]
-}
-
-fn curve_of([kmin, kmax, pmax]: [Option<u64>; 3]) -> PartialEcn {
-    let pmax = pmax.map(|percent| weir_model::units::Probability::percent(percent.min(101)));
-    PartialEcn { kmin: kmin.map(Bytes), kmax: kmax.map(Bytes), pmax }
-}
-
-/// The same number may come as text.
-fn number(value: &serde_json::Value) -> Option<u64> {
-    value.as_u64().or_else(|| value.as_str()?.parse().ok())
 }

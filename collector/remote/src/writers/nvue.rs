@@ -1,20 +1,44 @@
-//! NVIDIA Cumulus Linux through NVUE's REST API, after its manual for 5.13. A timed change is confirmed
-//! as NVIDIA's nv-config-manager confirms one.
+//! NVIDIA Cumulus Linux through NVUE's REST API. Each write is a revision of its own, made from the
+//! applied configuration, so nobody's pending revision goes with it.
+//!
+//! A revision stops at three prompts: `ays` ("are you sure?"), `ignore_fail` and `confirm`. Each is
+//! answered by setting its state to `PROMPT_yes` or `PROMPT_no`, or ahead of time in `auto-prompt`. An
+//! answer to `confirm` that is given ahead of time defeats the timer.
 
 use std::time::Duration;
 
 use reqwest::Method;
 use serde_json::{Map, Value, json};
-use weir_model::{fleet::DeviceError, reading::EcnProfile};
+use weir_model::fleet::DeviceError;
 
-use super::{Curves, Edit, curve_of, http::Http, number, numbers};
+use super::{
+    curves::{Curves, Edit, number, numbers},
+    http::Http,
+};
 
 const FIELDS: [&str; 3] = ["min-threshold", "max-threshold", "probability"];
+const CURVES: [&str; 2] = ["qos", "congestion-control"];
 const EVERY_PORT: &str = "default-global";
 /// Tells our revisions from other people's.
 const MESSAGE: &str = "weir";
-const LOOK_EVERY: Duration = Duration::from_millis(250);
-const MOST_LOOKS: u32 = 480;
+const AWAITS_CONFIRMATION: &str = "confirm";
+const FAILED: [&str; 7] = [
+    "apply_error",
+    "apply_fail",
+    "ays_fail",
+    "confirm_fail",
+    "invalid",
+    "ready_error",
+    "verify_error",
+];
+/// A revision that is applied during one of these waits its turn, and takes effect when nobody is looking.
+const BLOCKING: [&str; 7] =
+    ["apply", "verifying", "readying", "ays", "reloading", "ignore_fail", AWAITS_CONFIRMATION];
+/// Words of the warnings that we do not agree to: files that somebody has edited by hand would be
+/// overwritten, or forwarding would stop.
+const HARMS: [&str; 3] = ["overwritten", "restart", "reboot"];
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const MAX_POLLS: u32 = 480;
 
 pub(super) struct Nvue {
     pub(super) http: Http,
@@ -24,43 +48,71 @@ pub(super) struct Nvue {
 impl Nvue {
     pub(super) async fn curves(&self) -> Result<Curves, DeviceError> {
         let revision = self.timed_revision().await?.unwrap_or("applied".to_owned());
-        let profiles = self
-            .call(Method::GET, &["qos", "congestion-control"], &[("rev", &revision)], None)
-            .await?;
+        let profiles = self.get(&CURVES, &[("rev", &revision)]).await?;
         let only_qos = [("rev", revision.as_str()), ("include", "/*/qos/congestion-control")];
-        let ports = self.call(Method::GET, &["interface"], &only_qos, None).await?;
-        let profile = |(name, profile): (&String, &Value)| {
-            let class = profile["traffic-class"].get(self.queue.to_string())?;
-            let marking = class["ecn"].as_str().is_some_and(|state| state.starts_with("enable"));
-            Some((
-                name.clone(),
-                EcnProfile { curve: curve_of(FIELDS.map(|field| number(&class[field]))), marking },
-            ))
-        };
-        let binding = |(name, port): (&String, &Value)| {
-            Some((name.clone(), port["qos"]["congestion-control"]["profile"].as_str()?.to_owned()))
-        };
-        Ok(Curves {
-            profiles: profiles.as_object().into_iter().flatten().filter_map(profile).collect(),
-            ports: ports.as_object().into_iter().flatten().filter_map(binding).collect(),
-            fallback: profiles.get(EVERY_PORT).map(|_| EVERY_PORT.to_owned()),
-        })
+        let ports = self.get(&["interface"], &only_qos).await?;
+        let mut curves = Curves::default();
+        for (name, profile) in members(&profiles) {
+            if let Some(class) = profile["traffic-class"].get(self.queue.to_string()) {
+                let marking = class["ecn"].as_str().is_some_and(|ecn| ecn.starts_with("enable"));
+                curves.add(name, FIELDS.map(|field| number(&class[field])), marking);
+            }
+        }
+        curves.bind("*", profiles.get(EVERY_PORT).map(|_| EVERY_PORT));
+        for (name, port) in members(&ports) {
+            if let Some(profile) = port["qos"]["congestion-control"]["profile"].as_str() {
+                curves.bind(name, Some(profile));
+            }
+        }
+        Ok(curves)
     }
 
     /// NVUE cannot lengthen a timer, so the change is taken back and made again.
     pub(super) async fn commit(
         &self,
         edits: &[Edit<'_>],
-        timer: Option<Duration>,
+        timer: Option<u64>,
     ) -> Result<(), DeviceError> {
         if timer.is_some() {
             self.end_timer(false).await?;
         }
+        self.refuse_if_busy().await?;
+        self.refuse_to_save_for_others().await?;
+        let revision = self.draft(edits).await?;
+        let mut order = json!({
+            "state": "apply", "message": MESSAGE, "auto-prompt": {"ignore_fail": "ignore_fail_no"},
+        });
+        if let Some(seconds) = timer {
+            order["state-controls"] = json!({"confirm": seconds});
+        }
+        let is_done = |state: &str| is_applied(state) || state == AWAITS_CONFIRMATION;
+        let mut answer =
+            self.order(&revision, order, |state| is_done(state) || state == "ays").await?;
+        if answer["state"] == "ays" {
+            let warnings = answer["transition"]["issue"].to_string();
+            if HARMS.iter().any(|harm| warnings.to_lowercase().contains(harm)) {
+                self.order(&revision, json!({"state": "ays_no"}), has_failed).await?;
+                return Err(self.http.error(format!("not applied, since NVUE warns: {warnings}")));
+            }
+            answer = self.order(&revision, json!({"state": "ays_yes"}), is_done).await?;
+        }
+        if timer.is_some() && answer["state"] != AWAITS_CONFIRMATION {
+            return Err(self.http.error(format!("revision {revision} was applied with no timer")));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn end_timer(&self, keep: bool) -> Result<(), DeviceError> {
+        let Some(revision) = self.timed_revision().await? else { return Ok(()) };
+        let (state, is_done): (_, fn(&str) -> bool) =
+            if keep { ("confirm_yes", is_applied) } else { ("confirm_no", has_failed) };
+        self.order(&revision, json!({"state": state}), is_done).await.map(drop)
+    }
+
+    async fn draft(&self, edits: &[Edit<'_>]) -> Result<String, DeviceError> {
         let made = self.call(Method::POST, &["revision"], &[], None).await?;
-        let revision = made
-            .as_object()
-            .and_then(|made| made.keys().next())
-            .ok_or_else(|| self.http.error("it made no revision"))?;
+        let (revision, _) =
+            members(&made).next().ok_or_else(|| self.http.error("it made no revision"))?;
         let profile = |&(name, curve): &Edit<'_>| {
             let class: Map<_, _> = FIELDS
                 .into_iter()
@@ -70,73 +122,82 @@ impl Nvue {
             (name.to_owned(), json!({"traffic-class": {self.queue.to_string(): class}}))
         };
         let profiles = Value::Object(edits.iter().map(profile).collect());
-        self.call(
-            Method::PATCH,
-            &["qos", "congestion-control"],
-            &[("rev", revision)],
-            Some(profiles),
+        self.call(Method::PATCH, &CURVES, &[("rev", revision)], Some(profiles)).await?;
+        Ok(revision.clone())
+    }
+
+    async fn refuse_if_busy(&self) -> Result<(), DeviceError> {
+        let revisions = self.get(&["revision"], &[]).await?;
+        let is_blocking =
+            |revision: &Value| BLOCKING.iter().any(|state| revision["state"] == *state);
+        members(&revisions).find(|(_, revision)| is_blocking(revision)).map_or(
+            Ok(()),
+            |(id, it)| {
+                Err(self
+                    .http
+                    .error(format!("revision {id} is not finished: it is at {}", it["state"])))
+            },
         )
-        .await?;
-        let mut order =
-            json!({"state": "apply", "message": MESSAGE, "auto-prompt": {"ays": "ays_yes"}});
-        if let Some(timer) = timer {
-            order["auto-prompt"]["confirm"] = "confirm_yes".into();
-            order["state-controls"] = json!({"confirm": timer.as_secs().max(1)});
+    }
+
+    /// With auto-save on, as it is by default from 5.9, an apply saves all that is applied.
+    async fn refuse_to_save_for_others(&self) -> Result<(), DeviceError> {
+        if self.get(&["revision", "applied"], &[]).await?["state"] == "applied_and_saved" {
+            return Ok(());
         }
-        let is_done = |state: &str| {
-            state.starts_with("applied") || (timer.is_some() && awaits_confirmation(state))
-        };
-        self.order(revision, order, is_done).await
+        let auto_save = self.get(&["system", "config", "auto-save"], &[("rev", "applied")]).await?;
+        if auto_save["enable"] != "on" && auto_save["state"] != "enabled" {
+            return Ok(());
+        }
+        for (one, other) in [("applied", "startup"), ("startup", "applied")] {
+            let diff =
+                self.get(&[""], &[("rev", one), ("diff", other), ("filled", "false")]).await?;
+            if let Some((section, _)) = members(&diff).find(|(section, _)| *section != "header") {
+                return Err(self.http.error(format!(
+                    "auto-save would also save somebody's changes to `{section}`: see `nv config diff startup applied`"
+                )));
+            }
+        }
+        Ok(())
     }
 
-    pub(super) async fn end_timer(&self, keep: bool) -> Result<(), DeviceError> {
-        let Some(revision) = self.timed_revision().await? else { return Ok(()) };
-        let order = json!({"state": "apply", "auto-prompt": {"ays": if keep { "ays_yes" } else { "ays_no" }}});
-        self.order(&revision, order, |state| {
-            if keep { state.starts_with("applied") } else { has_failed(state) }
-        })
-        .await
-    }
-
-    /// Applying goes on after the answer.
+    /// Applying goes on after the answer. Gives the revision as it is in the end.
     async fn order(
         &self,
         revision: &str,
         order: Value,
         is_done: impl Fn(&str) -> bool,
-    ) -> Result<(), DeviceError> {
+    ) -> Result<Value, DeviceError> {
         self.call(Method::PATCH, &["revision", revision], &[], Some(order)).await?;
-        for _ in 0..MOST_LOOKS {
-            let answer = self.call(Method::GET, &["revision", revision], &[], None).await?;
+        for _ in 0..MAX_POLLS {
+            let answer = self.get(&["revision", revision], &[]).await?;
             match answer["state"].as_str().unwrap_or_default() {
-                state if is_done(state) => return Ok(()),
+                state if is_done(state) => return Ok(answer),
                 state if has_failed(state) => {
                     return Err(self.http.error(format!(
                         "revision {revision} is {state}: {}",
                         answer["transition"]["issue"]
                     )));
                 }
-                _ => tokio::time::sleep(LOOK_EVERY).await,
+                _ => tokio::time::sleep(POLL_INTERVAL).await,
             }
         }
         Err(self.http.error(format!(
             "revision {revision} was still being applied after {:?}",
-            LOOK_EVERY * MOST_LOOKS
+            POLL_INTERVAL * MAX_POLLS
         )))
     }
 
     async fn timed_revision(&self) -> Result<Option<String>, DeviceError> {
-        let revisions = self.call(Method::GET, &["revision"], &[], None).await?;
+        let revisions = self.get(&["revision"], &[]).await?;
         let is_it = |revision: &Value| {
-            revision["message"] == MESSAGE
-                && revision["state"].as_str().is_some_and(awaits_confirmation)
+            revision["message"] == MESSAGE && revision["state"] == AWAITS_CONFIRMATION
         };
-        Ok(revisions
-            .as_object()
-            .into_iter()
-            .flatten()
-            .find(|(_, revision)| is_it(revision))
-            .map(|(id, _)| id.clone()))
+        Ok(members(&revisions).find(|(_, revision)| is_it(revision)).map(|(id, _)| id.clone()))
+    }
+
+    async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value, DeviceError> {
+        self.call(Method::GET, path, query, None).await
     }
 
     async fn call(
@@ -150,10 +211,14 @@ impl Nvue {
     }
 }
 
-fn awaits_confirmation(state: &str) -> bool {
-    ["ays", "confirm"].contains(&state)
+fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten()
+}
+
+fn is_applied(state: &str) -> bool {
+    state.starts_with("applied")
 }
 
 fn has_failed(state: &str) -> bool {
-    ["invalid", "fail", "error", "_no"].iter().any(|word| state.contains(word))
+    FAILED.contains(&state)
 }

@@ -4,15 +4,19 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::Value;
-use weir_model::{fleet::DeviceError, reading::EcnProfile};
+use weir_model::fleet::DeviceError;
 
-use super::{Curves, Edit, curve_of, number, numbers};
+use super::{
+    Access,
+    curves::{Curves, Edit, number, numbers},
+};
 use crate::gnmi::{
     Client,
     messages::{
         Commit, CommitAction, Empty, Encoding, Extension, GetRequest, Path, Rollback, SetRequest,
         Update,
     },
+    openconfig::queues::{self, Queue},
 };
 
 const LEAVES: [&str; 3] = ["min-threshold", "max-threshold", "max-drop-probability-percent"];
@@ -21,85 +25,113 @@ const CURVE: [&str; 3] = ["wred", "uniform", "config"];
 const COMMIT_ID: &str = "weir";
 
 pub(super) struct OpenConfig {
-    pub(super) client: Client,
-    pub(super) queue: u8,
+    access: Access,
+    client: Client,
 }
 
 /// Each leaf under `/qos`, by its path. A list's key follows the list's name.
 type Leaves = BTreeMap<Vec<String>, Value>;
 
 impl OpenConfig {
+    pub(super) fn new(access: Access) -> Self {
+        let Access { host, port, security, .. } = &access;
+        let client = Client::new(host, *port, security.clone(), access.login().cloned());
+        Self { access, client }
+    }
+
     pub(super) async fn curves(&self) -> Result<Curves, DeviceError> {
-        let mut leaves = Leaves::new();
-        for subtree in [PROFILES[0], "interfaces"] {
-            let request = GetRequest {
-                prefix: None,
-                path: vec![Path::of(["qos", subtree])],
-                encoding: Encoding::JsonIetf.into(),
-            };
-            for notification in self.client.get(request).await?.unwrap_or_default().notification {
-                for update in &notification.update {
-                    let elements =
-                        notification.prefix.iter().chain(&update.path).flat_map(|path| &path.elem);
-                    let path = elements.flat_map(|element| {
-                        [plain(&element.name)].into_iter().chain(element.key.values().cloned())
-                    });
-                    // A leaf in an encoding that we lack is none of ours.
-                    flatten(path.collect(), update.json().unwrap_or_default(), &mut leaves);
-                }
-            }
-        }
         let mut curves = Curves::default();
-        for (path, value) in &leaves {
-            match &path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-                [
-                    "qos",
-                    _,
-                    "queue-management-profile",
-                    name,
-                    "wred",
-                    "uniform",
-                    "config",
-                    "min-threshold",
-                ] => {
-                    let leaf = |leaf: &str| {
-                        leaves.get(&[&path[..path.len() - 1], &[leaf.to_owned()]].concat())
-                    };
-                    let curve = curve_of(LEAVES.map(|name| leaf(name).and_then(number)));
-                    let marking = leaf("enable-ecn") == Some(&Value::Bool(true));
-                    curves.profiles.insert((*name).to_owned(), EcnProfile { curve, marking });
-                }
-                [
-                    "qos",
-                    _,
-                    "interface",
-                    port,
-                    "output",
-                    _,
-                    "queue",
-                    queue,
-                    "config",
-                    "queue-management-profile",
-                ] if queue.trim_start_matches(|letter: char| !letter.is_ascii_digit())
-                    == self.queue.to_string() =>
-                {
-                    curves.ports.extend(
-                        value.as_str().map(|profile| ((*port).to_owned(), profile.to_owned())),
-                    );
-                }
-                _ => {}
+        let profiles = self.leaves(PROFILES[0]).await?;
+        for path in profiles.keys() {
+            let [_, _, _, name, kind, _, state, leaf] = &path[..] else { continue };
+            if (kind.as_str(), state.as_str()) != (CURVE[0], CURVE[2]) {
+                continue;
+            }
+            let sibling = |leaf: &str| profiles.get(&[&path[..7], &[leaf.to_owned()]].concat());
+            if leaf == LEAVES[0] {
+                let marking = sibling("enable-ecn") == Some(&Value::Bool(true));
+                curves.add(name, LEAVES.map(|leaf| sibling(leaf).and_then(number)), marking);
+            } else if leaf == "min-threshold-percent" && sibling(LEAVES[0]).is_none() {
+                curves.unreadable.insert(name.clone(), "has its thresholds in percent".to_owned());
             }
         }
+        self.bind_ports(&mut curves).await?;
         Ok(curves)
+    }
+
+    async fn bind_ports(&self, curves: &mut Curves) -> Result<(), DeviceError> {
+        let interfaces = self.leaves("interfaces").await?;
+        // Some switches have no such list. The queues' names must then do.
+        let listed = self.leaves("queues").await.unwrap_or_default();
+        let mut ports = BTreeMap::<&str, BTreeMap<&str, Option<&str>>>::new();
+        for (path, value) in &interfaces {
+            let path: Vec<_> = path.iter().map(String::as_str).collect();
+            if let [_, _, _, port, "output", "queues", "queue", queue, ref leaf @ ..] = path[..] {
+                let profile = ports.entry(port).or_default().entry(queue).or_default();
+                if leaf == ["config", PROFILES[1]] {
+                    *profile = value.as_str();
+                }
+            }
+        }
+        let Access { queue: lossless, queue_name, .. } = &self.access;
+        for (port, profiles) in ports {
+            let known = profiles.keys().map(|&name| {
+                let id = ["qos", "queues", "queue", name, "config", "queue-id"].map(str::to_owned);
+                let declared = Some(*lossless).filter(|_| queue_name.as_deref() == Some(name));
+                Queue { name, declared, id: listed.get(&id[..]).and_then(number) }
+            });
+            let numbered = queues::by_number(port, known);
+            let is_unplaced = |(name, profile): &(&&str, &Option<&str>)| {
+                profile.is_some() && !numbered.values().any(|known| known == *name)
+            };
+            match (numbered.get(lossless), profiles.iter().find(is_unplaced)) {
+                (Some(name), _) => curves.bind(port, profiles[name]),
+                (None, Some((name, _))) if queue_name.is_none() => {
+                    return Err(self.access.error(format!(
+                        "it does not say which queue of {port}, such as {name}, is number \
+                         {lossless}: give the `writer` a `queue_name`"
+                    )));
+                }
+                (None, _) => {}
+            }
+        }
+        match queue_name {
+            Some(name) if curves.ports.is_empty() => {
+                Err(self.access.error(format!("no port has a queue named {name}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn leaves(&self, subtree: &str) -> Result<Leaves, DeviceError> {
+        let mut leaves = Leaves::new();
+        let request = GetRequest {
+            prefix: None,
+            path: vec![Path::of(["qos", subtree])],
+            encoding: Encoding::JsonIetf.into(),
+        };
+        let absent = || self.access.error(format!("it shows no /qos/{subtree}"));
+        for notification in self.client.get(request).await?.ok_or_else(absent)?.notification {
+            for update in &notification.update {
+                let elements =
+                    notification.prefix.iter().chain(&update.path).flat_map(|path| &path.elem);
+                let path = elements.flat_map(|element| {
+                    [plain(&element.name)].into_iter().chain(element.key.values().cloned())
+                });
+                // A leaf in an encoding that we lack is none of ours.
+                flatten(path.collect(), update.json().unwrap_or_default(), &mut leaves);
+            }
+        }
+        Ok(leaves)
     }
 
     /// One Set is one transaction, so the thresholds never cross.
     pub(super) async fn commit(
         &self,
         edits: &[Edit<'_>],
-        timer: Option<Duration>,
+        timer: Option<u64>,
     ) -> Result<(), DeviceError> {
-        let rollback = timer.map(Rollback::after);
+        let rollback = timer.map(Duration::from_secs).map(Rollback::after);
         if let Some(rollback) = rollback.clone()
             && self
                 .client

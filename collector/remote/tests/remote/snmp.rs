@@ -73,6 +73,7 @@ async fn every_vendors_pauses_have_one_direction() {
         ("arista", "30065.1.3011", "30065.3.11.1.1.1.4.48.3", "30065.3.11.1.1.1.3.48.3"),
         ("cisco", "9.12.3.1.3.1812", "9.9.813.1.2.1.3.48.3", "9.9.813.1.2.1.2.48.3"),
         ("cumulus", "40310", "40310.2.2.3.1.10.48", "40310.2.2.3.1.11.48"),
+        ("dell-os9", "6027.1.3.14", "6027.3.27.1.11.1.3.48.4", "6027.3.27.1.11.1.2.48.4"),
         ("juniper", "2636.1.1.1.4.82", "2636.3.15.11.1.4.48.3", "2636.3.15.11.1.3.48.3"),
     ];
     for (vendor, id, received, sent) in vendors {
@@ -84,6 +85,24 @@ async fn every_vendors_pauses_have_one_direction() {
         assert_eq!(device["vendor"], vendor);
         let expected = json!({"3": {"rx_pause_frames": 5, "tx_pause_frames": 7}});
         assert_eq!(device["ports"][1]["priorities"], expected, "{vendor}");
+    }
+}
+
+#[tokio::test]
+async fn h3c_shows_which_priorities_are_lossless_unless_it_negotiates_them() {
+    for (mode, bits, expected) in [
+        (1, "18", json!([3, 4])),
+        (1, "80", json!([0])),
+        (2, "18", json!([])),
+        (3, "18", json!(null)),
+    ] {
+        let device = read(&format!(
+            "{WALK}.1.3.6.1.2.1.1.2.0 = OID: .1.3.6.1.4.1.25506.1.1
+             .1.3.6.1.4.1.25506.2.40.2.3.2.1.11.48 = INTEGER: {mode}
+             .1.3.6.1.4.1.25506.2.40.2.3.2.1.12.48 = Hex-STRING: {bits}"
+        ))
+        .await;
+        assert_eq!(device["ports"][1]["pfc_priorities"], expected);
     }
 }
 

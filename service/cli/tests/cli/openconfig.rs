@@ -7,7 +7,7 @@ use weir_kit::sample;
 
 use crate::{
     server::{Server, make_certificate},
-    support::{Desk, Process, find, free_port, items, python, wait_for},
+    support::{Desk, Process, find, free_port, in_repository, items, python, wait_for},
 };
 
 fn start_switch(desk: &Desk, port: u16) -> Process {
@@ -65,6 +65,96 @@ fn a_real_aristas_stream_gives_the_last_value_of_each_leaf() {
             assert_eq!(port["counters"][ours], leaves[&path]);
         }
     }
+}
+
+/// What is collected of `Ethernet1`, and the notes, from these paths with `PORT` for its key.
+fn collect(leaves: &[(String, Value)], profile: Option<&str>) -> (Value, Value) {
+    let (desk, port) = (Desk::new(), free_port());
+    let up = ("interfaces/interface[name=PORT]/state/oper-status".to_owned(), json!("UP"));
+    let leaves = leaves.iter().cloned().chain([up]);
+    let leaves: Map<_, _> =
+        leaves.map(|(path, value)| (path.replace("PORT", "Ethernet1"), value)).collect();
+    set(&desk, "once.json", &json!({}));
+    set(&desk, "sampled.json", &leaves.into());
+    make_certificate(&desk, "IP:127.0.0.1");
+    if let Some(profile) = profile {
+        fs::create_dir(desk.path("profiles")).unwrap();
+        desk.write("profiles/openconfig.yaml", profile);
+        desk.write("weir.yaml", "profiles: profiles");
+    }
+    let _switch = start_switch(&desk, port);
+    let mut all = desk.json(&format!("collect gnmi://127.0.0.1:{port}?ca=cert.pem"));
+    (all["devices"][0]["ports"][0].take(), all["devices"][0]["unavailable"].take())
+}
+
+fn of_queue(name: &str, leaf: &str, value: impl Into<Value>) -> (String, Value) {
+    let queue =
+        format!("qos/interfaces/interface[interface-id=PORT]/output/queues/queue[name={name}]");
+    (format!("{queue}/state/{leaf}"), value.into())
+}
+
+/// The names and ids are those of openconfig/featureprofiles' qos_basic_test.
+#[test]
+fn a_queue_is_numbered_by_its_id_or_by_the_operator_and_never_by_a_digit_of_its_name() {
+    let names = ["BE1", "BE0", "AF1", "AF2", "AF3", "AF4", "NC1", "MC3"];
+    let mut leaves: Vec<_> =
+        (1..).zip(names).map(|(id, name)| of_queue(name, "transmit-octets", 100 * id)).collect();
+    let (port, notes) = collect(&leaves, None);
+    assert!(port["priorities"].is_null(), "{port}");
+    assert!(notes[0].as_str().unwrap().contains("no number for queues such as AF1"), "{notes}");
+
+    let built_in = fs::read_to_string(in_repository("configs/profiles/openconfig.yaml")).unwrap();
+    let (port, notes) = collect(&leaves, Some(&built_in.replace("queues: {}", "queues: {AF4: 3}")));
+    assert_eq!((&port["priorities"], notes), (&json!({"3": {"tx_bytes": 600}}), Value::Null));
+
+    let id = |(id, name)| (format!("qos/queues/queue[name={name}]/state/queue-id"), json!(id));
+    leaves.extend((1..8).zip(names).map(id));
+    let by_id = (1..8).map(|id| (id.to_string(), json!({"tx_bytes": 100 * id})));
+    assert_eq!(collect(&leaves, None).0["priorities"], Value::Object(by_id.collect()));
+}
+
+/// Each path is from the source that docs/devices.md names for its vendor.
+#[test]
+fn each_vendors_own_leaves_are_read() {
+    let qos = |path: &str| format!("qos/interfaces/interface[interface-id=PORT]/{path}");
+    let of_priority = |leaf| qos(&format!("switch-priority[priority=3]/state/{leaf}"));
+    let cumulus = [
+        of_queue("3", "no-buffer-uc-dropped-pkts", 10),
+        of_queue("3", "wred-dropped-pkts", 1),
+        of_queue("3", "instant-queue-len", 4096),
+        (of_priority("in-pause-duration"), json!(5)),
+        (of_priority("out-pause-duration"), json!(7)),
+        (of_priority("counters/in-discards"), json!(2)),
+    ];
+    let expected = json!({"3": {
+        "drops": 11, "wred_drops": 1, "queue_bytes": 4096, "rx_drops": 2,
+        "rx_pause_ns": 5000, "tx_pause_ns": 7000,
+    }});
+    assert_eq!(collect(&cumulus, None).0["priorities"], expected);
+
+    let arista = [("3", "UC", 5), ("4", "MC", 9)].map(|(name, kind, drops)| {
+        [of_queue(name, "queue-type", kind), of_queue(name, "dropped-pkts", drops)]
+    });
+    assert_eq!(collect(&arista.concat(), None).0["priorities"], json!({"3": {"drops": 5}}));
+
+    let pauses = json!({"3": {"rx_pause_frames": 5, "tx_pause_frames": 7}});
+    let statistics = json!({"pause-frames-rx": "5", "pause-frames-tx": "7"});
+    let priorities = json!({"pfc-priority": [{"dot1p": 3, "state": {"statistics": statistics}}]});
+    assert_eq!(collect(&[(qos("pfc/pfc-priorities"), priorities)], None).0["priorities"], pauses);
+
+    let pfc =
+        "interfaces/interface[name=PORT]/ethernet/state/counters/jnx-pfc-statistics[priority=3]";
+    let errors = "state/interfaces/interface[name=PORT]/counters/errors";
+    let junos = [
+        (format!("{pfc}/in-mac-pause-frames"), json!(5)),
+        (format!("{pfc}/out-mac-pause-frames"), json!(7)),
+        (format!("{errors}/out-ecn-ce-marked-pkts"), json!(9)),
+    ];
+    let (port, _) = collect(&junos, None);
+    assert_eq!(
+        (&port["priorities"], &port["counters"]),
+        (&pauses, &json!({"ecn_marked_packets": 9}))
+    );
 }
 
 #[test]

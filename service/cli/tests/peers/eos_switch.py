@@ -1,15 +1,18 @@
 """An Arista switch's eAPI, on the port given.
 
 Arista's own templates (pyavd) write its running configuration, and it takes a command only if they
-would write that same line. A request must be what Arista's client (pyeapi) would send.
+would write that same line. A request must be what Arista's client (pyeapi) would send. Sessions
+are listed in the two forms that NAPALM's eos.py reads. It refuses any other command, such as
+`write memory`. The file `running` has its configuration as it was last shown.
 """
 
 import json
 import re
+from pathlib import Path
 from typing import Any
 
 import pyavd
-from managed_switch import WRITER, Configuration, Refusal, serve
+from managed_switch import WRITER, Configuration, Refusal, is_staged, serve
 from pyeapi.eapilib import EapiConnection
 
 MARKING = re.compile(
@@ -34,7 +37,7 @@ def render(queues: Any) -> str:
 CONFIGURATION = Configuration(
     [
         {"id": 1, "random_detect": marking("7", "mbytes", "9", "1", None)},
-        {"id": 3, "random_detect": marking("144", "kbytes", "1440", "10", "2")},
+        {"id": 3, "random_detect": marking("150", "kbytes", "1500", "10", "2")},
     ]
 )
 
@@ -58,16 +61,24 @@ def configure(session: str, lines: list[str], commit: str) -> None:
     CONFIGURATION.commit(queues, session, seconds(commit))
 
 
+def sessions(timed: str | None) -> Any:
+    listed = {"nightly": {"state": "pending"}}
+    if not timed:
+        return {"sessions": listed}
+    if is_staged("before-4.32"):
+        return {"sessions": listed | {timed: {"state": "pendingCommitTimer", "commitBy": 900}}}
+    return {"sessions": listed, "commitTimerSessionName": timed, "commitTimerExpireTime": 900}
+
+
 def run(user: str, commands: list[str]) -> Any:
-    timed = CONFIGURATION.timed()
+    timed = "colleague" if is_staged("unconfirmed") else CONFIGURATION.timed()
     match [command.split(" ", 3) for command in commands]:
         case [["show", "running-config"]]:
-            return {"output": render(CONFIGURATION.running())}
+            text = render(CONFIGURATION.running())
+            Path("running").write_text(text)
+            return {"output": text.replace("kbytes", "segments") if is_staged("segments") else text}
         case [["show", "configuration", "sessions", "detail"]]:
-            others = {"nightly": {"state": "pending"}}
-            return {
-                "sessions": others | ({timed: {"state": "pendingCommitTimer"}} if timed else {})
-            }
+            return sessions(timed)
         case _ if user != WRITER:
             raise Refusal("Authorization denied")
         case [["configure", "session", name, "abort" | "commit" as end]] if name == timed:

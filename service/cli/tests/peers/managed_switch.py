@@ -1,4 +1,7 @@
-"""What the switches with a configuration API share: two logins, a commit timer, and HTTPS."""
+"""What the switches with a configuration API share: two logins, a commit timer, and HTTPS.
+
+A test stages what else is going on at a switch by writing words to the file `situation`.
+"""
 
 import base64
 import copy
@@ -8,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from typing import Any
 
 PASSWORDS = {"monitor": "for-reading", "tuner": "for-writing"}
@@ -18,6 +22,11 @@ Answerer = Callable[[str, str, str, Any], Any]
 
 class Refusal(Exception):
     pass
+
+
+def is_staged(word: str) -> bool:
+    file = Path("situation")
+    return file.exists() and word in file.read_text().split()
 
 
 class Configuration:
@@ -52,8 +61,8 @@ class Configuration:
         self._running, self._timed = self._running if keep else self._before, None
 
 
-def server_for(answer: Answerer, port: int) -> HTTPServer:
-    """With cert.pem and key.pem of the working directory."""
+def server_for(answer: Answerer, port: int, media_type: str = "application/json") -> HTTPServer:
+    """With cert.pem and key.pem of the working directory. An answer of None has no content."""
 
     class Handler(BaseHTTPRequestHandler):
         def handle_any(self) -> None:
@@ -63,11 +72,15 @@ def server_for(answer: Answerer, port: int) -> HTTPServer:
             try:
                 if PASSWORDS.get(user) != password:
                     raise Refusal(f"bad password {password}")
-                status, reply = 200, answer(user, self.command, self.path, body)
+                if body and self.headers.get("Content-Type") != media_type:
+                    raise Refusal("unsupported media type")
+                reply = answer(user, self.command, self.path, body)
+                status = 204 if reply is None else 200
             except Refusal as refusal:
                 status, reply = 403, str(refusal)
             self.send_response(status)
-            self.send_header("Content-Length", str(len(text := json.dumps(reply).encode())))
+            text = b"" if reply is None else json.dumps(reply).encode()
+            self.send_header("Content-Length", str(len(text)))
             self.end_headers()
             self.wfile.write(text)
 
@@ -82,7 +95,7 @@ def server_for(answer: Answerer, port: int) -> HTTPServer:
     return server
 
 
-def serve(answer: Answerer) -> None:
-    server = server_for(answer, int(sys.argv[1]))
+def serve(answer: Answerer, media_type: str = "application/json") -> None:
+    server = server_for(answer, int(sys.argv[1]), media_type)
     print("ready", flush=True)
     server.serve_forever()

@@ -1,8 +1,9 @@
 """A switch that streams OpenConfig from gRPC's own server, with TLS, on the port given.
 
 Its leaves are in the working directory, as objects by path. Those of once.json are sent when a
-subscription opens, and those of sampled.json at each interval. A null is a delete. It has no QoS.
-It ends a connection with GOAWAY over a second ping, as strict targets do.
+subscription opens, and those of sampled.json at each interval. A null is a delete. It refuses a
+subscription to QoS, or to Junos's own state, unless it has such leaves. It ends a connection with
+GOAWAY over a second ping, as strict targets do.
 """
 
 import json
@@ -52,7 +53,8 @@ def notifications(file: str, subtree: list[str]) -> Iterator[Any]:
 def subscribe(requests: Iterator[Any], context: Any) -> Iterator[Any]:
     (subscription,) = next(requests).subscribe.subscription
     subtree = [element.name for element in subscription.path.elem]
-    if subtree[0] == "qos" or subscription.mode != gnmi_pb2.SAMPLE:
+    is_absent = subtree[0] in ("qos", "state") and not list(notifications("sampled.json", subtree))
+    if is_absent or subscription.mode != gnmi_pb2.SAMPLE:
         context.abort(grpc.StatusCode.INVALID_ARGUMENT, "no such path")
     yield from notifications("once.json", subtree)
     yield from notifications("sampled.json", subtree)

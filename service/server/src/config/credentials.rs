@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, de};
 use weir_model::input::Source;
 use weir_remote::{
     gnmi::Login,
+    netconf::SshLogin,
     snmp::{Secrets, V3},
     tls::{Identity, Security},
 };
@@ -23,6 +24,8 @@ pub(super) struct Credentials {
     /// A client certificate for TLS, with or without a password.
     certificate: Option<PathBuf>,
     key: Option<PathBuf>,
+    /// For NETCONF, in place of a password.
+    ssh_key: Option<PathBuf>,
     /// The rest are SNMP's: a community for v2c, or what v3 needs beyond a user and password.
     community: Option<Secret>,
     auth: Option<String>,
@@ -49,6 +52,7 @@ impl Credentials {
             password: secret("PASSWORD"),
             certificate: text("CERTIFICATE").map(PathBuf::from),
             key: text("KEY").map(PathBuf::from),
+            ssh_key: None,
             community: secret("COMMUNITY").filter(|_| text("USERNAME").is_none()),
             auth: text("AUTH"),
             privacy: text("PRIVACY"),
@@ -90,31 +94,36 @@ impl Credentials {
 
     /// Reads the secrets that this member's driver needs, and gives them to it.
     pub(super) fn admit(&self, member: &mut Member, folder: &Path) -> Result<(), String> {
-        let login = || self.login(folder);
-        match (&mut member.endpoint, &self.community) {
-            (Endpoint::Gnmi { security, .. }, _) => {
-                member.login = self.for_tls(security, folder)?
-            }
-            (Endpoint::Snmp { .. }, Some(community)) if self.username.is_none() => {
-                member.snmp = Some(Secrets::Community(community.read(folder)?))
-            }
-            (Endpoint::Snmp { .. }, _) => {
-                let Login { username, password } = login()?;
-                if self.privacy.is_some() && self.privacy_password.is_none() {
-                    return Err("`privacy` needs a `privacy_password`".to_owned());
-                }
-                let key = self.privacy_password.as_ref().map(|key| key.read(folder)).transpose()?;
-                let secrets = Secrets::V3(V3 {
-                    username,
-                    authentication: (self.auth.clone().unwrap_or("SHA-256".to_owned()), password),
-                    privacy: key.map(|key| (self.privacy.clone().unwrap_or("AES".to_owned()), key)),
-                    context: self.context.clone().unwrap_or_default(),
-                });
-                member.snmp = Some(secrets.check().map(|()| secrets)?);
-            }
+        match &mut member.endpoint {
+            Endpoint::Gnmi { security, .. } => member.login = self.for_tls(security, folder)?,
+            Endpoint::Snmp { .. } => member.snmp = Some(self.snmp(folder)?),
             _ => {}
         }
         Ok(())
+    }
+
+    pub(super) fn snmp(&self, folder: &Path) -> Result<Secrets, String> {
+        if let (Some(community), None) = (&self.community, &self.username) {
+            return Ok(Secrets::Community(community.read(folder)?));
+        }
+        let Login { username, password } = self.login(folder)?;
+        if self.privacy.is_some() && self.privacy_password.is_none() {
+            return Err("`privacy` needs a `privacy_password`".to_owned());
+        }
+        let key = self.privacy_password.as_ref().map(|key| key.read(folder)).transpose()?;
+        let secrets = Secrets::V3(V3 {
+            username,
+            authentication: (self.auth.clone().unwrap_or("SHA-256".to_owned()), password),
+            privacy: key.map(|key| (self.privacy.clone().unwrap_or("AES".to_owned()), key)),
+            context: self.context.clone().unwrap_or_default(),
+        });
+        secrets.check().map(|()| secrets)
+    }
+
+    pub(super) fn ssh(&self, folder: &Path) -> Result<SshLogin, String> {
+        let given = self.username.clone().zip(self.ssh_key.as_ref());
+        let (username, key) = given.ok_or("give a `username` and an `ssh_key`")?;
+        Ok(SshLogin { username, key: folder.join(key) })
     }
 }
 

@@ -46,7 +46,7 @@ impl Config {
     /// Whether each device saves its configuration as it is written.
     pub(crate) fn saving_devices(&self) -> HashMap<&str, bool> {
         let saves = |listed: &Listed| match &listed.writer {
-            Some(writer) => writer.api == writers::Api::CumulusNvue,
+            Some(writer) => writer.api.saves(),
             None => matches!(listed.endpoint, Endpoint::Gnmi { .. }),
         };
         self.devices.iter().map(|listed| (listed.device.name.as_str(), saves(listed))).collect()
@@ -100,8 +100,7 @@ impl Config {
         if let Some((writer, Located { line, value })) =
             writer.as_mut().zip(for_writing.or(of_writer.as_ref()).or(own.as_ref()))
         {
-            writer.login = value
-                .for_tls(&mut writer.security, &self.folder)
+            super::writer::admit(writer, value, &self.folder)
                 .map_err(|why| self.source.error(*line, format!("for the `writer`, {why}")))?;
         }
         let member = Member {
@@ -138,7 +137,8 @@ impl Config {
         self.writers(members)
     }
 
-    /// Gives a member its secrets, from `own` unless it is to be written. SNMP is never written.
+    /// Gives a member its secrets, from `own` unless it is to be written. A `writer` writes in
+    /// place of its driver.
     fn admit(
         &self,
         mut member: Member,
@@ -146,8 +146,9 @@ impl Config {
         access: Access,
     ) -> Result<Member, InputError> {
         let for_writing = self.write.as_ref().and_then(|write| write.credentials.as_ref());
-        let is_written =
-            access == Access::Write && matches!(member.endpoint, Endpoint::Gnmi { .. });
+        let is_written = access == Access::Write
+            && member.writer.is_none()
+            && matches!(member.endpoint, Endpoint::Gnmi { .. });
         if let Some(Located { line, value }) = for_writing.filter(|_| is_written).or(own) {
             value.admit(&mut member, &self.folder).map_err(|why| self.source.error(*line, why))?;
         }
@@ -184,7 +185,10 @@ impl Config {
             })?;
             let (Located { line, value: group }, endpoint) =
                 (&groups[index], endpoint.anchored(&self.folder));
-            let writer = group.writer.as_ref().map(|writer| writer.access(&endpoint, &self.folder));
+            let writer = group
+                .writer
+                .as_ref()
+                .map(|writer| writer.access(&device.name, &endpoint, &self.folder));
             let writer = writer.transpose().map_err(|why| self.source.error(*line, why))?;
             self.algorithms
                 .extend(group.algorithm.map(|algorithm| (device.name.clone(), algorithm)));

@@ -2,10 +2,12 @@
 //!
 //! A leaf is named by its path, without module prefixes or the key that chooses the port. Other
 //! keys stay, in brackets: `qos/interfaces/interface/output/queues/queue[3]/state/transmit-pkts`.
+//! What `/qos/queues` says of the queues of all ports is kept under the port [`EVERY_PORT`].
 
 use std::{
     borrow::Cow,
     collections::{BTreeMap, HashMap},
+    sync::Arc,
 };
 
 use prost::Message;
@@ -18,16 +20,20 @@ const MAX_LEAVES_OF_A_PORT: usize = 1024;
 const MAX_TEXT: usize = 1024;
 const MAX_ROUTES: usize = 16_384;
 /// The members by which OpenConfig's lists are keyed.
-const KEYS: [&str; 5] = ["name", "interface-id", "index", "priority", "id"];
-pub(super) const NEIGHBOURS: &str = "lldp/interfaces/interface/neighbors/neighbor[";
+const KEYS: [&str; 6] = ["name", "interface-id", "index", "priority", "dot1p", "id"];
+pub(super) const EVERY_PORT: &str = "";
+const QUEUE: &str = "/queues/queue[";
+const NEIGHBOURS: &str = "lldp/interfaces/interface/neighbors/neighbor[";
 
-/// The paths of the leaves that we use, in order.
+/// The paths of the leaves that we use, in order, without the key of a queue.
 pub(super) struct Wanted(Vec<String>);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Name {
     /// A place in [`Wanted`].
     Wanted(usize),
+    /// With the name that the switch gives the queue.
+    OfQueue(Arc<str>, usize),
     OfNeighbour(Box<str>),
 }
 
@@ -59,24 +65,42 @@ struct Place {
 }
 
 impl Wanted {
-    pub(super) fn new(mut paths: Vec<String>) -> Self {
+    pub(super) fn new(paths: impl Iterator<Item = String>) -> Self {
+        let mut paths: Vec<_> =
+            paths.map(|path| split_queue(&path).map_or(path.clone(), |(_, rest)| rest)).collect();
         paths.sort();
         paths.dedup();
         Self(paths)
     }
 
     pub(super) fn name(&self, path: &str) -> Option<Name> {
-        let place = self.0.binary_search_by(|wanted| wanted.as_str().cmp(path)).ok();
-        let is_of_neighbour = path.starts_with(NEIGHBOURS) && path.len() <= MAX_TEXT;
-        place.map(Name::Wanted).or_else(|| is_of_neighbour.then(|| Name::OfNeighbour(path.into())))
+        if path.len() > MAX_TEXT {
+            return None;
+        }
+        let place = |path: &str| self.0.binary_search_by(|wanted| wanted.as_str().cmp(path)).ok();
+        if let Some((queue, rest)) = split_queue(path) {
+            return Some(Name::OfQueue(queue.into(), place(&rest)?));
+        }
+        let of_neighbour = || path.starts_with(NEIGHBOURS).then(|| Name::OfNeighbour(path.into()));
+        place(path).map(Name::Wanted).or_else(of_neighbour)
     }
 
-    pub(super) fn path<'a>(&'a self, name: &'a Name) -> &'a str {
+    fn path<'a>(&'a self, name: &'a Name) -> Cow<'a, str> {
         match name {
-            Name::Wanted(place) => &self.0[*place],
-            Name::OfNeighbour(path) => path,
+            Name::Wanted(place) => self.0[*place].as_str().into(),
+            Name::OfQueue(queue, place) => {
+                self.0[*place].replacen(QUEUE, &format!("{QUEUE}{queue}"), 1).into()
+            }
+            Name::OfNeighbour(path) => path[..].into(),
         }
     }
+}
+
+/// A queue's name, and the path without it.
+fn split_queue(path: &str) -> Option<(&str, String)> {
+    let (before, rest) = path.split_once(QUEUE)?;
+    let (queue, after) = rest.rsplit_once("]/")?;
+    Some((queue, format!("{before}{QUEUE}]/{after}")))
 }
 
 impl Leaf {
@@ -101,7 +125,7 @@ impl Leaves {
             };
             self.ports.retain(|port, leaves| {
                 if gone.port.as_ref().is_none_or(|name| name == port) {
-                    leaves.retain(|leaf, _| !is_gone(wanted.path(leaf)));
+                    leaves.retain(|leaf, _| !is_gone(&wanted.path(leaf)));
                 }
                 !leaves.is_empty()
             });
@@ -185,17 +209,12 @@ impl Place {
     fn down(mut self, name: &str, key: Option<&str>) -> Self {
         let name = name.rsplit(':').next().unwrap_or(name);
         self.path.extend([if self.path.is_empty() { "" } else { "/" }, name]);
+        if self.path == "qos/queues" {
+            self.port = Some(EVERY_PORT.to_owned());
+        }
         match key {
             Some(port) if name == "interface" && self.port.is_none() => {
                 self.port = Some(port.chars().take(MAX_TEXT).collect())
-            }
-            // Unicast queue 3 may be `3`, `UC3` or `Ethernet1-3`.
-            Some(queue) if name == "queue" && !queue.to_lowercase().contains("mc") => {
-                let number = queue
-                    .rsplit(|c: char| !c.is_ascii_digit())
-                    .next()
-                    .filter(|number| !number.is_empty());
-                self.path.extend(["[", number.unwrap_or(queue), "]"]);
             }
             Some(key) => self.path.extend(["[", key, "]"]),
             None => {}

@@ -1,9 +1,15 @@
 //! A switch that streams OpenConfig, with its vendor's own paths for PFC.
 
 mod leaves;
+pub(crate) mod queues;
 mod stream;
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use serde::Deserialize;
 use tokio::{
@@ -24,7 +30,8 @@ use weir_model::{
 };
 
 use self::{
-    leaves::{Leaf, NEIGHBOURS, Name, PortLeaves, Wanted},
+    leaves::{EVERY_PORT, Leaf, Name, PortLeaves, Wanted},
+    queues::Queue,
     stream::{Feed, Stream},
 };
 use super::Client;
@@ -42,6 +49,9 @@ const SETTINGS: [(&str, &str); 8] = [
     (ETHERNET, "mac-address"),
     (ETHERNET, "fec-mode"),
 ];
+const QUEUE_ID: &str = "qos/queues/queue[]/state/queue-id";
+/// Arista's, which is `MC` for a multicast queue.
+const QUEUE_TYPE: &str = "qos/interfaces/interface/output/queues/queue[]/state/queue-type";
 /// A sample comes as a burst of messages, and is whole once this long has passed with none.
 const QUIET: Duration = Duration::from_millis(50);
 
@@ -51,6 +61,9 @@ pub(crate) struct Profile {
     #[serde(default, rename = "version")]
     _version: Version,
     subscriptions: Vec<Subtree>,
+    /// Numbers by name, for queues whose switch gives none.
+    #[serde(default)]
+    queues: BTreeMap<String, u8>,
     counters: Rules,
 }
 
@@ -60,6 +73,9 @@ struct Subtree {
     path: String,
     /// In place of the polling interval.
     every: Option<Text<Nanos>>,
+    /// Most switches lack it, so that is not reported.
+    #[serde(default)]
+    optional: bool,
 }
 
 pub struct OpenConfig {
@@ -78,7 +94,10 @@ impl OpenConfig {
         let settings = SETTINGS.map(|(parent, leaf)| format!("{parent}{leaf}"));
         Self {
             client,
-            wanted: Wanted::new(counters.chain(settings).collect()).into(),
+            wanted: Wanted::new(
+                counters.chain(settings).chain([QUEUE_ID, QUEUE_TYPE].map(str::to_owned)),
+            )
+            .into(),
             profile: profiles.openconfig.clone(),
             interval: interval.max(Duration::from_secs(1)),
             streams: OnceCell::new(),
@@ -113,7 +132,11 @@ impl OpenConfig {
         }
         let failures =
             feeds.iter().zip(&self.profile.subscriptions).filter_map(|(feed, subtree)| {
-                Some(format!("{}: {}", subtree.path, feed.error.as_ref()?))
+                Some(format!(
+                    "{}: {}",
+                    subtree.path,
+                    feed.error.as_ref().filter(|_| !subtree.optional)?
+                ))
             });
         let mut unavailable: Vec<String> = failures.collect();
         let mut ports: BTreeMap<&String, Vec<&PortLeaves>> =
@@ -121,12 +144,24 @@ impl OpenConfig {
         for (port, leaves) in feeds.iter().flat_map(|feed| &feed.leaves.ports) {
             ports.get_mut(port).into_iter().for_each(|all| all.push(leaves));
         }
+        let ids = feeds.iter().filter_map(|feed| feed.leaves.ports.get(EVERY_PORT)).flatten();
+        let ids = ids.filter_map(|(name, id)| match name {
+            Name::OfQueue(queue, _) => Some((&**queue, id.text().parse().ok()?)),
+            _ => None,
+        });
+        let ids = ids.collect();
         let mut ports: Vec<Port<'_>> = ports
             .into_iter()
-            .map(|(name, leaves)| Port { name, leaves, wanted: &self.wanted })
+            .map(|(name, leaves)| self.port(name, leaves, &ids))
             .filter(Port::is_ethernet)
             .collect();
         ports.sort_by_cached_key(|port| natural_order(port.name));
+        if let Some(queue) = ports.iter().find_map(|port| port.unnumbered) {
+            unavailable.push(format!(
+                "queue counters: the switch gives no number for queues such as {queue}; list them \
+                 under `queues` in the profile openconfig.yaml"
+            ));
+        }
 
         let mut device = Description {
             vendor: Some("openconfig".to_owned()),
@@ -154,9 +189,39 @@ impl OpenConfig {
         })
     }
 
+    /// `ids` are the queues' own numbers, by name.
+    fn port<'a>(
+        &'a self,
+        name: &'a str,
+        leaves: Vec<&'a PortLeaves>,
+        ids: &BTreeMap<&str, u64>,
+    ) -> Port<'a> {
+        let kind = self.wanted.name(QUEUE_TYPE);
+        let (mut names, mut multicast) = (BTreeSet::new(), BTreeSet::new());
+        for (leaf, value) in leaves.iter().copied().flatten() {
+            let Name::OfQueue(queue, place) = leaf else { continue };
+            names.insert(queue);
+            if matches!(kind, Some(Name::OfQueue(_, at)) if at == *place) && value.text() == "MC" {
+                multicast.insert(queue);
+            }
+        }
+        let unicast = || names.difference(&multicast).copied();
+        let known = unicast().map(|name| Queue {
+            name,
+            declared: self.profile.queues.get(&**name).copied(),
+            id: ids.get(&**name).copied(),
+        });
+        let queues = queues::by_number(name, known).into_iter();
+        let queues: BTreeMap<_, _> = queues
+            .filter_map(|(number, name)| Some((number, unicast().find(|it| &***it == name)?)))
+            .collect();
+        let unnumbered = unicast().next().filter(|_| queues.is_empty()).map(|name| &**name);
+        Port { name, leaves, wanted: &self.wanted, queues, unnumbered }
+    }
+
     fn open(&self) -> (JoinSet<()>, Vec<watch::Receiver<Feed>>) {
         let mut tasks = JoinSet::new();
-        let feeds = self.profile.subscriptions.iter().map(|Subtree { path, every }| {
+        let feeds = self.profile.subscriptions.iter().map(|Subtree { path, every, .. }| {
             let (feed, receiver) = watch::channel(Feed::default());
             let interval = every.map_or(self.interval, |every| every.0.into());
             tasks.spawn(
@@ -181,6 +246,10 @@ struct Port<'a> {
     name: &'a str,
     leaves: Vec<&'a PortLeaves>,
     wanted: &'a Wanted,
+    /// The switch's names, by number.
+    queues: BTreeMap<u8, &'a Arc<str>>,
+    /// One of its queues, if none has a number.
+    unnumbered: Option<&'a str>,
 }
 
 impl Port<'_> {
@@ -188,8 +257,15 @@ impl Port<'_> {
         self.named(&self.wanted.name(path)?)
     }
 
+    /// In `name`, a queue goes by its number.
     fn named(&self, name: &Name) -> Option<Cow<'_, str>> {
-        self.leaves.iter().find_map(|leaves| leaves.get(name)).map(Leaf::text)
+        let name = match name {
+            Name::OfQueue(number, place) => {
+                Name::OfQueue(Arc::clone(self.queues.get(&number.parse().ok()?)?), *place)
+            }
+            other => other.clone(),
+        };
+        self.leaves.iter().find_map(|leaves| leaves.get(&name)).map(Leaf::text)
     }
 
     fn is_ethernet(&self) -> bool {
@@ -222,12 +298,10 @@ impl Port<'_> {
     }
 
     fn neighbour(&self) -> Option<PortName> {
-        let mut paths = self
-            .leaves
-            .iter()
-            .flat_map(|leaves| leaves.keys())
-            .map(|name| self.wanted.path(name))
-            .filter(|path| path.starts_with(NEIGHBOURS));
+        let mut paths =
+            self.leaves.iter().flat_map(|leaves| leaves.keys()).filter_map(|name| {
+                if let Name::OfNeighbour(path) = name { Some(path) } else { None }
+            });
         let state = paths.find_map(|path| path.strip_suffix("/port-id"))?;
         let field = |name| self.leaf(&format!("{state}/{name}"));
         neighbour(

@@ -1,0 +1,33 @@
+<config xmlns="urn:ietf:params:xml:ns:netconf:base:1.0">
+  <configuration xmlns="http://xml.juniper.net/xnm/1.1/xnm">
+    <class-of-service>
+      <drop-profiles>
+        <name>ROCE</name>
+        <interpolate>
+          <fill-level>5</fill-level><fill-level>50</fill-level>
+          <drop-probability>0</drop-probability><drop-probability>10</drop-probability>
+        </interpolate>
+      </drop-profiles>
+      <forwarding-classes>
+        <class><name>CNP</name><queue-num>6</queue-num></class>
+        <class><name>NO-LOSS</name><queue-num>3</queue-num></class>
+      </forwarding-classes>
+      <interfaces>
+        <interface><name>Ether*</name><scheduler-map>FABRIC</scheduler-map></interface>
+      </interfaces>
+      <scheduler-maps>
+        <name>FABRIC</name>
+        <forwarding-class><name>CNP</name><scheduler>STRICT</scheduler></forwarding-class>
+        <forwarding-class><name>NO-LOSS</name><scheduler>MARKING</scheduler></forwarding-class>
+      </scheduler-maps>
+      <schedulers><name>STRICT</name></schedulers>
+      <schedulers>
+        <name>MARKING</name>
+        <drop-profile-map>
+          <loss-priority>any</loss-priority><protocol>any</protocol><drop-profile>ROCE</drop-profile>
+        </drop-profile-map>
+        <explicit-congestion-notification/>
+      </schedulers>
+    </class-of-service>
+  </configuration>
+</config>

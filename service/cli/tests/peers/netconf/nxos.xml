@@ -1,0 +1,34 @@
+<config xmlns="urn:ietf:params:xml:ns:netconf:base:1.0">
+  <System xmlns="http://cisco.com/ns/yang/cisco-nx-os-device">
+    <ipqos-items>
+      <queuing-items>
+        <policy-items>
+          <out-items>
+            <intf-items>
+              <If-list><name>eth1</name><pmap-items><name>ROCE</name></pmap-items></If-list>
+            </intf-items>
+            <sys-items><pmap-items><name>default-8q-out-policy</name></pmap-items></sys-items>
+          </out-items>
+        </policy-items>
+        <p-items>
+          <name-items>
+            <PMapInst-list><name>default-8q-out-policy</name></PMapInst-list>
+            <PMapInst-list>
+              <name>ROCE</name>
+              <cmap-items>
+                <MatchCMap-list>
+                  <name>c-out-8q-q3</name>
+                  <RandDet-items>
+                    <minThreshold>150</minThreshold><minThresholdUnit>kbytes</minThresholdUnit>
+                    <maxThreshold>1500</maxThreshold><maxThresholdUnit>kbytes</maxThresholdUnit>
+                    <dropAvail>10</dropAvail><weight>2</weight><ecn>true</ecn>
+                  </RandDet-items>
+                </MatchCMap-list>
+              </cmap-items>
+            </PMapInst-list>
+          </name-items>
+        </p-items>
+      </queuing-items>
+    </ipqos-items>
+  </System>
+</config>
