@@ -34,14 +34,15 @@ fi
 # Debian's kernel, unpacked and not installed, for the guest in which the tc writer is tested.
 WEIR_GUEST_KERNEL=$(realpath -m "${CARGO_TARGET_DIR:-target}/guest-kernel")
 export WEIR_GUEST_KERNEL
-if [[ ! -d "$WEIR_GUEST_KERNEL" ]]; then
-  rm -rf "$WEIR_GUEST_KERNEL.new"
+if ! compgen -G "$WEIR_GUEST_KERNEL/lib/modules/*/kernel/drivers/net/virtio_net.ko" >/dev/null; then
+  rm -rf "$WEIR_GUEST_KERNEL" "$WEIR_GUEST_KERNEL.new"
   mkdir "$WEIR_GUEST_KERNEL.new"
   (
     cd "$WEIR_GUEST_KERNEL.new"
     "${as_root[@]}" apt-get update -q
     apt-get download -q "$(apt-cache depends linux-image-amd64 | awk '/Depends:/ { print $2; exit }')"
-    dpkg-deb --fsys-tarfile ./*.deb | tar -x --wildcards './boot/vmlinuz-*' '*/veth.ko' '*/sch_red.ko' '*/sch_prio.ko'
+    dpkg-deb --fsys-tarfile ./*.deb | tar -x --wildcards './boot/vmlinuz-*' '*/sch_red.ko' '*/sch_prio.ko' \
+      '*/drivers/virtio/virtio*.ko' '*failover.ko' '*/virtio_net.ko'
     rm ./*.deb
   )
   mv "$WEIR_GUEST_KERNEL.new" "$WEIR_GUEST_KERNEL"

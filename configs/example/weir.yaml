@@ -7,6 +7,8 @@ groups:
   - match: {role: [leaf, spine]}
     driver: sonic-gnmi
     ca: /etc/weir/switches-ca.pem
+    # A write through gNMI saves the whole configuration, and is refused without this.
+    # save_config: true
     credentials: {username: monitor, password: {file: /etc/weir/monitor.secret}}
 
 # The NICs of the machine that Weir runs on.

@@ -7,7 +7,7 @@ version: 1
 groups:
   port: {entry: FLEX_COUNTER_TABLE|PORT, interval: 1s}
   queue: {entry: FLEX_COUNTER_TABLE|QUEUE, interval: 10s}
-  # Off until `counterpoll wredqueue enable`.
+  # From release 202505, and off until `counterpoll wredqueue enable`.
   ecn: {entry: FLEX_COUNTER_TABLE|WRED_ECN_QUEUE, interval: 10s}
   watermark: {entry: FLEX_COUNTER_TABLE|QUEUE_WATERMARK, interval: 60s}
   watchdog: {entry: PFC_WD|GLOBAL}
@@ -65,3 +65,7 @@ ecn: {max_threshold: 2147483647B, threshold_step: 1B, pmax_step: 1%}
 
 # How long the ASIC may take to follow CONFIG_DB before a write counts as refused.
 settling_time: 5s
+
+# Whether FRR has `ip nht resolve-via-default`, which no table shows. SONiC's templates turn it on.
+# While it is on, a switch that has a default route gets no host routes.
+resolves_via_default: true

@@ -11,7 +11,7 @@ use weir_local::{
     lease::{Lease, Settings},
     linux::LinuxSwitch,
     messages::{Answer, LeaseOrder, Order},
-    sonic::{Redis, Sonic},
+    sonic::{Redis, RedisLogin, Sonic},
 };
 use weir_model::{
     fleet::{DeviceError, Effect},
@@ -29,6 +29,15 @@ pub(crate) struct Arguments {
     /// Read this SONiC switch through its Redis, on this port of loopback, in place of NICs
     #[arg(long, value_name = "PORT", num_args = 0..=1, default_missing_value = "6379")]
     sonic: Option<u16>,
+    /// Where SONiC's database_global.json is, if not in its usual place
+    #[arg(long, value_name = "FILE", requires = "sonic")]
+    database_global: Option<PathBuf>,
+    /// The user for a Redis with ACLs
+    #[arg(long, value_name = "NAME", requires = "redis_password_file")]
+    redis_user: Option<String>,
+    /// A file that holds the password for Redis
+    #[arg(long, value_name = "FILE", requires = "sonic")]
+    redis_password_file: Option<PathBuf>,
     /// Read this Linux switch's ports, queues and routes, in place of NICs
     #[arg(long, conflicts_with_all = ["sonic", "sysfs"])]
     tc: bool,
@@ -44,6 +53,9 @@ pub(crate) struct Arguments {
     /// Where Ascend's hccn_tool is, if not in its usual place
     #[arg(long, value_name = "FILE")]
     hccn_tool: Option<PathBuf>,
+    /// The folder of mlxconfig and mlxreg, or of mstconfig and mstreg, if they are not on the PATH
+    #[arg(long, value_name = "DIR")]
+    firmware_tools: Option<PathBuf>,
     /// A folder of device profiles that replace or add to the built-in ones
     #[arg(long, value_name = "DIR")]
     profiles: Option<PathBuf>,
@@ -79,15 +91,23 @@ impl Device {
             include: arguments.interfaces,
             exclude: arguments.exclude,
             hccn_tool: arguments.hccn_tool.unwrap_or(usual.hccn_tool),
+            firmware_tools: arguments.firmware_tools.or(usual.firmware_tools),
             describe_every: DESCRIBE_EVERY,
             opens_configfs: arguments.allow.contains(&ChangeKind::Dcqcn),
             ..usual
         };
         let driver = match arguments.sonic {
-            Some(port) => Driver::Switch(
-                Sonic::new(Redis::new("127.0.0.1".to_owned(), port), &profiles, DESCRIBE_EVERY)
-                    .into(),
-            ),
+            Some(port) => {
+                let login = arguments.redis_password_file.map(|file| {
+                    let text = std::fs::read_to_string(&file);
+                    let text = text.map_err(|error| format!("{}: {error}", file.display()))?;
+                    let password = text.trim_end_matches('\n').to_owned();
+                    Ok::<_, String>(RedisLogin { username: arguments.redis_user, password })
+                });
+                let tables =
+                    Redis::new("127.0.0.1", port, login.transpose()?, arguments.database_global);
+                Driver::Switch(Sonic::new(tables, &profiles, DESCRIBE_EVERY).into())
+            }
             None if arguments.tc => {
                 let with_routes = arguments
                     .state_dir

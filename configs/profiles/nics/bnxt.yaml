@@ -21,6 +21,11 @@ counters:
   - {counter: ce_received, from: hw_counters/np_ecn_marked_roce_packets}
   - {counter: cnp_sent, from: hw_counters/np_cnp_sent}
   - {counter: cnp_handled, from: hw_counters/rp_cnp_handled}
+  - {counter: out_of_sequence, from: hw_counters/out_of_sequence}
+  - {counter: sequence_naks, from: hw_counters/packet_seq_err}
+  - {counter: ack_timeouts, from: hw_counters/local_ack_timeout_err}
+  - {counter: retries_exceeded, from: hw_counters/max_retry_exceeded}
+  - {counter: out_of_buffer, from: hw_counters/out_of_buffer}
 
 statistics:
   - {counter: rx_bytes, from: rx_bytes}

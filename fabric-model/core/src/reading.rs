@@ -80,6 +80,9 @@ pub struct Description {
     pub ecn_profiles: BTreeMap<String, EcnProfile>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ecn_limits: Option<EcnLimits>,
+    /// The packet buffer that its queues share. With several ASICs, the smallest one's.
+    #[serde(rename = "buffer_bytes", default, skip_serializing_if = "Option::is_none")]
+    pub buffer: Option<Bytes>,
     /// Whether it takes back a change that nobody confirms: by a commit timer, or by its agent.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub undoes_itself: bool,
@@ -286,6 +289,7 @@ impl Description {
             ports: Vec::new(),
             ecn_profiles: BTreeMap::new(),
             ecn_limits: None,
+            buffer: None,
             undoes_itself: false,
             routing: None,
             behaviours: Behaviours::default(),

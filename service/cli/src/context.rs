@@ -56,7 +56,7 @@ pub(crate) struct Narrowing {
 #[derive(Args, Default)]
 #[group(id = "fleet")]
 pub(crate) struct Devices {
-    /// host:, sysfs:DIR, sonic://HOST, gnmi://HOST, snmp://HOST, snmpwalk:FILE, pcap:FILE,
+    /// host:, sysfs:DIR, sonic://HOST, gnmi://HOST, snmp://HOST, snmpwalk:FILE, hccn:FILE, mlnx-qos:FILE, pcap:FILE,
     /// mirror:INTERFACE or sflow://ADDRESS [default: the devices of the configuration]
     #[arg(value_name = "TARGET", value_parser = TargetParser, conflicts_with_all = ["site", "role", "devices"])]
     pub(crate) targets: Vec<Endpoint>,

@@ -36,7 +36,7 @@ const ADVICE: [(&[&str], &str); 7] = [
         "Check its `address`, the route and any filter on the way. SNMP is silent too for a wrong community",
     ),
 ];
-const OTHERWISE: &str = "docs/devices.md says what its driver needs";
+const OTHERWISE: &str = "docs/devices.md, docs/sonic.md and docs/nics.md say what its driver needs";
 
 #[derive(Serialize)]
 pub struct Item {

@@ -12,10 +12,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{sync::OnceCell, time::timeout};
 use weir_inventory::slurm::Slurm;
 use weir_local::{
-    host::{Host, Options},
+    host::{Host, Options, SavedOutput},
     lease::Settings,
     linux::LinuxSwitch,
-    sonic::{Redis, Sonic},
+    sonic::{Redis, RedisLogin, Sonic},
 };
 use weir_model::{
     fleet::{DeviceError, Effect, Fleet, NO_LEASES, OtherSites},
@@ -25,7 +25,7 @@ use weir_model::{
 };
 use weir_remote::{
     Profiles,
-    gnmi::{Client, Login, openconfig::OpenConfig},
+    gnmi::{Client, Login, SonicTables, openconfig::OpenConfig},
     packets::{Listener, Tally, read_capture},
     snmp::{Network, SavedWalk, Secrets, Snmp},
     tls::Security,
@@ -53,6 +53,7 @@ pub struct Member {
     pub endpoint: Endpoint,
     pub login: Option<Login>,
     pub snmp: Option<Secrets>,
+    pub redis: Option<RedisLogin>,
     /// What its NICs are declared to run.
     pub algorithm: Option<Algorithm>,
     /// The API that has its curves, if its driver does not.
@@ -92,6 +93,7 @@ enum Driver {
     Gnmi(Gnmi),
     Snmp(Snmp<Network>),
     SavedWalk(Snmp<SavedWalk>),
+    SavedOutput(SavedOutput),
     Capture(Tally),
     Listener(Listener),
     Agent,
@@ -100,7 +102,7 @@ enum Driver {
 struct Gnmi {
     client: Arc<Client>,
     is_openconfig: OnceCell<bool>,
-    sonic: Sonic<Arc<Client>>,
+    sonic: Sonic<SonicTables>,
     openconfig: OpenConfig,
 }
 
@@ -114,6 +116,7 @@ impl Member {
     /// By a password, or by a client certificate.
     pub(crate) fn has_login(&self) -> bool {
         self.login.is_some()
+            || self.redis.is_some()
             || matches!(&self.endpoint, Endpoint::Gnmi { security: Security::Tls(tls), .. } if tls.identity.is_some())
     }
 }
@@ -322,16 +325,21 @@ impl Driver {
             Endpoint::Sysfs(root) => host(Options::tree(root)),
             Endpoint::ThisHost => host(Options::this_machine()),
             Endpoint::Tc => Self::Tc(LinuxSwitch::default()),
-            Endpoint::Redis { host, port } => {
-                Self::Redis(Sonic::new(Redis::new(host, port), &profiles.local, describe_every))
+            Endpoint::Redis { host, port, global } => {
+                let tables = Redis::new(&host, port, member.redis.clone(), global);
+                Self::Redis(Sonic::new(tables, &profiles.local, describe_every))
             }
-            Endpoint::Gnmi { host, port, security, dialect } => {
+            Endpoint::Gnmi { host, port, security, dialect, save_config } => {
                 let client = Arc::new(Client::new(&host, port, security, member.login.clone()));
                 Self::Gnmi(Gnmi {
                     is_openconfig: OnceCell::new_with(
                         dialect.map(|dialect| dialect == Dialect::OpenConfig),
                     ),
-                    sonic: Sonic::new(client.clone(), &profiles.local, describe_every),
+                    sonic: Sonic::new(
+                        SonicTables::new(client.clone(), save_config),
+                        &profiles.local,
+                        describe_every,
+                    ),
                     openconfig: OpenConfig::new(client.clone(), profiles, interval),
                     client,
                 })
@@ -348,6 +356,11 @@ impl Driver {
             Endpoint::SavedWalk(file) => {
                 Self::SavedWalk(Snmp::new(SavedWalk::parse(&Source::read_lossy(&file)?)?, profiles))
             }
+            Endpoint::SavedOutput(tool, file) => Self::SavedOutput(SavedOutput::parse(
+                tool,
+                &Source::read_lossy(&file)?,
+                &profiles.local,
+            )?),
             Endpoint::Capture(file) => {
                 let tally = File::open(&file)
                     .map_err(|error| format!("cannot be read: {error}"))
@@ -379,6 +392,7 @@ impl Driver {
             Self::Gnmi(switch) => switch.sonic.read(name).await,
             Self::Snmp(switch) => switch.read(name).await,
             Self::SavedWalk(switch) => switch.read(name).await,
+            Self::SavedOutput(output) => Ok(output.read(name)),
             Self::Capture(tally) => Ok(tally.reading(name, steady_now())),
             Self::Listener(listener) => listener.read(name),
             Self::Agent => Err(self.cannot()),

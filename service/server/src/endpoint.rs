@@ -7,13 +7,14 @@ use std::{
 };
 
 use url::{Host, Url, form_urlencoded};
+use weir_local::host::Tool;
 use weir_model::{input::unknown, topology::DeviceKind};
 use weir_remote::{
     packets::Tap,
     tls::{Security, Tls},
 };
 
-pub(crate) const REDIS_PORT: u16 = 6379;
+pub(crate) const REDIS_PORT: u16 = weir_local::sonic::Redis::USUAL_PORT;
 /// SONiC's default.
 pub(crate) const GNMI_PORT: u16 = 8080;
 pub(crate) const SNMP_PORT: u16 = 161;
@@ -26,9 +27,11 @@ pub enum Endpoint {
     ThisHost,
     /// This machine, as a switch.
     Tc,
+    /// `global` is the `database_global.json` of a switch with several ASICs.
     Redis {
         host: String,
         port: u16,
+        global: Option<PathBuf>,
     },
     /// With no dialect, the switch is asked.
     Gnmi {
@@ -36,6 +39,8 @@ pub enum Endpoint {
         port: u16,
         security: Security,
         dialect: Option<Dialect>,
+        /// Whether a write may save SONiC's whole running configuration.
+        save_config: bool,
     },
     Snmp {
         host: String,
@@ -43,6 +48,8 @@ pub enum Endpoint {
     },
     SavedWalk(PathBuf),
     Capture(PathBuf),
+    /// What a NIC vendor's tool printed.
+    SavedOutput(Tool, PathBuf),
     Tap(Tap),
     /// It dials in. `exporter` is where its own `/metrics` is.
     Agent {
@@ -60,7 +67,7 @@ pub enum Dialect {
 impl Endpoint {
     pub fn kind(&self) -> DeviceKind {
         match self {
-            Self::Sysfs(_) | Self::ThisHost => DeviceKind::Host,
+            Self::Sysfs(_) | Self::ThisHost | Self::SavedOutput(..) => DeviceKind::Host,
             Self::Agent { kind, .. } => *kind,
             _ => DeviceKind::Switch,
         }
@@ -80,7 +87,7 @@ impl Endpoint {
             Self::Gnmi { host, port: GNMI_PORT, .. } | Self::Snmp { host, port: SNMP_PORT } => {
                 Some(host.clone())
             }
-            Self::Redis { host, port }
+            Self::Redis { host, port, .. }
             | Self::Gnmi { host, port, .. }
             | Self::Snmp { host, port } => Some(join(host, *port)),
             _ => None,
@@ -90,7 +97,11 @@ impl Endpoint {
     /// Relative paths are taken from `folder`.
     pub fn anchored(mut self, folder: &Path) -> Self {
         match &mut self {
-            Self::Sysfs(path) | Self::SavedWalk(path) | Self::Capture(path) => {
+            Self::Sysfs(path)
+            | Self::SavedWalk(path)
+            | Self::Capture(path)
+            | Self::SavedOutput(_, path)
+            | Self::Redis { global: Some(path), .. } => {
                 *path = folder.join(&*path);
             }
             Self::Gnmi { security: Security::Tls(tls), .. } => tls.anchor(folder),
@@ -128,7 +139,7 @@ impl FromStr for Endpoint {
 
     fn from_str(text: &str) -> Result<Self, String> {
         const FORMS: &str = "host:, sysfs:DIR, tc:, sonic://HOST, gnmi://HOST, snmp://HOST, snmpwalk:FILE, \
-                             pcap:FILE, mirror:INTERFACE or sflow://ADDRESS";
+                             hccn:FILE, mlnx-qos:FILE, pcap:FILE, mirror:INTERFACE or sflow://ADDRESS";
         let (scheme, rest) = text.split_once(':').ok_or_else(|| format!("a target is {FORMS}"))?;
         let (address, options) = rest.split_once('?').unwrap_or((rest, ""));
         let address = || host_and_port(address.trim_start_matches("//").trim_end_matches('/'));
@@ -136,6 +147,8 @@ impl FromStr for Endpoint {
             "sysfs" if !rest.is_empty() => Ok(Self::Sysfs(rest.into())),
             "snmpwalk" if !rest.is_empty() => Ok(Self::SavedWalk(rest.into())),
             "pcap" if !rest.is_empty() => Ok(Self::Capture(rest.into())),
+            "hccn" if !rest.is_empty() => Ok(Self::SavedOutput(Tool::Hccn, rest.into())),
+            "mlnx-qos" if !rest.is_empty() => Ok(Self::SavedOutput(Tool::MlnxQos, rest.into())),
             "mirror" if !rest.is_empty() => Ok(Self::Tap(Tap::Mirror(rest.into()))),
             "snmp" if options.is_empty() => {
                 address().map(|(host, port)| Self::Snmp { host, port: port.unwrap_or(SNMP_PORT) })
@@ -145,36 +158,44 @@ impl FromStr for Endpoint {
             }),
             "host" if rest.is_empty() => Ok(Self::ThisHost),
             "tc" if rest.is_empty() => Ok(Self::Tc),
-            "sonic" if options.is_empty() => {
-                address().map(|(host, port)| Self::Redis { host, port: port.unwrap_or(REDIS_PORT) })
+            "sonic" => {
+                let ((host, port), mut global) = (address()?, None);
+                for (key, file) in form_urlencoded::parse(options.as_bytes()) {
+                    if key != "database_global" {
+                        return Err(unknown("option", &key, ["database_global"]));
+                    }
+                    global = Some(PathBuf::from(&*file));
+                }
+                Ok(Self::Redis { host, port: port.unwrap_or(REDIS_PORT), global })
             }
             "gnmi" => {
-                let (host, port) = address()?;
-                Ok(Self::Gnmi {
-                    host,
-                    port: port.unwrap_or(GNMI_PORT),
-                    security: security(options)?,
-                    dialect: None,
-                })
+                let ((host, port), (security, save_config)) = (address()?, gnmi_options(options)?);
+                let port = port.unwrap_or(GNMI_PORT);
+                Ok(Self::Gnmi { host, port, security, dialect: None, save_config })
             }
             _ => Err(format!("a target is {FORMS}")),
         }
     }
 }
 
-fn security(options: &str) -> Result<Security, String> {
-    let (mut plaintext, mut tls) = (false, Tls::default());
+/// The flag is `save_config`.
+fn gnmi_options(options: &str) -> Result<(Security, bool), String> {
+    const KNOWN: [&str; 5] = ["plaintext", "ca", "pin", "server_name", "save_config"];
+    let (mut plaintext, mut save_config, mut tls) = (false, false, Tls::default());
     for (key, value) in form_urlencoded::parse(options.as_bytes()) {
         match (&*key, &*value) {
             ("plaintext", "" | "true") => plaintext = true,
-            ("plaintext", _) => return Err("write `?plaintext`, or leave it out".to_owned()),
+            ("save_config", "" | "true") => save_config = true,
+            ("plaintext" | "save_config", _) => {
+                return Err(format!("write `?{key}`, or leave it out"));
+            }
             ("ca", file) => tls.ca = Some(file.into()),
             ("pin", file) => tls.pin = Some(file.into()),
             ("server_name", name) => tls.server_name = Some(name.to_owned()),
-            _ => return Err(unknown("option", &key, ["plaintext", "ca", "pin", "server_name"])),
+            _ => return Err(unknown("option", &key, KNOWN)),
         }
     }
-    Security::new(plaintext, tls).map_err(|error| error.to_string())
+    Ok((Security::new(plaintext, tls).map_err(|error| error.to_string())?, save_config))
 }
 
 /// What can be typed parses back.
@@ -184,14 +205,23 @@ impl fmt::Display for Endpoint {
             Self::Sysfs(root) => write!(f, "sysfs:{}", root.display()),
             Self::ThisHost => write!(f, "host:"),
             Self::Tc => write!(f, "tc:"),
-            Self::Redis { host, port } => write!(f, "sonic://{}", join(host, *port)),
+            Self::Redis { host, port, global } => {
+                let mut options = form_urlencoded::Serializer::new(String::new());
+                options.extend_pairs(
+                    global.iter().map(|file| ("database_global", file.to_string_lossy())),
+                );
+                let text = format!("sonic://{}?{}", join(host, *port), options.finish());
+                f.write_str(text.trim_end_matches('?'))
+            }
+            Self::SavedOutput(Tool::Hccn, file) => write!(f, "hccn:{}", file.display()),
+            Self::SavedOutput(Tool::MlnxQos, file) => write!(f, "mlnx-qos:{}", file.display()),
             Self::Snmp { host, port } => write!(f, "snmp://{}", join(host, *port)),
             Self::SavedWalk(file) => write!(f, "snmpwalk:{}", file.display()),
             Self::Capture(file) => write!(f, "pcap:{}", file.display()),
             Self::Tap(Tap::Mirror(interface)) => write!(f, "mirror:{interface}"),
             Self::Tap(Tap::Sflow { host, port }) => write!(f, "sflow://{}", join(host, *port)),
             Self::Agent { .. } => write!(f, "its agent"),
-            Self::Gnmi { host, port, security, .. } => {
+            Self::Gnmi { host, port, security, save_config, .. } => {
                 let mut options = form_urlencoded::Serializer::new(String::new());
                 match security {
                     Security::Plaintext => options.append_key_only("plaintext"),
@@ -200,6 +230,9 @@ impl fmt::Display for Endpoint {
                         .extend_pairs(pin.iter().map(|pin| ("pin", pin.to_string_lossy())))
                         .extend_pairs(server_name.iter().map(|name| ("server_name", name))),
                 };
+                if *save_config {
+                    options.append_key_only("save_config");
+                }
                 let text = format!("gnmi://{}?{}", join(host, *port), options.finish());
                 f.write_str(text.trim_end_matches('?'))
             }
@@ -224,7 +257,10 @@ mod tests {
             "sflow://0.0.0.0:6343",
             "gnmi://leaf:9?plaintext",
             "gnmi://leaf:9",
-            "gnmi://leaf:9?pin=a",
+            "gnmi://leaf:9?pin=a&save_config",
+            "sonic://leaf:7?database_global=a",
+            "hccn:a",
+            "mlnx-qos:a",
             "gnmi://leaf:9?ca=%2Fa&server_name=b",
         ] {
             assert_eq!(
@@ -232,7 +268,10 @@ mod tests {
                 Ok(text)
             );
         }
-        assert_eq!("sonic://leaf".parse(), Ok(Endpoint::Redis { host: "leaf".into(), port: 6379 }));
+        assert_eq!(
+            "sonic://leaf".parse(),
+            Ok(Endpoint::Redis { host: "leaf".into(), port: 6379, global: None })
+        );
     }
 
     #[test]

@@ -275,6 +275,7 @@ pub async fn carry_out(
 ) -> Result<Outcome, Failure> {
     let policy = config.write_policy()?;
     let mut journal = Journal::open(&config.state_dir)?;
+    config.check_saving(&journal.entry(id)?.plan)?;
     let drivers = connect(config.drivers_for(&journal.entry(id)?.plan, Access::Write)?);
     let writer = Writer::new(&mut journal, &drivers, id, policy, actor)?;
     let report = match order {

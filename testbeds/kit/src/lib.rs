@@ -20,6 +20,15 @@ pub fn sample(path: &str) -> Option<PathBuf> {
     folder.map(|folder| Path::new(&folder).join(path))
 }
 
+/// As [`sample`], for a file that a folder of samples may lack.
+pub fn sample_if_present(path: &str) -> Option<PathBuf> {
+    let file = sample(path)?;
+    if !file.exists() {
+        let _ = writeln!(std::io::stderr(), "NOT RUN: a test needs {path} under WEIR_SAMPLES");
+    }
+    file.exists().then_some(file)
+}
+
 /// Copies of ASCII text, each with a few characters replaced by something that matters to parsers.
 pub fn damaged_text(text: &str) -> impl Iterator<Item = String> {
     const SPLINTERS: [&str; 14] = [

@@ -25,6 +25,7 @@ groups:
   - match: {kind: switch}
     driver: sonic-gnmi
     plaintext: true
+    save_config: true
   - match: {kind: host}
     driver: sysfs
     algorithm: dcqcn

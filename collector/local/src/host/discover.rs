@@ -25,6 +25,8 @@ pub(super) struct Nic {
     /// The RDMA port's name and folder.
     pub(super) rdma: Option<(String, PathBuf)>,
     pub(super) interface: Option<PathBuf>,
+    /// For each port of a bond that the card presents as one RDMA device: the folder of that one's port.
+    pub(super) bond: Option<PathBuf>,
     pub(super) pci_address: Option<String>,
     pub(super) is_virtual: bool,
     /// For the port of an Ascend accelerator.
@@ -63,7 +65,7 @@ pub(super) fn nics(options: &Options, profiles: &Profiles) -> Result<Vec<Nic>, S
             });
         }
     }
-    // The second port of a bond has knobs of its own and no RDMA device.
+    add_bonded_ports(&mut nics, &interfaces, profiles);
     for name in file::list(&interfaces)? {
         let folder = interfaces.join(&name);
         if nics.iter().all(|nic| nic.name != name)
@@ -84,6 +86,23 @@ pub(super) fn nics(options: &Options, profiles: &Profiles) -> Result<Vec<Nic>, S
     }
     nics.retain(|nic| !matches(&options.exclude, &nic.name));
     Ok(nics)
+}
+
+/// The second port of a bond has pauses, optics and perhaps knobs of its own, and no RDMA device.
+fn add_bonded_ports(nics: &mut Vec<Nic>, interfaces: &Path, profiles: &Profiles) {
+    for first in 0..nics.len() {
+        let members = nics[first].interface_attribute("master/bonding/slaves").unwrap_or_default();
+        for name in members.split_whitespace() {
+            let folder = interfaces.join(name);
+            let nic = Nic::of_function([&folder], "", profiles);
+            if nic.driver == nics[first].driver && nics.iter().all(|known| known.name != name) {
+                let bond = nics[first].rdma.as_ref().map(|(_, port)| port.clone());
+                nics[first].bond.clone_from(&bond);
+                let (name, id) = (name.to_owned(), nic.pci_address.clone());
+                nics.push(Nic { name, interface: Some(folder), bond, id, ..nic });
+            }
+        }
+    }
 }
 
 fn matches(patterns: &[String], name: &str) -> bool {
@@ -186,7 +205,8 @@ impl Nic {
     /// a program of the user's, and nothing in sysfs says which.
     pub(super) fn algorithm(&self) -> Option<Algorithm> {
         const DCQCN_ALONE: std::ops::RangeInclusive<u32> = 4115..=4124;
-        let model = self.port_attribute("../../hca_type")?;
+        let port = self.rdma.as_ref().map(|(_, port)| port).or(self.bond.as_ref())?;
+        let model = file::text(&port.join("../../hca_type"))?;
         let is_sure = model
             .strip_prefix("MT")
             .and_then(|id| id.parse().ok())
@@ -255,7 +275,10 @@ impl Nic {
                 .next()
                 .and_then(|gbps| format!("{gbps}G").parse().ok())
         };
-        let is_bond = self.rdma.as_ref().is_some_and(|(name, _)| name.contains("bond"));
+        let is_bond = self
+            .rdma
+            .as_ref()
+            .is_some_and(|(name, _)| self.bond.is_some() || name.contains("bond"));
         let speeds = [of_interface().map(|mbps| BitRate::mbps(mbps.into())), of_port()];
         let mut speeds = speeds.into_iter().flatten().filter(|speed| speed.0 > 0);
         if is_bond { speeds.max().map(|speed| speed.max(self.bond_speed())) } else { speeds.next() }

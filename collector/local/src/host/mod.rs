@@ -3,10 +3,14 @@
 
 mod ascend;
 mod broadcom;
+mod connectx;
 mod dcqcn;
 mod discover;
 mod file;
+mod inquiry;
+mod program;
 mod reader;
+mod saved;
 mod vendors;
 
 use std::{
@@ -25,7 +29,13 @@ use weir_model::{
     topology::DeviceKind,
 };
 
-use self::{dcqcn::Layout, discover::Nic, reader::Reader};
+pub use self::saved::{SavedOutput, Tool};
+use self::{
+    dcqcn::Layout,
+    discover::Nic,
+    inquiry::{Answer, Inquiry},
+    reader::Reader,
+};
 use crate::{
     Profiles,
     kernel::{Kernel, Linux},
@@ -40,6 +50,8 @@ pub struct Options {
     /// Ascend's `hccn_tool`, which is run for each `davinci` device under `dev`.
     pub hccn_tool: PathBuf,
     pub dev: Option<PathBuf>,
+    /// The folder of `mlxconfig` and `mlxreg`, or an empty path for the `PATH`. Without it no card is asked.
+    pub firmware_tools: Option<PathBuf>,
     /// Interfaces to read though they have no RDMA, and NICs never to touch. A name may end in `*`.
     pub include: Vec<String>,
     pub exclude: Vec<String>,
@@ -61,7 +73,7 @@ pub struct Host {
 #[derive(Default)]
 struct Known {
     found_at: Option<Instant>,
-    nics: Vec<(Nic, Lane<Reader>)>,
+    nics: Vec<(Nic, Lane<Reader>, Lane<Inquiry>)>,
     description: Option<Arc<Description>>,
 }
 
@@ -76,6 +88,7 @@ impl Options {
         Self {
             kernel: Some(Arc::new(Linux)),
             dev: Some("/dev".into()),
+            firmware_tools: Some(PathBuf::new()),
             ..Self::tree("/sys".into())
         }
     }
@@ -86,6 +99,7 @@ impl Options {
             kernel: None,
             hccn_tool: "/usr/local/Ascend/driver/tools/hccn_tool".into(),
             dev: None,
+            firmware_tools: None,
             include: Vec::new(),
             exclude: Vec::new(),
             describe_every: Duration::ZERO,
@@ -137,13 +151,24 @@ impl Host {
         if !is_fresh {
             self.find_nics().await?;
         }
-        let (nics, time) = (self.known().nics.clone(), steady_now());
-        let reads = nics
-            .iter()
-            .map(|(_, lane)| lane.run(self.options.patience, move |reader| reader.read(!is_fresh)));
+        let nics = self.known().nics.clone();
+        let inquiries = nics.iter().map(|(nic, _, lane)| async move {
+            if is_fresh {
+                None
+            } else if Inquiry::is_needed(nic, &self.options) {
+                let answer = lane.run(inquiry::PATIENCE, Inquiry::ask).await;
+                Some(answer.unwrap_or_else(|DeviceError(why)| Answer::Failed(why)))
+            } else {
+                Some(Answer::Nothing)
+            }
+        });
+        let (answers, time) = (join_all(inquiries).await, steady_now());
+        let reads = nics.iter().zip(answers).map(|((_, lane, _), answer)| {
+            lane.run(self.options.patience, move |reader| reader.read(answer))
+        });
         let (mut ports, mut counters, mut behaviours, mut unavailable) =
             (Vec::new(), Columns::default(), Behaviours::default(), Vec::new());
-        for (row, (result, (nic, _))) in join_all(reads).await.into_iter().zip(&nics).enumerate() {
+        for (row, (result, (nic, ..))) in join_all(reads).await.into_iter().zip(&nics).enumerate() {
             let sample = result.unwrap_or_else(|DeviceError(why)| reader::Sample::failed(nic, why));
             for (key, value, behaviour) in sample.values {
                 counters.set(key, row, value);
@@ -214,10 +239,12 @@ impl Host {
         let found = found.await?.map_err(DeviceError)?;
         let mut known = self.known();
         let lanes = found.into_iter().map(|nic| {
-            let old = known.nics.iter().find(|(old, _)| *old == nic).map(|(_, lane)| lane.clone());
-            let new =
-                || Lane::new(Reader::new(nic.clone(), self.options.clone(), self.profiles.clone()));
-            (nic.clone(), old.unwrap_or_else(new))
+            let old = known.nics.iter().find(|(old, ..)| *old == nic).cloned();
+            old.unwrap_or_else(|| {
+                let reader = Reader::new(nic.clone(), self.options.clone(), self.profiles.clone());
+                let inquiry = Inquiry::new(nic.clone(), self.options.clone());
+                (nic, Lane::new(reader), Lane::new(inquiry))
+            })
         });
         (known.nics, known.found_at) = (lanes.collect(), Some(Instant::now()));
         Ok(())

@@ -7,10 +7,10 @@ use std::{
 
 use weir_model::{
     counters::{Behaviour, Key},
-    reading::PortInfo,
+    reading::{Algorithm, PortInfo},
 };
 
-use super::{Options, ascend, dcqcn::Layout, discover::Nic, file, vendors};
+use super::{Options, ascend, broadcom, dcqcn::Layout, discover::Nic, file, inquiry::Answer};
 use crate::{
     Profiles,
     kernel::{Kernel, Values},
@@ -21,6 +21,8 @@ pub(super) struct Reader {
     nic: Nic,
     options: Arc<Options>,
     profiles: Profiles,
+    /// What its vendor's tool last said.
+    answer: Answer,
     /// What was learnt when the NIC was last described.
     survey: Option<Survey>,
     /// The names in the profile's `statistics`, each with a place for its value.
@@ -58,18 +60,29 @@ impl Reader {
     pub(super) fn new(nic: Nic, options: Arc<Options>, profiles: Profiles) -> Self {
         let names = profiles.nics[&nic.profile].statistics.0.iter().flat_map(|rule| &rule.from);
         let statistics = names.map(|name| (name.clone().into_bytes(), None)).collect();
-        Self { nic, options, profiles, survey: None, statistics, counters: file::Kept::default() }
+        Self {
+            nic,
+            options,
+            profiles,
+            answer: Answer::Nothing,
+            survey: None,
+            statistics,
+            counters: file::Kept::default(),
+        }
     }
 
-    pub(super) fn read(&mut self, survey_again: bool) -> Sample {
+    /// With a new answer of its vendor's tool, the NIC is described afresh.
+    pub(super) fn read(&mut self, answer: Option<Answer>) -> Sample {
+        if let Some(answer) = answer {
+            (self.answer, self.survey) = (answer, None);
+        }
         let (mut found, mut problems) = (Found::default(), Vec::new());
         let link = self.kernel().map(|(kernel, interface)| kernel.link(interface));
         let link = link.and_then(|link| {
             link.map_err(|error| problems.push(format!("link state: {error}"))).ok()
         });
-        let is_current = |survey: &Survey| {
-            !survey_again && (self.nic.chip.is_some() || survey.port.up == self.nic.is_up())
-        };
+        let is_current =
+            |survey: &Survey| self.nic.chip.is_some() || survey.port.up == self.nic.is_up();
         let mut survey = self
             .survey
             .take()
@@ -92,7 +105,7 @@ impl Reader {
         if let Some(link) = link {
             found.add_all(link.errors);
             // RDMA bypasses the kernel, whose count would make a busy NIC look idle.
-            if self.nic.rdma.is_none() && survey.port.dcqcn.is_none() {
+            if self.nic.rdma.is_none() && self.nic.bond.is_none() && survey.port.dcqcn.is_none() {
                 found.add_all(link.traffic);
             }
         }
@@ -119,9 +132,6 @@ impl Reader {
     fn survey(&self, enabled: Option<bool>) -> Survey {
         let (mut port, mut problems) = (PortInfo { enabled, ..self.nic.describe() }, Vec::new());
         let (mut optics, mut has_fec_counters) = (Values::new(), false);
-        if let Some(chip) = self.nic.chip {
-            ascend::describe(&self.options.hccn_tool, chip, &mut port);
-        }
         if let Some((kernel, interface)) = self.kernel().filter(|_| !self.nic.is_virtual) {
             problems = kernel.describe(interface, &mut port);
             has_fec_counters =
@@ -135,9 +145,25 @@ impl Reader {
             .map_err(|why| problems.push(why));
         port.dcqcn =
             layout.ok().flatten().and_then(|layout| layout.read(port.speed, &mut problems));
-        port.dcqcn.iter_mut().for_each(|dcqcn| dcqcn.algorithm = self.nic.algorithm());
-        // Older tools and drivers have none, which is no trouble to a reader.
-        port.vendor_knobs = vendors::read(&self.options, &self.nic).unwrap_or_default();
+        // The kernel's own driver has none, which is no trouble to a reader.
+        let card = broadcom::read(&self.options, &self.nic).unwrap_or_default();
+        (port.vendor_knobs, port.vendor_dcqcn) = (card.knobs(), card.is_enabled());
+        let mut algorithm = (self.nic.algorithm(), None);
+        match &self.answer {
+            Answer::Nothing => {}
+            // A card whose model is not known either stays as if nobody had asked.
+            Answer::Algorithm(Algorithm::Unknown, _) if algorithm.0.is_none() => {}
+            Answer::Algorithm(found, evidence) => {
+                algorithm = (Some(*found), Some(evidence.clone()))
+            }
+            Answer::Ascend(described, values) => {
+                (port, optics) = (*described.clone(), values.clone())
+            }
+            Answer::Failed(why) => problems.push(format!("its vendor's tool: {why}")),
+        }
+        if let Some(dcqcn) = &mut port.dcqcn {
+            (dcqcn.algorithm, dcqcn.algorithm_evidence) = algorithm;
+        }
         Survey {
             port: port.into(),
             files: self.profile().counters.0.clone(),
@@ -154,7 +180,12 @@ impl Reader {
             values.get_mut(name).into_iter().for_each(|slot| *slot = Some(value))
         };
         match (self.nic.chip, &self.options.kernel, self.nic.interface_name()) {
-            (Some(chip), ..) => ascend::statistics(&self.options.hccn_tool, chip, &mut keep)?,
+            (Some(chip), ..) => {
+                let answer = ascend::run(&self.options.hccn_tool, chip, ascend::STATISTICS)?;
+                for (name, value) in ascend::fields(&answer) {
+                    value.parse().into_iter().for_each(|value| keep(name.as_bytes(), value));
+                }
+            }
             (None, Some(kernel), Some(interface)) => kernel.statistics(interface, &mut keep)?,
             _ => return Ok(()),
         }

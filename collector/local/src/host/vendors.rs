@@ -6,9 +6,10 @@ use super::{Options, ascend, broadcom, discover::Nic};
 
 pub(super) fn read(options: &Options, nic: &Nic) -> Result<VendorKnobs, String> {
     match nic.chip {
-        Some(chip) => ascend::knobs(&options.hccn_tool, chip).map_err(|error| error.to_string()),
-        None if nic.profile == "bnxt" => broadcom::read(options, nic),
-        None => Ok(VendorKnobs::new()),
+        Some(chip) => ascend::run(&options.hccn_tool, chip, ascend::KNOBS)
+            .map(|answer| ascend::knobs(&answer))
+            .map_err(|error| error.to_string()),
+        None => broadcom::read(options, nic).map(|card| card.knobs()),
     }
 }
 
@@ -18,15 +19,13 @@ pub(super) fn write(
     knob: VendorKnob,
     value: u32,
 ) -> Result<(), String> {
-    let mut knobs = read(options, nic)?;
     // The drivers cut off what does not fit.
     knob.value(&value.to_string())?;
-    match (knobs.insert(knob, value), nic.chip) {
+    match (read(options, nic)?.get(&knob), nic.chip) {
         (None, _) => Err(format!("this NIC has no {knob}")),
-        (Some(present), _) if present == value => Ok(()),
-        (_, Some(chip)) => {
-            ascend::set_knobs(&options.hccn_tool, chip, &knobs).map_err(|error| error.to_string())
-        }
+        (Some(&present), _) if present == value => Ok(()),
+        (_, Some(chip)) => ascend::set_knob(&options.hccn_tool, chip, knob, value)
+            .map_err(|error| error.to_string()),
         (_, None) => broadcom::write(options, nic, knob, value),
     }
 }

@@ -16,6 +16,9 @@ use crate::kernel::Values;
 pub const SPECTRUM_STEP: Bytes = Bytes(36_864);
 /// With `burst`, it only sets the weight of the average.
 const AVERAGE_PACKET: u64 = 1000;
+/// tc keeps `bandwidth` in 32 bits of bytes a second. It only sets how fast the average decays
+/// while the queue is empty, and offloading switches ignore it.
+const MAX_BANDWIDTH: BitRate = BitRate(8 * u32::MAX as u64);
 
 pub(super) fn get(name: &str) -> Result<PartialEcn, String> {
     find(name).map(|red| red.curve())
@@ -120,7 +123,7 @@ impl Qdisc {
         // A probability of exactly 1 overflows tc's 32 bits to nothing.
         let (share, bits) = (
             pmax.as_fraction().min(1.0 - 1e-9),
-            tc::speed(&self.dev).unwrap_or(BitRate::gbps(10)).0,
+            tc::speed(&self.dev).unwrap_or(BitRate::gbps(10)).min(MAX_BANDWIDTH).0,
         );
         let (packet, burst) = averaging(kmin, weight);
         let flags = ["ecn", "nodrop", "harddrop", "adaptive"]

@@ -70,6 +70,12 @@ pub(crate) struct Sonic {
     pub(crate) optics: Rules,
     pub(crate) ecn: EcnRanges,
     pub(crate) settling_time: Text<Nanos>,
+    #[serde(default = "as_sonic_ships")]
+    pub(crate) resolves_via_default: bool,
+}
+
+fn as_sonic_ships() -> bool {
+    true
 }
 
 #[derive(Debug, Deserialize)]

@@ -19,6 +19,12 @@ impl Buffers {
         Self { groups: bindings(&groups, "profile"), profiles, pools }
     }
 
+    /// No queue can hold more than the largest pool. One without a size is sized by the ASIC.
+    pub(super) fn largest_pool(&self) -> Option<Bytes> {
+        let sizes: Option<Vec<u64>> = self.pools.values().map(|pool| size(pool, "size")).collect();
+        sizes?.into_iter().max().filter(|&size| size > 0).map(Bytes)
+    }
+
     /// A priority is taken to use the group of the same number, as SONiC's templates have it.
     pub(super) fn describe(&self, port: &mut PortInfo) {
         let profile =

@@ -15,13 +15,14 @@ use weir_model::{
     port_names::neighbour,
     reading::{Description, FROZEN, PortInfo},
     topology::{DeviceKind, PortName},
-    units::{BitRate, Nanos},
+    units::{BitRate, Bytes, Nanos},
     workload::PRIORITIES,
 };
 
 use super::{
+    Asic,
     Database::{self, Application, Config, Counters, State},
-    Fields, Sonic, Table, Tables,
+    Fields, Table, Tables,
     buffers::Buffers,
     or_empty,
     qos::Qos,
@@ -49,7 +50,7 @@ pub(super) enum Polling {
     Every(Option<Nanos>),
 }
 
-impl<T: Tables> Sonic<T> {
+impl<T: Tables> Asic<T> {
     /// Any table that fails is noted and passed over.
     pub(super) async fn layout(
         &self,
@@ -73,6 +74,7 @@ impl<T: Tables> Sonic<T> {
             (State, "TRANSCEIVER_DOM_THRESHOLD"),
             (Config, "INTERFACE"),
             (Config, routes::TABLE),
+            (State, "BUFFER_MAX_PARAM_TABLE"),
         ];
         let [
             neighbours,
@@ -83,17 +85,24 @@ impl<T: Tables> Sonic<T> {
             port_qos,
             queue_maps,
             dscp_maps,
-            queues,
+            mut queues,
             profiles,
             watchdogs,
             limits,
             interfaces,
             static_routes,
+            maxima,
         ] = self.tables_or_empty(&mut unavailable, wanted).await;
         let has_watchdogs = !unavailable.iter().any(|why| why.starts_with("PFC_WD"));
         let buffers = self.buffers(&mut unavailable).await;
         let queue_ids = self.tables.entry(Counters, "COUNTERS_QUEUE_NAME_MAP", None).await;
         let queue_ids = or_empty(queue_ids, "the queue map", &mut unavailable);
+        let own = |field| metadata.get("localhost")?.get(field).cloned();
+        // In a VOQ chassis a key is `HOST|ASIC|PORT|QUEUE`, and each ASIC lists the ports of all.
+        let here = [own("hostname"), own("asic_name")].map(Option::unwrap_or_default).join("|");
+        queues.retain(|key, _| {
+            key.rsplitn(3, '|').nth(2).is_none_or(|asic| asic.eq_ignore_ascii_case(&here))
+        });
         let qos = Qos::new(port_qos, queue_maps, dscp_maps, &queues);
 
         // PORT_TABLE also holds the markers `PortConfigDone` and `PortInitDone`.
@@ -121,12 +130,13 @@ impl<T: Tables> Sonic<T> {
             buffers.describe(&mut port);
             port
         };
-        let own = |field| metadata.get("localhost")?.get(field).cloned();
+        let memory = maxima.get("global").and_then(|all| all.get("mmu_size")?.parse().ok());
         let mut device = Description {
             ports: names.iter().map(port).collect(),
             hostname: own("hostname"),
             vendor: Some("sonic".to_owned()),
             ecn_limits: Some(self.ecn_limits()),
+            buffer: memory.map(Bytes).or(buffers.largest_pool()),
             routing: (!interfaces.is_empty()
                 && !unavailable.iter().any(|why| why.starts_with(routes::TABLE)))
             .then(|| routes::routing(&static_routes)),

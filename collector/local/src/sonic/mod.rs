@@ -2,119 +2,46 @@
 
 mod buffers;
 mod layout;
+mod merge;
+mod namespaces;
 mod ports;
 mod qos;
 mod reading;
 mod redis;
 mod routes;
+mod tables;
 mod wred;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
+use futures_util::future::join_all;
 use tokio::sync::Mutex;
 use weir_model::{
     fleet::{DeviceError, Effect},
     plan::{Part, Setting, Value},
+    reading::Reading,
 };
 
-use self::layout::Layout;
-pub use self::redis::Redis;
+use self::{layout::Layout, merge::Merger};
+pub use self::{
+    redis::{Redis, RedisLogin},
+    tables::{Database, Fields, Table, Tables},
+};
 use crate::profile::{self, Profiles};
 
-/// A Redis hash.
-pub type Fields = BTreeMap<String, String>;
-/// Entries by key, without the table's name.
-pub type Table = BTreeMap<String, Fields>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Database {
-    Application,
-    Asic,
-    Counters,
-    Config,
-    State,
-}
-
-/// A way to reach the tables. What does not exist is empty.
-pub trait Tables: Sync {
-    fn table(
-        &self,
-        database: Database,
-        name: &str,
-    ) -> impl Future<Output = Result<Table, DeviceError>> + Send;
-
-    /// One entry of a table; or with no key, a hash that stands alone, as the name maps do.
-    fn entry(
-        &self,
-        database: Database,
-        table: &str,
-        key: Option<&str>,
-    ) -> impl Future<Output = Result<Fields, DeviceError>> + Send;
-
-    /// Makes one CONFIG_DB entry have these fields; or with none, removes it.
-    fn replace(
-        &self,
-        table: &str,
-        key: &str,
-        fields: Option<Fields>,
-    ) -> impl Future<Output = Result<(), DeviceError>> + Send {
-        async move {
-            let (present, wanted) =
-                (self.entry(Database::Config, table, Some(key)).await?, fields.unwrap_or_default());
-            let spare = present
-                .keys()
-                .filter(|name| !wanted.contains_key(*name))
-                .map(|name| (name.as_str(), None));
-            let edits: Vec<_> = spare
-                .chain(wanted.iter().map(|(name, value)| (name.as_str(), Some(value.clone()))))
-                .collect();
-            self.configure(table, key, &edits).await
-        }
-    }
-
-    /// Sets or removes fields of one CONFIG_DB entry, all in one step.
-    fn configure(
-        &self,
-        table: &str,
-        key: &str,
-        fields: &[(&str, Option<String>)],
-    ) -> impl Future<Output = Result<(), DeviceError>> + Send;
-}
-
-impl<T: Tables + Send> Tables for Arc<T> {
-    async fn replace(
-        &self,
-        table: &str,
-        key: &str,
-        fields: Option<Fields>,
-    ) -> Result<(), DeviceError> {
-        T::replace(self, table, key, fields).await
-    }
-
-    async fn table(&self, database: Database, name: &str) -> Result<Table, DeviceError> {
-        T::table(self, database, name).await
-    }
-
-    async fn entry(
-        &self,
-        database: Database,
-        table: &str,
-        key: Option<&str>,
-    ) -> Result<Fields, DeviceError> {
-        T::entry(self, database, table, key).await
-    }
-
-    async fn configure(
-        &self,
-        table: &str,
-        key: &str,
-        fields: &[(&str, Option<String>)],
-    ) -> Result<(), DeviceError> {
-        T::configure(self, table, key, fields).await
-    }
-}
-
+/// With several ASICs, it has the ports of all, and a profile is named as `asic0/AZURE_LOSSLESS`.
 pub struct Sonic<T> {
+    /// The default namespace.
+    host: Arc<Asic<T>>,
+    /// Found when first needed, and again after a poll that fails.
+    namespaces: Mutex<Option<Namespaces<T>>>,
+    merger: Mutex<Merger>,
+}
+
+type Namespaces<T> = Arc<[(String, Arc<Asic<T>>)]>;
+
+/// The tables of one namespace.
+struct Asic<T> {
     tables: T,
     profile: Arc<profile::Sonic>,
     describe_every: Duration,
@@ -124,18 +51,38 @@ pub struct Sonic<T> {
 impl<T: Tables> Sonic<T> {
     /// Settings and neighbours stand for `describe_every`, unless a port changes.
     pub fn new(tables: T, profiles: &Profiles, describe_every: Duration) -> Self {
-        Self { tables, profile: profiles.sonic.clone(), describe_every, layout: Mutex::new(None) }
+        let host = Asic::new(tables, profiles.sonic.clone(), describe_every);
+        Self { host, namespaces: Mutex::default(), merger: Mutex::default() }
+    }
+
+    /// An ASIC that cannot be read is noted, and the others stand.
+    pub async fn read(&self, name: &str) -> Result<Reading, DeviceError> {
+        let namespaces = self.namespaces().await?;
+        let result = if namespaces.is_empty() {
+            self.host.read(name).await
+        } else {
+            let reads = namespaces
+                .iter()
+                .map(async |(namespace, asic)| (namespace.clone(), asic.read(name).await));
+            let parts = join_all(reads).await;
+            self.merger.lock().await.merge(parts)
+        };
+        if result.is_err() {
+            self.namespaces.lock().await.take();
+        }
+        result
     }
 
     pub async fn get(&self, part: &Part, setting: Setting) -> Result<Option<Value>, DeviceError> {
-        match (part, setting) {
+        let (asic, part) = self.locate(part).await?;
+        match (&part, setting) {
             (&Part::Destination(address), Setting::Route) => {
-                Ok(self.route(address).await?.map(Value::Route))
+                Ok(asic.route(address).await?.map(Value::Route))
             }
             (Part::Port(port), Setting::Enabled) => {
-                Ok(Some(Value::Flag(self.is_enabled(port).await?)))
+                Ok(Some(Value::Flag(asic.is_enabled(port).await?)))
             }
-            _ => self.get_marking(part, setting).await,
+            _ => asic.get_marking(&part, setting).await,
         }
     }
 
@@ -145,18 +92,64 @@ impl<T: Tables> Sonic<T> {
         setting: Setting,
         value: Option<Value>,
     ) -> Result<Effect, DeviceError> {
-        match (part, setting, value) {
+        let (asic, part) = self.locate(part).await?;
+        match (&part, setting, value) {
             (&Part::Destination(address), Setting::Route, Some(Value::Route(pin))) => {
-                self.set_route(address, Some(pin)).await
+                asic.set_route(address, Some(pin)).await
             }
             (&Part::Destination(address), Setting::Route, None) => {
-                self.set_route(address, None).await
+                asic.set_route(address, None).await
             }
             (Part::Port(port), Setting::Enabled, Some(Value::Flag(enabled))) => {
-                self.set_enabled(port, enabled).await
+                asic.set_enabled(port, enabled).await
             }
-            _ => self.set_marking(part, setting, value).await,
+            _ => asic.set_marking(&part, setting, value).await,
         }
+    }
+
+    async fn namespaces(&self) -> Result<Namespaces<T>, DeviceError> {
+        let (mut known, Asic { tables, profile, describe_every, .. }) =
+            (self.namespaces.lock().await, &*self.host);
+        if let Some(namespaces) = &*known {
+            return Ok(namespaces.clone());
+        }
+        let found = tables.namespaces().await?.into_iter();
+        let asics =
+            found.map(|(name, tables)| (name, Asic::new(tables, profile.clone(), *describe_every)));
+        Ok(known.insert(asics.collect()).clone())
+    }
+
+    /// The ASIC that has a part, and the part's name there.
+    async fn locate(&self, part: &Part) -> Result<(Arc<Asic<T>>, Part), DeviceError> {
+        let namespaces = self.namespaces().await?;
+        match part {
+            _ if namespaces.is_empty() => return Ok((self.host.clone(), part.clone())),
+            Part::Profile(name) => {
+                let (wanted, own) = name.split_once('/').unwrap_or_default();
+                if let Some((_, asic)) = namespaces.iter().find(|(name, _)| name == wanted) {
+                    return Ok((asic.clone(), Part::Profile(own.to_owned())));
+                }
+            }
+            Part::Port(port) => {
+                for (_, asic) in namespaces.iter() {
+                    if asic.has_port(port).await? {
+                        return Ok((asic.clone(), part.clone()));
+                    }
+                }
+            }
+            Part::Destination(_) => {
+                let why = "a switch with several ASICs takes no host routes: each ASIC is a router";
+                return Err(DeviceError(why.to_owned()));
+            }
+            _ => {}
+        }
+        Err(DeviceError(format!("none of its ASICs has {part}")))
+    }
+}
+
+impl<T> Asic<T> {
+    fn new(tables: T, profile: Arc<profile::Sonic>, describe_every: Duration) -> Arc<Self> {
+        Arc::new(Self { tables, profile, describe_every, layout: Mutex::new(None) })
     }
 }
 
@@ -169,31 +162,4 @@ fn or_empty<V: Default>(
         unavailable.push(format!("{what}: {error}"));
         V::default()
     })
-}
-
-/// From `database_config.json` in sonic-swss-common.
-impl Database {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Application => "APPL_DB",
-            Self::Asic => "ASIC_DB",
-            Self::Counters => "COUNTERS_DB",
-            Self::Config => "CONFIG_DB",
-            Self::State => "STATE_DB",
-        }
-    }
-
-    fn number(self) -> u8 {
-        match self {
-            Self::Application => 0,
-            Self::Asic => 1,
-            Self::Counters => 2,
-            Self::Config => 4,
-            Self::State => 6,
-        }
-    }
-
-    fn separator(self) -> char {
-        if matches!(self, Self::Config | Self::State) { '|' } else { ':' }
-    }
 }

@@ -2,12 +2,16 @@
 
 use weir_model::fleet::{DeviceError, Effect};
 
-use super::{Database::Config, Sonic, Tables};
+use super::{Asic, Database::Config, Tables};
 
 const TABLE: &str = "PORT";
 const FIELD: &str = "admin_status";
 
-impl<T: Tables> Sonic<T> {
+impl<T: Tables> Asic<T> {
+    pub(super) async fn has_port(&self, port: &str) -> Result<bool, DeviceError> {
+        Ok(!self.tables.entry(Config, TABLE, Some(port)).await?.is_empty())
+    }
+
     /// A port that does not say is shut.
     pub(super) async fn is_enabled(&self, port: &str) -> Result<bool, DeviceError> {
         let fields = self.tables.entry(Config, TABLE, Some(port)).await?;

@@ -1,4 +1,4 @@
-//! One poll of a SONiC switch.
+//! One poll of one ASIC.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -10,27 +10,22 @@ use weir_model::{
 };
 
 use super::{
+    Asic,
     Database::{Application, Counters},
-    Fields, Sonic, Tables,
+    Fields, Tables,
     layout::{Layout, Polling},
     or_empty,
 };
 use crate::profile::Rule;
 
-impl<T: Tables> Sonic<T> {
+impl<T: Tables> Asic<T> {
     /// Only the first request must succeed. Object ids change with a restart or a breakout, so the
     /// ports' are read every time.
-    pub async fn read(&self, name: &str) -> Result<Reading, DeviceError> {
+    pub(super) async fn read(&self, name: &str) -> Result<Reading, DeviceError> {
         let port_ids = self.tables.entry(Counters, "COUNTERS_PORT_NAME_MAP", None).await?;
-        let (time, mut unavailable) = (steady_now(), Vec::new());
-        let (hashes, states) = tokio::join!(
-            self.tables.table(Counters, "COUNTERS"),
-            self.tables.table(Application, "PORT_TABLE")
-        );
-        let (hashes, states) = (
-            or_empty(hashes, "COUNTERS", &mut unavailable),
-            or_empty(states, "PORT_TABLE", &mut unavailable),
-        );
+        let mut unavailable = Vec::new();
+        let states = self.tables.table(Application, "PORT_TABLE").await;
+        let states = or_empty(states, "PORT_TABLE", &mut unavailable);
 
         let mut slot = self.layout.lock().await;
         let stands = |old: &Layout| {
@@ -44,13 +39,18 @@ impl<T: Tables> Sonic<T> {
         };
         unavailable.extend(layout.unavailable.iter().cloned());
 
+        let ports = &layout.device.ports;
+        let ids = ports.iter().map(|port| &port.id).chain(layout.queue_ids.iter().flatten());
+        let ids: Vec<&str> = ids.filter_map(Option::as_deref).collect();
+        let time = steady_now();
+        let hashes = or_empty(self.tables.counters(&ids).await, "COUNTERS", &mut unavailable);
+
         let mut tally = Tally {
             layout,
             columns: BTreeMap::new(),
             behaviours: Behaviours::default(),
             unavailable,
         };
-        let ports = &layout.device.ports;
         let hash = |id: &Option<String>| hashes.get(id.as_ref()?);
         tally.add(
             &self.profile.port_counters.0,

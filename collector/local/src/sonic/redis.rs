@@ -1,57 +1,102 @@
 //! SONiC's tables, straight from Redis. That listens only on the switch itself.
 
-use std::time::Duration;
+use std::{
+    fmt,
+    net::IpAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use redis::{
-    AsyncConnectionConfig, Client, Pipeline, RedisError, Value, aio::MultiplexedConnection,
+    AsyncConnectionConfig, Client, IntoConnectionInfo, Pipeline, RedisConnectionInfo, RedisError,
+    Value, aio::MultiplexedConnection,
 };
 use tokio::sync::Mutex;
 use weir_model::fleet::DeviceError;
 
-use super::{Database, Fields, Table, Tables};
+use super::{
+    Database, Fields, Table, Tables,
+    namespaces::{self, Place},
+};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ENTRIES: usize = 200_000;
 
 pub struct Redis {
-    host: String,
-    port: u16,
-    /// Made when first needed, and dropped on any error.
-    connection: Mutex<Option<MultiplexedConnection>>,
+    /// For each of [`Database::ALL`]. A connection is made when first needed, and dropped on any error.
+    databases: Vec<(Place, Mutex<Option<MultiplexedConnection>>)>,
+    login: Option<RedisLogin>,
+    global: Option<PathBuf>,
+    /// Whether it is the Redis of the switch that this process runs on.
+    is_local: bool,
+}
+
+/// For a Redis with ACLs or `requirepass`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct RedisLogin {
+    pub username: Option<String>,
+    pub password: String,
 }
 
 impl Redis {
-    pub fn new(host: String, port: u16) -> Self {
-        Self { host, port, connection: Mutex::new(None) }
+    pub const USUAL_PORT: u16 = 6379;
+
+    /// `global` is the `database_global.json` of a switch with several ASICs. For the usual port of
+    /// this machine, it is looked for in its usual place.
+    pub fn new(host: &str, port: u16, login: Option<RedisLogin>, global: Option<PathBuf>) -> Self {
+        let is_here = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let place =
+            |database: Database| Place { host: host.into(), port, number: database.number() };
+        Self {
+            global,
+            is_local: is_here && port == Self::USUAL_PORT,
+            ..Self::at(Database::ALL.map(place).into(), login)
+        }
     }
 
-    /// A pipeline is sent unbroken, so its `SELECT` holds for it though others share the connection.
+    fn at(places: Vec<Place>, login: Option<RedisLogin>) -> Self {
+        let databases = places.into_iter().map(|place| (place, Mutex::new(None))).collect();
+        Self { databases, login, global: None, is_local: false }
+    }
+
     async fn run<T: redis::FromRedisValue>(
         &self,
         database: Database,
         add: impl FnOnce(&mut Pipeline),
     ) -> Result<T, DeviceError> {
-        let mut pipeline = redis::pipe();
-        pipeline.cmd("SELECT").arg(database.number()).ignore();
+        let ((place, slot), mut pipeline) = (&self.databases[database as usize], redis::pipe());
         add(&mut pipeline);
-        let result = async { pipeline.query_async(&mut self.connect().await?).await }.await;
+        let result =
+            async { pipeline.query_async(&mut self.connect(place, slot).await?).await }.await;
         if result.is_err() {
-            self.connection.lock().await.take();
+            slot.lock().await.take();
         }
         result.map_err(|error| {
-            DeviceError::caused(format_args!("Redis at {}:{}", self.host, self.port), &error)
+            DeviceError::caused(format_args!("Redis at {}:{}", place.host, place.port), &error)
         })
     }
 
-    async fn connect(&self) -> Result<MultiplexedConnection, RedisError> {
-        let mut slot = self.connection.lock().await;
+    async fn connect(
+        &self,
+        place: &Place,
+        slot: &Mutex<Option<MultiplexedConnection>>,
+    ) -> Result<MultiplexedConnection, RedisError> {
+        let mut slot = slot.lock().await;
         if let Some(connection) = &*slot {
             return Ok(connection.clone());
+        }
+        let mut settings = RedisConnectionInfo::default().set_db(place.number.into());
+        if let Some(RedisLogin { username, password }) = &self.login {
+            settings = settings.set_password(password);
+            if let Some(username) = username {
+                settings = settings.set_username(username);
+            }
         }
         let timeouts = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(TIMEOUT))
             .set_response_timeout(Some(TIMEOUT));
-        let client = Client::open((self.host.as_str(), self.port))?;
+        let server = (place.host.as_str(), place.port).into_connection_info()?;
+        let client = Client::open(server.set_redis_settings(settings))?;
         Ok(slot
             .insert(client.get_multiplexed_async_connection_with_config(&timeouts).await?)
             .clone())
@@ -63,6 +108,9 @@ impl Redis {
         database: Database,
         keys: &[String],
     ) -> Result<Vec<Fields>, DeviceError> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
         let replies: Vec<Value> = self
             .run(database, |pipeline| {
                 pipeline.ignore_errors();
@@ -76,6 +124,15 @@ impl Redis {
 }
 
 impl Tables for Redis {
+    async fn namespaces(&self) -> Result<Vec<(String, Self)>, DeviceError> {
+        let usual =
+            Some(Path::new(namespaces::USUAL_FILE)).filter(|file| self.is_local && file.exists());
+        let found =
+            self.global.as_deref().or(usual).map(namespaces::read).transpose()?.unwrap_or_default();
+        let tables = |(name, places)| (name, Self::at(places, self.login.clone()));
+        Ok(found.into_iter().map(tables).collect())
+    }
+
     /// With `SCAN`, since `KEYS` would hold up the switch's own use of the database.
     async fn table(&self, database: Database, name: &str) -> Result<Table, DeviceError> {
         let prefix = format!("{name}{}", database.separator());
@@ -125,6 +182,26 @@ impl Tables for Redis {
         Ok(self.hashes(database, &[key]).await?.pop().unwrap_or_default())
     }
 
+    async fn counters(&self, ids: &[&str]) -> Result<Table, DeviceError> {
+        let keys: Vec<String> = ids.iter().map(|id| format!("COUNTERS:{id}")).collect();
+        let hashes = self.hashes(Database::Counters, &keys).await?;
+        Ok(ids.iter().map(|&id| id.to_owned()).zip(hashes).collect())
+    }
+
+    async fn replace(
+        &self,
+        table: &str,
+        key: &str,
+        fields: Option<Fields>,
+    ) -> Result<(), DeviceError> {
+        let (present, wanted) =
+            (self.entry(Database::Config, table, Some(key)).await?, fields.unwrap_or_default());
+        let names = wanted.keys().chain(present.keys().filter(|name| !wanted.contains_key(*name)));
+        let edits: Vec<_> = names.map(|name| (name.as_str(), wanted.get(name).cloned())).collect();
+        self.configure(table, key, &edits).await
+    }
+
+    /// Without `MULTI`: the redis crate panics if an ACL forbids that.
     async fn configure(
         &self,
         table: &str,
@@ -137,7 +214,6 @@ impl Tables for Redis {
         let removed: Vec<_> =
             fields.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| *name).collect();
         self.run(Database::Config, |pipeline| {
-            pipeline.atomic();
             if !set.is_empty() {
                 pipeline.cmd("HSET").arg(&key).arg(set).ignore();
             }
@@ -146,6 +222,12 @@ impl Tables for Redis {
             }
         })
         .await
+    }
+}
+
+impl fmt::Debug for RedisLogin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisLogin").field("username", &self.username).finish_non_exhaustive()
     }
 }
 

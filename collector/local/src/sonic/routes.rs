@@ -1,5 +1,5 @@
 //! Host routes, as static routes. FRR resolves the next hop through its other routes, and withdraws
-//! the static one when that fails.
+//! the static one when that fails, as it does when the far link dies.
 
 use std::net::IpAddr;
 
@@ -9,7 +9,11 @@ use weir_model::{
     reading::Routing,
 };
 
-use super::{Database::Config, Fields, Sonic, Table, Tables};
+use super::{
+    Asic,
+    Database::{Application, Config},
+    Fields, Table, Tables,
+};
 
 pub(super) const TABLE: &str = "STATIC_ROUTE";
 
@@ -50,7 +54,7 @@ fn key_of(address: IpAddr) -> String {
     format!("default|{address}/{}", length_of(address))
 }
 
-impl<T: Tables> Sonic<T> {
+impl<T: Tables> Asic<T> {
     pub(super) async fn route(&self, address: IpAddr) -> Result<Option<Pin>, DeviceError> {
         let key = key_of(address);
         let (own, without_vrf) = (
@@ -61,6 +65,22 @@ impl<T: Tables> Sonic<T> {
             pin if without_vrf.is_empty() && (pin.is_some() || own.is_empty()) => Ok(pin),
             _ => Err(DeviceError(format!("somebody else has a static route to {address}"))),
         }
+    }
+
+    /// With `ip nht resolve-via-default` a next hop always resolves, so the route would outlive its
+    /// link and send traffic wherever the default route leads.
+    async fn check_resolution(&self, address: IpAddr) -> Result<(), DeviceError> {
+        let default = if address.is_ipv4() { "0.0.0.0/0" } else { "::/0" };
+        if self.profile.resolves_via_default
+            && !self.tables.entry(Application, "ROUTE_TABLE", Some(default)).await?.is_empty()
+        {
+            return Err(DeviceError(format!(
+                "it has a route to {default}, through which SONiC's FRR resolves next hops, so a host \
+                 route would outlive its link. Configure `no ip nht resolve-via-default`, and set \
+                 `resolves_via_default: false` in Weir's SONiC profile"
+            )));
+        }
+        Ok(())
     }
 
     /// Unless told not to, SONiC advertises a static route, which would draw the whole fabric's traffic here.
@@ -75,6 +95,9 @@ impl<T: Tables> Sonic<T> {
             )));
         }
         if self.route(address).await? != pin {
+            if pin.is_some() {
+                self.check_resolution(address).await?;
+            }
             self.layout.lock().await.take();
             self.tables
                 .replace(

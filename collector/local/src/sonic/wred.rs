@@ -13,19 +13,41 @@ use weir_model::{
 };
 
 use super::{
-    Database::{Asic, Config, Counters},
-    Fields, Sonic, Tables, qos,
+    Asic,
+    Database::{self, Config, Counters},
+    Fields, Tables, qos,
 };
 
 pub(super) const TABLE: &str = "WRED_PROFILE";
 
-/// A field of the profile, and the attribute that it becomes in ASIC_DB.
-type Field = (&'static str, &'static str);
-const KMIN: Field = ("green_min_threshold", "SAI_WRED_ATTR_GREEN_MIN_THRESHOLD");
-const KMAX: Field = ("green_max_threshold", "SAI_WRED_ATTR_GREEN_MAX_THRESHOLD");
-const PMAX: Field = ("green_drop_probability", "SAI_WRED_ATTR_GREEN_DROP_PROBABILITY");
+/// A field of the profile.
+#[derive(Clone, Copy)]
+struct Field {
+    name: &'static str,
+    /// What it becomes in ASIC_DB.
+    attribute: &'static str,
+    /// What the ASIC has for a profile that was made without it.
+    default: &'static str,
+}
+
+const KMIN: Field = Field {
+    name: "green_min_threshold",
+    attribute: "SAI_WRED_ATTR_GREEN_MIN_THRESHOLD",
+    default: "0",
+};
+const KMAX: Field = Field {
+    name: "green_max_threshold",
+    attribute: "SAI_WRED_ATTR_GREEN_MAX_THRESHOLD",
+    default: "0",
+};
+const PMAX: Field = Field {
+    name: "green_drop_probability",
+    attribute: "SAI_WRED_ATTR_GREEN_DROP_PROBABILITY",
+    default: "100",
+};
 /// Marking is switched off here, and not by `ecn: ecn_none`, which would make the curve drop packets.
-const ENABLED: Field = ("wred_green_enable", "SAI_WRED_ATTR_GREEN_ENABLE");
+const ENABLED: Field =
+    Field { name: "wred_green_enable", attribute: "SAI_WRED_ATTR_GREEN_ENABLE", default: "false" };
 
 pub(super) fn profile(fields: &Fields) -> Result<EcnProfile, String> {
     let marks_green =
@@ -44,14 +66,17 @@ fn curve(fields: &Fields) -> Result<PartialEcn, String> {
     })
 }
 
-fn parsed<V: std::str::FromStr>(fields: &Fields, (name, _): Field) -> Result<Option<V>, String> {
+fn parsed<V: std::str::FromStr>(
+    fields: &Fields,
+    Field { name, .. }: Field,
+) -> Result<Option<V>, String> {
     fields
         .get(name)
         .map(|text| text.parse().map_err(|_| format!("{name} holds {text:.40?}")))
         .transpose()
 }
 
-impl<T: Tables> Sonic<T> {
+impl<T: Tables> Asic<T> {
     pub(super) async fn get_marking(
         &self,
         part: &Part,
@@ -91,19 +116,45 @@ impl<T: Tables> Sonic<T> {
             _ => return Err(DeviceError(format!("a switch cannot take that value for {setting}"))),
         };
         let (name, present) = self.profile_fields(part).await?;
+        // The orchestration agent leaves the ASIC as it is when a field goes. So one that is to go
+        // first gets its default, and is removed once the ASIC has that.
+        let (mut values, mut removals) = (Vec::new(), Vec::new());
+        for (field, value) in wanted {
+            match value {
+                Some(value) => values.push((field, value)),
+                None if present.contains_key(field.name) => {
+                    values.push((field, field.default.to_owned()));
+                    removals.push((field.name, None));
+                }
+                None => {}
+            }
+        }
         let differing =
-            wanted.iter().filter(|((field, _), value)| present.get(*field) != value.as_ref());
-        let differing: Vec<_> =
-            differing.map(|((field, _), value)| (*field, value.clone())).collect();
-        if !differing.is_empty() {
-            self.layout.lock().await.take();
-            self.tables.configure(TABLE, name, &differing).await?;
+            values.iter().filter(|(field, value)| present.get(field.name) != Some(value));
+        let edits: Vec<_> =
+            differing.map(|(field, value)| (field.name, Some(value.clone()))).collect();
+        self.edit_profile(name, &edits).await?;
+        let effect = match self.asic_object(name).await {
+            Ok(Some(object)) => self.await_asic(&object, &values).await?,
+            Ok(None) => Effect::Unconfirmed("ASIC_DB does not show the profile".into()),
+            Err(error) => Effect::Unconfirmed(format!("ASIC_DB cannot be read: {error}")),
+        };
+        if effect != Effect::Applied && !removals.is_empty() {
+            sleep(self.profile.settling_time.0.into()).await;
         }
-        match self.asic_object(name).await {
-            Ok(Some(object)) => self.await_asic(&object, &wanted).await,
-            Ok(None) => Ok(Effect::Unconfirmed("ASIC_DB does not show the profile".into())),
-            Err(error) => Ok(Effect::Unconfirmed(format!("ASIC_DB cannot be read: {error}"))),
+        self.edit_profile(name, &removals).await.map(|()| effect)
+    }
+
+    async fn edit_profile(
+        &self,
+        name: &str,
+        edits: &[(&str, Option<String>)],
+    ) -> Result<(), DeviceError> {
+        if edits.is_empty() {
+            return Ok(());
         }
+        self.layout.lock().await.take();
+        self.tables.configure(TABLE, name, edits).await
     }
 
     async fn profile_fields<'a>(&self, part: &'a Part) -> Result<(&'a str, Fields), DeviceError> {
@@ -129,7 +180,7 @@ impl<T: Tables> Sonic<T> {
         };
         let mut attributes = self
             .tables
-            .entry(Asic, "ASIC_STATE", Some(&format!("SAI_OBJECT_TYPE_QUEUE:{queue}")))
+            .entry(Database::Asic, "ASIC_STATE", Some(&format!("SAI_OBJECT_TYPE_QUEUE:{queue}")))
             .await?;
         let id = attributes.remove("SAI_QUEUE_ATTR_WRED_PROFILE_ID").filter(|id| id != "oid:0x0");
         Ok(id.map(|id| format!("SAI_OBJECT_TYPE_WRED:{id}")))
@@ -139,21 +190,20 @@ impl<T: Tables> Sonic<T> {
     async fn await_asic(
         &self,
         object: &str,
-        wanted: &[(Field, Option<String>)],
+        wanted: &[(Field, String)],
     ) -> Result<Effect, DeviceError> {
         let settling_time = self.profile.settling_time.0;
         let deadline = Instant::now() + settling_time.into();
         loop {
-            let attributes = self.tables.entry(Asic, "ASIC_STATE", Some(object)).await?;
-            let lagging = wanted.iter().find(|((_, attribute), value)| {
-                value.is_some() && attributes.get(*attribute) != value.as_ref()
-            });
+            let attributes = self.tables.entry(Database::Asic, "ASIC_STATE", Some(object)).await?;
+            let lagging =
+                wanted.iter().find(|(field, value)| attributes.get(field.attribute) != Some(value));
             match lagging {
                 None => return Ok(Effect::Applied),
-                Some(((field, attribute), _)) if Instant::now() >= deadline => {
+                Some((Field { name, attribute, .. }, _)) if Instant::now() >= deadline => {
                     let held = attributes.get(*attribute).map_or("nothing", String::as_str);
                     return Err(DeviceError(format!(
-                        "CONFIG_DB took {field} and the ASIC did not: after {settling_time} it still holds {held:.40}"
+                        "CONFIG_DB took {name} and the ASIC did not: after {settling_time} it still holds {held:.40}"
                     )));
                 }
                 Some(_) => sleep(Duration::from_millis(100)).await,

@@ -26,6 +26,8 @@ pub(crate) struct Machine {
 pub(crate) struct Driver {
     /// As `ethtool -S` prints them.
     pub(crate) statistics: Mutex<String>,
+    /// DSCP values, each with its priority.
+    pub(crate) dscp: Mutex<Vec<(usize, char)>>,
     /// The interface of each call for them.
     pub(crate) calls: Mutex<Vec<String>>,
     /// While it is held for writing, calls for `stuck0` do not return.
@@ -96,7 +98,10 @@ impl Kernel for Driver {
         Ok(Values::new())
     }
 
-    fn describe(&self, _: &str, _: &mut PortInfo) -> Vec<String> {
+    fn describe(&self, _: &str, port: &mut PortInfo) -> Vec<String> {
+        let (mut map, entries) = (['-'; 64], self.dscp.lock().unwrap());
+        entries.iter().for_each(|&(dscp, priority)| map[dscp] = priority);
+        port.dscp_priorities = (!entries.is_empty()).then(|| map.iter().collect());
         Vec::new()
     }
 }

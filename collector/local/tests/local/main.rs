@@ -6,3 +6,4 @@ mod messages;
 mod metrics;
 mod nics;
 mod shaper;
+mod vendor_tools;

@@ -1,18 +1,13 @@
 //! Each vendor's names, and the ways in which one NIC must not spoil a poll.
 
-use std::{fs, os::unix::fs::PermissionsExt, time::Duration};
+use std::{fs, time::Duration};
 
 use serde_json::{Value, json};
 use weir_kit::sample;
 use weir_local::host::Options;
-use weir_model::{
-    counters::Counter,
-    plan::{self, Part, Setting},
-    rates::Tracker,
-    vendor_knobs::VendorKnob,
-};
+use weir_model::{counters::Counter, rates::Tracker};
 
-use crate::machine::{Machine, host, ports};
+use crate::machine::{Machine, host};
 
 async fn port_with(device: &str, driver: &str, statistics: &str) -> Value {
     let machine = Machine::new();
@@ -90,29 +85,6 @@ async fn every_vendors_pauses_have_one_direction_and_one_unit() {
         let port = port_with("roce0", driver, &statistics).await;
         assert_eq!(port["priorities"], json!({"3": expected}), "{driver}");
     }
-}
-
-#[tokio::test]
-async fn ascend_is_read_through_its_tool() {
-    let machine = Machine::new();
-    machine.write("dev/davinci2", "");
-    machine.write("dev/davinci_manager", "");
-    let script = r#"#!/bin/sh
-case "$*" in
-  "-i 2 -link -g") echo "link status: UP" ;;
-  "-i 2 -speed -g") echo "Speed: 200000 Mb/s" ;;
-  "-i 2 -stat -g") printf 'packet statistics:\nmac_rx_pfc_pri4_pkt_num:5\nroce_tx_cnp_pkt_num:9\n' ;;
-  *) exit 1 ;;
-esac"#;
-    machine.write("hccn_tool", script);
-    let [hccn_tool, dev] = ["hccn_tool", "dev"].map(|name| machine.root.path().join(name));
-    fs::set_permissions(&hccn_tool, fs::Permissions::from_mode(0o755)).unwrap();
-    let host = host(Options { hccn_tool, dev: Some(dev), ..machine.options() });
-    let expected = json!([{
-        "name": "npu2", "up": true, "speed_bps": 200_000_000_000u64,
-        "counters": {"cnp_sent": 9}, "priorities": {"4": {"rx_pause_frames": 5}},
-    }]);
-    assert_eq!(ports(host.read("npu1").await.unwrap()), expected);
 }
 
 #[tokio::test]
@@ -207,57 +179,4 @@ async fn a_file_that_fails_is_left_alone_until_the_next_survey() {
         assert_eq!((reading.unavailable.len(), reading.counters.cells()), (1, 0));
     }
     assert_eq!(machine.ports().await[0]["counters"]["cnp_sent"], 5);
-}
-
-#[tokio::test]
-async fn a_broadcom_knob_is_staged_in_hexadecimal_and_read_from_the_card() {
-    let (machine, folder) = (Machine::new(), "kernel/config/bnxt_re/bnxt_re0/ports/1/cc");
-    machine.add_nic("bnxt_re0", "bnxt_en", "eth0");
-    machine.write(&format!("{folder}/rtt"), "");
-    machine.write(
-        &format!("{folder}/apply"),
-        "ecn status\t: Enabled\nround trip time (rtt)\t: 40 usec\nrunning avg. weight(g)\t: 0x8\n",
-    );
-    assert_eq!(
-        machine.ports().await[0]["vendor_knobs"],
-        json!({"bnxt_re.g": 8, "bnxt_re.rtt": 40})
-    );
-    let (host, port) = (host(machine.options()), Part::Port("eth0".to_owned()));
-    let set = async |knob, value| {
-        host.set(&port, Setting::Vendor(knob), Some(plan::Value::Number(value))).await
-    };
-    assert!(set(VendorKnob::BroadcomRoundTrip, 70_000).await.unwrap_err().0.contains("0 to 65535"));
-    assert!(
-        set(VendorKnob::BroadcomStep, 1)
-            .await
-            .unwrap_err()
-            .0
-            .contains("has no bnxt_re.ai_rate_incr")
-    );
-    set(VendorKnob::BroadcomRoundTrip, 64).await.unwrap();
-    let read = |name| fs::read_to_string(machine.root.path().join(folder).join(name)).unwrap();
-    assert!(read("rtt") == "0x40\n" && read("apply").starts_with("0x1\n"));
-}
-
-#[tokio::test]
-async fn an_ascend_knob_is_set_with_all_the_others_as_they_are() {
-    let machine = Machine::new();
-    machine.write("dev/davinci2", "");
-    let script = r#"#!/bin/sh
-case "$*" in
-  "-i 2 -dcqcn -g alg_mode 0") printf 'f: 5\ng_shift: 7\nai: 200\n' ;;
-  "-i 2 -dcqcn -s "*) echo "$*" > "$0.order" ;;
-esac"#;
-    machine.write("hccn_tool", script);
-    let [hccn_tool, dev, order] =
-        ["hccn_tool", "dev", "hccn_tool.order"].map(|name| machine.root.path().join(name));
-    fs::set_permissions(&hccn_tool, fs::Permissions::from_mode(0o755)).unwrap();
-    let host = host(Options { hccn_tool, dev: Some(dev), ..machine.options() });
-    let (port, step) = (Part::Port("npu2".to_owned()), Setting::Vendor(VendorKnob::AscendStep));
-    assert_eq!(host.get(&port, step).await, Ok(Some(plan::Value::Number(200))));
-    host.set(&port, step, Some(plan::Value::Number(300))).await.unwrap();
-    assert_eq!(
-        fs::read_to_string(order).unwrap(),
-        "-i 2 -dcqcn -s alg_mode 0 f 5 g_shift 7 ai 300\n"
-    );
 }

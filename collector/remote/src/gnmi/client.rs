@@ -1,6 +1,6 @@
 //! A connection to one gNMI target.
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream};
 use tokio::sync::OnceCell;
@@ -11,9 +11,9 @@ use tonic::{
     transport::{Channel, ClientTlsConfig, Endpoint, Identity},
 };
 use tonic_prost::ProstCodec;
-use weir_local::sonic::{Database, Tables};
 use weir_model::fleet::DeviceError;
 
+use super::SonicTables;
 use super::messages::{
     self, CapabilityRequest, CapabilityResponse, GetRequest, GetResponse, RawResponse, SetRequest,
     SetResponse, SubscribeRequest, SubscriptionList,
@@ -53,10 +53,17 @@ impl Client {
         &self,
         request: GetRequest,
     ) -> Result<Option<GetResponse>, DeviceError> {
-        match self.call(messages::GET, request, GET_TIMEOUT).await? {
+        match self.get_or_status(request).await? {
             Err(status) if status.code() == Code::NotFound => Ok(None),
             reply => reply.map(Some).map_err(|status| self.explain(&status)),
         }
+    }
+
+    pub(super) async fn get_or_status(
+        &self,
+        request: GetRequest,
+    ) -> Result<Result<GetResponse, Status>, DeviceError> {
+        self.call(messages::GET, request, GET_TIMEOUT).await
     }
 
     pub(crate) async fn set(&self, request: SetRequest) -> Result<SetResponse, DeviceError> {
@@ -80,15 +87,15 @@ impl Client {
     }
 
     /// Whether to read it as OpenConfig. SONiC may offer that too, and has more in its own tables.
-    pub async fn prefers_openconfig(&self) -> Result<bool, DeviceError> {
+    pub async fn prefers_openconfig(self: &Arc<Self>) -> Result<bool, DeviceError> {
         let offer: Result<CapabilityResponse, _> =
             self.call(messages::CAPABILITIES, CapabilityRequest {}, GET_TIMEOUT).await?;
         let models = offer.map(|offer| offer.supported_models);
-        let ports = self.entry(Database::Counters, "COUNTERS_PORT_NAME_MAP", None).await;
+        let is_sonic = SonicTables::new(self.clone(), false).exist().await;
         // A switch that answers neither is asked again at the next poll.
-        let Ok(models) = models else { return ports.map(|_| false) };
-        let is_sonic = ports.is_ok_and(|ports| ports.values().any(|id| id.starts_with("oid:")));
-        Ok(!is_sonic && models.iter().any(|model| model.name.ends_with("openconfig-interfaces")))
+        let Ok(models) = models else { return is_sonic.map(|_| false) };
+        Ok(is_sonic != Ok(true)
+            && models.iter().any(|model| model.name.ends_with("openconfig-interfaces")))
     }
 
     pub(super) async fn subscribe(

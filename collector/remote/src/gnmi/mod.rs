@@ -5,4 +5,7 @@ pub mod messages;
 pub mod openconfig;
 mod sonic;
 
-pub use self::client::{Client, Login};
+pub use self::{
+    client::{Client, Login},
+    sonic::{SAVES_EVERYTHING, SonicTables},
+};

@@ -203,6 +203,8 @@ fn nics(snapshot: &Snapshot, rates: Option<&[Rates]>) -> String {
         ">CNP SENT",
         ">CNP HANDLED",
         ">TIMEOUTS",
+        ">PFC RX",
+        ">PFC TX",
     ];
     let cells = rows.iter().map(|row| {
         [
@@ -216,6 +218,8 @@ fn nics(snapshot: &Snapshot, rates: Option<&[Rates]>) -> String {
             row.count(CnpSent),
             row.count(CnpHandled),
             row.count(AckTimeouts),
+            row.count(RxPauseFrames),
+            row.count(TxPauseFrames),
         ]
     });
     if rows.is_empty() { String::new() } else { table(headings, cells) }

@@ -9,19 +9,19 @@ use crate::{
     support::{Desk, Run, find, in_repository},
 };
 
-#[test]
-fn a_real_kernel_takes_a_curve_keeps_the_rest_and_gets_it_back() {
-    let (desk, kernel) =
-        (Desk::new(), env::var_os("WEIR_GUEST_KERNEL").expect("scripts/test.sh unpacks one"));
+/// It runs a script of `tests/peers`, and logs to `guest.log`.
+pub(crate) fn guest(desk: &Desk, script: &str) -> Command {
+    let kernel = env::var_os("WEIR_GUEST_KERNEL").expect("scripts/test.sh unpacks one");
     let mut guest = Command::new(in_repository("service/cli/tests/peers/guest.sh"));
-    Run::of(
-        guest
-            .arg(kernel)
-            .arg(env!("CARGO_BIN_EXE_weir"))
-            .arg(agent_binary())
-            .current_dir(desk.path("")),
-    )
-    .exits(0);
+    guest.arg(kernel).arg(script).arg(env!("CARGO_BIN_EXE_weir")).arg(agent_binary());
+    guest.current_dir(desk.path(""));
+    guest
+}
+
+#[test]
+fn a_real_kernel_at_400g_takes_a_curve_keeps_the_rest_and_gets_it_back() {
+    let desk = Desk::new();
+    Run::of(&mut guest(&desk, "guest_curves.sh")).exits(0);
     let log = desk.read("guest.log");
     let result = |name: &str| -> Value {
         let line = log.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
@@ -32,9 +32,10 @@ fn a_real_kernel_takes_a_curve_keeps_the_rest_and_gets_it_back() {
 
     let switch = &result("read")["devices"][0];
     assert_eq!(
-        switch["ecn_profiles"],
-        json!({"swp1:13": {"kmin_bytes": 100_000, "kmax_bytes": 400_000, "pmax_ppb": 100_000_000, "marking": true}})
+        switch["ecn_profiles"]["swp1:13"],
+        json!({"kmin_bytes": 100_000, "kmax_bytes": 400_000, "pmax_ppb": 100_000_000, "marking": true})
     );
+    assert_eq!(find(&switch["ports"], "name", "swp1")["speed_bps"], 400_000_000_000u64);
     assert_eq!(
         find(&switch["ports"], "name", "swp1")["ecn_bindings"],
         json!([{"priority": 3, "profile": "swp1:13"}])

@@ -1,77 +1,14 @@
 //! The drivers against other people's data: sysfs trees, and SONiC's tables in a real Redis.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    path::Path,
-    process::{Command, Stdio},
-};
+use std::{collections::BTreeMap, fs, process::Command};
 
-use redis::Connection;
 use serde_json::{Value, json};
 use weir_kit::sample;
 
-use crate::support::{Desk, Process, Run, find, free_port, in_repository, items, wait_for};
-
-struct Switch {
-    connection: Connection,
-    target: String,
-    _server: Process,
-}
-
-impl Switch {
-    fn start(desk: &Desk) -> Self {
-        let port = free_port().to_string();
-        let mut command = Command::new("redis-server");
-        command
-            .args(["--bind", "127.0.0.1", "--save", "", "--port", &port, "--dir"])
-            .arg(desk.path(""));
-        let server = Process::spawn(command.stdout(Stdio::null()));
-        let client = redis::Client::open(format!("redis://127.0.0.1:{port}")).unwrap();
-        Self {
-            connection: wait_for(|| client.get_connection().ok()),
-            target: format!("sonic://127.0.0.1:{port}"),
-            _server: server,
-        }
-    }
-
-    fn with_utilities(desk: &Desk, folder: &Path) -> Self {
-        let mut switch = Self::start(desk);
-        for (database, name) in [(0, "appl"), (2, "counters"), (4, "config"), (6, "state")] {
-            switch.load(database, &read_json(&folder.join(format!("{name}_db.json"))));
-        }
-        switch
-    }
-
-    fn load(&mut self, database: u8, hashes: &Value) {
-        let mut pipeline = redis::pipe();
-        pipeline.cmd("SELECT").arg(database);
-        for (key, fields) in hashes.as_object().unwrap() {
-            for (field, value) in fields.as_object().unwrap() {
-                pipeline.hset(key, field, value.as_str().map_or(value.to_string(), str::to_owned));
-            }
-        }
-        pipeline.exec(&mut self.connection).unwrap();
-    }
-
-    fn configuration(&mut self) -> BTreeMap<String, BTreeMap<String, String>> {
-        redis::cmd("SELECT").arg(4).exec(&mut self.connection).unwrap();
-        let keys: Vec<String> = redis::cmd("KEYS").arg("*").query(&mut self.connection).unwrap();
-        keys.into_iter()
-            .map(|key| {
-                (key.clone(), redis::cmd("HGETALL").arg(key).query(&mut self.connection).unwrap())
-            })
-            .collect()
-    }
-
-    fn read(&self, desk: &Desk) -> Value {
-        desk.json(&format!("collect {}", self.target))["devices"][0].clone()
-    }
-}
-
-fn read_json(file: &Path) -> Value {
-    serde_json::from_str(&fs::read_to_string(file).unwrap()).unwrap()
-}
+use crate::{
+    redis_switch::{Switch, read_json},
+    support::{Desk, Run, find, free_port, in_repository, items},
+};
 
 /// A cell that one of SONiC's commands printed.
 fn number(cell: &str) -> Value {

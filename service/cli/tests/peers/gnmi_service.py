@@ -16,11 +16,17 @@ def user(context: Any) -> str:
     return str(given["username"])
 
 
-def serve(server: Any, service: SimpleNamespace, port: str = "0") -> None:
-    """On loopback, until stopped. Once it listens, it prints its port."""
+def serve(
+    server: Any, service: SimpleNamespace, port: str = "0", clients: bytes | None = None
+) -> None:
+    """On loopback, until stopped. Once it listens, it prints its port.
+
+    With `clients`, it wants a certificate that one of those verifies.
+    """
     gnmi_pb2_grpc.add_gNMIServicer_to_server(service, server)
     identity = (Path("key.pem").read_bytes(), Path("cert.pem").read_bytes())
-    bound = server.add_secure_port(f"127.0.0.1:{port}", grpc.ssl_server_credentials([identity]))
+    tls = grpc.ssl_server_credentials([identity], clients, require_client_auth=bool(clients))
+    bound = server.add_secure_port(f"127.0.0.1:{port}", tls)
     server.start()
     print(bound, flush=True)
     server.wait_for_termination()

@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde::{Deserialize, Deserializer, de};
+use weir_local::sonic::RedisLogin;
 use weir_model::input::Source;
 use weir_remote::{
     gnmi::Login,
@@ -43,7 +44,11 @@ pub(super) enum Secret {
 impl Credentials {
     /// For targets on the command line, since no secret is ever an argument.
     pub(super) fn from_environment(endpoint: &Endpoint) -> Option<Self> {
-        let protocol = if matches!(endpoint, Endpoint::Snmp { .. }) { "SNMP" } else { "GNMI" };
+        let protocol = match endpoint {
+            Endpoint::Snmp { .. } => "SNMP",
+            Endpoint::Redis { .. } => "REDIS",
+            _ => "GNMI",
+        };
         let name = |field| format!("WEIR_{protocol}_{field}");
         let text = |field| std::env::var(name(field)).ok();
         let secret = |field| text(field).map(|_| Secret::Environment(name(field)));
@@ -59,8 +64,10 @@ impl Credentials {
             privacy_password: secret("PRIVACY_PASSWORD"),
             context: text("CONTEXT"),
         };
-        let Self { username, community, certificate, .. } = &credentials;
-        (username.is_some() || community.is_some() || certificate.is_some()).then_some(credentials)
+        let Self { username, password, community, certificate, .. } = &credentials;
+        let is_for_redis = protocol == "REDIS" && password.is_some();
+        (username.is_some() || community.is_some() || certificate.is_some() || is_for_redis)
+            .then_some(credentials)
     }
 
     /// Adds the client certificate to `security`, and gives the login, which a certificate can do without.
@@ -97,6 +104,11 @@ impl Credentials {
         match &mut member.endpoint {
             Endpoint::Gnmi { security, .. } => member.login = self.for_tls(security, folder)?,
             Endpoint::Snmp { .. } => member.snmp = Some(self.snmp(folder)?),
+            Endpoint::Redis { .. } => {
+                let password = self.password.as_ref().ok_or("Redis needs a `password`")?;
+                let (username, password) = (self.username.clone(), password.read(folder)?);
+                member.redis = Some(RedisLogin { username, password });
+            }
             _ => {}
         }
         Ok(())

@@ -32,6 +32,8 @@ pub(super) struct Group {
     ca: Option<PathBuf>,
     server_name: Option<String>,
     pin: Option<PathBuf>,
+    #[serde(default)]
+    save_config: bool,
     pub(super) algorithm: Option<Algorithm>,
     pub(super) writer: Option<Writer>,
 }
@@ -91,11 +93,14 @@ impl Group {
         if !is_gnmi && (self.plaintext || self.tls() != Tls::default()) {
             return Err("`plaintext`, `ca`, `server_name` and `pin` are for gNMI".to_owned());
         }
+        if self.save_config && self.driver != Driver::SonicGnmi {
+            return Err("`save_config` is for `sonic-gnmi`".to_owned());
+        }
         match (self.driver, &self.credentials) {
             (Driver::Snmp, None) => {
                 return Err("SNMP needs `credentials`: a community, or a user".to_owned());
             }
-            (Driver::SonicRedis | Driver::Sysfs | Driver::Agent, Some(_)) => {
+            (Driver::Sysfs | Driver::Agent, Some(_)) => {
                 return Err("this driver takes no `credentials`".to_owned());
             }
             _ => {}
@@ -125,12 +130,13 @@ impl Group {
                 port,
                 security,
                 dialect: Some(dialect),
+                save_config: self.save_config,
             })
         };
         match self.driver {
             Driver::Sysfs => Ok(Endpoint::Sysfs(address()?.into())),
             Driver::SonicRedis => {
-                place(REDIS_PORT).map(|(host, port)| Endpoint::Redis { host, port })
+                place(REDIS_PORT).map(|(host, port)| Endpoint::Redis { host, port, global: None })
             }
             Driver::SonicGnmi => gnmi(Dialect::Sonic),
             Driver::OpenconfigGnmi => gnmi(Dialect::OpenConfig),

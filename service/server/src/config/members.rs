@@ -5,6 +5,7 @@ use std::{collections::HashMap, path::Path};
 use serde::Deserialize;
 use weir_control::Mode;
 use weir_model::{
+    hostlist::compress,
     input::{InputError, unknown},
     plan::Plan,
     reading::Algorithm,
@@ -12,10 +13,10 @@ use weir_model::{
     topology::{Device, DeviceState},
     yaml::{Located, Text},
 };
-use weir_remote::writers;
+use weir_remote::{gnmi::SAVES_EVERYTHING, writers};
 
 use super::{Config, credentials::Credentials, group::Group};
-use crate::{Drivers, Endpoint, Member, Pace, labeller::Labels};
+use crate::{Drivers, Endpoint, Exit, Failure, Member, Pace, labeller::Labels};
 
 /// Which credentials to use. Commands that only read never open the secret for writing.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -110,6 +111,7 @@ impl Config {
             endpoint: listed.endpoint.clone(),
             login: None,
             snmp: None,
+            redis: None,
             algorithm,
             writer,
         };
@@ -137,6 +139,28 @@ impl Config {
         self.writers(members)
     }
 
+    /// Refuses, before anything is written, a plan that would save other people's changes with its own.
+    pub(crate) fn check_saving(&self, plan: &Plan) -> Result<(), Failure> {
+        let refuses =
+            |endpoint: &Endpoint| matches!(endpoint, Endpoint::Gnmi { save_config: false, .. });
+        let listed: HashMap<&str, bool> = self
+            .devices
+            .iter()
+            .map(|one| (one.device.name.as_str(), one.writer.is_none() && refuses(&one.endpoint)))
+            .collect();
+        let mut names: Vec<&str> =
+            plan.changes().map(|change| change.target.device.as_str()).collect();
+        names.retain(|name| {
+            listed.get(name).copied().unwrap_or_else(|| name.parse().is_ok_and(|own| refuses(&own)))
+        });
+        names.sort_unstable();
+        names.dedup();
+        if names.is_empty() {
+            return Ok(());
+        }
+        Err(Failure::new(Exit::Refused, format!("{}: {SAVES_EVERYTHING}", compress(&names))))
+    }
+
     /// Gives a member its secrets, from `own` unless it is to be written. A `writer` writes in
     /// place of its driver.
     fn admit(
@@ -148,7 +172,12 @@ impl Config {
         let for_writing = self.write.as_ref().and_then(|write| write.credentials.as_ref());
         let is_written = access == Access::Write
             && member.writer.is_none()
-            && matches!(member.endpoint, Endpoint::Gnmi { .. });
+            && match member.endpoint {
+                Endpoint::Gnmi { .. } => true,
+                // One that is read with no login has no users.
+                Endpoint::Redis { .. } => own.is_some(),
+                _ => false,
+            };
         if let Some(Located { line, value }) = for_writing.filter(|_| is_written).or(own) {
             value.admit(&mut member, &self.folder).map_err(|why| self.source.error(*line, why))?;
         }
@@ -248,6 +277,7 @@ impl Member {
             endpoint,
             login: None,
             snmp: None,
+            redis: None,
             algorithm: None,
             writer: None,
         };

@@ -1,4 +1,5 @@
 //! The gNMI server of a SONiC switch: Capabilities, Get, Set and Subscribe over its tables.
+//! It follows release 202511 of sonic-net/sonic-gnmi, and of the configuration updater behind it.
 
 use std::{convert::Infallible, future::ready, time::Duration};
 
@@ -86,7 +87,7 @@ fn get(tables: &Shared, request: GetRequest) -> Result<GetResponse, Status> {
     Ok(GetResponse { notification: notifications.collect::<Result<_, _>>()? })
 }
 
-/// All of it or none. A value replaces whatever was at its path.
+/// All of it or none, as a JSON patch: a value replaces whatever was at its path, and needs its parent.
 fn set(tables: &Shared, request: SetRequest) -> Result<SetResponse, Status> {
     let mut tables = lock(tables);
     let (mut draft, mut response) = (tables.clone(), Vec::new());
@@ -97,6 +98,7 @@ fn set(tables: &Shared, request: SetRequest) -> Result<SetResponse, Status> {
     });
     for (op, path, update) in deletions.chain(writes) {
         let names = locate(request.prefix.as_ref(), path.unwrap_or(&Path::default()));
+        let names: Vec<String> = names.iter().map(|name| name.replace("~1", "/")).collect();
         let names: Vec<&str> = names.iter().map(String::as_str).collect();
         if names.first() != Some(&"CONFIG_DB") || !(2..=4).contains(&names.len()) {
             return Err(Status::unimplemented(
@@ -104,10 +106,17 @@ fn set(tables: &Shared, request: SetRequest) -> Result<SetResponse, Status> {
             ));
         }
         match update.map(Update::json).transpose().map_err(Status::invalid_argument)? {
+            Some(_) if draft.at(&names[..names.len() - 1]).is_none() => {
+                return Err(Status::unknown(format!("member not found in {}", names.join("/"))));
+            }
             Some(value) => *draft.slot(&names) = as_stored(value, 4 - names.len())?,
             None => draft.remove(&names),
         }
         response.push(UpdateResult { path: path.cloned(), op: op.into() });
+    }
+    let all = draft.at(&["CONFIG_DB"]).and_then(Value::as_object).into_iter().flatten();
+    if all.filter_map(|(_, table)| table.as_object()).any(|table| table.is_empty()) {
+        return Err(Status::unknown("the patch would result in empty tables"));
     }
     for (name, profile) in draft.entries("CONFIG_DB", "WRED_PROFILE") {
         wred::validate(profile)
@@ -201,8 +210,9 @@ fn notification(
 ) -> Result<Notification, Status> {
     let names = locate(prefix, path);
     let value = lock(tables).find(&names.iter().map(String::as_str).collect::<Vec<_>>());
-    let value =
-        value.ok_or_else(|| Status::not_found(format!("no entry at {}", names.join("/"))))?;
+    // A table that is not there is empty. For an entry, the server passes on what Redis says.
+    let value = value.or_else(|| (names.len() == 2).then(|| serde_json::json!({})));
+    let value = value.ok_or_else(|| Status::not_found("redis: nil"))?;
     Ok(Notification {
         timestamp: now(),
         prefix: prefix.cloned(),
@@ -212,14 +222,14 @@ fn notification(
 }
 
 /// Database, table, key and field. The database is the prefix's target, or else comes first in
-/// the path, followed by the ASIC's namespace.
+/// the path. A switch with one ASIC passes over the namespace after it, whatever that is.
 fn locate(prefix: Option<&Path>, path: &Path) -> Vec<String> {
     let elements = prefix.into_iter().chain([path]).flat_map(|path| &path.elem);
-    let target = prefix.map(|prefix| &prefix.target).filter(|target| target.ends_with("_DB"));
-    let mut names: Vec<String> =
-        target.into_iter().chain(elements.map(|element| &element.name)).cloned().collect();
-    if names.get(1).is_some_and(|namespace| namespace == "localhost") {
-        names.remove(1);
+    let mut names: Vec<String> = elements.map(|element| element.name.clone()).collect();
+    match prefix.and_then(|prefix| prefix.target.split('/').next()) {
+        Some(database) if database.ends_with("_DB") => names.insert(0, database.to_owned()),
+        _ if names.len() > 1 => drop(names.remove(1)),
+        _ => {}
     }
     names
 }

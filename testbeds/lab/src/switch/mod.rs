@@ -14,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 use weir_model::{
     ecn::Ecn,
     params::PortClass,
@@ -34,6 +34,8 @@ pub(crate) struct Switch {
     buffer: Bytes,
     /// Each profile's object id, and the curve that the ASIC has for it.
     profiles: BTreeMap<String, (String, Option<Ecn>)>,
+    /// The last value that each field of each profile has had.
+    profile_fields: BTreeMap<String, Value>,
     /// When each group of counters was last copied from the ASIC.
     refreshed: BTreeMap<&'static str, Duration>,
     shown: faults::Shown,
@@ -59,6 +61,7 @@ impl Switch {
             lossless: scenario.lossless_priorities(),
             buffer: scenario.buffer(device),
             profiles: BTreeMap::new(),
+            profile_fields: BTreeMap::new(),
             refreshed: BTreeMap::new(),
             shown: faults::Shown::default(),
             shut: Vec::new(),

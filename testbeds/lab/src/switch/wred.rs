@@ -57,20 +57,22 @@ pub(super) fn validate(profile: &Value) -> Result<(), String> {
 }
 
 impl Switch {
-    /// What the orchestration agent does. The ASIC refuses a threshold beyond its buffer, and
-    /// CONFIG_DB does not show that.
+    /// What the orchestration agent does. The ASIC refuses a threshold beyond its buffer, and keeps
+    /// the value of a field that was removed. CONFIG_DB shows neither.
     pub(crate) fn configure(&mut self, twin: &mut Twin) {
         let mut tables = lock(&self.tables);
         let profiles = tables
             .entries("CONFIG_DB", "WRED_PROFILE")
             .map(|(name, fields)| (name.clone(), fields.clone()));
-        for (name, fields) in profiles.collect::<Vec<_>>() {
+        for (name, present) in profiles.collect::<Vec<_>>() {
+            let fields = self.profile_fields.entry(name.clone()).or_insert_with(|| json!({}));
+            for (field, value) in present.as_object().into_iter().flatten() {
+                fields[field] = value.clone();
+            }
             let curve = Ecn {
-                kmin: Bytes(number(&fields, "green_min_threshold").unwrap_or(0)),
-                kmax: Bytes(number(&fields, "green_max_threshold").unwrap_or(0)),
-                pmax: Probability::percent(
-                    number(&fields, "green_drop_probability").unwrap_or(100),
-                ),
+                kmin: Bytes(number(fields, "green_min_threshold").unwrap_or(0)),
+                kmax: Bytes(number(fields, "green_max_threshold").unwrap_or(0)),
+                pmax: Probability::percent(number(fields, "green_drop_probability").unwrap_or(100)),
             };
             let next_oid = format!("oid:0x13{:012x}", self.profiles.len() + 1);
             let is_known = self.profiles.contains_key(&name);
