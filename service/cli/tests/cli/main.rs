@@ -19,6 +19,7 @@ mod lab;
 mod lab_faults;
 mod limits;
 mod long_haul;
+mod main_job;
 mod manual;
 mod namespaces;
 mod nats;
