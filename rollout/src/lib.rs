@@ -18,5 +18,8 @@ pub use crate::{
     planner::{PlanError, Proposal, Request, propose},
     policy::{Approval, Policy},
     ranges::AllowedRanges,
-    writer::{Problem, Report, Verdict, Writer, WriterError, look_into_doubts},
+    writer::{
+        Monitor, Problem, Report, TrialOrder, Unwatched, Verdict, Writer, WriterError,
+        look_into_doubts,
+    },
 };

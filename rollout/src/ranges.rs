@@ -6,6 +6,7 @@ use weir_model::{
     ecn::PartialEcn,
     knobs::Knob,
     plan::{Change, Plan, Setting, Value},
+    reading::Snapshot,
     tested::TestedRanges,
     topology::Topology,
     units::Bytes,
@@ -19,6 +20,8 @@ pub struct AllowedRanges<'a> {
     pub tested: &'a TestedRanges,
     /// Tells the switches' buffers, and which links are long.
     pub topology: Option<&'a Topology>,
+    /// Tells the buffers that the switches show.
+    pub snapshot: &'a Snapshot,
 }
 
 /// The first violation of each setting, and the range that would allow all of them.
@@ -129,9 +132,12 @@ impl AllowedRanges<'_> {
         })
     }
 
+    /// The smaller, if the switch and the topology differ.
     fn buffer(&self, switch: &str) -> Option<Bytes> {
-        let topology = self.topology?;
-        topology[topology.find_device(switch)?].buffer
+        let listed =
+            self.topology.and_then(|topology| topology[topology.find_device(switch)?].buffer);
+        let shown = self.snapshot.reading(switch).and_then(|reading| reading.device.buffer);
+        listed.into_iter().chain(shown).min()
     }
 
     /// Whether it reaches cabled ports, and only those of long links.

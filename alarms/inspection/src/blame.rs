@@ -10,7 +10,8 @@ use weir_model::{
 use crate::{findings::Findings, words::some_of};
 
 /// A check, and those that explain it on the same link, the likeliest first.
-const CAUSES: [(Check, &[Check]); 7] = [
+const CAUSES: [(Check, &[Check]); 8] = [
+    (ThroughputDrop, &[Deadlock, PauseStorm, SlowReceiver, LinkDown]),
     (LinkDown, &[Unreachable, FecMismatch, LinkFlap]),
     (LinkFlap, &[FecMismatch, Optics]),
     (FecUncorrectable, &[FecMismatch, Optics, LinkFlap, LinkDown]),

@@ -21,6 +21,7 @@ use crate::{
     forecast::Forecaster,
     health,
     settings::{self, Settings},
+    throughput::{MeasuredDrop, ThroughputDrops},
     wiring::Wiring,
 };
 
@@ -36,6 +37,7 @@ pub struct Expected {
     pub changing: BTreeSet<String>,
     /// The sites that other servers watch.
     pub elsewhere: BTreeSet<String>,
+    pub measured_drop: Option<MeasuredDrop>,
 }
 
 /// Some checks that belong together.
@@ -73,6 +75,7 @@ impl Inspector {
             Box::<health::Errors>::default(),
             Box::new(health::Optics),
             Box::<Settings>::default(),
+            Box::<ThroughputDrops>::default(),
             // Last, since it claims the others' findings as symptoms.
             Box::<crate::congestion::Congestion>::default(),
         ];

@@ -15,8 +15,10 @@ mod links;
 pub mod report;
 mod settings;
 pub mod sites;
+mod throughput;
 mod wiring;
 mod words;
 
 pub use crate::forecast::Forecaster;
 pub use crate::inspector::{Expected, Inspector};
+pub use crate::throughput::MeasuredDrop;

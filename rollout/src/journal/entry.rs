@@ -28,7 +28,7 @@ pub enum Status {
     /// Some waves are made, under leases that undo them unless the plan is then applied.
     OnTrial,
     Applied,
-    /// A write failed, and the plan took itself back.
+    /// A write or a check of health failed, and the plan took itself back.
     Undone,
     RollingBack,
     RolledBack,

@@ -26,6 +26,8 @@ pub struct Measurement {
     /// The devices that gave rates both before and after, of those that were asked.
     pub devices_measured: usize,
     pub devices_expected: usize,
+    /// A hostlist: the hosts whose NICs gave it, or where none did, the switches.
+    pub throughput_of: String,
     pub throughput_bps: Comparison,
     /// Of the jobs that report their steps.
     pub step_ns: Comparison,
@@ -108,6 +110,14 @@ impl Journal {
         self.connection
             .execute("INSERT INTO measurements (plan, content) VALUES (?, ?)", values)?;
         Ok(())
+    }
+
+    /// Of any plan, with that plan's id.
+    pub fn last_measurement(&self) -> Result<Option<(String, Measurement)>, JournalError> {
+        let query = "SELECT plan, content FROM measurements ORDER BY number DESC LIMIT 1";
+        let last: Option<(String, String)> =
+            self.connection.query_row(query, [], |row| row.try_into()).optional()?;
+        last.map(|(id, content)| Ok((id, parse_json(&content)?))).transpose()
     }
 
     /// Oldest first.

@@ -69,6 +69,14 @@ pub fn propose(request: &Request<'_>) -> Result<Proposal, PlanError> {
     let changed = devices.into_iter().map(|device| Ok((device, draft.changes_of(device)?)));
     let mut changed = changed.collect::<Result<Vec<_>, PlanError>>()?;
     changed.retain(|(_, changes)| !changes.is_empty());
+    let is_changed: BTreeSet<&String> = changed.iter().map(|(device, _)| &device.name).collect();
+    for reading in
+        snapshot.readings.iter().filter(|reading| is_changed.contains(&reading.device.name))
+    {
+        for note in reading.unavailable.iter().filter(|note| note.contains("was not read")) {
+            draft.warn(&reading.device, format!("planned only in part: {note}"));
+        }
+    }
     // Knobs that suit a high curve cut too hard under a lower one. So the NICs change while the higher
     // curve stands, and they do on the way back too.
     let lowers_curves = changed.iter().flat_map(|(_, changes)| changes).any(lowers_curve);

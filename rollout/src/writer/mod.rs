@@ -1,10 +1,11 @@
 //! Carries a plan out, or takes it back. It makes no choices, and is safe to repeat.
 
+mod monitor;
 mod step;
 mod walk;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     time::Duration,
 };
 
@@ -12,10 +13,11 @@ use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use weir_model::{
     fleet::{DeviceError, Fleet, OtherSites, Unreached},
-    plan::{Change, Value},
+    plan::{Change, Plan, Value},
     reading::Timestamp,
 };
 
+pub use self::monitor::{Monitor, Unwatched};
 use self::walk::Way;
 use crate::{
     Entry, Journal, JournalError, Lock, Policy, State, Status, Step,
@@ -33,9 +35,21 @@ pub struct Writer<'a, F> {
     actor: &'a str,
     entry: Entry,
     changes: Vec<Change>,
+    /// The positions of each wave's changes.
+    waves: Vec<Vec<usize>>,
+    /// The devices that a trial writes with no lease.
+    unleased: BTreeSet<String>,
     may_have_leases: bool,
     unreached: Vec<Unreached>,
     _lock: Lock,
+}
+
+/// How a trial goes through a plan.
+pub struct TrialOrder {
+    /// The plan's changes, in the waves of the trial.
+    pub plan: Plan,
+    /// The devices that have no timed rollback, and are written all the same.
+    pub unleased: BTreeSet<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +62,8 @@ pub enum WriterError {
     Journal(#[from] JournalError),
     #[error("{0}; devices may be half changed: mend that, then run `weir changes`")]
     Abandoned(JournalError),
+    #[error("the trial ended, since {why}, and could not be undone: {cause}; run `weir changes`")]
+    NotUndone { why: String, cause: Box<WriterError> },
 }
 
 pub struct Report {
@@ -56,6 +72,8 @@ pub struct Report {
     pub entry: Entry,
     /// The sites that may have been changing at the same time.
     pub unreached: Vec<Unreached>,
+    /// What was wrong with the fabric, if that and no failed write undid the plan.
+    pub undone_because: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,7 +82,7 @@ pub enum Verdict {
     Done,
     /// Nothing was written.
     Refused,
-    /// A write failed, and every device is as it was before the plan.
+    /// A write or a check of health failed, and every device is as it was before the plan.
     Undone,
     /// Devices are left changed or unknown: the entry's outstanding steps.
     Stuck,
@@ -105,8 +123,10 @@ impl<'a, F: Fleet> Writer<'a, F> {
             fleet,
             policy,
             actor,
+            waves: positions(&changes, &entry.plan),
             entry,
             changes,
+            unleased: BTreeSet::new(),
             may_have_leases,
             unreached: Vec::new(),
             _lock: lock,
@@ -116,14 +136,103 @@ impl<'a, F: Fleet> Writer<'a, F> {
     /// Writes nothing unless every device answers, and has the value that the plan started from.
     /// If a write then fails, or changes are frozen, everything is taken back. It confirms a trial.
     pub async fn apply(self) -> Result<Report, WriterError> {
-        let waves = self.entry.plan.waves().len();
-        self.advance(waves, Way::Forward).await
+        self.apply_monitored(&mut Unwatched(|_: &str| ())).await
+    }
+
+    /// As [`Self::apply`]. The monitor hears nothing of a plan that is wholly made already.
+    pub async fn apply_monitored(
+        mut self,
+        monitor: &mut impl Monitor,
+    ) -> Result<Report, WriterError> {
+        self.admit(Way::Forward).await?;
+        let (problems, missing) = self.preflight(|_| true, |DeviceError(why)| Some(why)).await;
+        if !problems.is_empty() {
+            return Ok(self.report(Verdict::Refused, problems));
+        }
+        let is_due = |wave: &Vec<usize>| wave.iter().any(|position| missing.contains(position));
+        let due: Vec<bool> = self.waves.iter().map(is_due).collect();
+        if due.contains(&true) {
+            monitor.before_writes().await.map_err(|why| self.refuse(why))?;
+        }
+        self.set_status(Status::Applying)?;
+        for wave in 0..due.len() {
+            let problems =
+                self.walk(wave..wave + 1, Way::Forward).await.map_err(WriterError::Abandoned)?;
+            if !problems.is_empty() {
+                return self.fail(problems).await;
+            }
+            let (made, is_last) =
+                (&self.entry.plan.waves()[..=wave], !due[wave + 1..].contains(&true));
+            if due[wave]
+                && let Err(why) = monitor.after_wave(made, due.len(), is_last).await
+            {
+                return self.undo(why).await;
+            }
+        }
+        self.set_status(Status::Applied).map_err(WriterError::Abandoned)?;
+        Ok(self.report(Verdict::Done, Vec::new()))
+    }
+
+    /// Puts the plan on trial, and writes nothing yet. The caller holds [`Journal::begin_trial`].
+    pub async fn begin_trial(
+        mut self,
+        lease: Duration,
+        monitor: &mut impl Monitor,
+    ) -> Result<Report, WriterError> {
+        self.admit(Way::Leased(lease)).await?;
+        let (problems, _) = self.preflight(|_| true, |DeviceError(why)| Some(why)).await;
+        if !problems.is_empty() {
+            return Ok(self.report(Verdict::Refused, problems));
+        }
+        monitor.before_writes().await.map_err(|why| self.refuse(why))?;
+        self.set_status(Status::OnTrial)?;
+        Ok(self.report(Verdict::Done, problems))
+    }
+
+    /// For [`Self::try_out`]. The plan keeps its id, and so its approval.
+    pub fn in_order(self, order: &TrialOrder) -> Self {
+        Self {
+            waves: positions(&self.changes, &order.plan),
+            unleased: order.unleased.clone(),
+            ..self
+        }
     }
 
     /// As [`Self::apply`], but only so many waves are made, or stay made, and each of their devices
     /// goes back by itself after `lease`. The caller holds [`Journal::begin_trial`].
-    pub async fn try_out(self, waves: usize, lease: Duration) -> Result<Report, WriterError> {
-        self.advance(waves, Way::Leased(lease)).await
+    pub async fn try_out(mut self, waves: usize, lease: Duration) -> Result<Report, WriterError> {
+        self.admit(Way::Leased(lease)).await?;
+        // Each step looks before it writes, so a trial's later moves need not read everything again.
+        if self.entry.status != Status::OnTrial {
+            let (problems, _) = self.preflight(|_| true, |DeviceError(why)| Some(why)).await;
+            if !problems.is_empty() {
+                return Ok(self.report(Verdict::Refused, problems));
+            }
+            self.set_status(Status::OnTrial)?;
+        }
+        self.may_have_leases = true;
+        let mut problems =
+            self.walk(waves..usize::MAX, Way::Back).await.map_err(WriterError::Abandoned)?;
+        if problems.is_empty() {
+            problems =
+                self.walk(0..waves, Way::Leased(lease)).await.map_err(WriterError::Abandoned)?;
+        }
+        if problems.is_empty() {
+            Ok(self.report(Verdict::Done, problems))
+        } else {
+            self.fail(problems).await
+        }
+    }
+
+    /// Takes back a plan that is being applied or tried, since the fabric got worse. One that has
+    /// ended meanwhile is left as it is.
+    pub async fn undo(self, why: String) -> Result<Report, WriterError> {
+        let report = if self.entry.status.is_unfinished() {
+            self.fail(Vec::new()).await?
+        } else {
+            self.report(Verdict::Undone, Vec::new())
+        };
+        Ok(Report { undone_because: Some(why), ..report })
     }
 
     /// Takes on what a plan on trial has made of the same settings, from the same old values, so that
@@ -156,7 +265,8 @@ impl<'a, F: Fleet> Writer<'a, F> {
         Ok(self.journal.record(earlier, given.iter().map(|(at, step)| (*at, step)))?)
     }
 
-    async fn advance(mut self, waves: usize, way: Way) -> Result<Report, WriterError> {
+    /// Refuses what the policy, a freeze, another plan or another site does not allow now.
+    async fn admit(&mut self, way: Way) -> Result<(), WriterError> {
         let expired = self
             .entry
             .plan
@@ -168,36 +278,18 @@ impl<'a, F: Fleet> Writer<'a, F> {
             .or(self.policy.lack_of_approval(self.journal, &self.entry.id, Timestamp::now())?)
             .or(self.overlap()?);
         if let Some(why) = objection {
-            return Err(refuse(self.journal, &self.entry.id, self.actor, why));
+            return Err(self.refuse(why));
         }
-        if let Some(why) = self.wait_for_other_sites().await {
-            return Err(refuse(self.journal, &self.entry.id, self.actor, why));
-        }
-        // Each step looks before it writes, so a trial's later moves need not read everything again.
-        let goes_on_trying = way != Way::Forward && self.entry.status == Status::OnTrial;
-        if !goes_on_trying {
-            let problems = self.preflight(|_| true, |DeviceError(why)| Some(why)).await;
-            if !problems.is_empty() {
-                return Ok(self.report(Verdict::Refused, problems));
-            }
-            self.set_status(if way == Way::Forward { Status::Applying } else { Status::OnTrial })?;
-        }
-        self.may_have_leases |= way != Way::Forward;
-        let work = async {
-            let mut problems = self.walk(waves..usize::MAX, Way::Back).await?;
-            if problems.is_empty() {
-                problems = self.walk(0..waves, way).await?;
-            }
-            if !problems.is_empty() {
-                return Ok((self.take_back(Status::Undone, &mut problems).await?, problems));
-            }
-            if way == Way::Forward {
-                self.set_status(Status::Applied)?;
-            }
-            Ok((Verdict::Done, problems))
-        };
-        let (verdict, problems) = work.await.map_err(WriterError::Abandoned)?;
-        Ok(self.report(verdict, problems))
+        self.wait_for_other_sites().await.map_or(Ok(()), |why| Err(self.refuse(why)))
+    }
+
+    fn refuse(&self, why: String) -> WriterError {
+        refuse(self.journal, &self.entry.id, self.actor, why)
+    }
+
+    async fn fail(mut self, mut problems: Vec<Problem>) -> Result<Report, WriterError> {
+        let verdict = self.take_back(Status::Undone, &mut problems).await;
+        Ok(self.report(verdict.map_err(WriterError::Abandoned)?, problems))
     }
 
     /// Restores all that it can reach. Somebody else's change stops it before any write, unless
@@ -209,7 +301,7 @@ impl<'a, F: Fleet> Writer<'a, F> {
         }
         let mut problems = Vec::new();
         if !skip_conflicts {
-            problems = self.preflight(Step::is_outstanding, |_| None).await;
+            problems = self.preflight(Step::is_outstanding, |_| None).await.0;
         }
         if !problems.is_empty() {
             return Ok(self.report(Verdict::Refused, problems));
@@ -267,19 +359,22 @@ impl<'a, F: Fleet> Writer<'a, F> {
         Ok(None)
     }
 
+    /// Also gives the positions that do not have their new value.
     async fn preflight(
         &self,
         matters: fn(&Step) -> bool,
         if_unreadable: fn(DeviceError) -> Option<String>,
-    ) -> Vec<Problem> {
-        let values = read(self.fleet, &self.entry, matters).await.into_iter();
-        let problems = values.filter_map(|(position, value)| {
+    ) -> (Vec<Problem>, BTreeSet<usize>) {
+        let values = read(self.fleet, &self.entry, matters).await;
+        let missing = values.iter().filter(|(at, value)| *value != Ok(self.changes[*at].new));
+        let missing = missing.map(|&(position, _)| position).collect();
+        let problems = values.into_iter().filter_map(|(position, value)| {
             let (change, step) = (&self.changes[position], &self.entry.steps[position]);
             let problem = value
                 .map_or_else(if_unreadable, |present| step::conflict(change, step, present))?;
             Some(Problem { change: change.clone(), problem })
         });
-        problems.collect()
+        (problems.collect(), missing)
     }
 
     fn set_status(&mut self, status: Status) -> Result<(), JournalError> {
@@ -297,7 +392,13 @@ impl<'a, F: Fleet> Writer<'a, F> {
                 format!("{} {}: {problem}", change.target, change.setting),
             );
         }
-        Report { verdict, problems, entry: self.entry, unreached: self.unreached }
+        Report {
+            verdict,
+            problems,
+            entry: self.entry,
+            unreached: self.unreached,
+            undone_because: None,
+        }
     }
 }
 
@@ -316,6 +417,20 @@ pub async fn look_into_doubts(entry: &mut Entry, fleet: &impl Fleet) {
             Err(DeviceError(why)) => Step::new(State::InDoubt, Some(why)),
         };
     }
+}
+
+/// Where the changes of each of the plan's waves are among `changes`.
+fn positions<'a>(changes: &'a [Change], plan: &'a Plan) -> Vec<Vec<usize>> {
+    let mut places: BTreeMap<_, VecDeque<usize>> = BTreeMap::new();
+    for (position, change) in changes.iter().enumerate() {
+        places.entry((&change.target, change.setting)).or_default().push_back(position);
+    }
+    let waves = plan.waves().iter().map(|wave| {
+        let place =
+            |change: &'a Change| places.get_mut(&(&change.target, change.setting))?.pop_front();
+        wave.iter().filter_map(place).collect()
+    });
+    waves.collect()
 }
 
 type Present = Result<Option<Value>, DeviceError>;

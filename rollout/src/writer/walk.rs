@@ -61,6 +61,8 @@ impl<F: Fleet> Writer<'_, F> {
 
     /// One device's changes, in order.
     async fn work_on(&self, positions: &[usize], way: Way) -> Vec<Taken> {
+        let is_unleased = self.unleased.contains(&self.changes[positions[0]].target.device);
+        let way = if is_unleased && way != Way::Back { Way::Forward } else { way };
         if let Err(failed) = self.mind_lease(positions, way).await {
             return failed;
         }
@@ -120,10 +122,9 @@ impl<F: Fleet> Writer<'_, F> {
             way != Way::Back
                 || (self.entry.steps[at].is_outstanding() && !self.changes[at].irreversible)
         };
-        let (mut batches, mut end) = (Vec::new(), 0);
-        for (number, wave) in self.entry.plan.waves().iter().enumerate() {
-            end += wave.len();
-            let due = (end - wave.len()..end).filter(|_| waves.contains(&number)).filter(is_due);
+        let mut batches = Vec::new();
+        for wave in self.waves.iter().take(waves.end).skip(waves.start) {
+            let due = wave.iter().copied().filter(is_due);
             let devices = by_device(due.map(|at| (at, &self.changes[at])));
             let devices: Vec<Vec<usize>> =
                 devices.into_iter().map(|of| of.into_iter().map(|(at, _)| at).collect()).collect();

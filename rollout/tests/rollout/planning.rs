@@ -1,12 +1,14 @@
 use weir_model::{
+    input::Source,
     knobs::Knob,
+    params::Params,
     plan::{Setting, Value, show},
     reading::Description,
     units::BitRate,
 };
-use weir_rollout::PlanError;
+use weir_rollout::{PlanError, Request, propose};
 
-use crate::fabric::{TUNED, host, plan, switch};
+use crate::fabric::{TUNED, host, plan, snapshot, switch};
 
 fn input_error(params: &str, device: Description) -> String {
     match plan(params, &[device], None, false) {
@@ -155,4 +157,23 @@ fn nics_change_while_the_higher_curve_stands() {
         plan.waves()[0][0].target.device.clone()
     };
     assert_eq!([first("{kmax: 2MB}"), first("{kmax: 208KB}")], ["leaf1", "gpu1"]);
+}
+
+#[test]
+fn a_switch_that_was_read_in_part_is_named() {
+    let (params, lines) = Params::parse(&Source::new("", "ecn: [{kmax: 2MB}]")).unwrap();
+    let mut snapshot = snapshot(&[switch("leaf1", 1)]);
+    snapshot.readings[0].unavailable.push("asic1 was not read: no answer".to_owned());
+    let request = Request {
+        params: &params,
+        lines: &lines,
+        snapshot: &snapshot,
+        topology: None,
+        force: false,
+        max_wave: None,
+    };
+    assert_eq!(
+        propose(&request).unwrap().warnings,
+        ["leaf1: planned only in part: asic1 was not read: no answer"]
+    );
 }

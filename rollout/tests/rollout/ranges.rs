@@ -1,7 +1,7 @@
 use weir_model::{input::Source, tested::TestedRanges, topology::Topology};
 use weir_rollout::{AllowedRanges, Bounds};
 
-use crate::fabric::{host, plan, switch};
+use crate::fabric::{host, plan, snapshot, switch};
 
 const FABRIC: &str = "devices:
 - {name: 'leaf[1-2]', kind: switch, buffer: 64MiB}
@@ -16,6 +16,7 @@ fn check(params: &str, device: &str, given: &[(&str, [&str; 2])]) -> Result<(), 
     given.iter().for_each(|(name, ends)| bounds.add(name, &ends.map(String::from)).unwrap());
     let mut devices = [switch(device, 1), host("gpu1")];
     devices[0].ecn_limits = None;
+    devices[0].buffer = "32MiB".parse().ok().filter(|_| device == "unlisted");
     // Far outside the tested range, and never moved.
     devices[0].ecn_profiles.get_mut("ROCE").unwrap().curve.kmin = "1KB".parse().ok();
     let plan = plan(params, &devices, Some(FABRIC), false).unwrap().plan;
@@ -25,6 +26,7 @@ fn check(params: &str, device: &str, given: &[(&str, [&str; 2])]) -> Result<(), 
         bounds: &bounds,
         tested: TestedRanges::built_in(),
         topology: Some(&topology),
+        snapshot: &snapshot(&devices),
     };
     ranges.check(&plan).map(drop).map_err(|why| why.to_string())
 }
@@ -68,6 +70,8 @@ fn the_class_of_cnps_changes_only_if_it_is_named() {
 fn no_bound_allows_a_threshold_above_the_buffer() {
     let why = check("ecn: [{kmax: 900MB}]", "leaf1", &[("kmax", ["1MB", "1GB"])]).unwrap_err();
     assert!(why.contains("kmax would be 900MB, above the switch's buffer of 64MiB"), "{why}");
+    let why = check("ecn: [{kmax: 40MB}]", "unlisted", &[("kmax", ["1MB", "1GB"])]).unwrap_err();
+    assert!(why.contains("buffer of 32MiB"), "{why}");
 }
 
 #[test]

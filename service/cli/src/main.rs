@@ -107,7 +107,7 @@ enum Command {
     Plan(plan::Arguments),
     /// Let a plan be applied, for a time
     Approve(controls::Approve),
-    /// Carry out a plan. If any write fails, all are taken back
+    /// Carry out a plan. If a write fails or the fabric gets worse, all is taken back
     Apply(write::Apply),
     /// Restore the values that a plan replaced
     Rollback(write::Rollback),

@@ -9,8 +9,8 @@ use weir_model::{
     reading::Timestamp,
 };
 use weir_rollout::{
-    Journal, JournalError, Lock, PlanOrigin, Policy, Problem, Report, Status, Verdict, Writer,
-    WriterError,
+    Journal, JournalError, Lock, PlanOrigin, Policy, Problem, Report, Status, TrialOrder, Verdict,
+    Writer, WriterError,
 };
 
 use crate::{Outcome, Standing};
@@ -23,10 +23,10 @@ pub struct Hands<'a, F> {
     pub policy: &'a Policy,
 }
 
-/// The hands, in one loop's name.
+/// The hands, in the name of one loop or person.
 pub(crate) struct Actor<'a, F> {
     pub(crate) hands: &'a Hands<'a, F>,
-    pub(crate) name: &'static str,
+    pub(crate) name: &'a str,
 }
 
 impl<F: Fleet> Actor<'_, F> {
@@ -100,6 +100,16 @@ impl<F: Fleet> Actor<'_, F> {
         lease: Duration,
     ) -> Result<(), String> {
         self.write(id, async |writer| writer.try_out(waves, lease).await).await
+    }
+
+    pub(crate) async fn try_in_order(
+        &self,
+        id: &str,
+        order: &TrialOrder,
+        waves: usize,
+        lease: Duration,
+    ) -> Result<(), String> {
+        self.write(id, async |writer| writer.in_order(order).try_out(waves, lease).await).await
     }
 
     /// Puts a plan on trial in the place of an earlier one, with no moment at which both are undone.
@@ -195,7 +205,8 @@ impl<F: Fleet> Actor<'_, F> {
             let mut journal = Journal::open(state_dir)?;
             order(Writer::new(&mut journal, fleet, id, policy, self.name)?).await
         };
-        let report = work.await.map_err(|error: WriterError| error.to_string())?;
+        // Boxed, or the futures above and below it nest too deep for the compiler to lay out.
+        let report = Box::pin(work).await.map_err(|error: WriterError| error.to_string())?;
         match (report.verdict, report.problems.first()) {
             (Verdict::Done, _) => Ok(()),
             (_, Some(Problem { change, problem })) => {

@@ -1,6 +1,7 @@
-//! The loops that watch a fabric and change it by themselves. Each is handed every snapshot with its
+//! The loops that watch a fabric and change it by themselves, and the checks around a person's plan. Each is handed every snapshot with its
 //! time, owns no clock or socket, and writes only through `rollout`.
 
+pub mod applying;
 pub mod balancing;
 pub mod brake;
 mod conductor;
@@ -8,6 +9,7 @@ mod hands;
 pub mod repair;
 mod sight;
 mod standing;
+mod trial;
 pub mod tuning;
 
 use serde::{Deserialize, Serialize};

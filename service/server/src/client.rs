@@ -10,7 +10,7 @@ use weir_model::{
     input::{Source, read_bytes},
 };
 
-use crate::Failure;
+use crate::{Failure, writing::Note};
 
 /// The longest that a read may take, and the largest answer.
 const FOR_COMMANDS: (Duration, usize) = (Duration::from_mins(5), 2 << 30);
@@ -62,7 +62,7 @@ impl Client {
         route: &[&str],
         query: &impl Serialize,
     ) -> Result<T, Failure> {
-        self.parse(&self.call(Method::GET, route, query, None::<&()>).await?)
+        self.parse(&self.call(Method::GET, route, query, None::<&()>, None).await?)
     }
 
     /// For an answer with a JSON value on each line.
@@ -71,7 +71,7 @@ impl Client {
         route: &[&str],
         query: &impl Serialize,
     ) -> Result<Vec<T>, Failure> {
-        self.call(Method::GET, route, query, None::<&()>)
+        self.call(Method::GET, route, query, None::<&()>, None)
             .await?
             .lines()
             .map(|line| self.parse(line))
@@ -84,7 +84,18 @@ impl Client {
         query: &impl Serialize,
         body: &impl Serialize,
     ) -> Result<T, Failure> {
-        self.parse(&self.call(Method::POST, route, query, Some(body)).await?)
+        self.parse(&self.call(Method::POST, route, query, Some(body), None).await?)
+    }
+
+    /// For an answer whose lines tell of progress, and end with the result or a failure.
+    pub async fn post_with_progress<T: DeserializeOwned>(
+        &self,
+        route: &[&str],
+        query: &impl Serialize,
+        progress: &(dyn Fn(&str) + Sync),
+    ) -> Result<T, Failure> {
+        let last = self.call(Method::POST, route, query, Some(&()), Some(progress)).await?;
+        serde_json::from_str::<Failure>(&last).map_or_else(|_| self.parse(&last), Err)
     }
 
     async fn call(
@@ -93,6 +104,7 @@ impl Client {
         route: &[&str],
         query: &impl Serialize,
         body: Option<&impl Serialize>,
+        mut progress: Option<&(dyn Fn(&str) + Sync)>,
     ) -> Result<String, Failure> {
         let (mut url, (patience, most_bytes)) = (self.server.clone(), self.limits);
         if let Ok(mut path) = url.path_segments_mut() {
@@ -116,6 +128,17 @@ impl Client {
                 )));
             }
             bytes.extend_from_slice(&chunk);
+            while let Some(report) = progress.filter(|_| chunk.contains(&b'\n'))
+                && let Some(end) = bytes.iter().position(|&byte| byte == b'\n')
+            {
+                match serde_json::from_slice::<Note>(&bytes[..end]) {
+                    Ok(note) => {
+                        report(&note.progress);
+                        bytes.drain(..=end);
+                    }
+                    Err(_) => progress = None,
+                }
+            }
         }
         let status = response.status();
         let text = String::from_utf8(bytes)

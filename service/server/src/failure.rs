@@ -67,7 +67,7 @@ exits! {
     PlanError { PlanError::Input(_) => BadInput, PlanError::Refused(_) => Refused }
     WriterError {
         WriterError::Journal(JournalError::NoSuchPlan(_)) => BadInput,
-        WriterError::Abandoned(_) => LeftChanged,
+        WriterError::Abandoned(_) | WriterError::NotUndone { .. } => LeftChanged,
         _ => Refused
     }
 }

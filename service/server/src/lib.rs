@@ -17,6 +17,7 @@ mod peers;
 mod serve;
 pub mod shards;
 pub mod tokens;
+pub mod writing;
 
 pub use crate::{
     client::Client,

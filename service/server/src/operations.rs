@@ -1,12 +1,11 @@
-//! Planning, applying and listing changes. The command line and the API both come here, and both
+//! Planning and listing changes. The command line and the API both come here, and both
 //! show what these return.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 pub use weir_model::finding::Coverage;
 use weir_model::{
-    fleet::Unreached,
     input::Source,
     params::Params,
     plan::{Change, Plan},
@@ -20,8 +19,8 @@ use weir_orchestrator::{
     pins::{Pinning, Pins},
 };
 use weir_rollout::{
-    AllowedRanges, Approval, Bounds, Deed, Entry, Journal, Measurement, PlanOrigin, Problem,
-    Proposal, Request, State, Status, Step, Verdict, Writer, look_into_doubts, propose,
+    AllowedRanges, Approval, Bounds, Deed, Entry, Journal, Measurement, PlanOrigin, Proposal,
+    Request, State, Status, Step, look_into_doubts, propose,
 };
 
 use crate::{Access, Config, Drivers, Endpoint, Failure};
@@ -108,23 +107,6 @@ pub struct WithStep {
     pub wave: usize,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Outcome {
-    #[serde(flatten)]
-    pub plan: Progress,
-    pub result: Verdict,
-    pub problems: Vec<Problem>,
-    /// The servers of other sites that could not say whether they were changing too.
-    #[serde(default)]
-    pub unreached: Vec<Unreached>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Order {
-    Apply,
-    RollBack { skip_conflicts: bool },
-}
-
 /// With a configuration, the plan is saved.
 pub fn plan(
     config: Option<&Config>,
@@ -149,6 +131,7 @@ pub fn plan(
         tested: config
             .map_or(TestedRanges::built_in(), |config| config.profiles.local.tested_ranges()),
         topology,
+        snapshot,
     };
     warnings.extend(ranges.check(&plan)?);
     save(config, snapshot, (plan, warnings), PlanOrigin::of(&params), actor)
@@ -228,27 +211,20 @@ fn save(
     })
 }
 
-/// SONiC's gNMI server and NVUE save what they are given. All else holds it in memory.
+/// SONiC's gNMI server saves its whole configuration, and some writers save what they are given. All else holds it in memory.
 fn persistence(plan: &Plan, config: Option<&Config>) -> Vec<Persistence> {
     let listed = config.map(Config::saving_devices).unwrap_or_default();
     let saves = |name: &String| {
-        listed
-            .get(name.as_str())
-            .copied()
-            .unwrap_or_else(|| matches!(name.parse(), Ok(Endpoint::Gnmi { .. })))
+        let by_target = || [matches!(name.parse(), Ok(Endpoint::Gnmi { .. })); 2];
+        listed.get(name.as_str()).copied().unwrap_or_else(by_target)
     };
-    let names: BTreeSet<String> =
-        plan.changes().map(|change| change.target.device.clone()).collect();
-    let (saving, others): (Vec<_>, _) = names.into_iter().partition(saves);
-    let kinds =
-        [(saving, true), (others, false)].into_iter().filter(|(devices, _)| !devices.is_empty());
-    kinds
-        .map(|(devices, saves)| Persistence {
-            devices,
-            survives_reboot: saves,
-            saves_configuration: saves,
-        })
-        .collect()
+    let names: BTreeSet<&String> = plan.changes().map(|change| &change.target.device).collect();
+    let mut kinds: BTreeMap<[bool; 2], Vec<String>> = BTreeMap::new();
+    names.into_iter().for_each(|name| kinds.entry(saves(name)).or_default().push(name.clone()));
+    let kinds = kinds.into_iter().rev().map(|([survives_reboot, saves_configuration], devices)| {
+        Persistence { devices, survives_reboot, saves_configuration }
+    });
+    kinds.collect()
 }
 
 /// Each change with its wave, from 1.
@@ -263,31 +239,6 @@ fn from_numbered<'a>(changes: impl Iterator<Item = (&'a Change, usize)>) -> Plan
     let changes: Vec<_> = changes.collect();
     let waves = changes.chunk_by(|a, b| a.1 == b.1);
     Plan::new(waves.map(|wave| wave.iter().map(|placed| placed.0.clone()).collect()).collect())
-}
-
-/// `connect` adds whatever reaches devices that the configuration alone does not.
-pub async fn carry_out(
-    config: &Config,
-    connect: impl Fn(Drivers) -> Drivers,
-    id: &str,
-    order: Order,
-    actor: &str,
-) -> Result<Outcome, Failure> {
-    let policy = config.write_policy()?;
-    let mut journal = Journal::open(&config.state_dir)?;
-    config.check_saving(&journal.entry(id)?.plan)?;
-    let drivers = connect(config.drivers_for(&journal.entry(id)?.plan, Access::Write)?);
-    let writer = Writer::new(&mut journal, &drivers, id, policy, actor)?;
-    let report = match order {
-        Order::Apply => writer.apply().await?,
-        Order::RollBack { skip_conflicts } => writer.roll_back(skip_conflicts).await?,
-    };
-    Ok(Outcome {
-        plan: Progress::new(report.entry, &journal)?,
-        result: report.verdict,
-        problems: report.problems,
-        unreached: report.unreached,
-    })
 }
 
 /// One plan, or all. The devices are asked about whatever a dead writer left in doubt.
@@ -320,7 +271,7 @@ impl Planned {
 }
 
 impl Progress {
-    fn new(entry: Entry, journal: &Journal) -> Result<Self, Failure> {
+    pub(crate) fn new(entry: Entry, journal: &Journal) -> Result<Self, Failure> {
         let steps = numbered(&entry.plan).zip(&entry.steps);
         let changes = steps.map(|((change, wave), step)| WithStep {
             change: change.clone(),

@@ -54,7 +54,8 @@ impl Applying {
         let changes = planned["changes"].as_array().map_or(0, Vec::len);
         for (place, verb, state) in [(1, "apply", "applied"), (2, "rollback", "restored")] {
             let outcome;
-            (outcome, seconds[place]) = run(here, &["--server", &url, verb, id]).await?;
+            (outcome, seconds[place]) =
+                run(here, &["--server", &url, verb, id, "--no-watch"]).await?;
             let done = outcome["changes"]
                 .as_array()
                 .into_iter()

@@ -16,6 +16,7 @@ mod process;
 mod published;
 pub mod reduction;
 pub mod reference;
+pub mod reviewed;
 pub mod rivals;
 pub mod scale;
 mod scrape;

@@ -21,6 +21,7 @@ use weir_campaigns::{
     load::{INTERVAL, Size},
     reduction::{self, Fidelity},
     reference::Reference,
+    reviewed::Reviewed,
     rivals::{Comparison, Effort},
     scale::Scale,
     self_tuning::{
@@ -73,7 +74,7 @@ struct Arguments {
     /// For `learning`: no peer, and no change of workload
     #[arg(long)]
     quick: bool,
-    /// For `guarding` and `placing`, of each kind. `upsets` has twice as many
+    /// For `guarding` and `placing`, of each kind. `upsets` has twice as many, and `reviewed` ten times
     #[arg(long, default_value_t = 100)]
     runs: u64,
     /// For `braking`: how many times slower than its polls the twin runs
@@ -135,6 +136,8 @@ enum Part {
     Learning,
     /// Bad changes that the guard undoes, and good ones that it keeps
     Guarding,
+    /// Reviewed plans that `apply --trial` stops, and those that it lets through
+    Reviewed,
     /// The loop's trials under kills, lost replies, refusals, full disks and other people's edits
     Upsets,
     /// The time to apply and read back a plan for 16,384 NICs and 512 switches
@@ -232,6 +235,12 @@ fn main() -> Result<()> {
                     )?
                 )
             }
+            Part::Reviewed => print!(
+                "{}",
+                Reviewed::measure(
+                    arguments.first_fabric..arguments.first_fabric + 10 * arguments.runs
+                )?
+            ),
             Part::Upsets => print!(
                 "{}",
                 Upsets::measure(

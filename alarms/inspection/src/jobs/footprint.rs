@@ -132,7 +132,13 @@ pub(super) fn slows_traffic(check: Check) -> bool {
         )
         || matches!(
             check,
-            PauseStorm | SlowReceiver | Deadlock | Incast | HashCollision | CnpPathBroken
+            PauseStorm
+                | SlowReceiver
+                | Deadlock
+                | Incast
+                | HashCollision
+                | CnpPathBroken
+                | ThroughputDrop
         )
 }
 

@@ -6,3 +6,4 @@ mod forecasts;
 mod health;
 mod reports;
 mod settings;
+mod throughput;

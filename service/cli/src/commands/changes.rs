@@ -10,11 +10,11 @@ use weir_server::{
 };
 
 use super::controls::describe_freeze;
-use crate::{context::Context, diff, output::table};
+use crate::{context::Context, diff, evidence, output::table};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
-    /// Show each change of this plan. Unfinished plans are always shown so
+    /// Show each change of this plan, and what was measured. Unfinished plans are always shown so
     id: Option<String>,
 }
 
@@ -46,8 +46,15 @@ pub(crate) async fn run(Arguments { id }: Arguments, context: &Context) -> Resul
                 let changes = diff::render(
                     plan.changes.iter().map(|made| (&made.change, remark(&made.step))),
                 );
+                let origin = plan
+                    .origin
+                    .as_ref()
+                    .map_or(String::new(), |origin| evidence::origin(origin) + "\n");
+                let measured: String = (plan.measurements.iter())
+                    .map(|measured| evidence::measurement(measured, plan.origin.as_ref()) + "\n\n")
+                    .collect();
                 format!(
-                    "\n\nPlan {}, {}:\n\n{changes}\n{}",
+                    "\n\nPlan {}, {}:\n\n{changes}\n{origin}{measured}{}",
                     plan.id,
                     plan.status,
                     if plan.status.is_abandoned() { &advice } else { "" }

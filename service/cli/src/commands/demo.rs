@@ -19,8 +19,8 @@ use weir_model::{
 };
 use weir_rollout::{State, Verdict};
 use weir_server::{
-    Config, Drivers, Exit, Failure, Pace,
-    operations::{self, Order},
+    Config, Drivers, Exit, Failure, Pace, operations,
+    writing::{Order, WriteOptions},
 };
 use weir_tuner::{Budget, Goal, Options, Start};
 use weir_twin::Equipment;
@@ -102,8 +102,13 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
 
     say("\n4. Applying");
     let id = plan.id();
-    let report =
-        operations::carry_out(&config, std::convert::identity, &id, Order::Apply, &actor()).await?;
+    let report = write::run_here(
+        &config,
+        &id,
+        (Order::Apply, WriteOptions::default()),
+        std::future::pending(),
+    )
+    .await?;
     if report.result != Verdict::Done {
         return Ok(write::present(&report, Order::Apply, context));
     }

@@ -46,7 +46,9 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     loop {
         tokio::select! {
             _ = hangup.recv() => server.reload().await,
-            () = stop.requested() => return Ok(Exit::Done),
+            () = stop.requested() => break,
         }
     }
+    server.stop().await;
+    Ok(Exit::Done)
 }

@@ -1,20 +1,33 @@
 //! `weir apply` and `weir rollback`.
 
 use clap::Args;
-use weir_model::plan::show;
+use weir_model::{plan::show, units::Nanos};
 use weir_rollout::{State, Status, Verdict};
-use weir_server::operations::{self, Order, Outcome, WithStep};
-use weir_server::{Exit, Failure};
+use weir_server::{
+    Config, Exit, Failure,
+    operations::WithStep,
+    writing::{Order, Outcome, WriteOptions, WriteRequest},
+};
 
 use crate::{
     context::{Context, actor},
+    evidence,
     output::{count, note, printable},
+    signals::Stop,
 };
 
 #[derive(Args)]
 pub(crate) struct Apply {
     /// As `weir plan` or `weir changes` gives it
     id: String,
+    /// Try it on a canary first, beside a control group, and soak each later stage
+    #[arg(long, conflicts_with = "no_watch")]
+    trial: bool,
+    /// Go on although a critical finding touches the plan's devices
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    watching: Watching,
 }
 
 #[derive(Args)]
@@ -24,36 +37,82 @@ pub(crate) struct Rollback {
     /// Leave alone the values that someone else has changed since, and restore the rest
     #[arg(long)]
     skip_conflicts: bool,
+    #[command(flatten)]
+    watching: Watching,
 }
 
-pub(crate) async fn apply(Apply { id }: Apply, context: &Context) -> Result<Exit, Failure> {
-    run(&id, Order::Apply, context).await
+#[derive(Args)]
+struct Watching {
+    /// The shortest measurement, which should hold several training steps [default: 10s, or in a trial tuning.block]
+    #[arg(long, value_name = "DURATION")]
+    watch: Option<Nanos>,
+    /// Only write and read back: check no health, and measure nothing
+    #[arg(long, conflicts_with = "watch")]
+    no_watch: bool,
+}
+
+pub(crate) async fn apply(
+    Apply { id, trial, force, watching }: Apply,
+    context: &Context,
+) -> Result<Exit, Failure> {
+    let order = if trial { Order::Trial } else { Order::Apply };
+    run(&id, order, WriteOptions { force, ..watching.into() }, context).await
 }
 
 pub(crate) async fn roll_back(
-    Rollback { id, skip_conflicts }: Rollback,
+    Rollback { id, skip_conflicts, watching }: Rollback,
     context: &Context,
 ) -> Result<Exit, Failure> {
-    run(&id, Order::RollBack { skip_conflicts }, context).await
+    run(&id, Order::RollBack, WriteOptions { skip_conflicts, ..watching.into() }, context).await
 }
 
-async fn run(id: &str, order: Order, context: &Context) -> Result<Exit, Failure> {
-    let outcome = match (context.client()?, order) {
-        (Some(client), Order::Apply) => client.post(&["plans", id, "apply"], &(), &()).await,
-        (Some(client), Order::RollBack { skip_conflicts }) => {
-            client
-                .post(&["plans", id, "rollback"], &[("skip_conflicts", skip_conflicts)], &())
-                .await
+impl From<Watching> for WriteOptions {
+    fn from(Watching { watch, no_watch }: Watching) -> Self {
+        Self { watch, no_watch, ..Self::default() }
+    }
+}
+
+fn show_progress(text: &str) {
+    note("progress", text);
+}
+
+/// In this process.
+pub(super) async fn run_here(
+    config: &Config,
+    id: &str,
+    (order, options): (Order, WriteOptions),
+    stop: impl Future<Output = ()>,
+) -> Result<Outcome, Failure> {
+    WriteRequest { id, order, options, actor: &actor(), progress: &show_progress }
+        .run(config, stop)
+        .await
+}
+
+async fn run(
+    id: &str,
+    order: Order,
+    options: WriteOptions,
+    context: &Context,
+) -> Result<Exit, Failure> {
+    let outcome = match context.client()? {
+        Some(client) => {
+            let verb = match order {
+                Order::Apply => "apply",
+                Order::Trial => "trial",
+                Order::RollBack => "rollback",
+            };
+            let query = WriteOptions { progress: true, ..options };
+            client.post_with_progress(&["plans", id, verb], &query, &show_progress).await
         }
-        (None, _) => {
-            operations::carry_out(
-                &context.required_config()?,
-                std::convert::identity,
-                id,
-                order,
-                &actor(),
-            )
-            .await
+        // Listening begins with the first poll, so a signal still ends a write that watches nothing.
+        None => {
+            let stop = async {
+                match Stop::listen() {
+                    Ok(mut stop) => stop.requested().await,
+                    Err(_) => std::future::pending().await,
+                }
+            };
+            run_here(&context.required_config()?, id, (order, options), stop).await
         }
     };
     // The server carries on whether or not we are listening.
@@ -68,7 +127,8 @@ async fn run(id: &str, order: Order, context: &Context) -> Result<Exit, Failure>
 }
 
 pub(super) fn present(report: &Outcome, order: Order, context: &Context) -> Exit {
-    let Outcome { result: verdict, problems, plan, unreached } = report;
+    let Outcome { result: verdict, problems, plan, unreached, undone_because, measurement } =
+        report;
     for peer in unreached {
         note("warning", &format!("{peer}; it may have been changing too"));
     }
@@ -89,7 +149,12 @@ pub(super) fn present(report: &Outcome, order: Order, context: &Context) -> Exit
             &format!("{} {}: {}", problem.change.target, problem.change.setting, problem.problem),
         );
     }
-    context.print(|| report, || conclusion(report, order));
+    undone_because.iter().for_each(|why| note("error", why));
+    let measured = |measured| evidence::measurement(measured, plan.origin.as_ref()) + "\n\n";
+    context.print(
+        || report,
+        || measurement.as_ref().map_or(String::new(), measured) + &conclusion(report, order),
+    );
     match verdict {
         Verdict::Done => Exit::Done,
         Verdict::Refused | Verdict::Undone => Exit::Refused,
@@ -104,7 +169,7 @@ fn conclusion(Outcome { result: verdict, plan: entry, .. }: &Outcome, order: Ord
         number => format!(", but for {} that someone else has changed", count(number, "value")),
     };
     match (verdict, order) {
-        (Verdict::Done, Order::Apply) => {
+        (Verdict::Done, Order::Apply | Order::Trial) => {
             format!(
                 "Plan {id} is applied: {} made and read back.\nTo undo it: weir rollback {id}",
                 tally(State::Applied)
@@ -117,7 +182,7 @@ fn conclusion(Outcome { result: verdict, plan: entry, .. }: &Outcome, order: Ord
             "Plan {id} is rolled back{theirs}: {} undone and read back.",
             tally(State::Restored)
         ),
-        (Verdict::Refused, Order::Apply) => format!(
+        (Verdict::Refused, Order::Apply | Order::Trial) => format!(
             "Plan {id} is refused, and nothing was written. Plan again from the present values."
         ),
         (Verdict::Refused, _) => {

@@ -81,7 +81,7 @@ fn a_backup_of_a_running_server_restores_whole_and_a_damaged_one_not_at_all() {
     let desk = Desk::new();
     let _lab = desk.start_lab();
     desk.write("weir.yaml", &(desk.read("weir.yaml") + "serve: {interval: 500ms}\n"));
-    desk.run(&format!("apply {}", desk.plan("mlx5: {rpg_ai_rate: 6}"))).exits(0);
+    desk.run(&format!("apply {} --no-watch", desk.plan("mlx5: {rpg_ai_rate: 6}"))).exits(0);
     let server = Server::start(&desk, 0);
     server.wait_for("weir_device_polls_total", 6.0);
     desk.run("alarms silence --devices gpu001 --for 1h --reason moving").exits(0);

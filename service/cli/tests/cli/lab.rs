@@ -79,13 +79,14 @@ fn killing_apply_at_any_point_loses_nothing() {
     let _lab = desk.start_lab();
     let (original, id) = (settings(&desk), desk.plan(TUNED));
     let began = Instant::now();
-    desk.run(&format!("apply {id}")).exits(0);
+    desk.run(&format!("apply {id} --no-watch")).exits(0);
     let whole_apply = began.elapsed();
-    desk.run(&format!("rollback {id}")).exits(0);
+    desk.run(&format!("rollback {id} --no-watch")).exits(0);
 
     let mut caught_midway = 0;
     for kill in 0..KILLS {
-        let apply = Process::spawn(desk.command(&format!("apply {id}")).stdout(Stdio::null()));
+        let apply =
+            Process::spawn(desk.command(&format!("apply {id} --no-watch")).stdout(Stdio::null()));
         sleep(whole_apply * kill / KILLS);
         drop(apply);
         let plan = desk.json("changes")["plans"][0].clone();
@@ -105,7 +106,7 @@ fn killing_apply_at_any_point_loses_nothing() {
             .collect();
         assert_eq!(changed, listed);
         caught_midway += usize::from(plan["status"] == "interrupted" && !changed.is_empty());
-        desk.run(&format!("rollback {id}")).exits(0);
+        desk.run(&format!("rollback {id} --no-watch")).exits(0);
         assert_eq!(settings(&desk), original);
     }
     assert!(caught_midway > 0);
@@ -119,7 +120,7 @@ fn a_value_that_the_asic_refuses_is_undone() {
     desk.append("weir.yaml", "  bounds: {kmax: [1MB, 60MB]}\n");
     let (original, id) =
         (settings(&desk), desk.plan("mlx5: {rpg_ai_rate: 9}\necn: [{kmax: 60MB}]"));
-    desk.run(&format!("apply {id}"))
+    desk.run(&format!("apply {id} --no-watch"))
         .exits(1)
         .says("the ASIC did not")
         .says("every device is as it was");
@@ -134,16 +135,16 @@ fn conflicts_and_silent_devices_have_their_exit_statuses() {
     let id = desk.plan(TUNED);
     desk.run("plan --params params.yaml").exits(0).says(&id).says("spine02").says("Ethernet72");
     desk.write(KNOB, "77\n");
-    desk.run(&format!("apply {id}")).exits(1).says("it is 77, not 5");
+    desk.run(&format!("apply {id} --no-watch")).exits(1).says("it is 77, not 5");
     desk.write(KNOB, "5\n");
-    desk.run(&format!("apply {id}")).exits(0);
+    desk.run(&format!("apply {id} --no-watch")).exits(0);
     desk.run("apply 0123").exits(2).says("unknown plan");
     desk.write("off.yaml", "ecn: []");
     desk.run("plan --params off.yaml").exits(1).says("--force");
 
     drop(lab);
     desk.run("plan --params params.yaml").exits(3).says("32 of 38 devices");
-    desk.run(&format!("rollback {id}"))
+    desk.run(&format!("rollback {id} --watch 2s"))
         .exits(4)
         .says("leaf03 profile AZURE_LOSSLESS ecn: restore {kmin: 1MiB");
     assert_eq!(desk.read(KNOB), "5\n");

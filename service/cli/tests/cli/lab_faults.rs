@@ -94,7 +94,7 @@ fn intent_is_generated_from_good_devices_and_an_applied_plan_counts_as_intent() 
     assert_eq!(Vec::from_iter(causes(&drifted.json())), ["config-drift=fabric:"]);
 
     let plan = desk.plan("mlx5: {rpg_ai_rate: 40}\necn: [{kmin: 400KB}]");
-    desk.run(&format!("apply {plan}")).exits(0);
+    desk.run(&format!("apply {plan} --no-watch")).exits(0);
     inspect("").exits(0);
     desk.write("hosts/gpu003/sys/class/net/eth0/ecn/roce_rp/rpg_ai_rate", "5\n");
     inspect("").exits(1).says("rpg_ai_rate is 5, and not 40, on gpu003:eth0");
@@ -125,7 +125,7 @@ fn a_server_takes_no_plan_for_drift_although_it_reads_settings_seldom() {
     };
     settle(&server, 2);
     let plan = desk.plan("mlx5: {rpg_ai_rate: 40}\necn: [{kmin: 400KB}]");
-    desk.run(&format!("apply {plan}")).exits(0);
+    desk.run(&format!("apply {plan} --no-watch")).exits(0);
     desk.write("hosts/gpu003/sys/class/net/eth0/ecn/roce_rp/rpg_ai_rate", "5\n");
     let first = wait_for(|| Some(drifts()).filter(|found| !found.is_empty()));
     assert_eq!(first, ["config-drift=gpu003:eth0"]);

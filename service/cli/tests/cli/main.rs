@@ -1,5 +1,7 @@
 //! The `weir` binary, run as users run it.
 
+// Some tests await the drivers' nested futures.
+#![recursion_limit = "256"]
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod access;
@@ -29,6 +31,7 @@ mod pagers;
 mod planning;
 mod receivers;
 mod redis_switch;
+mod rolling_out;
 mod routed_fabric;
 mod samples;
 mod saved_output;

@@ -11,7 +11,8 @@ use crate::{
 const FABRIC: &str = "topology generate leaf-spine --sites 2 --leaves 2 --spines 1 --hosts-per-leaf 4 --speed 100G --distance 100m";
 const JOBS: &str = "jobs: [{name: llm, hosts: 'gpu[001-008]', collective: all-reduce, size: 1MB}]";
 /// These need what the lab lacks, or never end, and have tests of their own. Here only their arguments are checked.
-const ONLY_PARSED: [&str; 13] = [
+const ONLY_PARSED: [&str; 14] = [
+    "--trial",
     "snmp://",
     "--nats",
     "weir worker",
@@ -27,7 +28,7 @@ const ONLY_PARSED: [&str; 13] = [
     "--confirm",
 ];
 /// To fit the lab, to end soon, and to keep its files.
-const CHANGES: [(&str, &str); 13] = [
+const CHANGES: [(&str, &str); 15] = [
     ("001-064", "001-008"),
     ("weir tune --out tuned", "weir tune --for 2s --out tuned"),
     ("--out tuned", "--evaluations 2 --out tried"),
@@ -40,6 +41,8 @@ const CHANGES: [(&str, &str); 13] = [
     ("lab/workload.yaml", "jobs.yaml"),
     ("> fabric.yaml", "> imported.yaml"),
     ("--out tokens", "--out issued"),
+    ("apply ID", "apply ID --watch 1s"),
+    ("rollback ID", "rollback ID --watch 1s"),
     (" ID", " $ID"),
 ];
 

@@ -186,7 +186,9 @@ fn a_tuned_plan_reads_back_from_both_and_rollback_restores_every_value() {
     assert_eq!(switch.configuration(), original);
 
     desk.write("weir.yaml", &writing);
-    desk.run(&format!("apply {id}")).exits(0).says("not confirmed in hardware");
+    // These tables show a queue that the watchdog is dropping.
+    desk.run(&format!("apply {id}")).exits(1).says("pause-storm/leaf/Ethernet0");
+    desk.run(&format!("apply {id} --force")).exits(0).says("not confirmed in hardware");
     let profile = &switch.configuration()["WRED_PROFILE|AZURE_LOSSLESS"];
     assert_eq!(profile["green_max_threshold"], tuned["ecn"][0]["kmax_bytes"].to_string());
     assert!(profile.contains_key("green_drop_probability") && tuned["mlx5"]["rpg_ai_rate"] != 5);

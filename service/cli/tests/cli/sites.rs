@@ -211,7 +211,7 @@ fn a_freeze_spans_the_servers_and_reaches_one_that_was_cut_off() {
 
     sites.set_cut(true, &servers);
     a.run("freeze").exits(3).says("Site b is NOT frozen");
-    let applied = b.run(&format!("apply {id} --json")).exits(0).json();
+    let applied = b.run(&format!("apply {id} --no-watch --json")).exits(0).json();
     assert_eq!(applied["unreached"][0]["site"], "a");
     assert!(items(&applied["changes"]).all(|change| {
         !["gpu001", "leaf01", "spine01"].contains(&change["target"]["device"].as_str().unwrap())
@@ -270,7 +270,7 @@ fn one_site_changes_at_a_time() {
     a.run(&format!("apply {ours}")).exits(1).says("site b is being changed");
     sites.desks[0].run(&format!("apply {ours}")).exits(1).says("one site changes at a time");
     drop(trial);
-    a.run(&format!("apply {ours}")).exits(0);
+    a.run(&format!("apply {ours} --no-watch")).exits(0);
 }
 
 #[test]

@@ -96,7 +96,7 @@ impl<'a> Soak<'a> {
         ));
         let mut apply = Process::spawn(
             self.server()
-                .command(&format!("apply {id}"))
+                .command(&format!("apply {id} --no-watch"))
                 .stdout(Stdio::null())
                 .stderr(Stdio::null()),
         );
@@ -105,7 +105,7 @@ impl<'a> Soak<'a> {
         let status = self.desk.json(&format!("changes {id}"))["plans"][0]["status"].clone();
         assert!((was_applied || may_kill) && (!was_applied || status == "applied"), "{status}");
         if status != "planned" {
-            self.server().run(&format!("rollback {id}")).exits(0);
+            self.server().run(&format!("rollback {id} --no-watch")).exits(0);
         }
         self.plans.push(id);
     }

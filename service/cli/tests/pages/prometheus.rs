@@ -31,7 +31,7 @@ fn the_rules_pass_promtool_and_their_cases() {
 fn prometheus_scrapes_the_lab_and_answers_every_query() {
     let desk = Desk::new();
     let _lab = start_lab(&desk, &two_sites(&desk));
-    desk.run(&format!("apply {}", desk.plan("mlx5: {rpg_ai_rate: 6}"))).exits(0);
+    desk.run(&format!("apply {} --no-watch", desk.plan("mlx5: {rpg_ai_rate: 6}"))).exits(0);
     let exporter = start_exporter();
     expect_an_agent(&desk, exporter);
     let job =

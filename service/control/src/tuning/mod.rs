@@ -1,15 +1,11 @@
 //! Notices that the traffic has changed, searches, tries the winner on a canary, and widens or undoes.
 //! `docs/self-tuning.md` gives the rules.
 
-mod blocks;
 mod drift;
-mod guard;
 mod memory;
 mod reach;
 mod search;
-mod stages;
 mod traffic;
-mod trial;
 mod upkeep;
 
 use std::{path::Path, sync::Arc, time::Duration};
@@ -22,16 +18,13 @@ use weir_tuner::learn::{Meter, Window, buffer_shown, check_health, congested_coh
 use weir_twin::Equipment;
 
 pub use self::search::{Candidate, Found, Search};
-use self::{
-    memory::Memory,
-    reach::Ground,
-    stages::Staging,
-    traffic::Traffic,
-    trial::{Ending, Trial},
-    upkeep::Upkeep,
-};
+use self::{memory::Memory, reach::Ground, traffic::Traffic, upkeep::Upkeep};
 pub use crate::{Event, Outcome, Standing, State};
-use crate::{Hands, Mode, Seen, hands::Actor};
+use crate::{
+    Hands, Mode, Seen,
+    hands::Actor,
+    trial::{Criterion, Ending, Staging, Trial},
+};
 
 /// Its name in the journal.
 pub const ACTOR: &str = "tuning-loop";
@@ -182,10 +175,7 @@ impl TuningLoop {
                 self.begin_trial(id, staging, candidate, (since, now), &actor).await
             }
             (Phase::Trying(mut trial, candidate), Some(poll)) => {
-                match trial
-                    .step((self.routes.topology(), &self.settings), (seen, &poll), &actor)
-                    .await
-                {
+                match trial.step(self.routes.topology(), (seen, &poll), &actor).await {
                     Some(ending) => self.end_trial(&trial, &candidate, ending, now, &actor).await,
                     None => {
                         self.standing.detail = trial.place();
@@ -346,9 +336,9 @@ impl TuningLoop {
             let (plan, edited) =
                 reach::plan(&candidate.params, &ground, actor.hands.policy, &self.settings)?;
             self.edited = edited;
-            let staging = Staging::new(topology, &episode.observed, &plan)
+            let staging = Staging::new(topology, &episode.observed, &plan, Criterion::Gain)
                 .ok_or("the winner changes nothing that is congested")?;
-            let id = actor.propose(&staging.plan)?;
+            let id = actor.propose(&staging.order.plan)?;
             actor.set_origin(&id, &candidate.params)?;
             Ok((id, staging, candidate))
         });
@@ -401,7 +391,8 @@ impl TuningLoop {
             });
         match begun {
             Ok(lock) => Phase::Trying(
-                Trial::new(id, staging, lock, self.settings.block, now).into(),
+                Trial::new(id, staging, lock, [self.settings.block, self.settings.lease], now)
+                    .into(),
                 candidate,
             ),
             Err(why) if now >= since + self.settings.rest.max(Duration::from_hours(1)) => {

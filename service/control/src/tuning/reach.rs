@@ -109,7 +109,12 @@ pub(super) fn plan(
     let edited = ground.edited(&plan_for(&snapshot)?);
     snapshot.readings.retain(|reading| !edited.contains(&reading.device.name));
     let plan = plan_for(&snapshot)?;
-    let ranges = AllowedRanges { bounds: &policy.bounds, tested, topology: Some(ground.topology) };
+    let ranges = AllowedRanges {
+        bounds: &policy.bounds,
+        tested,
+        topology: Some(ground.topology),
+        snapshot: &snapshot,
+    };
     ranges.check(&plan).map_err(|error| error.to_string())?;
     policy
         .objection(&plan)

@@ -2,9 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use weir_inspection::Expected;
-use weir_model::reading::Timestamp;
-use weir_rollout::Journal;
+use weir_inspection::{Expected, MeasuredDrop};
+use weir_model::{hostlist::Hostlist, reading::Timestamp};
+use weir_rollout::{Journal, Measurement};
 
 use crate::{Config, Failure, Pace};
 
@@ -17,7 +17,9 @@ impl Config {
         let journal = Journal::open_if_there(&self.state_dir)?;
         let applied = journal.as_ref().map(Journal::changes_in_force).transpose()?;
         let changing = journal.as_ref().map(Journal::devices_changing).transpose()?;
+        let measured = journal.as_ref().map(Journal::last_measurement).transpose()?;
         Ok(Expected {
+            measured_drop: measured.flatten().and_then(as_drop),
             topology: self.topology.clone().map(Arc::new),
             intent: self.intent.clone(),
             applied: applied.unwrap_or_default(),
@@ -40,4 +42,14 @@ impl Config {
         expected.changing.extend(unsettled);
         Ok((expected, ask_again))
     }
+}
+
+/// Nothing, unless throughput fell by half, and by more than its error.
+fn as_drop((plan, measurement): (String, Measurement)) -> Option<MeasuredDrop> {
+    let Measurement { time, throughput_of, throughput_bps, .. } = measurement;
+    throughput_bps
+        .change()
+        .filter(|change| change.mean < -0.5 && change.error < Some(-change.mean))?;
+    let Hostlist(hosts) = throughput_of.parse().ok()?;
+    Some(MeasuredDrop { plan, time, hosts, before_bps: throughput_bps.before?.mean })
 }

@@ -44,11 +44,11 @@ pub(super) struct Single {
 }
 
 impl Config {
-    /// Whether each device saves its configuration as it is written.
-    pub(crate) fn saving_devices(&self) -> HashMap<&str, bool> {
+    /// Whether each device saves what is written to it, and whether it saves all its configuration with that.
+    pub(crate) fn saving_devices(&self) -> HashMap<&str, [bool; 2]> {
         let saves = |listed: &Listed| match &listed.writer {
-            Some(writer) => writer.api.saves(),
-            None => matches!(listed.endpoint, Endpoint::Gnmi { .. }),
+            Some(writer) => [writer.api.saves(), false],
+            None => [matches!(listed.endpoint, Endpoint::Gnmi { .. }); 2],
         };
         self.devices.iter().map(|listed| (listed.device.name.as_str(), saves(listed))).collect()
     }

@@ -1,6 +1,7 @@
 //! Runs the loops on a thread of their own, since their writes and their journal block, and searches on another.
 
 use std::{
+    collections::VecDeque,
     sync::{
         Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak,
         atomic::{AtomicBool, Ordering},
@@ -28,7 +29,7 @@ use weir_rollout::Policy;
 use weir_workers::{Nats, Workers};
 
 use super::{Settings, Shared, log};
-use crate::{Config, Drivers, Exit, Failure};
+use crate::{Config, Drivers, Exit, Failure, writing::unwaived};
 
 const GLANCE: Duration = Duration::from_millis(100);
 /// Steps that wait for the next poll.
@@ -54,6 +55,8 @@ const NAMES: [[&str; 3]; 4] = [
 pub(super) struct Loops {
     standings: Mutex<[Standing; 4]>,
     steps: Mutex<Vec<StepReport>>,
+    /// The latest, for plans that people apply.
+    recent_steps: Mutex<VecDeque<StepReport>>,
     /// Where repair needs a person.
     calls: Mutex<Vec<Finding>>,
 }
@@ -83,8 +86,18 @@ impl Loops {
                 format!("at most {MOST_STEPS} steps are taken between two polls"),
             ));
         }
+        let mut recent = self.recent_steps.lock().unwrap_or_else(PoisonError::into_inner);
+        if recent.len() == MOST_STEPS {
+            recent.pop_front();
+        }
+        recent.push_back(step.clone());
         steps.push(step);
         Ok(())
+    }
+
+    pub(super) fn steps_after(&self, time: Timestamp) -> Vec<StepReport> {
+        let recent = self.recent_steps.lock().unwrap_or_else(PoisonError::into_inner);
+        recent.iter().filter(|step| step.ended > time).cloned().collect()
     }
 
     pub(super) fn families(&self) -> Vec<Family> {
@@ -221,14 +234,7 @@ impl Running {
         else {
             return;
         };
-        let covered = inspection
-            .findings
-            .iter()
-            .zip(waivers.covering(inspection.findings.iter(), Timestamp::now()));
-        let findings: Vec<_> = covered
-            .filter(|(_, waiver)| waiver.is_none())
-            .map(|(finding, _)| finding.clone())
-            .collect();
+        let findings = unwaived(&inspection.findings, waivers);
         let snapshot = shared.fabric.snapshot(&Selection::default());
         self.loops.brake.hear_of(shared.borders.busy_ports(&self.settings));
         self.drivers.set_agents(shared.fabric.agents());

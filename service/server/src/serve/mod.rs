@@ -8,6 +8,7 @@ mod health;
 mod http;
 mod loops;
 mod map;
+mod observer;
 mod parts;
 mod plans;
 mod pollers;
@@ -30,7 +31,7 @@ use std::{
 use axum_server::tls_rustls::RustlsConfig;
 use hyper_util::rt::TokioTimer;
 use tokio::{
-    sync::{Mutex, Semaphore},
+    sync::{Mutex, Semaphore, watch},
     task::JoinHandle,
 };
 use weir_inspection::report::Waivers;
@@ -53,6 +54,8 @@ use crate::{Access, Config, Failure, peers::Peers, tokens::Tokens};
 
 /// Answers that hold the whole fabric in memory while they are made.
 const LARGE_ANSWERS_AT_ONCE: usize = 4;
+/// For the clients of plans that a stop has undone to be told so.
+const LAST_ANSWERS: Duration = Duration::from_secs(2);
 const HEADERS_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// It runs until it is dropped.
@@ -77,6 +80,8 @@ struct Shared {
     schedule: Schedule,
     reload_failed: AtomicBool,
     large_answers: Arc<Semaphore>,
+    /// Each plan that is being written holds a receiver.
+    stopping: watch::Sender<bool>,
 }
 
 /// What a reload replaces.
@@ -129,6 +134,7 @@ impl Server {
             fabric,
             pollers: pollers.into(),
             reload_failed: false.into(),
+            stopping: watch::Sender::new(false),
             large_answers: Semaphore::new(LARGE_ANSWERS_AT_ONCE).into(),
         });
         tokio::spawn(watchman::keep_watch(Arc::downgrade(&shared)));
@@ -160,6 +166,15 @@ impl Server {
             None => ("http", tokio::spawn(server.serve(service))),
         };
         Ok(Self { url: format!("{scheme}://{address}"), shared, listener })
+    }
+
+    /// Waits while the plans that people are applying or trying are undone.
+    pub async fn stop(self) {
+        self.shared.stopping.send_replace(true);
+        if !self.shared.stopping.is_closed() {
+            self.shared.stopping.closed().await;
+            tokio::time::sleep(LAST_ANSWERS).await;
+        }
     }
 
     /// A configuration that cannot be used is logged, and the old one stays.

@@ -23,7 +23,7 @@ use weir_local::messages;
 use weir_model::{input::Source, selection::Selection, yaml};
 
 use super::{Shared, agents, loops::Loop};
-use crate::{Endpoint, Failure, tokens::Role};
+use crate::{Endpoint, Failure, tokens::Role, writing::Order};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const MAX_PATHS_BYTES: usize = 64 << 20;
@@ -35,6 +35,9 @@ type Context = State<Arc<Shared>>;
 pub(super) fn routes(shared: Arc<Shared>) -> Router {
     let needs = |role| from_fn_with_state((shared.clone(), role), access::admit);
     let standing = |of| get(async move |shared: Context| loops::standing(of, shared));
+    let write = |order| {
+        post(move |shared, actor, id, options| writes::write(order, shared, actor, id, options))
+    };
     let for_readers = Router::new()
         .route("/metrics", get(reads::metrics))
         .route("/api/v1/discovery", get(reads::discovery))
@@ -61,8 +64,9 @@ pub(super) fn routes(shared: Arc<Shared>) -> Router {
         .route("/api/v1/routes", post(writes::routes).layer(DefaultBodyLimit::max(MAX_PATHS_BYTES)))
         .route("/api/v1/freeze", post(writes::freeze))
         .route("/api/v1/plans/{id}/approve", post(writes::approve))
-        .route("/api/v1/plans/{id}/apply", post(writes::apply))
-        .route("/api/v1/plans/{id}/rollback", post(writes::roll_back))
+        .route("/api/v1/plans/{id}/apply", write(Order::Apply))
+        .route("/api/v1/plans/{id}/trial", write(Order::Trial))
+        .route("/api/v1/plans/{id}/rollback", write(Order::RollBack))
         .route("/api/v1/alarms/acknowledge", post(alarms::acknowledge))
         .route("/api/v1/alarms/test", post(alarms::test))
         .route("/api/v1/silences", post(alarms::silence))

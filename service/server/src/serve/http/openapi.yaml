@@ -317,9 +317,24 @@ paths:
         default: {$ref: '#/components/responses/Failure'}
   /api/v1/plans/{id}/apply:
     post:
-      summary: "Carries out a plan. Needs an operator. `result` says how it ended"
+      summary: "Carries out a plan, and checks health between its waves. Needs an operator. `result` says how it ended"
       parameters:
         - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/force'
+        - $ref: '#/components/parameters/no_watch'
+        - $ref: '#/components/parameters/watch_ns'
+        - $ref: '#/components/parameters/progress'
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Outcome'}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/plans/{id}/trial:
+    post:
+      summary: "Carries out a plan behind a canary, a control group and a soak. Needs an operator"
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/force'
+        - $ref: '#/components/parameters/watch_ns'
+        - $ref: '#/components/parameters/progress'
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Outcome'}}}}
         default: {$ref: '#/components/responses/Failure'}
@@ -329,6 +344,9 @@ paths:
       parameters:
         - $ref: '#/components/parameters/id'
         - $ref: '#/components/parameters/skip_conflicts'
+        - $ref: '#/components/parameters/no_watch'
+        - $ref: '#/components/parameters/watch_ns'
+        - $ref: '#/components/parameters/progress'
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Outcome'}}}}
         default: {$ref: '#/components/responses/Failure'}
@@ -358,6 +376,14 @@ components:
     order: {name: order, in: query, schema: {enum: [worst, load, pauses, marks, errors], default: worst}}
     limit: {name: limit, in: query, schema: {type: integer, minimum: 0, default: 100}}
     skip_conflicts: {name: skip_conflicts, in: query, schema: {type: boolean, default: false}}
+    force: {name: force, in: query, schema: {type: boolean, default: false}, description: Goes on in spite of critical findings}
+    no_watch: {name: no_watch, in: query, schema: {type: boolean, default: false}, description: Only writes and reads back}
+    watch_ns: {name: watch_ns, in: query, schema: {type: integer}, description: "The shortest measurement: 10 s, or in a trial `tuning.block`"}
+    progress:
+      name: progress
+      in: query
+      schema: {type: boolean, default: false}
+      description: "The answer is then lines of JSON, with the status 200: each has `progress`, but for the last, which is the outcome or a failure"
     id: {name: id, in: path, required: true, schema: {type: string}}
   schemas:
     Time: {type: string, format: date-time}
@@ -480,6 +506,28 @@ components:
       properties:
         changes: {$ref: '#/components/schemas/Changes'}
         origin: {$ref: '#/components/schemas/Origin'}
+        measurements: {type: array, items: {$ref: '#/components/schemas/Measurement'}}
+    Measurement:
+      type: [object, "null"]
+      required: [operation, time, devices_measured, devices_expected, throughput_of, throughput_bps, step_ns, paused, pause_frames, marks, drops]
+      properties:
+        operation: {enum: [apply, trial, rollback]}
+        throughput_of: {type: string, description: A hostlist}
+        throughput_bps: {$ref: '#/components/schemas/Comparison'}
+        step_ns: {$ref: '#/components/schemas/Comparison'}
+        paused: {$ref: '#/components/schemas/Comparison', description: The mean share of time for which a port was paused}
+        pause_frames: {$ref: '#/components/schemas/Comparison', description: In a second}
+        marks: {$ref: '#/components/schemas/Comparison', description: In a second}
+        drops: {$ref: '#/components/schemas/Comparison', description: In a second}
+        undone_because: {type: string}
+    Comparison:
+      type: object
+      required: [before, after]
+      properties: {before: {$ref: '#/components/schemas/Estimate'}, after: {$ref: '#/components/schemas/Estimate'}}
+    Estimate:
+      type: [object, "null"]
+      required: [mean, error, samples]
+      properties: {error: {$ref: '#/components/schemas/Figure', description: Half the width of the 95% confidence interval}}
     Plans:
       type: object
       required: [plans]
@@ -490,6 +538,8 @@ components:
       properties:
         result: {enum: [done, refused, undone, stuck]}
         problems: {type: array}
+        undone_because: {type: [string, "null"], description: "What was wrong with the fabric, if that undid the plan"}
+        measurement: {$ref: '#/components/schemas/Measurement'}
         unreached: {$ref: '#/components/schemas/Unreached'}
     ApprovalRequest:
       type: object

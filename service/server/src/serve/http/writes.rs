@@ -1,14 +1,16 @@
 //! The routes of plans, and the one that reloads.
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
 use axum::{
     Extension, Json,
+    body::Body,
     extract::{Path, State},
+    http::header,
+    response::{IntoResponse, Response},
 };
-use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::{runtime::Handle, task::spawn_blocking};
+use tokio::{runtime::Handle, sync::mpsc, task::spawn_blocking};
 
 use super::{
     Context,
@@ -19,15 +21,12 @@ use super::{
 use crate::{
     Config, Drivers, Exit, Failure, Narrowing,
     controls::{self, ApprovalRequest, Approved, Freeze, FreezeRequest, Trail},
-    operations::{self, Order, Outcome, PlanRequest, Planned, Plans, RoutesRequest},
-    serve::Shared,
+    operations::{self, PlanRequest, Planned, Plans, RoutesRequest},
+    serve::{Shared, observer::ServerObserver},
+    writing::{Note, Order, WriteOptions, WriteRequest},
 };
 
-#[derive(Deserialize)]
-pub(super) struct Undoing {
-    #[serde(default)]
-    skip_conflicts: bool,
-}
+const MIN_POLLS_IN_A_BLOCK: u32 = 4;
 
 pub(super) async fn plan(
     State(shared): Context,
@@ -54,28 +53,44 @@ pub(super) async fn routes(
     .await
 }
 
-pub(super) async fn apply(
+pub(super) async fn write(
+    order: Order,
     State(shared): Context,
     Extension(Actor(actor)): Extension<Actor>,
     Path(id): Path<String>,
-) -> Result<Json<Outcome>, Failure> {
-    to_its_end(shared, async move |config, connect| {
-        operations::carry_out(config, connect, &id, Order::Apply, &actor).await
-    })
-    .await
-}
-
-pub(super) async fn roll_back(
-    State(shared): Context,
-    Extension(Actor(actor)): Extension<Actor>,
-    Path(id): Path<String>,
-    Asked(Undoing { skip_conflicts }): Asked<Undoing>,
-) -> Result<Json<Outcome>, Failure> {
-    to_its_end(shared, async move |config, connect| {
-        operations::carry_out(config, connect, &id, Order::RollBack { skip_conflicts }, &actor)
-            .await
-    })
-    .await
+    Asked(options): Asked<WriteOptions>,
+) -> Response {
+    let (lines, mut receiver) = mpsc::unbounded_channel::<String>();
+    let (notes, server) = (lines.clone(), shared.clone());
+    let work = to_its_end(shared, async move |config, connect| {
+        let _writing = server.stopping.subscribe();
+        let progress =
+            |text: &str| _ = notes.send(json!(Note { progress: text.to_owned() }).to_string());
+        let observe = |window| {
+            if order == Order::Trial && window < MIN_POLLS_IN_A_BLOCK * config.serving.interval {
+                return Err(Failure::usage(format!(
+                    "a trial's --watch must hold {MIN_POLLS_IN_A_BLOCK} polls of `serve.interval`"
+                )));
+            }
+            Ok(ServerObserver::new(server.clone(), &progress))
+        };
+        let request = WriteRequest { id: &id, order, options, actor: &actor, progress: &progress };
+        Box::pin(request.run_with(config, connect, observe)).await
+    });
+    if !options.progress {
+        return work.await.into_response();
+    }
+    tokio::spawn(async move {
+        let last = match work.await {
+            Ok(Json(outcome)) => serde_json::to_string(&outcome),
+            Err(failure) => serde_json::to_string(&failure),
+        };
+        lines.send(last.unwrap_or_default())
+    });
+    let body = futures_util::stream::poll_fn(move |context| {
+        receiver.poll_recv(context).map(|line| line.map(|line| Ok::<_, Infallible>(line + "\n")))
+    });
+    ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(body)).into_response()
 }
 
 pub(super) async fn all_plans(State(shared): Context) -> Result<Json<Plans>, Failure> {

@@ -5,7 +5,11 @@ use std::{
     time::Duration,
 };
 
-use weir_model::{reading::Timestamp, topology::Topology, workload::StepReport};
+use weir_model::{
+    reading::Timestamp,
+    topology::{PortId, Topology},
+    workload::StepReport,
+};
 use weir_tuner::learn::{Measure, Window};
 
 use super::stages::Group;
@@ -62,8 +66,10 @@ struct Open {
 pub(super) struct Score {
     /// The mean logarithm of its NICs' rates. Steps move the same data, so it rises as they shorten.
     pub(super) speed: f64,
-    pub(super) paused: f64,
-    pub(super) drops: f64,
+    /// The rest are absent where they are not counted, or no longer at nearly all of the ports that did.
+    pub(super) paused: Option<f64>,
+    pub(super) pause_frames: Option<f64>,
+    pub(super) drops: Option<f64>,
 }
 
 pub(super) struct Block {
@@ -202,12 +208,28 @@ fn score(
     if (speeds.len() as f64) < enough {
         return Err(Doubt::OtherTraffic);
     }
+    let senders = || group.senders.iter().copied();
     let ports = group.devices.iter().flat_map(|&device| topology.ports_of(device)).copied();
+    let per_nic =
+        |measure| counted(senders(), measure, [survey, block]).map(|values| mean(&values));
     Ok(Score {
         speed: mean(&speeds),
-        paused: block.mean_over(group.senders.iter().copied(), Measure::Paused).unwrap_or(0.0),
-        drops: ports.filter_map(|port| block.mean(port, Measure::Drops)).sum(),
+        paused: per_nic(Measure::Paused),
+        pause_frames: per_nic(Measure::PauseFrames),
+        drops: counted(ports, Measure::Drops, [survey, block]).map(|values| values.iter().sum()),
     })
+}
+
+/// The block's values, at the ports that showed the measure in the survey.
+fn counted(
+    ports: impl Iterator<Item = PortId>,
+    measure: Measure,
+    [survey, block]: [&Window; 2],
+) -> Option<Vec<f64>> {
+    let surveyed: Vec<PortId> =
+        ports.filter(|&port| survey.mean(port, measure).is_some()).collect();
+    let values: Vec<f64> = surveyed.iter().filter_map(|&port| block.mean(port, measure)).collect();
+    (!values.is_empty() && values.len() as f64 >= PRESENT * surveyed.len() as f64).then_some(values)
 }
 
 pub(super) fn mean(values: &[f64]) -> f64 {

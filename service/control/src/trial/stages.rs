@@ -9,46 +9,56 @@ use weir_model::{
     plan::Plan,
     topology::{DeviceId, DeviceKind, PortId, Topology},
 };
+use weir_rollout::TrialOrder;
 use weir_tuner::learn::{Measure, Partition, Window, cohorts, is_busy, is_congested};
+
+use super::Criterion;
 
 /// Each stage after the canary may reach so many times the NICs that have been changed.
 const GROWTH: usize = 3;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Group {
-    pub(super) senders: BTreeSet<PortId>,
-    pub(super) devices: BTreeSet<DeviceId>,
+pub(crate) struct Group {
+    pub(crate) senders: BTreeSet<PortId>,
+    pub(crate) devices: BTreeSet<DeviceId>,
     is_congested: bool,
 }
 
-pub(super) struct Staging {
-    pub(super) plan: Plan,
+pub(crate) struct Staging {
+    pub(crate) order: TrialOrder,
+    pub(crate) criterion: Criterion,
     /// The canary is the first.
-    pub(super) groups: Vec<Group>,
+    pub(crate) groups: Vec<Group>,
     /// A place in `groups`. It is changed last.
-    pub(super) control: Option<usize>,
-    pub(super) stages: Vec<Stage>,
+    pub(crate) control: Option<usize>,
+    pub(crate) stages: Vec<Stage>,
 }
 
 /// How many of the plan's waves, and of the groups, are changed by its end.
 #[derive(Clone, Copy)]
-pub(super) struct Stage {
-    pub(super) waves: usize,
-    pub(super) groups: usize,
+pub(crate) struct Stage {
+    pub(crate) waves: usize,
+    pub(crate) groups: usize,
 }
 
 impl Staging {
     /// The waves keep their order within a stage, and so their size and their one site.
-    /// Nothing, if the plan changes no group that is congested.
-    pub(super) fn new(topology: &Topology, window: &Window, plan: &Plan) -> Option<Self> {
+    /// Nothing, if the plan changes no group that could be the canary. Only a congested one can gain.
+    pub(crate) fn new(
+        topology: &Topology,
+        window: &Window,
+        plan: &Plan,
+        criterion: Criterion,
+    ) -> Option<Self> {
         let id = |name: &String| topology.find_device(name);
         let changed: BTreeSet<DeviceId> =
             plan.changes().filter_map(|change| id(&change.target.device)).collect();
         let mut groups = groups(topology, window);
         groups.sort_by_key(|group| group.senders.len());
-        let canary = groups
-            .iter()
-            .position(|group| group.is_congested && !group.devices.is_disjoint(&changed))?;
+        let is_changed = |group: &Group| !group.devices.is_disjoint(&changed);
+        let congested = groups.iter().position(|group| group.is_congested && is_changed(group));
+        let any = groups.iter().position(is_changed).filter(|_| criterion == Criterion::NoHarm);
+        let canary = congested.or(any)?;
         groups[..=canary].rotate_right(1);
         let site =
             |group: &Group| group.devices.first().and_then(|&device| topology[device].site.clone());
@@ -93,7 +103,8 @@ impl Staging {
             }
         }
         let control = Some(groups.len() - 1).filter(|&last| last > 0);
-        Some(Self { plan: Plan::new(waves), groups, control, stages: staged })
+        let order = TrialOrder { plan: Plan::new(waves), unleased: BTreeSet::new() };
+        Some(Self { order, criterion, groups, control, stages: staged })
     }
 }
 

@@ -1,5 +1,5 @@
-//! Decides, block by block, whether a change goes on, widens, stays or is undone. The canary must show
-//! a gain, and each later stage no harm.
+//! Decides, block by block, whether a change goes on, widens, stays or is undone. The canary must meet
+//! its criterion, and each later stage show no harm.
 
 use super::{
     blocks::{Block, Doubt, Score, mean},
@@ -18,14 +18,29 @@ const LEAST_SPREAD: f64 = 0.01;
 /// In standard errors: what shows a gain, and what is enough when the blocks run out.
 const CLEAR: f64 = 3.0;
 const LIKELY: f64 = 1.5;
+/// A reviewed plan must be shown to lose less than this, by so many standard errors. When the blocks
+/// run out, it is enough to have lost less than half of it.
+const NO_HARM: (f64, f64) = (0.05, 3.5);
 /// A loss is harm if it is this large and so many standard errors: at the canary, and in the many
 /// groups of later stages, where chance has more tries.
 const CANARY_HARM: (f64, f64) = (0.01, 2.5);
+const REVIEWED_CANARY_HARM: (f64, f64) = (0.025, 3.5);
 const LATER_HARM: (f64, f64) = (0.03, 4.0);
 /// One block alone shows harm only if it has lost this much.
 const GLARING: f64 = 0.15;
 /// Time paused may rise by this factor and this share of time.
 const MORE_PAUSES: (f64, f64) = (1.5, 0.01);
+/// Where that is not counted, each NIC's pause frames may rise by this factor and so many a second.
+const MORE_PAUSE_FRAMES: (f64, f64) = (2.0, 100.0);
+
+/// What the canary must show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Criterion {
+    /// For a plan that nobody has reviewed.
+    Gain,
+    /// A person may have other reasons for a plan than speed.
+    NoHarm,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Ruling {
@@ -39,6 +54,7 @@ pub(super) enum Ruling {
 }
 
 pub(super) struct Guard {
+    criterion: Criterion,
     stages: Vec<Stage>,
     control: Option<usize>,
     /// Absent while the canary is on its old values.
@@ -52,13 +68,14 @@ pub(super) struct Guard {
 /// New over old, in the logarithm.
 struct Effect {
     gain: f64,
-    standard_errors: f64,
+    standard_error: f64,
     new_blocks: usize,
 }
 
 impl Guard {
-    pub(super) fn new(Staging { stages, control, .. }: &Staging) -> Self {
+    pub(super) fn new(Staging { stages, control, criterion, .. }: &Staging) -> Self {
         Self {
+            criterion: *criterion,
             stages: stages.clone(),
             control: *control,
             stage: None,
@@ -77,8 +94,12 @@ impl Guard {
         }
     }
 
+    pub(super) fn groups_changed(&self) -> usize {
+        self.stage.map_or(0, |stage| self.stages[stage].groups)
+    }
+
     pub(super) fn rule(&mut self, block: Block) -> Ruling {
-        let changed = self.stage.map_or(0, |stage| self.stages[stage].groups);
+        let changed = self.groups_changed();
         if block.scores[..changed.max(1)]
             .iter()
             .any(|score| score.is_err_and(|doubt| doubt == Doubt::Stale))
@@ -87,6 +108,9 @@ impl Guard {
         }
         if block.scores[0].is_err() {
             return Ruling::NoVerdict("the canary's traffic changed, or ended".to_owned());
+        }
+        if let Some(why) = (0..changed.max(1)).find_map(|group| self.unknown(group, &block)) {
+            return Ruling::NoVerdict(why);
         }
         self.control.take_if(|&mut control| block.scores[control].is_err());
         self.blocks.push((changed, block));
@@ -108,9 +132,9 @@ impl Guard {
         let (fewest, effect) = (speeds[0].len().min(speeds[1].len()), Effect::of(&speeds));
         let has_alternated = self.blocks.windows(2).any(|pair| pair[0].0 > pair[1].0);
         let is_its_own = has_alternated
-            || self.beside_control().is_some_and(|effect| effect.standard_errors >= CLEAR);
-        let needed = if fewest >= MOST_BLOCKS { LIKELY } else { CLEAR };
-        if let Some(effect) = effect.filter(|effect| effect.standard_errors >= needed)
+            || self.beside_control().is_some_and(|effect| self.criterion.is_met(&effect, false));
+        if let Some(effect) =
+            effect.filter(|effect| self.criterion.is_met(effect, fewest >= MOST_BLOCKS))
             && fewest >= LEAST_BLOCKS
             && is_its_own
             && self.stage.is_some()
@@ -119,7 +143,10 @@ impl Guard {
             return self.widen();
         }
         if fewest >= MOST_BLOCKS {
-            return Ruling::Undo("the canary showed no gain".to_owned());
+            return Ruling::Undo(match (self.criterion, Effect::of(&speeds)) {
+                (Criterion::NoHarm, Some(effect)) => effect.as_loss("the canary"),
+                _ => "the canary showed no gain".to_owned(),
+            });
         }
         let in_a_row =
             if self.control.is_some() && !has_alternated { LEAST_BLOCKS } else { IN_A_ROW };
@@ -142,36 +169,59 @@ impl Guard {
         Ruling::Hold(self.stage.map_or(0, |stage| self.stages[stage].waves))
     }
 
+    /// Unknown is not zero: what a group has counted must stay known, and the loop needs both counted.
+    fn unknown(&self, group: usize, block: &Block) -> Option<String> {
+        let score = block.scores[group].ok()?;
+        let first = self.blocks.iter().find_map(|(_, block)| block.scores[group].ok());
+        type Shows = fn(&Score) -> bool;
+        let counters: [(&str, Shows, Shows); 2] = [
+            ("pauses", |score| score.paused.is_some(), |score| score.pause_frames.is_some()),
+            ("drops", |score| score.drops.is_some(), |_| false),
+        ];
+        counters.into_iter().find_map(|(name, shows, stands_in)| {
+            let judged_by =
+                [shows, stands_in].into_iter().find(|shows| shows(&first.unwrap_or(score)));
+            let is_known =
+                judged_by.map_or(self.criterion == Criterion::NoHarm, |shows| shows(&score));
+            (!is_known).then(|| format!("the {name} of {} are not known", name_of(group)))
+        })
+    }
+
     fn harm(&self, group: usize) -> Option<String> {
-        let who = if group == 0 { "the canary" } else { "a later group" };
-        let means = |of: fn(&Score) -> f64| {
-            self.series(group, |block| block.scores[group].as_ref().ok().map(of))
-                .map(|values| mean(&values))
+        let who = name_of(group);
+        let means = |of: fn(&Score) -> Option<f64>| {
+            let [old, new] = self.series(group, |block| of(block.scores[group].as_ref().ok()?));
+            (!old.is_empty() && !new.is_empty()).then(|| [mean(&old), mean(&new)])
         };
-        let ([old_drops, drops], [old_paused, paused]) =
-            (means(|score| score.drops), means(|score| score.paused));
-        if drops > 2.0 * old_drops {
-            return Some(format!(
-                "{who} dropped {drops:.1} packets a second, against {old_drops:.1}"
-            ));
+        if let Some([old, new]) = means(|score| score.drops).filter(|[old, new]| *new > 2.0 * old) {
+            return Some(format!("{who} dropped {new:.1} packets a second, against {old:.1}"));
         }
-        if paused > MORE_PAUSES.0 * old_paused + MORE_PAUSES.1 {
-            return Some(format!(
-                "{who} was paused {:.1}% of the time, against {:.1}%",
-                100.0 * paused,
-                100.0 * old_paused
-            ));
+        match (means(|score| score.paused), means(|score| score.pause_frames)) {
+            (Some([old, new]), _) if new > MORE_PAUSES.0 * old + MORE_PAUSES.1 => {
+                let [old, new] = [old, new].map(|share| 100.0 * share);
+                return Some(format!("{who} was paused {new:.1}% of the time, against {old:.1}%"));
+            }
+            (None, Some([old, new])) if new > MORE_PAUSE_FRAMES.0 * old + MORE_PAUSE_FRAMES.1 => {
+                return Some(format!(
+                    "each NIC of {who} had {new:.0} pause frames a second, against {old:.0}"
+                ));
+            }
+            _ => {}
         }
-        let (least_loss, clearance) = if group == 0 { CANARY_HARM } else { LATER_HARM };
+        let (least_loss, clearance) = match (group, self.criterion) {
+            (0, Criterion::Gain) => CANARY_HARM,
+            (0, Criterion::NoHarm) => REVIEWED_CANARY_HARM,
+            _ => LATER_HARM,
+        };
         let reported =
             Effect::of(&self.series(0, |block| block.reported_speed.filter(|_| group == 0)));
         let counted = Effect::of(&self.series(group, |block| speed(block, group)));
         let mut effects = reported.into_iter().chain(counted);
         let harm = effects.find(|effect| {
             effect.gain < -(if effect.new_blocks > 1 { least_loss } else { GLARING })
-                && effect.standard_errors < -clearance
+                && effect.gain < -clearance * effect.standard_error
         })?;
-        Some(format!("the steps of {who} were {:.1}% slower", 100.0 * (-harm.gain).exp_m1()))
+        Some(harm.as_loss(who))
     }
 
     fn beside_control(&self) -> Option<Effect> {
@@ -194,7 +244,26 @@ fn speed(block: &Block, group: usize) -> Option<f64> {
     block.scores[group].ok().map(|score| score.speed)
 }
 
+fn name_of(group: usize) -> &'static str {
+    if group == 0 { "the canary" } else { "a later group" }
+}
+
+impl Criterion {
+    fn is_met(self, &Effect { gain, standard_error, .. }: &Effect, is_final: bool) -> bool {
+        match (self, is_final) {
+            (Self::Gain, false) => gain >= CLEAR * standard_error,
+            (Self::Gain, true) => gain >= LIKELY * standard_error,
+            (Self::NoHarm, false) => gain + NO_HARM.0 >= NO_HARM.1 * standard_error,
+            (Self::NoHarm, true) => gain > -NO_HARM.0 / 2.0,
+        }
+    }
+}
+
 impl Effect {
+    fn as_loss(&self, who: &str) -> String {
+        format!("the steps of {who} were {:.1}% slower", 100.0 * (-self.gain).exp_m1())
+    }
+
     /// Student's two-sample t. Nothing, with too few blocks to have a spread.
     fn of([old, new]: &[Vec<f64>; 2]) -> Option<Self> {
         if old.len() < 2 || new.is_empty() {
@@ -210,8 +279,7 @@ impl Effect {
         Some(Self {
             gain,
             new_blocks: new.len(),
-            standard_errors: gain
-                / (spread * (1.0 / old.len() as f64 + 1.0 / new.len() as f64).sqrt()),
+            standard_error: spread * (1.0 / old.len() as f64 + 1.0 / new.len() as f64).sqrt(),
         })
     }
 }

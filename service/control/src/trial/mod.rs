@@ -1,24 +1,35 @@
-//! One candidate on the fabric: the guard's rulings, carried out under leases.
+//! One plan on trial: the guard's rulings, carried out under leases.
+
+mod blocks;
+mod guard;
+mod stages;
 
 use std::time::Duration;
 
-use weir_model::{fleet::Fleet, reading::Timestamp, topology::Topology};
-use weir_rollout::Lock;
+use weir_model::{
+    fleet::Fleet,
+    reading::Timestamp,
+    topology::{DeviceId, Topology},
+};
+use weir_rollout::{Lock, TrialOrder};
 use weir_tuner::learn::{Window, check_health};
 
-use super::{
-    Settings,
+use self::{
     blocks::Blocks,
     guard::{Guard, Ruling},
-    stages::{Group, Staging},
+    stages::Group,
 };
+pub(crate) use self::{guard::Criterion, stages::Staging};
 use crate::{Seen, hands::Actor};
 
 /// The share of a block that is left out after each write.
 const SETTLING: f64 = 0.25;
 
-pub(super) struct Trial {
-    pub(super) id: String,
+pub(crate) struct Trial {
+    pub(crate) id: String,
+    order: TrialOrder,
+    block: Duration,
+    lease: Duration,
     groups: Vec<Group>,
     guard: Guard,
     blocks: Blocks,
@@ -29,23 +40,26 @@ pub(super) struct Trial {
     _lock: Lock,
 }
 
-pub(super) enum Ending {
+pub(crate) enum Ending {
     Kept(f64),
     Undone(String),
     NoVerdict(String),
 }
 
 impl Trial {
-    pub(super) fn new(
+    pub(crate) fn new(
         id: String,
         staging: Staging,
         lock: Lock,
-        block: Duration,
+        [block, lease]: [Duration; 2],
         now: Timestamp,
     ) -> Self {
         let (guard, blocks) = (Guard::new(&staging), Blocks::new(block, now));
         Self {
             id,
+            order: staging.order,
+            block,
+            lease,
             groups: staging.groups,
             guard,
             blocks,
@@ -55,27 +69,42 @@ impl Trial {
         }
     }
 
-    pub(super) fn place(&self) -> String {
+    /// For a plan that the journal has as on trial already.
+    pub(crate) fn begun(self, now: Timestamp) -> Self {
+        Self { made: Some((0, now)), ..self }
+    }
+
+    pub(crate) fn waves_made(&self) -> usize {
+        self.made.map_or(0, |(waves, _)| waves)
+    }
+
+    /// Whether the device is in the canary, or in a later group that has had the new values.
+    pub(crate) fn has_reached(&self, device: DeviceId) -> bool {
+        let reached = &self.groups[..self.guard.groups_changed().max(1)];
+        reached.iter().any(|group| group.devices.contains(&device))
+    }
+
+    pub(crate) fn place(&self) -> String {
         self.guard.place()
     }
 
-    pub(super) fn has_touched_devices(&self) -> bool {
+    pub(crate) fn has_touched_devices(&self) -> bool {
         self.made.is_some()
     }
 
     /// Unless it was kept, the caller undoes the plan when it ends.
-    pub(super) async fn step(
+    pub(crate) async fn step(
         &mut self,
-        (topology, settings): (&Topology, &Settings),
+        topology: &Topology,
         (seen, poll): (Seen<'_>, &Window),
         actor: &Actor<'_, impl Fleet>,
     ) -> Option<Ending> {
         let now = seen.snapshot.time;
-        if let Err(why) = self.check(seen, poll, settings.lease, actor) {
+        if let Err(why) = self.check(seen, poll, actor) {
             return Some(Ending::NoVerdict(why));
         }
         if std::mem::take(&mut self.has_written) {
-            self.blocks.begin_after(now + settings.block.mul_f64(SETTLING));
+            self.blocks.begin_after(now + self.block.mul_f64(SETTLING));
         }
         let (made, leased_at) = self.made.unwrap_or((0, now));
         let ruling = self
@@ -95,11 +124,15 @@ impl Trial {
             Ruling::Undo(why) => return Some(Ending::Undone(why)),
             Ruling::NoVerdict(why) => return Some(Ending::NoVerdict(why)),
         };
-        if waves == made && now < leased_at + settings.lease / 2 {
+        if waves == made && now < leased_at + self.lease / 2 {
             return None;
         }
         (self.made, self.has_written) = (Some((waves, now)), waves != made);
-        actor.try_out(&self.id, waves, settings.lease).await.err().map(Ending::NoVerdict)
+        actor
+            .try_in_order(&self.id, &self.order, waves, self.lease)
+            .await
+            .err()
+            .map(Ending::NoVerdict)
     }
 
     /// Whatever would make the next blocks mean nothing, or the next write wrong.
@@ -107,7 +140,6 @@ impl Trial {
         &self,
         seen: Seen<'_>,
         poll: &Window,
-        lease: Duration,
         actor: &Actor<'_, impl Fleet>,
     ) -> Result<(), String> {
         actor.has_leave(&self.id)?;
@@ -116,6 +148,6 @@ impl Trial {
         if let Some(device) = poll.restarted.first() {
             return Err(format!("the counters of {device} started again"));
         }
-        actor.check_trial(&self.id, seen.snapshot.time >= leased_at + lease)
+        actor.check_trial(&self.id, seen.snapshot.time >= leased_at + self.lease)
     }
 }
