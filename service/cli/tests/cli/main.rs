@@ -9,6 +9,7 @@ mod agents;
 mod alarm_delivery;
 mod alarms;
 mod alertmanager;
+mod algorithm;
 mod bad_input;
 mod balance;
 mod controls;
