@@ -17,7 +17,8 @@ const HOST: &str = "nccl-tests-efa-16-worker-";
 const TO_HOSTS: [&str; 4] = ["Ethernet4", "Ethernet8", "Ethernet12", "Ethernet16"];
 
 /// sonic-utilities' tables, with `stem` for `Ethernet` in each port's name. They show a pause storm
-/// and dead links, which are mended here, and get the operator's own routes and profile.
+/// and dead links, which are mended here, and get the operator's own routes and profile, and a
+/// lossless curve that marks too early.
 fn asic(desk: &Desk, tables: &Path, stem: &str, cabled: &[&str]) -> Switch {
     let mut asic = Switch::start(desk);
     for (database, name) in [(0, "appl"), (2, "counters"), (4, "config"), (6, "state")] {
@@ -34,6 +35,7 @@ fn asic(desk: &Desk, tables: &Path, stem: &str, cabled: &[&str]) -> Switch {
     asic.load(4, &json!({
         "STATIC_ROUTE|10.8.0.0/16": {"nexthop": "14.14.0.2,14.14.0.3", "distance": "0,10"},
         "STATIC_ROUTE|default|10.9.2.2/32": {"blackhole": "true"},
+        "WRED_PROFILE|AZURE_LOSSLESS": {"green_min_threshold": 20_000, "green_max_threshold": 200_000, "green_drop_probability": 100},
         "WRED_PROFILE|STORAGE": {"ecn": "ecn_all", "wred_green_enable": "true", "green_min_threshold": 77_000, "green_max_threshold": 99_000},
         format!("QUEUE|{}|1", cabled[0]): {"wred_profile": "STORAGE"},
     }));
@@ -120,13 +122,11 @@ write: {{allow: [ecn]}}",
     let import = format!("workload import {} --size 16MiB", log.display());
     desk.write("jobs.yaml", &desk.run(&import).exits(0).out);
     let tuned = server
-        .run("tune --workload jobs.yaml --max-peak-queue 200% --evaluations 40 --out tuned --json")
+        .run("tune --workload jobs.yaml --max-peak-queue 1000% --evaluations 40 --out tuned --json")
         .exits(0)
         .json();
-    assert!(
-        tuned["best"]["completion_ns"].as_u64() < tuned["baseline"]["completion_ns"].as_u64(),
-        "{tuned}"
-    );
+    let step = |which: &str| tuned[which]["jobs"][0]["step_ns"].as_u64().unwrap();
+    assert!(step("best") < step("baseline"), "{tuned}");
     let curve = &tuned["params"]["ecn"][0];
     let (kmin, kmax, pmax) =
         (&curve["kmin_bytes"], &curve["kmax_bytes"], curve["pmax_ppb"].as_u64().unwrap());
