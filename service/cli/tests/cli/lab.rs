@@ -85,8 +85,11 @@ fn killing_apply_at_any_point_loses_nothing() {
 
     let mut caught_midway = 0;
     for kill in 0..KILLS {
-        let apply =
-            Process::spawn(desk.command(&format!("apply {id} --no-watch")).stdout(Stdio::null()));
+        let apply = Process::spawn(
+            desk.command(&format!("apply {id} --no-watch"))
+                .stdout(Stdio::null())
+                .stderr(Stdio::null()),
+        );
         sleep(whole_apply * kill / KILLS);
         drop(apply);
         let plan = desk.json("changes")["plans"][0].clone();
@@ -116,10 +119,13 @@ fn killing_apply_at_any_point_loses_nothing() {
 fn a_value_that_the_asic_refuses_is_undone() {
     let desk = Desk::new();
     let _lab = desk.start_lab();
-    desk.write("fabric.yaml", &desk.read("fabric.yaml").replace("8MiB", "64MiB"));
-    desk.append("weir.yaml", "  bounds: {kmax: [1MB, 60MB]}\n");
-    let (original, id) =
-        (settings(&desk), desk.plan("mlx5: {rpg_ai_rate: 9}\necn: [{kmax: 60MB}]"));
+    desk.write("params.yaml", "ecn: [{kmax: 900MB}]");
+    desk.run("plan --params params.yaml").exits(1).says("above the switch's buffer of 8MiB");
+    // An earlier release would have stored it.
+    let (original, id) = (settings(&desk), desk.plan("mlx5: {rpg_ai_rate: 9}\necn: [{kmax: 5MB}]"));
+    let mut journal = weir_rollout::Journal::open(&desk.path("state")).unwrap();
+    let beyond = journal.entry(&id).unwrap().plan.to_json().replace(":5000000,", ":900000000,");
+    let id = journal.propose(&serde_json::from_str(&beyond).unwrap(), "tester").unwrap();
     desk.run(&format!("apply {id} --no-watch"))
         .exits(1)
         .says("the ASIC did not")
