@@ -17,6 +17,11 @@ const WASTEFUL: &str =
     "mlx5: {rpg_ai_rate: 300, rpg_hai_rate: 600, rpg_time_reset: 100, clamp_tgt_rate: 1}
 ecn: [{kmin: 150KB, kmax: 1500KB, pmax: 100%}]";
 
+/// For the end of `write`. The wasteful values lie outside the tested ranges, and so do their betters.
+const WIDE_BOUNDS: &str = "  bounds: {rpg_ai_rate: [1, 100000], rpg_hai_rate: [1, 100000], rpg_time_reset: [1, 7000],
+    rpg_threshold: [1, 31], rate_reduce_monitor_period: [1, 1000], dce_tcp_g: [0, 1023], dce_tcp_rtt: [1, 1000],
+    initial_alpha_value: [1, 1023], rpg_min_dec_fac: [0, 100], min_time_between_cnps: [0, 4095], kmin: [1KB, 64MB], kmax: [1KB, 64MB]}\n";
+
 fn start_lab(desk: &Desk, workload: &str) -> Process {
     let shape = "leaf-spine --leaves 2 --spines 1 --hosts-per-leaf 2 --speed 100G";
     desk.write("small.yaml", &desk.run(&format!("topology generate {shape}")).exits(0).out);
@@ -80,6 +85,7 @@ fn auto_tries_its_winner_through_agents_who_undo_it_when_the_server_is_killed() 
         desk.json(&format!("collect sysfs:hosts/{host}/sys"))["devices"][0]["ports"][0]["dcqcn"]["mlx5"].take()
     };
     let original = knobs("gpu002");
+    desk.append("weir.yaml", WIDE_BOUNDS);
     let tuning = "serve: {interval: 500ms}\ntuning: {mode: auto, window: 5s, block: 2s, rest: 1s, lease: 8s, max_canary: 100%, evaluations: 30}\n";
     desk.write(
         "weir.yaml",
