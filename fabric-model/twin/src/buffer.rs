@@ -14,12 +14,13 @@ const RESERVE: u64 = 4096;
 const THRESHOLD_SHIFT: u8 = 3;
 
 /// The part of the buffer that all ports share.
+#[derive(Clone)]
 pub(crate) struct Pool {
     free: u64,
 }
 
 /// What one port and priority has brought into the switch.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Ingress {
     /// In the reserve and the pool.
     held: u64,

@@ -24,11 +24,13 @@ use crate::{
     receiver::Receiver,
     reduction::{Selection, Skipped, Watch},
     sender::Sender,
+    steady_state::Window,
     traffic::Traffic,
 };
 
 /// One run of a scenario. The same scenario, parameters and seed always give the same run,
 /// however it is cut into slices.
+#[derive(Clone)]
 pub struct Twin {
     pub(crate) agenda: Agenda,
     pub(crate) rng: Xoshiro256PlusPlus,
@@ -52,6 +54,8 @@ pub struct Twin {
     /// Present if steady stretches are skipped.
     watch: Option<Watch>,
     pub(crate) skipped: Skipped,
+    /// Present if only a part of the run is measured.
+    pub(crate) window: Option<Window>,
 
     pub(crate) model: Model,
     pub(crate) lossless: u8,
@@ -67,7 +71,10 @@ pub struct Twin {
 
 impl Twin {
     pub fn new(scenario: &Scenario, params: &Params, seed: u64) -> Self {
-        Self::of_selection(scenario, params, seed, scenario.selection(seed).as_deref())
+        match &scenario.warm_ups {
+            Some(warm_ups) => warm_ups.resume(scenario, params, seed),
+            None => Self::of_selection(scenario, params, seed, scenario.selection(seed).as_deref()),
+        }
     }
 
     pub(crate) fn of_selection(
@@ -79,22 +86,26 @@ impl Twin {
         let topology = scenario.topology();
         let mut twin = Self {
             agenda: Agenda::new(),
-            rng: Xoshiro256PlusPlus::seed_from_u64(scenario.paths.unwrap_or(seed)),
+            rng: Xoshiro256PlusPlus::seed_from_u64(seed),
             ports: topology.ports().map(|id| Port::new(scenario, id)).collect(),
             lanes: Lanes::default(),
             pools: Vec::new(),
             nics: Vec::new(),
             pulsers: Vec::new(),
-            planned: scenario.planned.clone(),
+            planned: scenario.planned_paths(seed),
             senders: Vec::new(),
             receivers: Vec::new(),
             ready_at: Vec::new(),
             paths: Vec::new(),
-            traffic: Traffic::default(),
+            traffic: Traffic {
+                keeps_jobs_together: scenario.keeps_jobs_together,
+                ..Traffic::default()
+            },
             routes: scenario.routes.clone(),
             counted_ports: topology.ports().collect(),
             watch: None,
             skipped: Skipped::default(),
+            window: None,
             model: scenario.model(),
             lossless: scenario.lossless,
             payload: scenario.payload(),
@@ -134,9 +145,6 @@ impl Twin {
             twin.nics.push(Nic::new(settings));
         }
         twin.load(scenario.workload(), selection.map(|selection| &selection.is_kept[..]));
-        if scenario.paths.is_some() {
-            twin.rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-        }
         if let Some(selection) = selection {
             twin.counted_ports.clone_from(&twin.paths);
             twin.counted_ports.extend(twin.paths.iter().map(|port| port.peer()));
@@ -151,13 +159,15 @@ impl Twin {
         Nanos(self.agenda.now() + self.skipped.time)
     }
 
-    /// Whether every flow and job has ended. The clock stops there.
+    /// Whether every flow and job has ended, or the window has. The clock stops there.
     pub fn is_finished(&self) -> bool {
         self.traffic.unfinished == 0
+            || self.window.as_ref().is_some_and(|window| self.now().0 >= window.end)
     }
 
     /// Runs everything that is due by `time`. A reduced run may skip to beyond it.
     pub fn run_until(&mut self, time: Nanos) {
+        let time = self.window.as_ref().map_or(time, |window| time.min(Nanos(window.end)));
         // Far enough below `NEVER` that no sum of times can reach it.
         let limit = |twin: &Self| {
             time.0.saturating_sub(twin.skipped.time).clamp(twin.agenda.now(), 1 << 62)
@@ -188,7 +198,7 @@ impl Twin {
     }
 
     fn run<D: Dialect>(&mut self, limit: u64) {
-        while !self.is_finished()
+        while self.traffic.unfinished > 0
             && let Some(event) = self.agenda.pop(limit)
         {
             match event {

@@ -10,7 +10,7 @@ use weir_model::{topology::PortId, workload::PRIORITIES};
 use crate::{buffer::Ingress, packet::Packet, pfc::Pause, port::Port};
 
 /// One priority of one port.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Lane {
     pub(crate) queue: VecDeque<Packet>,
     pub(crate) queue_bytes: u64,
@@ -25,7 +25,7 @@ pub(crate) struct Lane {
 }
 
 /// Every port's lanes, by priority. A priority that nothing uses takes no memory.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Lanes([Vec<Lane>; PRIORITIES]);
 
 impl Lane {

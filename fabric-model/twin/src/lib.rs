@@ -24,6 +24,7 @@ mod reduction;
 mod scenario;
 mod sender;
 mod stall;
+mod steady_state;
 mod switch;
 mod traffic;
 mod variations;
@@ -36,8 +37,9 @@ pub use crate::{
     outcome::{FlowOutcome, JobOutcome, NicCounters, Outcome, QueueCounters, Totals},
     recipe::Recipe,
     reduction::Reduction,
-    scenario::{Border, Equipment, Scenario},
+    scenario::{Border, Equipment, Paths, Scenario},
     stall::Stall,
+    steady_state::SteadyState,
 };
 
 /// A time that never comes.

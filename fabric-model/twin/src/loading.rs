@@ -58,16 +58,18 @@ impl Twin {
     }
 
     fn load_job(&mut self, job: &Job, is_kept: &mut impl Iterator<Item = bool>) {
-        let index = self.traffic.jobs.len() as u32;
+        let (index, earlier_packets) = (self.traffic.jobs.len() as u32, self.total_packets);
         let phases =
             job.phases.iter().map(|phase| self.load_phase(job, index, phase, is_kept)).collect();
         self.traffic.jobs.push(JobRun {
             name: job.name.clone(),
             start: job.start.0,
             end: job.start.0,
+            first_end: None,
             steps_done: 0,
             steps: job.steps,
             compute: job.compute.0,
+            packets_per_step: (self.total_packets - earlier_packets) / f64::from(job.steps),
             phases,
             phase: 0,
             phase_due: NEVER,

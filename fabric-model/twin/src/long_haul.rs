@@ -19,6 +19,7 @@ use crate::{
 
 /// Pulsed PFC, after Bifrost (ICNP 2023): a slot is opened to the neighbour only if the buffer has
 /// room for it beside all that earlier slots may still bring. So one round trip's worth is enough.
+#[derive(Clone)]
 pub(crate) struct Pulser {
     port: PortId,
     priority: u8,

@@ -18,6 +18,7 @@ pub(crate) const BLOCKED: u64 = NEVER - 1;
 /// In `Twin::ready_at`: everything that it was given is acknowledged, so it can leave the rota.
 pub(crate) const DONE: u64 = NEVER;
 
+#[derive(Clone)]
 pub(crate) struct Nic {
     pub(crate) settings: Settings,
     pub(crate) counters: NicCounters,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use weir_model::topology::PortId;
 
-use crate::{Twin, lane::Lane, port::Port};
+use crate::{Twin, lane::Lane, port::Port, traffic::Traffic};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
@@ -106,9 +106,25 @@ impl Twin {
         })
     }
 
-    /// The share of the workload's packets that has been delivered.
+    /// The share of the workload's packets that has been delivered. Where jobs go on for as long as
+    /// the run does, the share of the run that is over.
     pub fn progress(&self) -> f64 {
-        self.delivered_packets() as f64 / self.total_packets.max(1.0)
+        let Traffic { jobs, keeps_jobs_together, .. } = &self.traffic;
+        let of_packets = self.delivered_packets() as f64 / self.total_packets.max(1.0);
+        match &self.window {
+            Some(window) => window.progress(self.now().0),
+            None if *keeps_jobs_together => {
+                let shares =
+                    jobs.iter().map(|job| self.steps_delivered(job) / f64::from(job.steps));
+                shares.fold(of_packets.min(1.0), f64::min)
+            }
+            None => of_packets,
+        }
+    }
+
+    /// The payload that has arrived since the start of the run, to within a packet for each message.
+    pub fn delivered_bytes(&self) -> u64 {
+        self.delivered_packets() * u64::from(self.payload)
     }
 
     pub(crate) fn delivered_packets(&self) -> u64 {
@@ -123,10 +139,13 @@ impl Twin {
             fct_ns: if flow.end > 0 { flow.end } else { now }.saturating_sub(flow.start),
             unloaded_ns: flow.unloaded,
         });
-        let jobs = self.traffic.jobs.iter().map(|job| JobOutcome {
-            name: job.name.clone(),
-            step_ns: (job.end - job.start) / u64::from(job.steps_done.max(1)),
-            steps: job.steps_done,
+        let jobs = self.traffic.jobs.iter().enumerate().map(|(place, job)| match &self.window {
+            Some(window) => self.job_in_window(window, place),
+            None => JobOutcome {
+                name: job.name.clone(),
+                step_ns: (job.end - job.start) / u64::from(job.steps_done.max(1)),
+                steps: job.steps_done,
+            },
         });
         let mut outcome =
             Outcome { flows: flows.collect(), jobs: jobs.collect(), totals: self.totals() };
@@ -162,6 +181,20 @@ impl Twin {
                 totals.peak_queue_bytes = totals.peak_queue_bytes.max(lane.peak_queue_bytes);
             }
         }
-        totals
+        self.window.as_ref().map_or(totals, |window| totals.since(&window.totals))
+    }
+}
+
+impl Totals {
+    fn since(self, earlier: &Self) -> Self {
+        Self {
+            completion_ns: self.completion_ns - earlier.completion_ns,
+            pause_frames: self.pause_frames - earlier.pause_frames,
+            paused_ns: self.paused_ns - earlier.paused_ns,
+            drops: self.drops - earlier.drops,
+            packet_hops: self.packet_hops - earlier.packet_hops,
+            ecn_marked_packets: self.ecn_marked_packets - earlier.ecn_marked_packets,
+            ..self
+        }
     }
 }

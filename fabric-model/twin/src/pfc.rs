@@ -16,7 +16,7 @@ use crate::{
 const PAUSE_LENGTH: Bytes = Bytes(65_535 * QUANTUM.0);
 
 /// The PFC state of one port and priority, in both directions.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Pause {
     /// This port is holding its neighbour.
     pub(crate) sending: bool,

@@ -17,6 +17,7 @@ use crate::{
     wire::Wire,
 };
 
+#[derive(Clone)]
 pub(crate) struct Port {
     id: PortId,
     /// When its wire is next free, and whether an event will serve it then. Most frames leave

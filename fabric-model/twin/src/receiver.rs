@@ -15,6 +15,7 @@ pub(crate) const CNP_SIZE: u16 = 78;
 /// With no timeout to fall back on, ns-3 repeats a NACK this often.
 const NACK_INTERVAL: u64 = Nanos::micros(500).0;
 
+#[derive(Clone)]
 pub(crate) struct Receiver {
     pub(crate) port: PortId,
     /// Where the way back begins in `Twin::paths`.

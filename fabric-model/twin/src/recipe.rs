@@ -3,14 +3,9 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use weir_model::{
-    input::Source,
-    routes::Routes,
-    topology::{PortId, Topology},
-    workload::Workload,
-};
+use weir_model::{input::Source, routes::Routes, topology::Topology, workload::Workload};
 
-use crate::{Border, Equipment, Scenario};
+use crate::{Border, Equipment, Paths, Scenario, SteadyState};
 
 /// Its routes are those of the topology, with no link down.
 #[derive(Serialize, Deserialize)]
@@ -21,10 +16,11 @@ pub struct Recipe {
     workload: Workload,
     equipment: Equipment,
     buffer_scale: f64,
-    paths: Option<u64>,
-    planned: Arc<Vec<Vec<PortId>>>,
+    planned: Vec<Arc<Paths>>,
     border: Border,
     reduced_to: Option<u64>,
+    steady_state: Option<SteadyState>,
+    keeps_jobs_together: bool,
 }
 
 impl Recipe {
@@ -35,15 +31,16 @@ impl Recipe {
             workload: scenario.workload.clone(),
             equipment: scenario.equipment,
             buffer_scale: scenario.buffer_scale,
-            paths: scenario.paths,
             planned: scenario.planned.clone(),
             border: scenario.border,
             reduced_to: scenario.selections.as_ref().map(|selections| selections.packet_hops),
+            steady_state: scenario.steady_state().cloned(),
+            keeps_jobs_together: scenario.keeps_jobs_together,
         }
     }
 
     pub fn into_scenario(self) -> Result<Scenario, String> {
-        let Self { buffer_scale, paths, planned, border, .. } = self;
+        let Self { buffer_scale, planned, border, keeps_jobs_together, .. } = self;
         let topology = Topology::parse(&Source::new("the scenario's topology", self.topology))
             .map_err(|error| error.to_string())?;
         if port_names(&topology) != self.ports {
@@ -51,7 +48,8 @@ impl Recipe {
         }
         let plain = Scenario::new(Routes::new(topology.into()), self.workload, self.equipment)
             .map_err(|error| error.to_string())?;
-        let exact = Scenario { buffer_scale, paths, planned, border, ..plain };
+        let exact = Scenario { buffer_scale, planned, border, keeps_jobs_together, ..plain };
+        let exact = self.steady_state.map(|steady| exact.in_steady_state(steady)).unwrap_or(exact);
         Ok(self.reduced_to.map(|packet_hops| exact.reduced_to(packet_hops)).unwrap_or(exact))
     }
 }

@@ -9,14 +9,17 @@ use weir_model::{
     routes::Routes,
     topology::{DeviceId, DeviceKind, PortId, Topology},
     units::{BitRate, Bytes, Nanos},
-    workload::Workload,
+    workload::{Job, Phase, Workload},
 };
 
-use crate::{Model, buffer::Division, reduction::Selections};
+use crate::{Model, buffer::Division, reduction::Selections, steady_state::WarmUps};
 
 /// For a link that gives neither length nor delay.
 const ASSUMED_DELAY: Nanos = Nanos::micros(1);
 const ASSUMED_BUFFER: Bytes = Bytes::mebibytes(32);
+
+/// For each queue pair, the ports by which its data leaves, from its NIC on.
+pub type Paths = Vec<Vec<PortId>>;
 
 /// What the topology does not say of the hardware.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,13 +63,14 @@ pub struct Scenario {
     /// A bit for each priority that has PFC: those that carry data.
     pub(crate) lossless: u8,
     pub(crate) buffer_scale: f64,
-    /// The seed that decides the paths, if the run's own does not.
-    pub(crate) paths: Option<u64>,
-    /// As [`Self::along`] was given them.
-    pub(crate) planned: Arc<Vec<Vec<PortId>>>,
+    /// Sets of paths, of which the seed chooses one.
+    pub(crate) planned: Vec<Arc<Paths>>,
     pub(crate) border: Border,
     /// Present if it is reduced.
     pub(crate) selections: Option<Arc<Selections>>,
+    /// Present if it is in a steady state.
+    pub(crate) warm_ups: Option<Arc<WarmUps>>,
+    pub(crate) keeps_jobs_together: bool,
 }
 
 impl Scenario {
@@ -98,10 +102,11 @@ impl Scenario {
             equipment,
             lossless,
             buffer_scale: 1.0,
-            paths: None,
-            planned: Arc::default(),
+            planned: Vec::new(),
             border: Border::default(),
             selections: None,
+            warm_ups: None,
+            keeps_jobs_together: false,
         })
     }
 
@@ -115,6 +120,15 @@ impl Scenario {
 
     pub fn workload(&self) -> &Workload {
         &self.workload
+    }
+
+    /// For each job, the payload that one step puts on the fabric.
+    pub fn step_bytes(&self) -> Vec<f64> {
+        let of_job = |job: &Job| {
+            let transfers = job.phases.iter().flat_map(Phase::transfers);
+            transfers.map(|transfer| transfer.message.0 as f64 * f64::from(transfer.messages)).sum()
+        };
+        self.workload.jobs.iter().map(of_job).collect()
     }
 
     pub fn model(&self) -> Model {
@@ -170,6 +184,11 @@ impl Scenario {
         caveats
             .extend(ignored.map(|(knob, _)| format!("the {} model has no {knob}", self.model())));
         caveats
+    }
+
+    pub(crate) fn planned_paths(&self, seed: u64) -> Arc<Paths> {
+        let place = seed.checked_rem(self.planned.len() as u64);
+        place.map(|place| self.planned[place as usize].clone()).unwrap_or_default()
     }
 
     pub(crate) fn is_pulsed(&self, port: PortId) -> bool {

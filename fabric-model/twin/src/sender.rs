@@ -32,6 +32,7 @@ pub(crate) struct Message {
     last_payload: u16,
 }
 
+#[derive(Clone)]
 pub(crate) struct Sender {
     pub(crate) port: PortId,
     pub(crate) priority: u8,

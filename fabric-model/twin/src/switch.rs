@@ -10,6 +10,7 @@ use crate::{
 };
 
 /// An ECN curve in the form that is quickest to ask.
+#[derive(Clone)]
 pub(crate) struct Marking {
     kmin: u64,
     kmax: u64,

@@ -6,7 +6,7 @@ use weir_model::{topology::PortId, units::Nanos};
 
 use crate::{NEVER, Twin, ecmp::Tuple, model::Dialect, packet::Event, sender::Sender};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Traffic {
     /// What each queue pair is for.
     pub(crate) pairs: Vec<Purpose>,
@@ -19,6 +19,8 @@ pub(crate) struct Traffic {
     pub(crate) listed: u32,
     /// Flows and jobs.
     pub(crate) unfinished: usize,
+    /// Whether a job that has done its steps goes on while another is still at its own.
+    pub(crate) keeps_jobs_together: bool,
     /// How many connections each pair of NICs has had.
     pub(crate) connections: HashMap<(PortId, PortId), u16>,
 }
@@ -56,14 +58,18 @@ pub(crate) struct FlowRun {
     pub(crate) unloaded: u64,
 }
 
+#[derive(Clone)]
 pub(crate) struct JobRun {
     pub(crate) name: String,
     pub(crate) start: u64,
     /// Of the last step that has ended.
     pub(crate) end: u64,
+    /// Of the first step to end in the window.
+    pub(crate) first_end: Option<u64>,
     pub(crate) steps_done: u32,
     pub(crate) steps: u32,
     pub(crate) compute: u64,
+    pub(crate) packets_per_step: f64,
     /// The queue pairs of each phase, and which phase is under way.
     pub(crate) phases: Vec<Range<u32>>,
     pub(crate) phase: usize,
@@ -174,6 +180,13 @@ impl Twin {
         })
     }
 
+    /// What has arrived of a job's data, in steps.
+    pub(crate) fn steps_delivered(&self, job: &JobRun) -> f64 {
+        let pairs = job.phases.iter().flat_map(Range::clone).map(|pair| pair as usize);
+        let packets = pairs.map(|pair| self.receivers[pair].expected + self.senders[pair].skipped);
+        packets.sum::<u64>() as f64 / job.packets_per_step.max(1.0)
+    }
+
     /// A queue pair has had the last ACK of its flow, or of its part in a step.
     pub(crate) fn quota_met(&mut self, pair: u32) {
         let Nanos(now) = self.now();
@@ -194,10 +207,13 @@ impl Twin {
                     return self.await_phase(job, 0);
                 }
                 (run.end, run.steps_done) = (now, run.steps_done + 1);
-                if run.steps_done == run.steps {
-                    traffic.unfinished -= 1;
-                } else {
-                    let compute = run.compute;
+                run.first_end.get_or_insert(now);
+                traffic.unfinished -= usize::from(run.steps_done == run.steps);
+                let (compute, has_steps_left) = (run.compute, run.steps_done < run.steps);
+                let is_running = |job: &JobRun| job.start <= now && job.steps_done < job.steps;
+                if has_steps_left
+                    || (traffic.keeps_jobs_together && traffic.jobs.iter().any(is_running))
+                {
                     self.await_phase(job, compute);
                 }
             }

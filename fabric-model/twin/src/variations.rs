@@ -3,30 +3,44 @@
 use weir_model::{
     input::InputError,
     routes::Routes,
-    topology::{PortId, generate::Blueprint},
+    topology::generate::Blueprint,
     units::{Bytes, Nanos},
     workload::{Flow, Workload},
 };
 
-use crate::{Border, Scenario};
+use crate::{Border, Paths, Scenario, SteadyState};
 
 /// Each sender of an incast has this long's worth of data.
 const INCAST_BURST: Nanos = Nanos::micros(250);
 
 impl Scenario {
     pub fn with_buffers_scaled(&self, factor: f64) -> Self {
-        Self { buffer_scale: factor * self.buffer_scale, ..self.clone() }
+        Self { buffer_scale: factor * self.buffer_scale, ..self.rewarmed() }
     }
 
-    /// Every run has the paths that this seed gives, and its own seed decides only the marks.
-    pub fn with_paths_of(&self, seed: u64) -> Self {
-        Self { paths: Some(seed), ..self.clone() }
+    pub fn has_given_paths(&self) -> bool {
+        !self.planned.is_empty()
+    }
+
+    /// Each seed draws its own paths again.
+    pub fn with_hashed_paths(&self) -> Self {
+        self.along_any_of(Vec::new())
+    }
+
+    /// A job that has done its steps goes on while another is still at its own, so that none has the fabric to itself.
+    pub fn with_jobs_kept_together(&self) -> Self {
+        Self { keeps_jobs_together: true, ..self.afresh() }
     }
 
     /// Gives the data of each queue pair a path, for as long as that is whole: first the flows', and then those
-    /// of the jobs' transfers. A path is the ports by which it leaves, from its NIC on.
-    pub fn along(&self, paths: Vec<Vec<PortId>>) -> Self {
-        Self { planned: paths.into(), ..self.afresh() }
+    /// of the jobs' transfers.
+    pub fn along(&self, paths: Paths) -> Self {
+        self.along_any_of(vec![paths])
+    }
+
+    /// Seeds take these sets of paths in turn.
+    pub fn along_any_of(&self, sets: Vec<Paths>) -> Self {
+        Self { planned: sets.into_iter().map(Into::into).collect(), ..self.afresh() }
     }
 
     /// The same traffic, with other host routes or links down.
@@ -35,18 +49,24 @@ impl Scenario {
     }
 
     pub fn with_border(&self, border: Border) -> Self {
-        Self { border, ..self.clone() }
+        Self { border, ..self.rewarmed() }
     }
 
     /// What a reduced run keeps depends on the paths.
     fn afresh(&self) -> Self {
         self.selections
             .as_ref()
-            .map_or_else(|| self.clone(), |reduced| self.reduced_to(reduced.packet_hops))
+            .map_or_else(|| self.rewarmed(), |reduced| self.reduced_to(reduced.packet_hops))
+    }
+
+    /// A copy for a change after which neither its warm-ups nor what was observed would hold.
+    fn rewarmed(&self) -> Self {
+        let Some(steady) = self.steady_state() else { return self.clone() };
+        self.in_steady_state(SteadyState { observed_steps: Vec::new(), ..steady.clone() })
     }
 
     pub fn with_sizes_scaled(&self, factor: f64) -> Self {
-        let mut scaled = self.clone();
+        let mut scaled = self.rewarmed();
         let Workload { flows, jobs } = &mut scaled.workload;
         let of_jobs = jobs.iter_mut().flat_map(|job| &mut job.phases).map(|phase| &mut phase.size);
         for size in flows.iter_mut().map(|flow| &mut flow.size).chain(of_jobs) {
@@ -81,13 +101,14 @@ impl Scenario {
     pub fn describe(&self) -> String {
         let is_steered = self.border != Border::default() || !self.planned.is_empty();
         format!(
-            "{}{}{:?} {:?} {} {:?} {}",
+            "{:?} {} {}{:?} {:?} {} {:?} {}",
+            self.steady_state(),
+            self.keeps_jobs_together,
             if is_steered {
                 format!("{:?} {:?} ", self.border, self.planned)
             } else {
                 String::new()
             },
-            self.paths.map_or(String::new(), |seed| format!("{seed} ")),
             self.selections.as_ref().map(|selections| selections.packet_hops),
             self.equipment,
             self.buffer_scale,

@@ -5,6 +5,7 @@ use weir_model::{topology::PortId, units::BitRate};
 
 use crate::{Scenario, model::Dialect};
 
+#[derive(Clone)]
 pub(crate) struct Wire {
     pub(crate) speed: u64,
     pub(crate) delay: u64,

@@ -10,6 +10,7 @@ mod wheel;
 use self::{ring::Ring, wheel::Wheel};
 
 /// `A` is the smaller kind of event that the rings hold.
+#[derive(Clone)]
 pub(crate) struct Agenda<E, A> {
     moment: Moment,
     /// Events are numbered as they are created. These are the numbers of the running one and the latest.

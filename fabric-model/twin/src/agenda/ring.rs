@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::Turn;
 
+#[derive(Clone)]
 pub(super) struct Ring<E> {
     events: VecDeque<(Turn, E)>,
     /// The rank of the first event's turn, kept here since it is asked for before every event.

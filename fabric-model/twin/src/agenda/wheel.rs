@@ -9,6 +9,7 @@ use crate::NEVER;
 const SLOTS: usize = 64 * 64;
 const END: u32 = u32::MAX;
 
+#[derive(Clone)]
 pub(super) struct Wheel<E> {
     /// Of the first event, near or far.
     next_time: u64,

@@ -4,7 +4,10 @@ use std::collections::HashMap;
 
 use weir_model::topology::PortId;
 
-use crate::{Twin, traffic::Owner};
+use crate::{
+    Twin,
+    traffic::{JobRun, Owner},
+};
 
 /// Roughly what is run of a long transfer: so many nanoseconds, and this share of all.
 const SETTLING: f64 = 6e6;
@@ -73,7 +76,31 @@ pub(super) fn measure(twin: &Twin) -> Vec<Demand<'_>> {
         *time = alone * path.iter().map(overload).fold(1.0, f64::max);
     }
     add_up_chains(&mut demands);
+    if twin.traffic.keeps_jobs_together {
+        add_extra_steps(twin, &mut demands);
+    }
     demands
+}
+
+/// A job that is kept going has as many steps as fit into the longest job's.
+fn add_extra_steps(twin: &Twin, demands: &mut [Demand<'_>]) {
+    let mut phase_times = HashMap::<_, f64>::new();
+    for (stage, time) in demands.iter().filter_map(|demand| Some((demand.stage?, demand.time))) {
+        let slowest = phase_times.entry((stage.job as usize, stage.phase)).or_default();
+        *slowest = slowest.max(8e9 * f64::from(twin.payload) * time);
+    }
+    let length = |(job, run): (usize, &JobRun)| {
+        let phases = (0..run.phases.len()).filter_map(|phase| phase_times.get(&(job, phase)));
+        (run.compute as f64 + phases.sum::<f64>()) * f64::from(run.steps)
+    };
+    let lengths: Vec<f64> = twin.traffic.jobs.iter().enumerate().map(length).collect();
+    let longest = lengths.iter().copied().fold(0.0, f64::max);
+    for demand in demands {
+        let factor = demand.stage.map_or(1.0, |stage| longest / lengths[stage.job as usize]);
+        for hops in [&mut demand.packet_hops, &mut demand.cost] {
+            *hops = ((*hops as f64 * factor) as u64).min(1 << 41);
+        }
+    }
 }
 
 /// Serial transfers each take the time of the slowest chain through them. All come after their feeders.

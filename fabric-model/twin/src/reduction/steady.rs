@@ -19,13 +19,14 @@ const MOST_STRIDE: f64 = 200.0;
 /// A skip goes at most this share of the way to the next end of a transfer.
 const SHARE_OF_REST: f64 = 0.85;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Skipped {
     pub(crate) time: u64,
     /// What the counters would have gained.
     pub(crate) totals: Totals,
 }
 
+#[derive(Clone)]
 pub(crate) struct Watch {
     window: u64,
     most_stride: f64,
@@ -35,6 +36,7 @@ pub(crate) struct Watch {
     pub(crate) next_look: u64,
 }
 
+#[derive(Clone)]
 struct Look {
     time: u64,
     totals: Totals,

@@ -9,6 +9,7 @@ mod knobs;
 mod long_haul;
 mod loss;
 mod reduction;
+mod steady_state;
 
 use weir_model::{
     input::Source,
