@@ -4,25 +4,49 @@
 use weir_model::params::Params;
 
 use crate::{
-    Cutoff, Evaluator,
-    ledger::{Candidate, Ledger},
+    Cutoff, Evaluator, Measurement, Trial,
+    ledger::Ledger,
+    limit::{Breach, Quantity},
     panel::{Panel, Runs, add_runs, are_finished, trials_lacking},
-    yardstick::{mean, peak_queue},
+    yardstick::Yardstick,
 };
 
 /// In the logarithm of the goal: what each changed setting must be worth.
 const COST_OF_A_CHANGE: f64 = 0.002;
 /// Each heat of the race: how many candidates stay in, and on how many seeds each is then known.
 const HEATS: [(usize, usize); 3] = [(8, 2), (4, 4), (3, 8)];
+const STEADY_HEATS: [(usize, usize); 3] = [(18, 2), (8, 4), (4, 8)];
 /// How many candidates may try for confirmation.
-const FINALISTS: usize = 5;
+const FINALISTS: usize = 6;
 /// A finalist runs on so many unseen seeds, and wins if it holds by so many standard errors. If it
 /// holds by less than that, it goes on to the next stage.
 const STAGES: [(usize, f64); 2] = [(8, 4.0), (24, 2.5)];
+/// In a steady state each seed costs a warm-up, and shows more.
+const STEADY_STAGES: [(usize, f64); 2] = [(8, 4.0), (16, 2.5)];
 /// It gets no further stage unless it holds by this many.
 const HOPEFUL: f64 = 0.7;
-/// After a finalist that filled the buffers, the next has at most this share of its peak queue.
+/// After a finalist that was too near a limit, the next has at most this share of its queue, or of its time.
+/// Times are noisy, so that retreat doubles with each failure.
 const RETREAT: f64 = 0.85;
+const RETREAT_IN_TIME: f64 = 0.985;
+
+/// The factors within which two candidates count as one kind.
+const ALIKE_IN_QUEUE: f64 = 1.25;
+const ALIKE_IN_TIME: f64 = 1.05;
+/// On how many seeds a winner runs each alternative workload.
+const ALTERNATIVE_SEEDS: usize = 4;
+/// A gain is robust if the alternatives show this share of it.
+const ROBUST_SHARE: f64 = 0.7;
+
+/// A candidate on the seeds that the search never used.
+pub(crate) struct Finalist<'a> {
+    pub(crate) params: &'a Params,
+    pub(crate) runs: Runs,
+    /// The goal's value over the start's on the alternative workloads, if it ran them.
+    pub(crate) on_alternatives: Option<f64>,
+    /// Absent for a winner.
+    pub(crate) objection: Option<String>,
+}
 
 pub(crate) struct Confirmation<'a> {
     ledger: &'a Ledger<'a>,
@@ -31,16 +55,20 @@ pub(crate) struct Confirmation<'a> {
     pub(crate) baseline: Runs,
 }
 
-/// Gives the candidates that beat the start, the most promising first.
+/// Gives the candidates that beat the start, the most promising first; or if none does, the nearest.
 pub(crate) fn race(ledger: &mut Ledger<'_>) -> Vec<usize> {
     let is_better = |index: &usize| {
         let runs = &ledger.candidates[*index].runs;
         are_finished(runs) && ledger.panel().ratio(runs) < 1.0
     };
     let mut field: Vec<usize> = (0..ledger.candidates.len()).filter(is_better).collect();
+    if field.is_empty() {
+        return Vec::from_iter(ledger.best());
+    }
     sort_by_cost(ledger, &mut field);
     let (mut runners, mut known) = (field.len(), 1);
-    for (most, seeds) in HEATS {
+    let heats = if ledger.baseline[0][0].is_steady { STEADY_HEATS } else { HEATS };
+    for (most, seeds) in heats {
         let for_start = seeds.saturating_sub(ledger.baseline[0].len());
         let affordable = ledger.room_until(1.0).saturating_sub(for_start) / (seeds - known);
         (runners, known) = (runners.min(most).min(affordable), seeds);
@@ -55,8 +83,9 @@ pub(crate) fn race(ledger: &mut Ledger<'_>) -> Vec<usize> {
 
 fn sort_by_cost(ledger: &Ledger<'_>, field: &mut [usize]) {
     let cost = |index: usize| {
-        let Candidate { params, cost, .. } = &ledger.candidates[index];
-        cost + COST_OF_A_CHANGE * ledger.space.changes(params).len() as f64
+        let candidate = &ledger.candidates[index];
+        candidate.expected_cost()
+            + COST_OF_A_CHANGE * ledger.space.changes(&candidate.params).len() as f64
     };
     field.sort_by(|&a, &b| cost(a).total_cmp(&cost(b)));
 }
@@ -73,36 +102,85 @@ impl<'a> Confirmation<'a> {
         Panel { baseline: &self.baseline, ..self.ledger.panel() }
     }
 
-    /// The first finalist that holds, and its runs on all of `seeds`; or why there is none.
-    pub(crate) fn choose(&mut self, mut ranking: Vec<usize>) -> Result<(&'a Params, Runs), String> {
-        let mut first_objection = None;
-        for _ in 0..FINALISTS {
-            let Some(&finalist) = ranking.first() else { break };
-            let params = &self.ledger.candidates[finalist].params;
-            let (runs, clearance) = self.try_out(params);
-            let Some(objection) = self.panel().objection(&runs, clearance) else {
-                self.seeds.truncate(runs[0].len());
-                self.baseline.iter_mut().for_each(|baseline| baseline.truncate(runs[0].len()));
-                return Ok((params, runs));
-            };
-            first_objection.get_or_insert(objection);
-            ranking.remove(0);
+    /// The first finalist that holds, or else the first of all. `seeds` are then those that it ran on.
+    /// One that gains far less on the alternative workloads wins only if no later one does better over all.
+    pub(crate) fn choose(&mut self, mut ranking: Vec<usize>) -> Option<Finalist<'a>> {
+        let (mut finalists, mut passed_over) = (Vec::new(), Vec::new());
+        while !ranking.is_empty() && finalists.len() < FINALISTS {
+            let index = ranking.remove(0);
+            let (finalist, doubt) = self.judge(&self.ledger.candidates[index].params);
+            let gain = 1.0 - self.panel().ratio(&finalist.runs);
+            let is_robust =
+                finalist.on_alternatives.is_none_or(|ratio| 1.0 - ratio >= ROBUST_SHARE * gain);
+            let is_chosen = is_robust && finalist.objection.is_none();
+            finalists.push(finalist);
+            if is_chosen {
+                break;
+            }
             // The best are often all at the brink of one limit, and would fail together.
-            if self.panel().doubt(&runs, clearance).is_some_and(|limit| limit != "completion time")
-            {
-                ranking.retain(|&other| self.queue_of(other) < RETREAT * self.queue_of(finalist));
+            if let Some(breach) = &doubt {
+                self.put_safer_first(&mut ranking, index, breach, passed_over.len());
+            }
+            passed_over.push(index);
+            // One neighbour may make up for bad luck. After that, the rest of its kind would do as badly.
+            if passed_over.len() > 1 || !is_robust {
+                ranking.sort_by_key(|&other| {
+                    passed_over.iter().any(|&it| self.behave_alike(other, it))
+                });
             }
         }
-        Err(first_objection
-            .map_or("the search found nothing better within the limits".to_owned(), |why| {
-                format!("on unseen seeds the best candidate {why}")
-            }))
+        let rank =
+            |it: &Finalist<'_>| if it.objection.is_none() { self.ratio(it) } else { f64::MAX };
+        let chosen = finalists.into_iter().min_by(|a, b| rank(a).total_cmp(&rank(b)));
+        let seeds = chosen.as_ref().map_or(self.seeds.len(), |chosen| chosen.runs[0].len());
+        self.seeds.truncate(seeds);
+        self.baseline.iter_mut().for_each(|baseline| baseline.truncate(seeds));
+        chosen
+    }
+
+    /// The goal's value over the start's, where the alternative workloads count for half.
+    pub(crate) fn ratio(&self, finalist: &Finalist<'_>) -> f64 {
+        let own = self.panel().ratio(&finalist.runs);
+        finalist.on_alternatives.map_or(own, |other| (own * other).sqrt())
+    }
+
+    /// With any limit that it does not clearly keep.
+    fn judge(&mut self, params: &'a Params) -> (Finalist<'a>, Option<Breach>) {
+        let (runs, clearance) = self.try_out(params);
+        let (objection, doubt) =
+            (self.panel().objection(&runs, clearance), self.panel().doubt(&runs, clearance));
+        let on_alternatives =
+            objection.is_none().then(|| self.ratio_on_alternatives(params)).flatten();
+        let loss = on_alternatives.filter(|&ratio| ratio > 1.0).map(|ratio| {
+            format!("lost {:.1}% on another workload that fits the counters", 100.0 * (ratio - 1.0))
+        });
+        (Finalist { params, runs, on_alternatives, objection: objection.or(loss) }, doubt)
+    }
+
+    /// The worst, if there are any.
+    fn ratio_on_alternatives(&self, params: &Params) -> Option<f64> {
+        let ratio = |workload| {
+            let trials = [self.ledger.start, params].into_iter().flat_map(|params| {
+                let seeds = self.seeds[..ALTERNATIVE_SEEDS].iter();
+                seeds.map(move |&seed| Trial {
+                    params: params.clone(),
+                    workload,
+                    seed,
+                    cutoff: None,
+                })
+            });
+            let runs = self.evaluator.evaluate(&trials.collect::<Vec<_>>());
+            let (baseline, runs) = runs.split_at(ALTERNATIVE_SEEDS);
+            Yardstick { baseline, ..self.panel().yardstick(0) }.ratio(runs)
+        };
+        (self.baseline.len()..).take(self.ledger.options.alternatives).map(ratio).reduce(f64::max)
     }
 
     /// Until it has won or has no hope. Gives its runs, and the clearance that they need.
     fn try_out(&mut self, params: &Params) -> (Runs, f64) {
         let (mut runs, mut needed) = (vec![Vec::new(); self.baseline.len()], 0.0);
-        for (seeds, clearance) in STAGES {
+        let stages = if self.baseline[0][0].is_steady { STEADY_STAGES } else { STAGES };
+        for (seeds, clearance) in stages {
             self.take_seeds(seeds);
             let panel = self.panel();
             let cutoff = |workload, place| {
@@ -128,10 +206,47 @@ impl<'a> Confirmation<'a> {
         add_runs(&mut self.baseline, &trials, self.evaluator);
     }
 
-    /// On the search's first seed, as a geometric mean over the workloads.
-    fn queue_of(&self, candidate: usize) -> f64 {
-        let runs = &self.ledger.candidates[candidate].runs;
-        let product: f64 = runs.iter().map(|runs| mean(&runs[..1], peak_queue)).product();
-        product.powf(1.0 / runs.len() as f64)
+    /// On the search's first seed: whether they fill the buffers alike, and share the fabric alike.
+    fn behave_alike(&self, one: usize, other: usize) -> bool {
+        let [one, other] = [one, other].map(|index| &self.ledger.candidates[index].runs[0][0]);
+        let is_within = |quantity: Quantity, factor: f64| {
+            ((quantity.of(one) + 1.0) / (quantity.of(other) + 1.0)).ln().abs() < factor.ln()
+        };
+        let is_pausing = |run: &Measurement| run.totals.paused_ns > 0;
+        is_within(Quantity::PeakQueue, ALIKE_IN_QUEUE)
+            && is_pausing(one) == is_pausing(other)
+            && is_within(Quantity::Completion, ALIKE_IN_TIME)
+            && (0..one.jobs.len())
+                .all(|job| is_within(Quantity::StepTime(job), ALIKE_IN_TIME.powi(3)))
+    }
+
+    /// Those that keep the limits and are well back from this one keep their order. The rest follow, the furthest back first.
+    fn put_safer_first(
+        &self,
+        ranking: &mut [usize],
+        failed: usize,
+        breach: &Breach,
+        failures: usize,
+    ) {
+        // Pauses and drops are too rare to compare on a few seeds. Both come of deep queues.
+        let (quantity, share) = match breach.quantity {
+            Quantity::Paused | Quantity::PeakQueue | Quantity::Drops => {
+                (Quantity::PeakQueue, RETREAT)
+            }
+            time => (time, RETREAT_IN_TIME.powi(1 << failures)),
+        };
+        let runs = |index: usize| &self.ledger.candidates[index].runs;
+        let over_failed = |index: usize, quantity: Quantity| {
+            let [own, theirs] = [index, failed].map(|index| &runs(index)[breach.workload]);
+            let seeds = own.len().min(theirs.len());
+            quantity.mean(&own[..seeds]) / quantity.mean(&theirs[..seeds]).max(1.0)
+        };
+        ranking.sort_by_cached_key(|&index| {
+            let pauses_less =
+                breach.quantity == Quantity::Paused && over_failed(index, Quantity::Paused) < 0.5;
+            let nearness =
+                if pauses_less { share } else { over_failed(index, quantity).max(share) };
+            (self.ledger.panel().breach(runs(index)).is_some(), nearness.to_bits())
+        });
     }
 }

@@ -8,7 +8,7 @@ use weir_model::input::unknown;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Goal {
-    /// The jobs' step time, or the flows' mean completion time.
+    /// The jobs' step time, each weighing as much as it sends, or the flows' mean completion time.
     #[default]
     Finish,
     /// The 99th percentile of small flows' slowdown.
@@ -17,12 +17,14 @@ pub enum Goal {
     Quiet,
 }
 
-/// The first three are multiples of what the starting parameters give.
+/// The first four are multiples of what the starting parameters give.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Limits {
     pub paused: Option<f64>,
     pub peak_queue: Option<f64>,
     pub completion: f64,
+    /// Of each job.
+    pub step_time: f64,
     /// Packets in a run.
     pub drops: u64,
     /// The highest `rpg_min_rate`, as a share of the slowest NIC's line rate. A higher one wins on
@@ -36,6 +38,7 @@ impl Goal {
             paused: Some(1.0),
             peak_queue: Some(1.25),
             completion: 1.0,
+            step_time: 1.02,
             drops: 0,
             min_rate: 0.01,
         };

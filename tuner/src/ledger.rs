@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use weir_model::params::Params;
+use weir_twin::Scenario;
 
 use crate::{
     Cutoff, Evaluator, Measurement, Options, Strategy, Technique,
@@ -12,6 +13,8 @@ use crate::{
 
 /// On how many seeds the start is run first, if that is no more than a sixteenth of the budget.
 const FIRST_SEEDS: usize = 4;
+/// About how many runs of each workload follow the search, to confirm, stress and plot its winner.
+const LATER_RUNS: f64 = 60.0;
 /// However soon a run is cut, setting it up was work.
 const LEAST_WORK: f64 = 0.05;
 
@@ -23,6 +26,8 @@ pub enum Budget {
 }
 
 pub enum Progress<'a> {
+    /// About how long the rest will take, judging by the runs of the start.
+    Expecting(Duration),
     /// The share of the budget spent, and the best gain so far within the limits.
     Searching {
         spent: f64,
@@ -52,6 +57,14 @@ pub(crate) struct Candidate {
     /// On the search's first seeds, as many as it has been given.
     pub(crate) runs: Runs,
     pub(crate) cost: f64,
+    /// By how much its first run flattered it, if the search can tell.
+    pub(crate) luck: f64,
+}
+
+impl Candidate {
+    pub(crate) fn expected_cost(&self) -> f64 {
+        self.cost + self.luck / self.runs[0].len().max(1) as f64
+    }
 }
 
 /// One candidate's first run, for the report.
@@ -88,7 +101,7 @@ impl<'a> Ledger<'a> {
         space: &'a Space,
         options: &'a Options,
         start: &'a Params,
-        workloads: usize,
+        scenarios: &[Scenario],
         evaluator: &'a dyn Evaluator,
         watcher: &'a dyn Watcher,
     ) -> Self {
@@ -99,7 +112,7 @@ impl<'a> Ledger<'a> {
             evaluator,
             watcher,
             began: Instant::now(),
-            baseline: vec![Vec::new(); workloads],
+            baseline: vec![Vec::new(); scenarios.len()],
             seeds: Vec::new(),
             candidates: Vec::new(),
             steps: Vec::new(),
@@ -107,20 +120,36 @@ impl<'a> Ledger<'a> {
             idle_rounds: 0,
         };
         ledger.run_on_more_seeds(&[], ledger.room_until(1.0 / 16.0).clamp(1, FIRST_SEEDS));
+        watcher.report(Progress::Expecting(ledger.time_left(&scenarios[0])));
         let typical = ledger.panel().most_typical();
         ledger.seeds.swap(0, typical);
         ledger.baseline.iter_mut().for_each(|runs| runs.swap(0, typical));
         ledger
     }
 
+    fn elapsed(&self) -> Duration {
+        self.evaluator.elapsed().unwrap_or(self.began.elapsed())
+    }
+
+    fn time_left(&self, scenario: &Scenario) -> Duration {
+        // The runs so far each had to warm up, which later ones share.
+        let share = scenario.steady_state().map_or(1.0, |steady| {
+            let run = (steady.settling.0 + steady.window.0) as f64;
+            run / (run + steady.warm_up.0 as f64)
+        });
+        let each = self.elapsed().mul_f64(share / self.evaluations);
+        let search = match self.options.budget {
+            Budget::Evaluations(count) => each * count,
+            Budget::Time(time) => time,
+        };
+        search.saturating_add(each.mul_f64(LATER_RUNS * self.baseline.len() as f64))
+    }
+
     /// From 0 to 1.
     pub(crate) fn spent(&self) -> f64 {
         match self.options.budget {
             Budget::Evaluations(count) => self.evaluations / f64::from(count),
-            Budget::Time(time) => {
-                self.evaluator.elapsed().unwrap_or(self.began.elapsed()).as_secs_f64()
-                    / time.as_secs_f64()
-            }
+            Budget::Time(time) => self.elapsed().as_secs_f64() / time.as_secs_f64(),
         }
     }
 
@@ -142,8 +171,8 @@ impl<'a> Ledger<'a> {
     }
 
     pub(crate) fn best(&self) -> Option<usize> {
-        (0..self.candidates.len())
-            .min_by(|&a, &b| self.candidates[a].cost.total_cmp(&self.candidates[b].cost))
+        let cost = |index: usize| self.candidates[index].expected_cost();
+        (0..self.candidates.len()).min_by(|&a, &b| cost(a).total_cmp(&cost(b)))
     }
 
     /// Gives each one's place among the candidates. All run on one seed, so that luck does not
@@ -216,7 +245,7 @@ impl<'a> Ledger<'a> {
     fn enter(&mut self, params: Params) -> usize {
         self.candidates.iter().position(|known| known.params == params).unwrap_or_else(|| {
             let runs = vec![Vec::new(); self.baseline.len()];
-            self.candidates.push(Candidate { params, runs, cost: f64::INFINITY });
+            self.candidates.push(Candidate { params, runs, cost: f64::INFINITY, luck: 0.0 });
             self.candidates.len() - 1
         })
     }

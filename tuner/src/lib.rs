@@ -3,16 +3,21 @@
 //! A search tries some starts, anneals from the best of them, races the best few on
 //! more seeds, and confirms the winner on seeds that it has never used.
 
+mod bounds;
 mod checkpoint;
 mod confirm;
+mod difference;
 mod goal;
 pub mod learn;
 mod ledger;
+mod limit;
+mod origin;
 mod panel;
 mod report;
 mod running;
 mod search;
 mod space;
+mod steady;
 mod stress;
 mod trial;
 mod trim;
@@ -21,16 +26,19 @@ mod tuning;
 mod yardstick;
 
 pub use crate::{
+    bounds::{Bounds, SearchRange},
     checkpoint::Checkpoint,
+    difference::Difference,
     goal::{Goal, Limits},
     ledger::{Budget, Progress, Watcher},
+    limit::Breach,
     report::Comparison,
     running::Start,
     search::{Strategy, Technique, draw_params},
-    space::{Bounds, Difference},
+    steady::steady_state,
     stress::{INCAST_SENDERS, Stress, incast_objection},
     trial::{Cutoff, Evaluator, LocalEvaluator, Measurement, Trial},
     trim::Influence,
     tune::{Options, TuneError, tune},
-    tuning::{Summary, Tuning, WorkloadResult},
+    tuning::{Rejected, Summary, Tuning, WorkloadResult},
 };

@@ -4,6 +4,7 @@ use weir_model::params::Params;
 
 use crate::{
     Cutoff, Evaluator, Goal, Limits, Measurement, Trial,
+    limit::Breach,
     yardstick::{Yardstick, clearly_not_positive},
 };
 
@@ -79,19 +80,22 @@ impl<'a> Panel<'a> {
         (0..self.baseline[0].len()).min_by(|&a, &b| oddness(a).total_cmp(&oddness(b))).unwrap_or(0)
     }
 
-    pub(crate) fn breach(self, runs: &Runs) -> Option<&'static str> {
+    pub(crate) fn breach(self, runs: &Runs) -> Option<Breach> {
         self.doubt(runs, 0.0)
     }
 
     /// The first limit that they do not keep by so many standard errors.
-    pub(crate) fn doubt(self, runs: &Runs, clearance: f64) -> Option<&'static str> {
-        self.each(runs, |yardstick, runs| yardstick.breach(runs, clearance)).flatten().next()
+    pub(crate) fn doubt(self, runs: &Runs, clearance: f64) -> Option<Breach> {
+        let breaches = self.each(runs, |yardstick, runs| yardstick.breach(runs, clearance));
+        breaches.zip(0..).find_map(|(breach, workload)| Some(Breach { workload, ..breach? }))
     }
 
     /// Why these runs are not better and within the limits by so many standard errors, if they are not.
     pub(crate) fn objection(self, runs: &Runs, clearance: f64) -> Option<String> {
-        if let Some(name) = self.doubt(runs, clearance) {
-            return Some(format!("was not clearly within the limit on {name}"));
+        if let Some(breach) = self.breach(runs).or_else(|| self.doubt(runs, clearance)) {
+            let how = if breach.is_certain() { "broke" } else { "was not clearly within" };
+            let place = if breach.workload < self.counted() { "" } else { " in a wide incast" };
+            return Some(format!("{how} the limit on {breach}{place}"));
         }
         if self.ratio(runs) > 1.0 - LEAST_GAIN {
             return Some(format!("gained less than {}%", 100.0 * LEAST_GAIN));
@@ -136,7 +140,7 @@ pub(crate) fn add_runs(runs: &mut Runs, trials: &[Trial], evaluator: &dyn Evalua
 
 #[cfg(test)]
 mod tests {
-    use weir_twin::Totals;
+    use weir_twin::{JobOutcome, Totals};
 
     use super::*;
 
@@ -151,6 +155,8 @@ mod tests {
                 ..Totals::default()
             },
             jobs: Vec::new(),
+            throughput_bps: 0.0,
+            is_steady: false,
             slowdown: 1.0,
             local_ns: 0.0,
             progress: 1.0,
@@ -176,6 +182,26 @@ mod tests {
         assert!(objection(&[(400, 31, 100); 3]).contains("time paused"));
         assert!(objection(&[(498, 0, 100); 3]).contains("less than 1%"));
         assert!(objection(&[(300, 0, 100), (600, 0, 100), (550, 0, 100)]).contains("noise"));
+    }
+
+    #[test]
+    fn no_gain_excuses_a_job_that_is_slower_by_more_than_two_percent() {
+        let steps = |llm: u64, moe: u64| -> Runs {
+            let job = |name: &str, step_ns| JobOutcome { name: name.into(), step_ns, steps: 3 };
+            let mut runs = runs(&[(0, 0, 100); 3]);
+            for run in &mut runs[0] {
+                run.jobs = vec![job("llm", llm), job("moe", moe)];
+                run.throughput_bps = 1e9 / llm as f64 + 1e8 / moe as f64;
+            }
+            runs
+        };
+        let (baseline, goal) = (&steps(10_000, 1000), Goal::Finish);
+        let panel = Panel { goal, limits: goal.limits(), safeguards: 0, baseline };
+        assert_eq!(panel.objection(&steps(5000, 1020), 1.5), None);
+        assert_eq!(
+            panel.objection(&steps(5000, 1380), 1.5).unwrap(),
+            "broke the limit on the step time of moe (1.38us, where the limit is 1.02us)"
+        );
     }
 
     #[test]

@@ -25,17 +25,15 @@ pub struct Start {
 
 impl From<Params> for Start {
     fn from(params: Params) -> Self {
-        Self { params, ..Self::default() }
+        Self { params: Params { origin: None, ..params }, ..Self::default() }
     }
 }
 
 impl Start {
     /// The running parameters, and the values that every device read can hold.
     pub fn running(snapshot: &Snapshot, topology: &Topology) -> Self {
-        let mut start = Self {
-            bounds: Bounds { knobs: BTreeMap::new(), ecn: None, ..Bounds::default() },
-            ..Self::default()
-        };
+        let mut start = Self::default();
+        (start.bounds.knobs, start.bounds.ecn) = (BTreeMap::new(), None);
         if !snapshot.silent.is_empty() {
             let (read, expected) = (snapshot.readings.len(), snapshot.expected());
             start.caveats.push(format!(

@@ -2,12 +2,8 @@
 //!
 //! Every point decodes to values that the devices can hold, so nothing is rounded afterwards.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::RangeInclusive,
-};
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
-use serde::Serialize;
 use weir_model::{
     ecn::{CurveBounds, Ecn, EcnLimits},
     knobs::Knob,
@@ -17,42 +13,13 @@ use weir_model::{
 };
 use weir_twin::Scenario;
 
-use crate::Limits;
+use crate::{Bounds, Limits};
+
+/// The shortest `rpg_time_reset` that is searched, in microseconds.
+const FASTEST_RECOVERY: u32 = 5;
 
 /// A coordinate for each axis.
 pub(crate) type Point = Vec<f64>;
-
-/// What the devices can hold. What is absent is not searched.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Bounds {
-    pub knobs: BTreeMap<Knob, RangeInclusive<u32>>,
-    pub ecn: Option<EcnLimits>,
-    pub curve: CurveBounds,
-}
-
-impl Default for Bounds {
-    /// What any mlx5 NIC holds, and any switch that takes whole percents.
-    fn default() -> Self {
-        Self {
-            knobs: Knob::ALL.iter().map(|&knob| (knob, knob.range_on(None))).collect(),
-            ecn: Some(EcnLimits::in_steps_of(Bytes(1))),
-            curve: CurveBounds::default(),
-        }
-    }
-}
-
-impl Bounds {
-    /// Narrows them to what an operator allows. A setting with no value left is not searched.
-    pub fn narrow(&mut self, knobs: &BTreeMap<Knob, RangeInclusive<u32>>, curve: &CurveBounds) {
-        self.knobs.retain(|knob, held| {
-            let Some(allowed) = knobs.get(knob) else { return true };
-            *held = *held.start().max(allowed.start())..=*held.end().min(allowed.end());
-            held.start() <= held.end()
-        });
-        self.ecn.take_if(|&mut limits| curve.nearest(Ecn::DEFAULT, limits).is_none());
-        self.curve = curve.clone();
-    }
-}
 
 pub(crate) struct Space {
     /// The start, with an ECN rule for every axis that needs one.
@@ -62,7 +29,8 @@ pub(crate) struct Space {
     pub(crate) line_rate: BitRate,
     /// The values that are allowed of each knob that has an effect, whether or not it has an axis.
     held: BTreeMap<Knob, RangeInclusive<u32>>,
-    curve_bounds: CurveBounds,
+    /// By rule.
+    curve_bounds: BTreeMap<usize, CurveBounds>,
 }
 
 /// Spaced evenly in the logarithm of its value.
@@ -89,17 +57,6 @@ pub(crate) enum Change {
     Curve(usize),
 }
 
-/// One value that tuning changed.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Difference {
-    pub name: String,
-    pub old: String,
-    pub new: String,
-    /// New over old, where that means anything.
-    pub factor: Option<f64>,
-    pub meaning: &'static str,
-}
-
 impl Space {
     pub(crate) fn new(
         scenario: &Scenario,
@@ -109,27 +66,27 @@ impl Space {
     ) -> Self {
         let topology = scenario.topology();
         let line_rate = topology.nics().map(|nic| scenario.speed(nic)).min().unwrap_or_default();
-        let mut held = bounds.knobs.clone();
-        held.retain(|&knob, _| scenario.model().follows(knob));
+        let followed = Knob::ALL.iter().filter(|&&knob| scenario.model().follows(knob));
+        let held = followed.filter_map(|&knob| Some((knob, bounds.of_knob(knob)?))).collect();
         let mut space = Self {
             template: start.clone(),
             axes: Vec::new(),
             line_rate,
             held,
-            curve_bounds: bounds.curve.clone(),
+            curve_bounds: BTreeMap::new(),
         };
-        space.add_knobs(limits);
-        if let Some(limits) = bounds.ecn {
+        space.add_knobs(bounds, limits);
+        if bounds.ecn.is_some() {
             let ports: Vec<PortId> =
                 topology.ports().filter(|&port| !topology.is_nic(port)).collect();
-            space.add_curves(scenario, &ports, limits);
+            space.add_curves(scenario, &ports, bounds);
         }
         space
     }
 
     /// The knobs that are left out either have disputed meanings (`rpg_byte_reset`,
     /// `rate_to_set_on_first_cnp`, `rpg_max_rate`) or belong to the QoS design (the CNPs' class).
-    fn add_knobs(&mut self, limits: &Limits) {
+    fn add_knobs(&mut self, bounds: &Bounds, limits: &Limits) {
         let share_of_line = |share: f64| (share * self.line_rate.0 as f64 / 1e6).max(1.0) as u32;
         let highest_floor = share_of_line(limits.min_rate);
         if let Some(floors) = self.held.get_mut(&Knob::MinRate) {
@@ -138,7 +95,7 @@ impl Space {
         let ranges = [
             (Knob::AdditiveStep, share_of_line(0.000_05), share_of_line(0.05)),
             (Knob::HyperStep, share_of_line(0.000_5), share_of_line(0.1)),
-            (Knob::IncreasePeriod, 5, 1000),
+            (Knob::IncreasePeriod, FASTEST_RECOVERY, 1000),
             (Knob::RecoverySteps, 1, 6),
             (Knob::CutPeriod, 2, 500),
             (Knob::AlphaWeight, 896, 1023),
@@ -151,6 +108,10 @@ impl Space {
         ];
         for (knob, low, high) in ranges {
             let Some(held) = self.held.get(&knob) else { continue };
+            // All of a tested range is searched.
+            let tested = bounds.tested_in_force().and_then(|tested| tested.knobs.get(&knob));
+            let (low, high) = tested
+                .map_or((low, high), |tested| (low.min(*tested.start()), high.max(*tested.end())));
             let [low, high] = [low, high].map(|end| end.min(*held.end()).max(*held.start()));
             let ends = [low, high].map(|end| to_scale(knob, end));
             self.axes.push(Axis {
@@ -162,7 +123,7 @@ impl Space {
     }
 
     /// Each rule that wins on some port is tuned on its own.
-    fn add_curves(&mut self, scenario: &Scenario, ports: &[PortId], limits: EcnLimits) {
+    fn add_curves(&mut self, scenario: &Scenario, ports: &[PortId], bounds: &Bounds) {
         let topology = scenario.topology();
         let class = |port: PortId| PortClass::of(topology, port);
         for long_haul in [true, false] {
@@ -187,21 +148,28 @@ impl Space {
             }
         }
         for (rule, buffer) in smallest_buffers {
-            // Marking must start before pausing, which one port's eighth of the buffer sets off.
-            let present = self.curve(&self.template, rule).kmin.0;
-            // Many ports feed a long link, and what they may hold adds up.
             let is_long_haul =
                 self.template.ecn.as_ref().is_some_and(|rules| rules[rule].long_haul);
+            let Some((allowed, limits)) = bounds.of_curve(is_long_haul, buffer) else { continue };
+            let present = self.curve(&self.template, rule).kmin.0;
+            // Marking must start before pausing, which one port's eighth of the buffer sets off.
+            // Many ports feed a long link, and what they may hold adds up.
             let highest = (buffer.0 / if is_long_haul { 2 } else { 8 })
                 .max(present)
                 .min(limits.max_threshold.0)
-                .max(1000) as f64;
+                .max(1000);
+            let lowest =
+                allowed.kmin.as_ref().map_or(10_000, |kmin| kmin.start().0.clamp(5000, 10_000));
+            let [lowest, highest] = [highest.min(lowest), highest].map(|end| {
+                allowed
+                    .kmin
+                    .as_ref()
+                    .map_or(end, |kmin| end.clamp(kmin.start().0, kmin.end().0))
+                    .max(1) as f64
+            });
+            self.curve_bounds.insert(rule, allowed);
             self.axes.extend([
-                Axis {
-                    subject: Subject::Kmin(rule, limits),
-                    low: highest.min(10e3),
-                    high: highest,
-                },
+                Axis { subject: Subject::Kmin(rule, limits), low: lowest, high: highest },
                 Axis { subject: Subject::Ramp(rule, limits), low: 1.0, high: 40.0 },
                 Axis { subject: Subject::Pmax(rule, limits), low: 0.01, high: 1.0 },
             ]);
@@ -210,6 +178,11 @@ impl Space {
 
     pub(crate) fn dimensions(&self) -> usize {
         self.axes.len()
+    }
+
+    /// Whether senders cannot be made to recover as fast as the twin would have them.
+    pub(crate) fn limits_recovery(&self) -> bool {
+        self.holds(Knob::IncreasePeriod).is_none_or(|held| *held.start() > 4 * FASTEST_RECOVERY)
     }
 
     pub(crate) fn template(&self) -> &Params {
@@ -252,7 +225,7 @@ impl Space {
         for (rule, limits, _) in self.tuned_rules() {
             let curve = self.curve(params, rule);
             params.ecn.as_deref_mut().unwrap_or_default()[rule].curve =
-                self.curve_bounds.nearest(curve, limits).unwrap_or(curve).into();
+                self.curve_bounds[&rule].nearest(curve, limits).unwrap_or(curve).into();
         }
     }
 
@@ -324,7 +297,7 @@ impl Space {
 
     /// The point nearest to the start.
     pub(crate) fn origin(&self) -> Point {
-        let coordinate = |axis: &Axis| {
+        let coordinate = |(place, axis): (usize, &Axis)| {
             let curve = |rule| self.curve(&self.template, rule);
             let value = match axis.subject {
                 Subject::Knob(knob) => to_scale(knob, self.template.mlx5.or_default(knob)),
@@ -334,10 +307,15 @@ impl Space {
                 }
                 Subject::Pmax(rule, _) => curve(rule).pmax.as_fraction(),
             };
-            (value.clamp(axis.low, axis.high) / axis.low).ln()
-                / (axis.high / axis.low).ln().max(f64::EPSILON)
+            self.coordinate(place, value)
         };
-        self.axes.iter().map(coordinate).collect()
+        self.axes.iter().enumerate().map(coordinate).collect()
+    }
+
+    /// Of the nearest value on the axis in this place.
+    pub(crate) fn coordinate(&self, axis: usize, value: f64) -> f64 {
+        let Axis { low, high, .. } = self.axes[axis];
+        (value.clamp(low, high) / low).ln() / (high / low).ln().max(f64::EPSILON)
     }
 
     pub(crate) fn decode(&self, point: &[f64]) -> Params {
@@ -366,65 +344,6 @@ impl Space {
         }
         self.bound_curves(&mut params);
         params
-    }
-
-    pub(crate) fn differences(&self, start: &Params, tuned: &Params) -> Vec<Difference> {
-        let knobs: BTreeSet<Knob> = tuned.mlx5.0.keys().copied().collect();
-        let mut differences: Vec<Difference> = knobs
-            .into_iter()
-            .map(|knob| {
-                let [old, new] = [start, tuned].map(|params| params.mlx5.or_default(knob));
-                let spec = knob.spec();
-                let is_amount = old > 0 && !matches!(knob, Knob::ClampTarget | Knob::AlphaWeight);
-                let show = |value| {
-                    if spec.unit == "flag" {
-                        format!("{value}")
-                    } else {
-                        format!("{value} {}", spec.unit)
-                    }
-                };
-                let factor = is_amount.then(|| f64::from(new) / f64::from(old));
-                Difference {
-                    name: knob.to_string(),
-                    old: show(old),
-                    new: show(new),
-                    factor,
-                    meaning: spec.meaning,
-                }
-            })
-            .collect();
-        for (index, rule) in tuned.ecn.iter().flatten().enumerate() {
-            let [old, new] = [&self.template, tuned].map(|params| self.curve(params, index));
-            let parts = |Ecn { kmin, kmax, pmax }| {
-                [(kmin.0, kmin.to_string()), (kmax.0, kmax.to_string()), (pmax.0, pmax.to_string())]
-            };
-            let names = [
-                ("kmin", "Queue depth at which marking starts"),
-                ("kmax", "Queue depth beyond which all is marked"),
-                ("pmax", "Share marked at kmax"),
-            ];
-            for ((name, meaning), (old, new)) in
-                names.into_iter().zip(parts(old).into_iter().zip(parts(new)))
-            {
-                let old = Some(old).filter(|_| !start.marks_nothing());
-                differences.push(Difference {
-                    name: if rule.selector().is_empty() {
-                        name.to_owned()
-                    } else {
-                        format!("{name} ({})", rule.selector())
-                    },
-                    factor: old
-                        .as_ref()
-                        .filter(|old| old.0 > 0)
-                        .map(|old| new.0 as f64 / old.0 as f64),
-                    old: old.map_or("no marking".to_owned(), |old| old.1),
-                    new: new.1,
-                    meaning,
-                });
-            }
-        }
-        differences.retain(|difference| difference.old != difference.new);
-        differences
     }
 
     fn curve(&self, params: &Params, rule: usize) -> Ecn {

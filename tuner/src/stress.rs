@@ -6,7 +6,7 @@ use weir_model::{input::InputError, params::Params};
 use weir_twin::{Scenario, Totals};
 
 use crate::{
-    Goal, Measurement, Trial, Tuning,
+    Breach, Goal, Measurement, Trial, Tuning,
     panel::{Panel, Runs},
     yardstick::Yardstick,
 };
@@ -21,17 +21,13 @@ pub struct Stress {
     /// The share by which the goal falls. Absent if either run cannot finish.
     pub gain: Option<f64>,
     /// The first limit that the winner breaks there.
-    pub breaks: Option<&'static str>,
+    pub breaks: Option<Breach>,
     pub baseline: Totals,
     pub best: Totals,
 }
 
 /// The limit that `candidate` breaks in an incast, against `running`, if it breaks one.
-pub fn incast_objection(
-    incast: &Scenario,
-    running: &Params,
-    candidate: &Params,
-) -> Option<&'static str> {
+pub fn incast_objection(incast: &Scenario, running: &Params, candidate: &Params) -> Option<Breach> {
     let runs = |params: &Params| -> Runs {
         let trial = |seed| Trial { params: params.clone(), workload: 0, seed, cutoff: None };
         vec![INCAST_SEEDS.into_par_iter().map(|seed| trial(seed).run(incast)).collect()]
@@ -41,7 +37,7 @@ pub fn incast_objection(
 }
 
 impl Tuning {
-    /// If there is a winner, eight more runs of the twin for each workload, and two of the incast.
+    /// If there is a winner, two more runs of the twin for each variation of each workload, and for the incast.
     pub fn put_to_stress(&mut self, scenarios: &[Scenario]) -> Result<(), InputError> {
         let Some(first) = scenarios.first().filter(|_| self.changed) else { return Ok(()) };
         let mut others = Vec::new();
@@ -52,6 +48,9 @@ impl Tuning {
                 ("a quarter less data", scenario.with_sizes_scaled(0.75)),
                 ("a quarter more data", scenario.with_sizes_scaled(1.25)),
             ];
+            let rehashed =
+                scenario.has_given_paths().then(|| ("other paths", scenario.with_hashed_paths()));
+            let variations = variations.into_iter().chain(rehashed);
             others.extend(variations.map(|(name, other)| (self.of_workload(name, place), other)));
         }
         others.push((
@@ -60,6 +59,7 @@ impl Tuning {
         ));
         self.stresses =
             others.into_par_iter().map(|(name, other)| self.stress(name, &other)).collect();
+        self.verdict = self.conclusion();
         Ok(())
     }
 

@@ -40,10 +40,13 @@ pub struct Cutoff {
 pub struct Measurement {
     pub totals: Totals,
     pub jobs: Vec<JobOutcome>,
+    /// The payload that the jobs send, at those step times.
+    pub throughput_bps: f64,
+    /// Whether it measured a window of fixed length, and so has no completion time.
+    pub is_steady: bool,
     /// The 99th percentile of small flows' time over their time on an empty fabric.
     pub slowdown: f64,
     /// The mean time of the jobs and flows that stay within a site, where others leave it. Otherwise 0.
-    #[serde(default)]
     pub local_ns: f64,
     /// The share of the workload that was delivered, and so of a full run's work.
     pub progress: f64,
@@ -79,7 +82,9 @@ impl Trial {
             None => twin.run_watched(Nanos(u64::MAX)).err(),
         };
         let outcome = twin.outcome();
-        Measurement {
+        let mut run = Measurement {
+            throughput_bps: 0.0,
+            is_steady: scenario.steady_state().is_some(),
             slowdown: small_flow_slowdown(scenario, &outcome),
             local_ns: local_time(scenario, &outcome),
             totals: outcome.totals,
@@ -87,7 +92,24 @@ impl Trial {
             progress: twin.progress(),
             finished: twin.is_finished() && stall.is_none(),
             stall: stall.map(|stall| stall.to_string()),
+        };
+        // Where the twin is slower than the fabric under the same parameters, beating it is no gain.
+        let is_running = scenario.steady_state().is_some_and(|it| it.running == self.params);
+        run.retime(scenario, |twin, observed| if is_running { twin.min(observed) } else { twin });
+        run
+    }
+}
+
+impl Measurement {
+    /// Chooses between each job's step time and any that was observed, and works out the throughput.
+    pub(crate) fn retime(&mut self, scenario: &Scenario, choose: impl Fn(u64, u64) -> u64) {
+        let observed = scenario.steady_state().into_iter().flat_map(|it| &it.observed_steps);
+        for (job, observed) in self.jobs.iter_mut().zip(observed) {
+            job.step_ns = choose(job.step_ns, observed.0);
         }
+        let steps = scenario.step_bytes().into_iter().zip(&self.jobs);
+        self.throughput_bps =
+            steps.map(|(bytes, job)| 8e9 * bytes / job.step_ns.max(1) as f64).sum();
     }
 }
 
@@ -97,8 +119,9 @@ impl Cutoff {
     }
 
     fn run(self, twin: &mut Twin) -> Result<(), Stall> {
+        let Nanos(began) = twin.now();
         for look in 1..=LOOKS {
-            twin.run_watched(Nanos(self.deadline.0.div_ceil(LOOKS) * look))?;
+            twin.run_watched(Nanos(began + self.deadline.0.div_ceil(LOOKS) * look))?;
             let totals = twin.totals();
             if twin.is_finished()
                 || totals.peak_queue_bytes > self.peak_queue_bytes

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{ledger::Ledger, panel::are_finished};
+use crate::{Breach, ledger::Ledger, panel::are_finished};
 
 /// A change whose removal costs no more than this, in the logarithm of the goal, does not matter.
 const NEGLIGIBLE: f64 = 0.003;
@@ -14,7 +14,7 @@ pub struct Influence {
     /// The share by which the goal rises. Absent if the run became too slow to finish.
     pub loss: Option<f64>,
     /// The limit that it then breaks.
-    pub breaks: Option<&'static str>,
+    pub breaks: Option<Breach>,
 }
 
 /// The trimmed candidates join the others in the ledger. Gives the weightiest change first.
@@ -27,6 +27,7 @@ pub(crate) fn trim(ledger: &mut Ledger<'_>, until: f64) -> Vec<Influence> {
     if ledger.room_until(until) <= changes.len() || ledger.panel().breach(&best.runs).is_some() {
         return Vec::new();
     }
+    let known = ledger.candidates.len();
     let without = ledger
         .score(changes.iter().map(|&change| space.take_back(&best.params, [change])).collect());
     let mut tried: Vec<_> = changes
@@ -42,11 +43,14 @@ pub(crate) fn trim(ledger: &mut Ledger<'_>, until: f64) -> Vec<Influence> {
         breaks: panel.breach(&without.runs),
     });
     let influences = influences.collect();
-    let needless = tried
-        .iter()
-        .filter(|(_, without)| without.cost <= best.cost + NEGLIGIBLE)
-        .map(|&(change, _)| change);
-    let trimmed = space.take_back(&best.params, needless);
-    ledger.score(vec![trimmed]);
+    // Changes that do not matter alone may matter together, so they go a few at a time too.
+    let needless = tried.iter().rev().filter(|(_, without)| without.cost <= best.cost + NEGLIGIBLE);
+    let needless: Vec<_> = needless.map(|&(change, _)| change).collect();
+    let counts = (2..=needless.len()).rev().take(ledger.room_until(until).max(1));
+    let trimmed =
+        counts.map(|count| space.take_back(&best.params, needless[..count].iter().copied()));
+    ledger.score(trimmed.collect());
+    // They are so like it that they had its luck.
+    ledger.candidates[known..].iter_mut().for_each(|candidate| candidate.luck = best.luck.max(0.0));
     influences
 }

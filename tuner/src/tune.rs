@@ -3,19 +3,21 @@
 use weir_twin::Scenario;
 
 use crate::{
-    Budget, Evaluator, Goal, Limits, Progress, Start, Strategy, Summary, Technique, Tuning,
-    Watcher, WorkloadResult,
-    confirm::{Confirmation, race},
+    Budget, Evaluator, Goal, Limits, Progress, Rejected, Start, Strategy, Summary, Technique,
+    Tuning, Watcher, WorkloadResult,
+    confirm::{Confirmation, Finalist, race},
+    difference::differences,
     ledger::Ledger,
-    panel::Runs,
+    panel::{Runs, are_finished},
     space::Space,
     trim::trim,
 };
 
 /// The shares of the budget that are spent when searching ends, and trimming. The rest races the
 /// best on more seeds.
-const SEARCHING: f64 = 0.8;
-const TRIMMING: f64 = 0.88;
+const SHARES: [f64; 2] = [0.8, 0.88];
+/// A window of a steady state is noisier than a whole run, so more goes on the race.
+const STEADY_SHARES: [f64; 2] = [0.66, 0.73];
 /// A budget with room for fewer candidates than this is all spent on searching.
 const SMALL_BUDGET: usize = 100;
 
@@ -28,8 +30,10 @@ pub struct Options {
     /// Trials in a round. It, and not the number of cores, shapes the search.
     pub width: usize,
     pub strategy: Strategy,
-    /// So many of the last scenarios count for nothing in the goal, and only have to keep the limits.
+    /// So many scenarios, after those that count in the goal, only have to keep the limits.
     pub safeguards: usize,
+    /// So many follow those, and are other guesses at the workload. They are not searched, and a winner must not lose on them.
+    pub alternatives: usize,
     /// For the benchmark.
     pub without: &'static [Technique],
 }
@@ -56,6 +60,7 @@ impl Options {
             width: 8,
             strategy: Strategy::default(),
             safeguards: 0,
+            alternatives: 0,
             without: &[],
         }
     }
@@ -64,9 +69,14 @@ impl Options {
         !self.without.contains(&technique)
     }
 
+    /// Those that count in the goal.
+    pub fn counted<'a>(&self, scenarios: &'a [Scenario]) -> &'a [Scenario] {
+        &scenarios[..scenarios.len().saturating_sub(self.safeguards + self.alternatives)]
+    }
+
     pub fn check(&self, scenarios: &[Scenario]) -> Result<(), TuneError> {
         let lacks_flows = |scenario: &Scenario| scenario.workload().flows.is_empty();
-        let scenarios = &scenarios[..scenarios.len().saturating_sub(self.safeguards)];
+        let scenarios = self.counted(scenarios);
         match scenarios {
             [] => Err(TuneError::NoWorkload),
             _ if self.goal == Goal::Latency && scenarios.iter().any(lacks_flows) => {
@@ -92,12 +102,14 @@ pub fn tune(
 ) -> Result<Tuning, TuneError> {
     options.check(scenarios)?;
     let space = Space::new(&scenarios[0], &start.params, &start.bounds, &options.limits);
-    let mut ledger =
-        Ledger::open(&space, options, &start.params, scenarios.len(), evaluator, watcher);
+    let searched = &scenarios[..scenarios.len() - options.alternatives];
+    let mut ledger = Ledger::open(&space, options, &start.params, searched, evaluator, watcher);
     check_finished(&ledger.baseline)?;
-    let until = if ledger.room_until(1.0) < SMALL_BUDGET { 1.0 } else { SEARCHING };
+    let [searching, trimming] =
+        if ledger.baseline[0][0].is_steady { STEADY_SHARES } else { SHARES };
+    let until = if ledger.room_until(1.0) < SMALL_BUDGET { 1.0 } else { searching };
     options.strategy.search(&mut ledger, scenarios, until).map_err(TuneError::Solver)?;
-    let influences = trim(&mut ledger, TRIMMING);
+    let influences = trim(&mut ledger, trimming);
     let ranking = race(&mut ledger);
     let interrupted = watcher.wants_to_stop();
 
@@ -106,36 +118,55 @@ pub fn tune(
     }
     let mut confirmation = Confirmation::open(&ledger, evaluator);
     check_finished(&confirmation.baseline)?;
-    let choice = confirmation.choose(ranking);
-    let (winner, runs) = match &choice {
-        Ok((params, runs)) => (*params, runs),
-        Err(_) => (&start.params, &confirmation.baseline),
-    };
-    let panel = confirmation.panel();
-    let workloads = scenarios[..scenarios.len() - options.safeguards].iter().enumerate().map(
-        |(place, scenario)| WorkloadResult {
+    let finalist = confirmation.choose(ranking);
+    let winner = finalist.as_ref().filter(|finalist| finalist.objection.is_none());
+    // The winner has beaten both the twin's start and the fabric's. Its gain will be over the fabric's.
+    for (runs, scenario) in
+        confirmation.baseline.iter_mut().zip(scenarios).filter(|_| winner.is_some())
+    {
+        runs.iter_mut().for_each(|run| run.retime(scenario, |_, observed| observed));
+    }
+    let (params, runs) = winner
+        .map_or((&start.params, &confirmation.baseline), |winner| (winner.params, &winner.runs));
+    let (panel, counted) = (confirmation.panel(), options.counted(scenarios));
+    let results = |runs: &Runs| -> Vec<WorkloadResult> {
+        let result = |(place, scenario): (usize, &Scenario)| WorkloadResult {
             gain: 1.0 - panel.yardstick(place).ratio(&runs[place]),
-            baseline: Summary::of(&confirmation.baseline[place]),
-            best: Summary::of(&runs[place]),
+            baseline: Summary::of(&confirmation.baseline[place], scenario),
+            best: Summary::of(&runs[place], scenario),
             reduction: scenario.reduction(confirmation.seeds[0]),
-        },
-    );
-    let workloads: Vec<_> = workloads.collect();
+            window_ns: scenario.steady_state().map(|steady| steady.window.0),
+        };
+        counted.iter().enumerate().map(result).collect()
+    };
+    let changes =
+        |params| differences(&start.params, space.template(), params, &start.bounds.tested);
+    let rejected = finalist.as_ref().and_then(|Finalist { params, runs, objection, .. }| {
+        Some(Rejected {
+            reason: objection.clone()?,
+            params: start.without_guesses(params),
+            changes: changes(params),
+            workloads: if are_finished(runs) { results(runs) } else { Vec::new() },
+        })
+    });
+    let workloads = results(runs);
     let reductions = workloads.iter().filter_map(|result| Some(result.reduction?.to_string()));
     let mut tuning = Tuning {
         model: scenarios[0].model(),
         goal: options.goal,
         strategy: options.strategy,
+        range: start.bounds.range,
         limits: options.limits,
-        changed: choice.is_ok(),
+        changed: winner.is_some(),
         verdict: String::new(),
-        gain: 1.0 - panel.ratio(runs),
+        gain: winner.map_or(0.0, |winner| 1.0 - confirmation.ratio(winner)),
         baseline: workloads[0].baseline.clone(),
         best: workloads[0].best.clone(),
         seeds: confirmation.seeds.clone(),
-        params: start.without_guesses(winner),
-        changes: if choice.is_ok() { space.differences(&start.params, winner) } else { Vec::new() },
-        influences: if choice.is_ok() { influences } else { Vec::new() },
+        params: start.without_guesses(params),
+        changes: winner.map(|winner| changes(winner.params)).unwrap_or_default(),
+        rejected,
+        influences: if winner.is_some() { influences } else { Vec::new() },
         stresses: Vec::new(),
         evaluations: (ledger.evaluations * 100.0).floor() / 100.0,
         interrupted,
@@ -143,17 +174,14 @@ pub fn tune(
             .concat(),
         workloads,
         start: start.params.clone(),
-        winner: winner.clone(),
+        winner: params.clone(),
         steps: ledger.steps.clone(),
     };
-    tuning.verdict = match choice {
-        Ok(_) => format!(
-            "In simulation, {} falls by {:.1}% within the limits.",
-            tuning.subject(),
-            100.0 * tuning.gain
-        ),
-        Err(why) => format!("Change nothing: {why}."),
-    };
+    tuning.caveats.extend(winner.and_then(|winner| winner.on_alternatives).map(|ratio| {
+        let [own, other] = [panel.ratio(runs), ratio].map(|ratio| 100.0 * (1.0 - ratio));
+        format!("the gain is the mean of {own:.1}% on this workload, and {other:.1}% on another that fits the counters")
+    }));
+    tuning.verdict = tuning.conclusion();
     Ok(tuning)
 }
 

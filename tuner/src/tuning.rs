@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 use weir_model::params::Params;
-use weir_twin::{JobOutcome, Model, Reduction, Totals};
+use weir_twin::{JobOutcome, Model, Reduction, Scenario, Totals};
 
 use crate::{
-    Difference, Goal, Influence, Limits, Measurement, Strategy, Stress, ledger::Step,
+    Difference, Goal, Influence, Limits, Measurement, SearchRange, Strategy, Stress, ledger::Step,
     yardstick::mean,
 };
 
@@ -15,6 +15,7 @@ pub struct Tuning {
     pub model: Model,
     pub goal: Goal,
     pub strategy: Strategy,
+    pub range: SearchRange,
     pub limits: Limits,
     pub changed: bool,
     /// The conclusion, in a sentence.
@@ -31,6 +32,8 @@ pub struct Tuning {
     /// The winner, or the start if there is none.
     pub params: Params,
     pub changes: Vec<Difference>,
+    /// If nothing is changed, the best candidate.
+    pub rejected: Option<Rejected>,
     /// Empty if the budget had no room to learn them.
     pub influences: Vec<Influence>,
     /// Empty until [`Self::put_to_stress`].
@@ -55,6 +58,18 @@ pub struct WorkloadResult {
     pub best: Summary,
     /// On the first of the seeds. Absent if the runs were exact.
     pub reduction: Option<Reduction>,
+    /// In a steady state: the time over which pauses, marks and drops were counted.
+    pub window_ns: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Rejected {
+    /// What ruled it out, as the end of a sentence.
+    pub reason: String,
+    pub params: Params,
+    pub changes: Vec<Difference>,
+    /// Empty if it was too slow to finish.
+    pub workloads: Vec<WorkloadResult>,
 }
 
 /// Means over seeds.
@@ -63,6 +78,9 @@ pub struct Summary {
     pub jobs: Vec<JobOutcome>,
     #[serde(flatten)]
     pub totals: Totals,
+    /// For jobs: the payload that they send.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub throughput_bps: Option<f64>,
     /// For a flow list.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub small_flow_slowdown: Option<f64>,
@@ -78,11 +96,32 @@ impl Tuning {
         }
     }
 
+    pub(crate) fn conclusion(&self) -> String {
+        if let Some(Rejected { reason, .. }) = &self.rejected {
+            return format!("Change nothing: on unseen seeds the best candidate {reason}.");
+        } else if !self.changed {
+            return "Change nothing: the search had nothing to try.".to_owned();
+        }
+        let broken = self.stresses.iter().filter(|stress| stress.breaks.is_some()).count();
+        let limits = match (broken, self.stresses.len()) {
+            (0, _) => " within the limits".to_owned(),
+            (broken, all) => format!(", but it breaks a limit in {broken} of {all} stress runs"),
+        };
+        format!("In simulation, {} falls by {:.1}%{limits}.", self.subject(), 100.0 * self.gain)
+    }
+
     /// What the goal measures, in words.
-    pub(crate) fn subject(&self) -> &'static str {
+    fn subject(&self) -> &'static str {
         match self.goal {
+            Goal::Finish
+                if self.workloads.len() > 1
+                    && self.workloads.iter().all(|it| !it.baseline.jobs.is_empty()) =>
+            {
+                "step time, as a mean over the workloads,"
+            }
             _ if self.workloads.len() > 1 => "the goal, as a mean over the workloads,",
             Goal::Finish if self.baseline.jobs.is_empty() => "mean completion time",
+            Goal::Finish if self.baseline.jobs.len() > 1 => "the jobs' traffic-weighted step time",
             Goal::Finish => "step time",
             Goal::Latency => "the 99th percentile of small flows' slowdown",
             Goal::Quiet if self.baseline.totals.paused_ns > 0 => "time paused",
@@ -91,18 +130,35 @@ impl Tuning {
     }
 }
 
+impl WorkloadResult {
+    /// Of the runs that this side's totals are from.
+    pub(crate) fn length_ns(&self, side: &Summary) -> u64 {
+        self.window_ns.unwrap_or(side.totals.completion_ns)
+    }
+}
+
 impl Summary {
-    pub(crate) fn of(runs: &[Measurement]) -> Self {
+    pub(crate) fn of(runs: &[Measurement], scenario: &Scenario) -> Self {
         // Rounded up, so that one drop in eight runs does not read as none.
         let count = |of: fn(&Totals) -> u64| mean(runs, |run| of(&run.totals) as f64).ceil() as u64;
         let jobs = runs[0].jobs.iter().enumerate().map(|(index, job)| JobOutcome {
             step_ns: mean(runs, |run| run.jobs[index].step_ns as f64).round() as u64,
-            ..job.clone()
+            steps: scenario
+                .steady_state()
+                .map_or(job.steps, |_| scenario.workload().jobs[index].steps),
+            name: job.name.clone(),
         });
+        let jobs: Vec<JobOutcome> = jobs.collect();
+        let ends = jobs
+            .iter()
+            .zip(&scenario.workload().jobs)
+            .map(|(run, job)| run.step_ns.saturating_mul(job.steps.into()));
+        // Jobs in a steady state never end, so this is when their steps would.
+        let completion_ns = ends.max().filter(|_| scenario.steady_state().is_some());
         Self {
-            jobs: jobs.collect(),
+            jobs,
             totals: Totals {
-                completion_ns: count(|totals| totals.completion_ns),
+                completion_ns: completion_ns.unwrap_or(count(|totals| totals.completion_ns)),
                 mean_fct_ns: mean(runs, |run| run.totals.mean_fct_ns),
                 pause_frames: count(|totals| totals.pause_frames),
                 paused_ns: count(|totals| totals.paused_ns),
@@ -111,6 +167,9 @@ impl Summary {
                 packet_hops: count(|totals| totals.packet_hops),
                 ecn_marked_packets: count(|totals| totals.ecn_marked_packets),
             },
+            // The harmonic mean, which goes with the mean of the step times.
+            throughput_bps: (!runs[0].jobs.is_empty())
+                .then(|| (1.0 / mean(runs, |run| 1.0 / run.throughput_bps)).round()),
             small_flow_slowdown: runs[0].jobs.is_empty().then(|| mean(runs, |run| run.slowdown)),
         }
     }

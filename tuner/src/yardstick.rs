@@ -2,7 +2,13 @@
 
 use weir_model::units::Nanos;
 
-use crate::{Cutoff, Goal, Limits, Measurement};
+use crate::{
+    Cutoff, Goal, Limits, Measurement,
+    limit::{
+        Breach, Limit,
+        Quantity::{self, Completion, Drops, LocalTime, Paused, PeakQueue, StepTime},
+    },
+};
 
 /// What the search pays, in the logarithm of the goal, for crossing a limit at all.
 const BREACH_COST: f64 = 0.15;
@@ -25,15 +31,6 @@ pub(crate) struct Yardstick<'a> {
     pub(crate) baseline: &'a [Measurement],
 }
 
-/// One limited quantity.
-struct Limit {
-    name: &'static str,
-    of: fn(&Measurement) -> f64,
-    multiple: f64,
-    /// How far below the limit, as a share of it, the search would like to stay.
-    margin: f64,
-}
-
 impl Yardstick<'_> {
     /// The goal's value over the start's: below 1 is better.
     pub(crate) fn ratio(&self, runs: &[Measurement]) -> f64 {
@@ -43,17 +40,12 @@ impl Yardstick<'_> {
 
     /// What finished runs pay for coming near the limits or crossing them, in the logarithm of the goal.
     pub(crate) fn penalty(&self, runs: &[Measurement]) -> f64 {
-        let baseline = &self.baseline[..runs.len()];
         let penalties = self.each_limit().map(|limit| {
-            let (value, allowed) =
-                (mean(runs, limit.of), limit.multiple * mean(baseline, limit.of));
+            let (value, allowed) = (limit.quantity.mean(runs), self.allowed(limit, runs));
             if value > allowed {
                 // A thousandth of the run gives a scale where the start never paused.
-                let scale = allowed.max(if allowed > 0.0 {
-                    0.0
-                } else {
-                    mean(baseline, completion) / 1000.0
-                });
+                let scale =
+                    if allowed > 0.0 { allowed } else { self.usual(Completion, runs) / 1000.0 };
                 BRINK_COST + BREACH_COST + (1.0 + (value - allowed) / scale).ln().min(1.0)
             } else if value > 0.0 {
                 BRINK_COST * (1.0 - (1.0 - value / allowed) / limit.margin).max(0.0)
@@ -61,7 +53,7 @@ impl Yardstick<'_> {
                 0.0
             }
         });
-        let excess_drops = (mean(runs, drops) - self.limits.drops as f64).max(0.0);
+        let excess_drops = (Drops.mean(runs) - self.limits.drops as f64).max(0.0);
         let for_drops = if excess_drops > 0.0 { 1.0 + excess_drops.ln_1p() / 20.0 } else { 0.0 };
         penalties.sum::<f64>() + for_drops
     }
@@ -69,23 +61,24 @@ impl Yardstick<'_> {
     /// How hard the runs press on the buffers, roughly in the logarithm of the queue. Above zero they
     /// break a limit. It is smooth where the penalty is a cliff, and is known of a run that was cut.
     pub(crate) fn strain(&self, runs: &[Measurement]) -> f64 {
-        let baseline = &self.baseline[..runs.len()];
-        let over = |of: fn(&Measurement) -> f64, multiple: f64| {
-            let allowed = multiple * mean(baseline, of);
-            (mean(runs, of) / allowed.max(1.0)).ln()
+        let over = |quantity: Quantity, multiple: f64| {
+            (quantity.mean(runs) / (multiple * self.usual(quantity, runs)).max(1.0)).ln()
         };
-        let of_queue = self.limits.peak_queue.map_or(-1.0, |most| over(peak_queue, most));
-        let of_pauses = self.limits.paused.map_or(-1.0, |most| PAUSE_STRAIN * over(paused, most));
-        let of_drops = if mean(runs, drops) > self.limits.drops as f64 { 0.5 } else { -1.0 };
+        let of_queue = self.limits.peak_queue.map_or(-1.0, |most| over(PeakQueue, most));
+        let of_pauses = self.limits.paused.map_or(-1.0, |most| PAUSE_STRAIN * over(Paused, most));
+        let of_drops = if Drops.mean(runs) > self.limits.drops as f64 { 0.5 } else { -1.0 };
         of_queue.max(of_pauses.min(0.3)).max(of_drops).min(0.7)
     }
 
     /// The logarithm of the ratio, with lateness against it. Nothing is known of a run that was cut before it was late.
     pub(crate) fn slowness(&self, runs: &[Measurement]) -> Option<f64> {
-        let allowed = self.limits.completion * mean(&self.baseline[..runs.len()], completion);
-        let lateness = (mean(runs, completion) / allowed).ln().max(0.0);
+        let over = |limit: Limit| (limit.quantity.mean(runs) / self.allowed(limit, runs)).ln();
+        let lateness = self.each_limit().filter(|limit| limit.quantity == Completion).map(over);
+        let lateness = lateness.fold(0.0, f64::max);
         if runs.iter().all(|run| run.finished) {
-            Some(self.ratio(runs).ln() + 2.0 * lateness)
+            let steps = self.each_limit().filter(|limit| matches!(limit.quantity, StepTime(_)));
+            let slowest_job = steps.map(over).fold(0.0, f64::max);
+            Some(self.ratio(runs).ln() + 2.0 * (lateness + slowest_job))
         } else {
             (lateness > 0.0).then_some(f64::INFINITY)
         }
@@ -93,22 +86,24 @@ impl Yardstick<'_> {
 
     /// For a run on the start's seed in this place.
     pub(crate) fn cutoff(&self, place: usize) -> Cutoff {
-        let most = |of: fn(&Measurement) -> f64, multiple: Option<f64>, patience: f64| {
-            let value = of(&self.baseline[place]).max(mean(self.baseline, of));
+        let most = |quantity: Quantity, multiple: Option<f64>, patience: f64| {
+            let value = quantity.of(&self.baseline[place]).max(quantity.mean(self.baseline));
             multiple.map_or(u64::MAX, |multiple| (value * multiple * patience) as u64)
         };
+        let completion = if self.is_steady() { 1.0 } else { self.limits.completion };
         Cutoff {
-            deadline: Nanos(most(completion, Some(self.limits.completion), PATIENCE)),
-            peak_queue_bytes: most(peak_queue, self.limits.peak_queue, QUEUE_PATIENCE),
-            paused_ns: most(paused, self.limits.paused, PATIENCE),
+            deadline: Nanos(most(Completion, Some(completion), PATIENCE)),
+            peak_queue_bytes: most(PeakQueue, self.limits.peak_queue, QUEUE_PATIENCE),
+            paused_ns: most(Paused, self.limits.paused, PATIENCE),
             drops: self.limits.drops,
         }
     }
 
     /// How far the start's run in this place is from their mean in what is limited. A lax one counts as further off.
     pub(crate) fn oddness(&self, place: usize) -> f64 {
-        let of_limit = |Limit { of, margin, .. }| {
-            let excess = (of(&self.baseline[place]) + 1.0) / (mean(self.baseline, of) + 1.0) - 1.0;
+        let of_limit = |Limit { quantity, margin, .. }| {
+            let usual = quantity.mean(self.baseline);
+            let excess = (quantity.of(&self.baseline[place]) + 1.0) / (usual + 1.0) - 1.0;
             (3.0 * excess).max(-excess) / margin
         };
         self.each_limit().map(of_limit).sum()
@@ -122,77 +117,71 @@ impl Yardstick<'_> {
     }
 
     /// The first limit that the means do not keep by so many standard errors.
-    pub(crate) fn breach(&self, runs: &[Measurement], clearance: f64) -> Option<&'static str> {
-        if mean(runs, drops) > self.limits.drops as f64 {
-            return Some("drops");
+    pub(crate) fn breach(&self, runs: &[Measurement], clearance: f64) -> Option<Breach> {
+        let is_whole = runs.iter().all(|run| run.finished);
+        let breach = |quantity: Quantity, allowed: f64| Breach {
+            name: quantity.name(&runs[0]),
+            quantity,
+            workload: 0,
+            figures: is_whole.then(|| [quantity.mean(runs), allowed]),
+        };
+        if Drops.mean(runs) > self.limits.drops as f64 {
+            return Some(breach(Drops, self.limits.drops as f64));
         }
-        let broken = self.each_limit().find(|Limit { of, multiple, .. }| {
-            let excess: Vec<f64> = runs
-                .iter()
-                .zip(self.baseline)
-                .map(|(run, base)| of(run) - multiple * of(base))
-                .collect();
-            !clearly_not_positive(&excess, clearance)
+        let broken = self.each_limit().find(|Limit { quantity, multiple, .. }| {
+            let pairs = runs.iter().zip(self.baseline);
+            let excess = pairs.map(|(run, base)| quantity.of(run) - multiple * quantity.of(base));
+            !clearly_not_positive(&excess.collect::<Vec<_>>(), clearance)
         });
-        let is_cut = runs.iter().any(|run| !run.finished);
-        broken.map(|limit| limit.name).or(is_cut.then_some("completion time"))
+        let broken = broken.map(|limit| breach(limit.quantity, self.allowed(limit, runs)));
+        broken.or_else(|| (!is_whole).then(|| breach(Completion, 0.0)))
+    }
+
+    /// The start's mean, on the seeds of these runs.
+    fn usual(&self, quantity: Quantity, runs: &[Measurement]) -> f64 {
+        quantity.mean(&self.baseline[..runs.len()])
+    }
+
+    fn allowed(&self, limit: Limit, runs: &[Measurement]) -> f64 {
+        limit.multiple * self.usual(limit.quantity, runs)
+    }
+
+    fn is_steady(&self) -> bool {
+        self.baseline[0].is_steady
     }
 
     fn value(&self, run: &Measurement) -> f64 {
         match self.goal {
-            Goal::Finish => run.totals.mean_fct_ns,
+            Goal::Finish if run.jobs.is_empty() => run.totals.mean_fct_ns,
+            // The time for a terabit. A mean of step times would hear only the job with the longest.
+            Goal::Finish => 1e21 / run.throughput_bps,
             Goal::Latency => run.slowdown,
             Goal::Quiet => {
                 /// The queue counts for little until the pauses are gone.
                 const QUEUE_WEIGHT: f64 = 0.01;
-                let share =
-                    |of: fn(&Measurement) -> f64| of(run) / mean(self.baseline, of).max(1.0);
-                share(paused) + QUEUE_WEIGHT * share(peak_queue)
+                let share = |of: Quantity| of.of(run) / of.mean(self.baseline).max(1.0);
+                share(Paused) + QUEUE_WEIGHT * share(PeakQueue)
             }
         }
     }
 
     fn each_limit(&self) -> impl Iterator<Item = Limit> {
-        let limit = |name, of, multiple: Option<f64>, margin| {
-            Some(Limit { name, of, multiple: multiple?, margin })
-        };
-        [
-            limit("time paused", paused as fn(&Measurement) -> f64, self.limits.paused, 0.25),
-            limit("peak queue", peak_queue, self.limits.peak_queue, 0.12),
-            limit("completion time", completion, Some(self.limits.completion), 0.05),
-            limit(
-                "the time of traffic within a site",
-                local_time,
-                self.baseline
-                    .iter()
-                    .any(|run| run.local_ns > 0.0)
-                    .then_some(LOCAL_SLACK * self.limits.completion),
-                0.05,
-            ),
-        ]
-        .into_iter()
-        .flatten()
+        let Limits { paused, peak_queue, completion, step_time, .. } = self.limits;
+        let has_local_traffic = self.baseline.iter().any(|run| run.local_ns > 0.0);
+        let whole = [
+            (Paused, paused, 0.25),
+            (PeakQueue, peak_queue, 0.12),
+            (Completion, (!self.is_steady()).then_some(completion), 0.05),
+            (LocalTime, has_local_traffic.then_some(LOCAL_SLACK * completion), 0.05),
+        ];
+        // A job that is alone ends when the run does.
+        let jobs = self.baseline[0].jobs.len();
+        let jobs = (0..jobs).filter(move |_| jobs > 1 || self.is_steady());
+        let steps = jobs.map(move |job| (StepTime(job), Some(step_time), step_time - 1.0));
+        whole.into_iter().chain(steps).filter_map(|(quantity, multiple, margin)| {
+            Some(Limit { quantity, multiple: multiple?, margin: margin.clamp(0.02, 0.25) })
+        })
     }
-}
-
-fn paused(run: &Measurement) -> f64 {
-    run.totals.paused_ns as f64
-}
-
-pub(crate) fn peak_queue(run: &Measurement) -> f64 {
-    run.totals.peak_queue_bytes as f64
-}
-
-fn completion(run: &Measurement) -> f64 {
-    run.totals.completion_ns as f64
-}
-
-fn local_time(run: &Measurement) -> f64 {
-    run.local_ns
-}
-
-fn drops(run: &Measurement) -> f64 {
-    run.totals.drops as f64
 }
 
 pub(crate) fn mean(runs: &[Measurement], of: impl Fn(&Measurement) -> f64) -> f64 {

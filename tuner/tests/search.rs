@@ -3,18 +3,19 @@
 use std::{cell::Cell, sync::Mutex};
 
 use weir_model::{
-    ecn::EcnLimits,
+    ecn::{CurveBounds, Ecn, EcnLimits},
     input::Source,
     knobs::Knob,
     params::Params,
     routes::Routes,
+    tested::TestedRanges,
     topology::generate::Blueprint,
     units::{BitRate, Bytes, Nanos, Probability},
     workload::Workload,
 };
 use weir_tuner::{
     Budget, Checkpoint, Cutoff, Evaluator, Goal, LocalEvaluator, Measurement, Options, Progress,
-    Start, Strategy, Trial, TuneError, Tuning, Watcher, tune,
+    SearchRange, Start, Strategy, Trial, TuneError, Tuning, Watcher, steady_state, tune,
 };
 use weir_twin::{Equipment, Scenario, Totals, Twin};
 
@@ -104,6 +105,85 @@ fn only_values_that_the_devices_hold_are_tried_and_the_answer_comes_from_unseen_
     let is_unseen = |trial: &Trial| tuning.seeds.contains(&trial.seed);
     assert!(trials.iter().map(is_unseen).is_sorted(), "the search used a confirming seed");
     assert!(tuning.seeds.len() >= 5 && trials.last().is_some_and(is_unseen));
+}
+
+#[test]
+fn by_default_only_tested_values_are_tried_unless_the_operator_allows_others() {
+    let (scenario, tested) = (congested(), TestedRanges::built_in());
+    let mut start = Start::default();
+    start.bounds.narrow(&[(Knob::HyperStep, 600..=900)].into(), &CurveBounds::default());
+    for strategy in [Strategy::Anneal, Strategy::Random, Strategy::ParaleonPlus] {
+        let recorder = Recorder(LocalEvaluator(&scenario), Mutex::default());
+        tune(&scenario, &start, &Options { strategy, ..options(30) }, &recorder, &()).unwrap();
+        for Trial { params, .. } in recorder.1.into_inner().unwrap() {
+            for (knob, value) in &params.mlx5.0 {
+                let range =
+                    if *knob == Knob::HyperStep { &(600..=900) } else { &tested.knobs[knob] };
+                assert!(range.contains(value), "{strategy}: {knob} {value}");
+            }
+            for Ecn { kmin, kmax, .. } in
+                params.ecn.iter().flatten().map(|rule| rule.curve.or(Ecn::DEFAULT))
+            {
+                assert!(kmin.0 >= 5000 && (200_000..=5_000_000).contains(&kmax.0), "{kmin} {kmax}");
+            }
+        }
+    }
+}
+
+#[test]
+fn any_range_marks_what_is_untested_and_the_origin_says_what_the_winner_rests_on() {
+    let (scenario, mut start) = (congested(), Start::default());
+    start.bounds.range = SearchRange::Any;
+    let mut tuning =
+        tune(&scenario, &start, &options(40), &LocalEvaluator(&scenario), &()).unwrap();
+    let period = tuning.changes.iter().find(|change| change.name == "rpg_time_reset").unwrap();
+    assert!(tuning.params.mlx5.0[&Knob::IncreasePeriod] < 55);
+    assert_eq!(period.outside_tested.as_deref(), Some("55 to 7000"));
+
+    // No winner keeps this in an incast.
+    tuning.limits.peak_queue = Some(0.5);
+    tuning.put_to_stress(&scenario).unwrap();
+    tuning.record_origin(&scenario[0], vec!["workload: jobs".to_owned()]);
+    let saved = Params::parse(&Source::new("", tuning.params.to_yaml())).unwrap().0;
+    let origin = saved.origin.as_ref().unwrap();
+    assert!(origin.inputs[0] == "workload: jobs" && origin.digest == saved.digest());
+    assert!((origin.predicted.step_time.unwrap().as_fraction() + tuning.gain).abs() < 0.001);
+    assert!(origin.assumptions.iter().any(|it| it.starts_with("rpg_time_reset works at")));
+    assert!(origin.broken_limits.iter().any(|it| it.starts_with("with an incast")), "{origin:?}");
+    assert!(!tuning.verdict.contains("within the limits"), "{}", tuning.verdict);
+}
+
+#[test]
+fn a_candidate_that_is_ruled_out_is_shown_with_the_reason() {
+    let (scenario, mut options) = (congested(), options(30));
+    options.limits.completion = 0.5;
+    let tuning = search(&scenario, &options);
+    let rejected = tuning.rejected.as_ref().unwrap();
+    assert!(!tuning.changed && !rejected.changes.is_empty() && tuning.params == Params::default());
+    assert!(tuning.verdict.contains("broke the limit on completion time"), "{}", tuning.verdict);
+    let page = tuning.report(&scenario[0]).unwrap();
+    assert!(
+        page.contains("What the best candidate would change")
+            && page.contains(&rejected.changes[0].name)
+    );
+}
+
+#[test]
+fn a_winner_for_jobs_that_run_together_slows_neither_in_a_long_run() {
+    let [cold] = scenario(
+        "{name: llm, hosts: 'gpu[001-002,005-006]', collective: all-reduce, size: 16MB}, \
+         {name: moe, hosts: 'gpu[003-004,007-008]', collective: all-to-all, size: 24MB}",
+    );
+    let steady = steady_state(&cold, &Params::default(), 10_000_000).unwrap();
+    let tuning = search(&[cold.in_steady_state(steady)], &options(60));
+    assert!(tuning.changed, "{}", tuning.verdict);
+    let steps = |params: &Params| {
+        let mut twin = Twin::new(&cold.endless(), params, 7);
+        twin.run_until(Nanos::millis(400));
+        twin.outcome().jobs.into_iter().map(|job| job.step_ns as f64).collect::<Vec<_>>()
+    };
+    let (before, after) = (steps(&Params::default()), steps(&tuning.params));
+    assert!(after[0] <= 1.02 * before[0] && after[1] <= 1.02 * before[1], "{before:?} {after:?}");
 }
 
 #[test]

@@ -197,6 +197,10 @@ impl Readings {
 }
 
 impl Narrowing {
+    pub(crate) fn to_devices<'a>(names: impl Iterator<Item = &'a str>) -> Self {
+        Self { devices: Some(names.collect::<Vec<_>>().join(",")), ..Self::default() }
+    }
+
     pub(crate) fn is_given(&self) -> bool {
         !self.site.is_empty() || !self.role.is_empty() || self.devices.is_some()
     }

@@ -11,6 +11,7 @@ pub mod incidents;
 pub mod inspecting;
 pub mod judge;
 pub mod large;
+pub mod live_tuning;
 pub mod load;
 mod process;
 mod published;

@@ -1,6 +1,6 @@
 //! Weir's benchmarks. `docs/performance.md` holds their latest results.
 
-use std::{path::PathBuf, str::FromStr};
+use std::{path::PathBuf, str::FromStr, time::Duration};
 
 use anyhow::{Result, bail, ensure};
 use clap::{Parser, ValueEnum};
@@ -18,6 +18,7 @@ use weir_campaigns::{
     incidents::Incidents,
     inspecting::Inspecting,
     large::LargeTuning,
+    live_tuning::{self, LabFiles},
     load::{INTERVAL, Size},
     reduction::{self, Fidelity},
     reference::Reference,
@@ -37,6 +38,7 @@ use weir_model::{
     history::Retention,
     units::{Bytes, Nanos},
 };
+use weir_tuner::{SearchRange, Strategy};
 
 /// A minute, so that it holds Weir's slower rounds: of names and settings, and of neighbours.
 const SIDE_BY_SIDE: Effort = Effort { devices: 32, polls: 12, interval: INTERVAL };
@@ -62,6 +64,15 @@ struct Arguments {
     first_scenario: u64,
     #[arg(long, default_value_t = 12)]
     scenarios: u64,
+    /// For `other-labs`: how many
+    #[arg(long, default_value_t = 12)]
+    labs: u64,
+    /// For `tuning`: anneal, or one of its peers
+    #[arg(long, default_value_t)]
+    strategy: Strategy,
+    /// For `tuning`, `strategies` and `ablation`: tested or any
+    #[arg(long, default_value_t)]
+    range: SearchRange,
     /// Only the entrants with these names
     #[arg(long, value_delimiter = ';')]
     entrants: Vec<String>,
@@ -132,6 +143,10 @@ enum Part {
     Large,
     /// A search on one worker and on two. It needs nats-server
     Workers,
+    /// The README's commands on the built-in lab, begun at a different moment for each of --seeds
+    BuiltInLab,
+    /// The same commands on other labs, with and without their workloads
+    OtherLabs,
     /// What `auto` gains when it is not told the workload, beside Paraleon+ on the live lab
     Learning,
     /// Bad changes that the guard undoes, and good ones that it keeps
@@ -208,12 +223,34 @@ fn main() -> Result<()> {
                 });
                 let scenarios =
                     arguments.first_scenario..arguments.first_scenario + arguments.scenarios;
-                println!("{}", Contest::hold(entrants, scenarios, &arguments.seeds)?)
+                println!(
+                    "{}",
+                    Contest::hold(entrants, scenarios, &arguments.seeds, arguments.range)?
+                )
             }
             Part::Reduction => println!(
                 "{}",
                 Fidelity::measure(&reduction::CASES, reduction::SETS, &reduction::SEEDS)?
             ),
+            Part::BuiltInLab => {
+                for &seed in &arguments.seeds {
+                    let delay = Duration::from_secs(7 * seed.saturating_sub(1));
+                    println!(
+                        "{}",
+                        live_tuning::Row::measure(&LabFiles::built_in(), delay, seed == 1)?
+                    );
+                }
+            }
+            Part::OtherLabs => {
+                let mut rows = Vec::new();
+                for seed in arguments.first_fabric..arguments.first_fabric + arguments.labs {
+                    let row =
+                        live_tuning::Row::measure(&LabFiles::draw(seed)?, Duration::ZERO, true)?;
+                    println!("{row}");
+                    rows.push(row);
+                }
+                println!("{}", live_tuning::Summary(&rows))
+            }
             Part::Learning => {
                 let is_full = !arguments.quick;
                 let effort = learning::Effort {
@@ -270,7 +307,16 @@ fn main() -> Result<()> {
             Part::Large => println!("{}", LargeTuning::measure()?),
             Part::Speed => println!("{}", Speed::measure(&reference)?),
             Part::Tuning => {
-                println!("{}", Gains::measure(&reference, &TUNING_SET, &arguments.seeds)?)
+                println!(
+                    "{}",
+                    Gains::measure(
+                        &reference,
+                        &TUNING_SET,
+                        &arguments.seeds,
+                        arguments.strategy,
+                        arguments.range
+                    )?
+                )
             }
             Part::Snmp => println!("{}", runtime.block_on(Comparison::of_snmp(SIDE_BY_SIDE))?),
             Part::Agent => println!("{}", runtime.block_on(Comparison::of_agent(SIDE_BY_SIDE))?),

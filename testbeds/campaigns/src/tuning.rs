@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anyhow::Result;
-use weir_tuner::{Budget, Goal, LocalEvaluator, Options, Start, tune};
+use weir_tuner::{Budget, Goal, LocalEvaluator, Options, SearchRange, Start, Strategy, tune};
 
 use crate::{
     judge::{Judge, Verdict},
@@ -37,11 +37,13 @@ impl Gains {
         reference: &Reference,
         scenarios: &[&str],
         search_seeds: &[u64],
+        strategy: Strategy,
+        range: SearchRange,
     ) -> Result<Self> {
         let searches =
             search_seeds.iter().flat_map(|&seed| scenarios.iter().map(move |&name| (name, seed)));
         searches
-            .map(|(name, seed)| Gain::measure(reference, name, seed))
+            .map(|(name, seed)| Gain::measure(reference, name, seed, strategy, range))
             .collect::<Result<_>>()
             .map(Self)
     }
@@ -53,13 +55,21 @@ impl Gains {
 }
 
 impl Gain {
-    fn measure(reference: &Reference, name: &str, search_seed: u64) -> Result<Self> {
+    fn measure(
+        reference: &Reference,
+        name: &str,
+        search_seed: u64,
+        strategy: Strategy,
+        range: SearchRange,
+    ) -> Result<Self> {
         let case = reference.case(name, "vendor")?;
         let options = Options {
             seed: search_seed,
+            strategy,
             ..Options::new(Goal::Finish, Budget::Evaluations(EVALUATIONS))
         };
-        let start = Start::from(case.params.clone());
+        let mut start = Start::from(case.params.clone());
+        start.bounds.range = range;
         let scenarios = std::slice::from_ref(&case.scenario);
         let tuned = tune(scenarios, &start, &options, &LocalEvaluator(scenarios), &())?.params;
         let verdict = Judge::new(&case.scenario, &case.params)?.compare(&tuned);

@@ -2,13 +2,14 @@ use weir_campaigns::{
     contest::{self, Contest},
     reduction::{CASES, Fidelity},
 };
+use weir_tuner::SearchRange;
 
 #[test]
 fn a_quarter_of_the_budget_beats_paraleon_plus_and_the_published_sets() {
     let mut entrants = contest::peers().unwrap();
     entrants.retain(|(name, _)| !["anneal", "random", "plain"].contains(&name.as_str()));
     let ours = entrants.iter().position(|(name, _)| name == "anneal, 50").unwrap();
-    let contest = Contest::hold(entrants, 105..109, &[1]).unwrap();
+    let contest = Contest::hold(entrants, 105..109, &[1], SearchRange::Tested).unwrap();
     let mut gains = contest.gains();
     let ours = gains.remove(ours);
     assert!(gains.len() == 10 && gains.iter().all(|&theirs| theirs < ours), "{contest}");

@@ -27,6 +27,8 @@ pub struct Cohort {
     pub(super) storage: Vec<Vec<PortId>>,
     /// The mean that each NIC sends.
     pub(super) bps: f64,
+    /// Whether flow samples have shown the order of its ring.
+    pub(super) is_ordered: bool,
 }
 
 /// One host's busy NICs, and the mean rate of one part of their traffic.
@@ -35,6 +37,10 @@ type Member = (Vec<PortId>, f64);
 impl Cohort {
     pub fn senders(&self) -> impl Iterator<Item = PortId> + Clone {
         self.hosts.iter().flatten().copied()
+    }
+
+    pub(super) fn total_bps(&self) -> f64 {
+        self.bps * self.senders().count() as f64
     }
 
     pub fn nics(&self) -> impl Iterator<Item = PortId> + Clone {
@@ -155,6 +161,7 @@ fn cohort(members: &[Member], storage: Vec<Vec<PortId>>) -> Cohort {
     Cohort {
         hosts,
         storage,
+        is_ordered: false,
         bps: members.iter().map(|(_, rate)| rate).sum::<f64>() / members.len() as f64,
     }
 }

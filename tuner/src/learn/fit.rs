@@ -1,111 +1,165 @@
 //! Finds the jobs under which the twin shows what the fabric did. Mean rates fix only a burst over a
-//! step's time. Marks, CNPs, pauses and queues tell long rare bursts from short frequent ones.
+//! step's time. Idle time, marks, CNPs, pauses and queues tell the shapes and lengths of bursts apart.
+
+use std::collections::BTreeSet;
 
 use rayon::prelude::*;
 use weir_model::{
     input::{InputError, Source},
     params::Params,
     routes::Routes,
-    topology::PortId,
     units::Nanos,
-    workload::{ROCE_PRIORITY, Workload},
+    workload::Workload,
 };
-use weir_twin::{Equipment, JobOutcome, Scenario, Twin};
+use weir_twin::{Equipment, Paths, Scenario};
 
 use super::{
-    Cohort, Match, Measure, Window,
-    agreement::compare,
+    Cohort, Match, Observation,
+    agreement::{compare, compare_idleness},
     guess::{Guess, Shape, shapes},
+    paths::{fit_orders, fit_path_sets, fit_paths},
+    replay::replay,
 };
 
 /// How long a burst would take at line rate. Beyond the last, DCQCN has long settled.
-const BURSTS: [Nanos; 6] = [
-    Nanos::micros(60),
-    Nanos::micros(120),
-    Nanos::micros(250),
-    Nanos::micros(500),
-    Nanos::millis(1),
-    Nanos::millis(2),
-];
-/// A fabric has been running for long, so a run is measured only after this, and after a step.
-const WARM_UP: Nanos = Nanos::millis(12);
-/// Draws of the hash, of which the fabric has one.
-const SEEDS: u64 = 6;
+const BURSTS: [Nanos; 5] =
+    [Nanos::micros(150), Nanos::micros(400), Nanos::millis(1), Nanos::millis(2), Nanos::millis(4)];
+const FIRST_BURST: Nanos = BURSTS[2];
+/// With less traffic than this for each job to fit, in bits a second, there is time to try each shape with two bursts.
+const LIGHT_TRAFFIC: f64 = 1e12;
+/// A burst is not tried if the job would then spend longer on sending it.
+const MAX_SENDING: Nanos = Nanos::millis(50);
+/// Training sends long bursts, so a shorter one must fit better by this much for each factor of e.
+const SHORT_BURST_COST: f64 = 0.7;
+/// A burst that is further from the counters by this much counts less by a factor of e.
+const BURST_NOISE: f64 = 2.0;
+/// Shapes that come within this distance of the best are tried again, with the burst that fits best.
+const RETRIED_WITHIN: f64 = 12.0;
+/// One that then comes this near is the other fit's. If none does, that has a burst nearer the middle.
+const PLAUSIBLE_WITHIN: f64 = 6.0;
+/// While one job's guesses are compared, the figures of the others are mostly noise, and count for this much.
+const OTHER_JOBS: f64 = 0.1;
+/// Missing the ports' loads by this share counts as much as a figure that is just tolerated.
+const USUAL_LOAD_ERROR: f64 = 0.05;
+/// The best fit runs on so many draws of its paths, each so many times as long as a rival's run.
+const FINAL_DRAWS: u64 = 2;
+const FINAL_PATIENCE: f64 = 2.0;
 /// The steps that the slowest job of a learnt workload is given, and the least time for them.
 const STEPS: u64 = 4;
-const LEAST_LENGTH: Nanos = Nanos::millis(20);
-const MOST_STEPS: u64 = 200;
+const MIN_LENGTH: Nanos = Nanos::millis(20);
+const MAX_STEPS: u64 = 200;
 
 pub(super) struct Fitter<'a> {
     pub(super) routes: &'a Routes,
     pub(super) equipment: Equipment,
     pub(super) running: &'a Params,
-    pub(super) observed: &'a Window,
+    pub(super) observed: &'a Observation,
+    /// Whether the jobs have all the fabric's traffic, and so must add up to the loads on its links.
+    pub(super) is_whole: bool,
+    pub(super) seed: u64,
 }
 
 #[derive(Clone)]
 pub(super) struct Fit {
     guesses: Vec<Guess>,
-    pub(super) seed: u64,
     pub(super) matches: Vec<Match>,
+    /// By what share the jobs miss the loads on the ports.
+    load_error: f64,
 }
 
 impl Fitter<'_> {
-    /// One job's guess at a time, with the others held.
-    pub(super) fn fit(&self, mut cohorts: Vec<Cohort>) -> Result<Fit, InputError> {
-        let topology = self.routes.topology();
-        let shapes: Vec<Vec<Shape>> =
-            cohorts.iter_mut().map(|cohort| shapes(topology, self.observed, cohort)).collect();
-        let guesses = cohorts
-            .iter()
-            .zip(&shapes)
-            .map(|(cohort, shapes)| self.guess(cohort, shapes[0], BURSTS[2]));
-        let mut best = self.settle(guesses.collect(), 1)?;
-        for is_first in [true, false] {
-            for (place, cohort) in cohorts.iter().enumerate() {
-                let shapes =
-                    if is_first { shapes[place].clone() } else { vec![best.guesses[place].shape] };
-                let rivals = shapes
-                    .into_iter()
-                    .flat_map(|shape| BURSTS.map(|burst| (shape, burst)))
-                    .map(|(shape, burst)| {
-                        let mut guesses = best.guesses.clone();
-                        guesses[place] = self.guess(cohort, shape, burst);
-                        (guesses, best.seed)
-                    });
-                best = self.closest(rivals.collect(), best);
-            }
-            best =
-                self.closest((1..=SEEDS).map(|seed| (best.guesses.clone(), seed)).collect(), best);
+    /// The best fit, and one of the next best guesses. It varies one job's guess at a time, with the others held.
+    pub(super) fn fit(&self, mut cohorts: Vec<Cohort>) -> Result<(Fit, Option<Fit>), InputError> {
+        let (topology, window) = (self.routes.topology(), &self.observed.window);
+        let mut shapes: Vec<Vec<Shape>> =
+            cohorts.iter_mut().map(|cohort| shapes(topology, window, cohort)).collect();
+        let first = |(cohort, shapes): (_, &Vec<Shape>)| self.guess(cohort, shapes[0], FIRST_BURST);
+        let mut guesses: Vec<Guess> = cohorts.iter().zip(&shapes).map(first).collect();
+        let traffic: f64 = cohorts.iter().map(Cohort::total_bps).sum();
+        let is_light = traffic * (cohorts.len() as f64) < LIGHT_TRAFFIC;
+        let first_bursts = if is_light { &[BURSTS[1], BURSTS[3]][..] } else { &[FIRST_BURST] };
+
+        for (place, shapes) in shapes.iter_mut().enumerate() {
+            let ranked = self.compare(&mut guesses, place, shapes, first_bursts)?;
+            let near =
+                ranked.iter().filter(|(distance, _)| *distance < ranked[0].0 + RETRIED_WITHIN);
+            let near: BTreeSet<Shape> = near.map(|(_, guess)| guess.shape).collect();
+            *shapes = near.into_iter().collect();
         }
-        Ok(best)
+        let mut others = Vec::new();
+        for place in 0..guesses.len() {
+            let shape = guesses[place].shape;
+            let ranked = self.compare(&mut guesses, place, &[shape], &BURSTS)?;
+            // Neighbouring bursts differ by little more than the noise of a replay, so their mean is surer than the best.
+            let weight = |distance: f64| ((ranked[0].0 - distance) / BURST_NOISE).exp();
+            let logs = ranked
+                .iter()
+                .map(|(distance, it)| weight(*distance) * (it.burst_time.0 as f64).ln());
+            let burst =
+                (logs.sum::<f64>() / ranked.iter().map(|it| weight(it.0)).sum::<f64>()).exp();
+            let with_burst =
+                |nanos: f64| self.guess(&ranked[0].1.cohort, shape, Nanos(nanos as u64));
+            guesses[place] = with_burst(burst);
+            others.push(with_burst(burst * if burst < FIRST_BURST.0 as f64 { 2.5 } else { 0.4 }));
+        }
+        for (place, shapes) in shapes.iter().enumerate().filter(|(_, shapes)| shapes.len() > 1) {
+            let burst = guesses[place].burst_time;
+            let mut ranked = self.compare(&mut guesses, place, shapes, &[burst])?;
+            if ranked.get(1).is_some_and(|(distance, _)| *distance < ranked[0].0 + PLAUSIBLE_WITHIN)
+            {
+                others[place] = ranked.swap_remove(1).1;
+            }
+        }
+        let (best, other) =
+            rayon::join(|| self.best_draw(&guesses, 0), || self.best_draw(&others, 1));
+        let mut best = best?;
+        // A replay makes up for a wrong rate by computing. How long the fabric's job computes is known better.
+        for guess in &mut best.guesses {
+            let [least, most] =
+                [guess.idle.start(), guess.idle.end()].map(|share| share * guess.period().0 as f64);
+            guess.compute = guess.compute.max(Nanos(least as u64)).min(Nanos(most as u64));
+        }
+        Ok((best, other.ok()))
     }
 
-    /// The same jobs with no short bursts, if any has them. DCQCN can be slower to settle than a
-    /// replay is long, which makes long bursts look like short ones.
-    pub(super) fn with_long_bursts(&self, fit: &Fit) -> Option<Fit> {
-        let longer = |guess: &Guess| {
-            Some(self.guess(&guess.cohort, guess.shape, BURSTS[4]))
-                .filter(|long| long.burst > guess.burst)
-                .unwrap_or(guess.clone())
+    /// Gives the job in this place the closest of these guesses, and returns them all by distance.
+    fn compare(
+        &self,
+        guesses: &mut Vec<Guess>,
+        place: usize,
+        shapes: &[Shape],
+        bursts: &[Nanos],
+    ) -> Result<Vec<(f64, Guess)>, InputError> {
+        let cohort = &guesses[place].cohort;
+        let rivals = shapes.iter().flat_map(|&shape| {
+            let all = bursts.iter().map(move |&burst| self.guess(cohort, shape, burst)).enumerate();
+            all.filter(|(rank, guess)| *rank < 2 || guess.sending() <= MAX_SENDING)
+        });
+        let run = |(_, guess): (usize, Guess)| {
+            let shortness = (FIRST_BURST.0 as f64 / guess.burst_time.0 as f64).ln().max(0.0);
+            let mut rival = guesses.clone();
+            rival[place] = guess;
+            let fit = self.run(rival, self.seed, 1.0)?;
+            Ok((fit.distance(Some(place)) + SHORT_BURST_COST * shortness, fit.guesses))
         };
-        let guesses = Some(fit.guesses.iter().map(longer).collect::<Vec<_>>())
-            .filter(|guesses| *guesses != fit.guesses)?;
-        let first = self.settle(guesses.clone(), 1).ok()?;
-        Some(self.closest((2..=SEEDS).map(|seed| (guesses.clone(), seed)).collect(), first))
+        let ranked =
+            ranked(rivals.collect::<Vec<_>>().into_par_iter().with_max_len(1).map(run).collect())?;
+        guesses.clone_from(&ranked[0].1);
+        Ok(ranked
+            .into_iter()
+            .map(|(distance, mut all)| (distance, all.swap_remove(place)))
+            .collect())
     }
 
-    /// A rival that the topology cannot carry, as an all-to-all across unjoined rails, drops out.
-    fn closest(&self, rivals: Vec<(Vec<Guess>, u64)>, best: Fit) -> Fit {
-        let fits = rivals
-            .into_par_iter()
-            .with_max_len(1)
-            .filter_map(|(guesses, seed)| self.settle(guesses, seed).ok());
-        let misfit =
-            |fit: &Fit| fit.matches.iter().map(|figure| figure.misfit.powi(2)).sum::<f64>();
-        let fits: Vec<Fit> = fits.collect();
-        fits.into_iter()
-            .fold(best, |best, fit| if misfit(&fit) < misfit(&best) { fit } else { best })
+    /// Of the order of hosts and the paths.
+    fn best_draw(&self, guesses: &[Guess], series: u64) -> Result<Fit, InputError> {
+        let draws = (1..=FINAL_DRAWS).into_par_iter().map(|draw| {
+            let seed = FINAL_DRAWS * (2 * self.seed + series) + draw;
+            let fit = self.run(guesses.to_vec(), seed, FINAL_PATIENCE)?;
+            let disagreements = fit.matches.iter().filter(|figure| !figure.agrees()).count();
+            Ok((fit.distance(None) * (1 + disagreements) as f64, fit))
+        });
+        Ok(ranked(draws.collect())?.swap_remove(0).1)
     }
 
     fn guess(&self, cohort: &Cohort, shape: Shape, burst: Nanos) -> Guess {
@@ -114,104 +168,69 @@ impl Fitter<'_> {
         let fan_in = cohort.senders().count().div_ceil(cohort.storage.concat().len().max(1)) as u64;
         let share =
             if cohort.storage.is_empty() { burst } else { Nanos(4 * burst.0 / fan_in.max(4)) };
-        let guess = Guess {
+        let mut guess = Guess {
             cohort: cohort.clone(),
             shape,
             burst: speed.bytes_in(share),
+            burst_time: burst,
             compute: Nanos(0),
+            idle: self.observed.activity.idle_share(cohort.senders()),
         };
-        Guess { compute: Nanos(guess.period().0 / 3), ..guess }
+        guess.compute = Nanos(guess.period().0 - guess.sending().0);
+        guess
     }
 
-    /// Gives each job the time to compute that brings its mean rate to what was seen.
-    fn settle(&self, mut guesses: Vec<Guess>, seed: u64) -> Result<Fit, InputError> {
-        let mut predicted = Window::default();
-        for is_last in [false, false, true] {
-            let step_times;
-            (predicted, step_times) = self.replay(&guesses, seed)?;
-            let computes = guesses
-                .iter()
-                .zip(step_times)
-                .map(|(guess, step)| (guess.compute.0 + guess.period().0).saturating_sub(step));
-            let computes: Vec<u64> = computes.collect();
-            let is_near = |(guess, compute): (&Guess, &u64)| {
-                compute.abs_diff(guess.compute.0) < guess.period().0 / 25
-            };
-            if is_last || guesses.iter().zip(&computes).all(is_near) {
-                break;
+    fn run(&self, mut guesses: Vec<Guess>, seed: u64, patience: f64) -> Result<Fit, InputError> {
+        let (topology, observed) = (self.routes.topology(), &self.observed.window);
+        let mut workload = Workload::parse(&self.source(&guesses), self.routes)?;
+        let (mut paths, mut load_error) = (Vec::new(), 0.0);
+        if self.is_whole {
+            let rates: Vec<f64> = guesses.iter().map(|guess| guess.cohort.total_bps()).collect();
+            let movable: Vec<bool> = guesses.iter().map(Guess::has_unknown_order).collect();
+            fit_orders(topology, &mut workload.jobs, &rates, &movable, observed, seed);
+            for (guess, job) in guesses.iter_mut().zip(&workload.jobs) {
+                guess.cohort.hosts.clone_from(&job.hosts);
             }
-            guesses
-                .iter_mut()
-                .zip(computes)
-                .for_each(|(guess, compute)| guess.compute = Nanos(compute));
+            (paths, load_error) =
+                fit_paths(self.routes, &workload, &rates, observed, seed).unwrap_or_default();
         }
-        let of_job = |(place, guess): (usize, &Guess)| {
-            compare(self.routes.topology(), &name(place), &guess.cohort, self.observed, &predicted)
-        };
-        Ok(Fit { matches: guesses.iter().enumerate().flat_map(of_job).collect(), guesses, seed })
-    }
-
-    /// The counters and each job's step time, over whole steps of the slowest.
-    fn replay(&self, guesses: &[Guess], seed: u64) -> Result<(Window, Vec<u64>), InputError> {
-        let mut workload = Workload::parse(&self.source(guesses), self.routes)?;
-        workload.jobs.iter_mut().for_each(|job| job.steps = u32::MAX);
         let scenario = Scenario::new(self.routes.clone(), workload, self.equipment)?;
-        let mut twin = Twin::new(&scenario, self.running, seed);
-        let longest = guesses.iter().map(|guess| guess.period().0).max().unwrap_or(0);
-        let before = run_whole_steps(&mut twin, WARM_UP, longest);
-        let (counted, began) = (self.counters(&twin), twin.now());
-        twin.clear_watermarks();
-        let after = run_whole_steps(&mut twin, WARM_UP, longest);
-        let (mut window, seconds) =
-            (Window::of(self.routes.topology()), Nanos(twin.now().0 - began.0).as_seconds());
-        for ((port, measure, later), (.., earlier)) in self.counters(&twin).into_iter().zip(counted)
-        {
-            let value = if measure == Measure::PeakQueueBytes {
-                later
-            } else {
-                (later - earlier) / seconds
-            };
-            window.note(port, measure, Some(value), 1.0);
-        }
-        let spent = |job: &JobOutcome| job.step_ns * u64::from(job.steps);
-        let step_time = |(before, after): (&JobOutcome, &JobOutcome)| {
-            spent(after)
-                .saturating_sub(spent(before))
-                .checked_div((after.steps - before.steps).into())
-                .unwrap_or(u64::MAX)
+        let replay = replay(&scenario.along(paths), self.running, &mut guesses, seed, patience);
+        let of_job = |(place, guess): (usize, &Guess)| {
+            let figures = compare(topology, &name(place), &guess.cohort, observed, &replay.window);
+            figures.into_iter().chain(compare_idleness(
+                &name(place),
+                &guess.idle,
+                replay.computing[place],
+            ))
         };
-        Ok((window, before.iter().zip(&after).map(step_time).collect()))
+        Ok(Fit {
+            matches: guesses.iter().enumerate().flat_map(of_job).collect(),
+            guesses,
+            load_error,
+        })
     }
 
-    fn counters(&self, twin: &Twin) -> Vec<(PortId, Measure, f64)> {
-        let of_port = |port: PortId| {
-            let (queue, nic) = (twin.queue_counters(port, ROCE_PRIORITY), twin.nic_counters(port));
-            [
-                (Measure::Bits, 8.0 * queue.tx_bytes as f64),
-                (
-                    Measure::Marks,
-                    nic.map_or(queue.ecn_marked_packets, |nic| nic.ce_received) as f64,
-                ),
-                (Measure::Cnps, nic.map_or(0, |nic| nic.cnp_handled) as f64),
-                (Measure::Paused, queue.rx_pause_ns as f64 / 1e9),
-                (Measure::PauseFrames, queue.rx_pause_frames as f64),
-                (Measure::PeakQueueBytes, queue.peak_queue_bytes as f64),
-            ]
-            .map(|(measure, value)| (port, measure, value))
-        };
-        self.routes.topology().ports().flat_map(of_port).collect()
+    /// None, if the jobs are only a part of the traffic.
+    pub(super) fn path_sets(&self, fit: &Fit) -> Result<Vec<Paths>, InputError> {
+        let workload = Workload::parse(&self.workload(fit), self.routes)?;
+        let rates: Vec<f64> = fit.guesses.iter().map(|guess| guess.cohort.total_bps()).collect();
+        let sets = self
+            .is_whole
+            .then(|| fit_path_sets(self.routes, &workload, &rates, &self.observed.window));
+        Ok(sets.flatten().unwrap_or_default().0)
     }
 
     pub(super) fn workload(&self, fit: &Fit) -> Source {
         self.source(&fit.guesses)
     }
 
-    /// The jobs last about as long as each other, so that none has the fabric to itself.
+    /// The jobs last about as long as each other, for those who give the file to `weir simulate`.
     fn source(&self, guesses: &[Guess]) -> Source {
         let longest = guesses.iter().map(|guess| guess.period().0).max().unwrap_or(0);
-        let length = (STEPS * longest).max(LEAST_LENGTH.0);
+        let length = (STEPS * longest).max(MIN_LENGTH.0);
         let jobs = guesses.iter().enumerate().map(|(place, guess)| {
-            let steps = (length / guess.period().0.max(1)).clamp(1, MOST_STEPS);
+            let steps = (length / guess.period().0.max(1)).clamp(1, MAX_STEPS);
             guess.to_yaml(self.routes.topology(), &name(place), steps)
         });
         Source::new(
@@ -221,24 +240,31 @@ impl Fitter<'_> {
     }
 }
 
-/// For at least `least`, and until every job has ended a step. It gives up on one that takes five periods.
-fn run_whole_steps(twin: &mut Twin, least: Nanos, period: u64) -> Vec<JobOutcome> {
-    let (began, mut last) = (twin.now().0, twin.outcome().jobs);
-    let first = last.clone();
-    for look in 1..=40 * (5 + least.0 / period.max(1)) {
-        twin.run_until(Nanos(began + look * period / 40));
-        let jobs = twin.outcome().jobs;
-        let slowest = (0..jobs.len()).max_by_key(|&job| jobs[job].step_ns).unwrap_or(0);
-        let is_whole = jobs[slowest].steps > last[slowest].steps;
-        last = jobs;
-        if is_whole
-            && twin.now().0 >= began + least.0
-            && last.iter().zip(&first).all(|(now, then)| now.steps > then.steps)
-        {
-            break;
-        }
+impl Fit {
+    /// The step times at which its jobs send what was seen.
+    pub(super) fn periods(&self) -> Vec<Nanos> {
+        self.guesses.iter().map(Guess::period).collect()
     }
-    last
+
+    fn distance(&self, of_job: Option<usize>) -> f64 {
+        let of_job = of_job.map(name);
+        let of_figure = |figure: &Match| {
+            let is_other = of_job.as_ref().is_some_and(|job| *job != figure.job);
+            (figure.weight * figure.misfit).powi(2) * if is_other { OTHER_JOBS } else { 1.0 }
+        };
+        self.matches.iter().map(of_figure).sum::<f64>()
+            + (self.load_error / USUAL_LOAD_ERROR).powi(2)
+    }
+}
+
+/// By distance. A rival that the topology cannot carry, as an all-to-all across unjoined rails, drops out.
+fn ranked<T>(rivals: Vec<Result<(f64, T), InputError>>) -> Result<Vec<(f64, T)>, InputError> {
+    if !rivals.iter().any(Result::is_ok) {
+        return rivals.into_iter().collect();
+    }
+    let mut fits: Vec<_> = rivals.into_iter().flatten().collect();
+    fits.sort_by(|a, b| a.0.total_cmp(&b.0));
+    Ok(fits)
 }
 
 fn name(place: usize) -> String {

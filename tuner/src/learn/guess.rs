@@ -1,6 +1,9 @@
 //! The jobs that a cohort might be running, written as a workload file would have them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
+};
 
 use weir_model::{
     topology::{DeviceId, PortId, Topology},
@@ -10,11 +13,13 @@ use weir_model::{
 
 use super::{
     Cohort, Measure, Window,
+    agreement::evenness,
     cohorts::{is_well_sampled, leaf, rail},
 };
 
-/// The NICs of one cohort that are simulated, if its leaves are not larger.
-const SAMPLE_NICS: usize = 48;
+/// Traffic is simulated whole up to so many NICs and bits a second. Beyond, each cohort keeps its share of them.
+const MAX_NICS: usize = 128;
+const MAX_TRAFFIC: f64 = 3e12;
 const MOST_COHORTS: usize = 6;
 /// A full frame over its payload.
 const FRAMING: f64 = 1.015;
@@ -25,13 +30,18 @@ pub(super) struct Guess {
     pub(super) shape: Shape,
     /// What each NIC sends in a step.
     pub(super) burst: Bytes,
+    /// How long its step would keep the busiest NIC busy.
+    pub(super) burst_time: Nanos,
     pub(super) compute: Nanos,
+    /// The bounds on the share of its time that it was seen to be idle.
+    pub(super) idle: RangeInclusive<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Shape {
     Ring { queue_pairs: u32 },
     AllToAll,
+    HalvingDoubling,
     Gather { queue_pairs: u32 },
 }
 
@@ -51,11 +61,15 @@ pub(super) fn sample(
     cohorts.truncate(MOST_COHORTS);
     let first_leaf = |nics: &[PortId]| leaf(topology, nics[0]);
     let of_leaf = |leaf: DeviceId| congestion(&mut topology.ports_of(leaf).iter().copied());
-    for cohort in cohorts.iter_mut().filter(|cohort| cohort.senders().count() > SAMPLE_NICS) {
+    let nics: usize = cohorts.iter().map(|cohort| cohort.senders().count()).sum();
+    let traffic: f64 = cohorts.iter().map(Cohort::total_bps).sum();
+    let share = (MAX_NICS as f64 / nics as f64).min(MAX_TRAFFIC / traffic);
+    for cohort in cohorts.iter_mut().filter(|_| share < 1.0) {
+        let wanted = (share * cohort.senders().count() as f64) as usize;
         cohort.hosts.iter_mut().for_each(|nics| nics.truncate(1));
         let mut leaves: Vec<_> = by_leaf(topology, &cohort.hosts).into_values().collect();
         leaves.sort_by_cached_key(|hosts| std::cmp::Reverse(of_leaf(first_leaf(&hosts[0]))));
-        let (all, kept) = (cohort.hosts.len(), (SAMPLE_NICS / leaves[0].len()).max(2));
+        let (all, kept) = (cohort.hosts.len(), (wanted / leaves[0].len()).max(2));
         cohort.hosts = leaves.into_iter().take(kept).flatten().collect();
         cohort.storage.truncate((cohort.storage.len() * cohort.hosts.len()).div_ceil(all));
     }
@@ -70,13 +84,13 @@ fn by_leaf(topology: &Topology, hosts: &[Vec<PortId>]) -> BTreeMap<DeviceId, Vec
     leaves
 }
 
-/// The shapes that the window leaves open. It also puts the hosts in the order of their ring.
+/// The shapes that the window leaves open, the likeliest first. It also puts the hosts in the order of their ring.
 pub(super) fn shapes(topology: &Topology, window: &Window, cohort: &mut Cohort) -> Vec<Shape> {
     let peers = |from: PortId| window.flows.range((from, PortId(0))..=(from, PortId(u32::MAX)));
     let is_sampled = is_well_sampled(topology, window);
     let most_pairs = cohort.senders().flat_map(peers).map(|(_, pairs)| pairs.len() as u32).max();
     let queue_pairs =
-        most_pairs.filter(|_| is_sampled).map_or(vec![1, 2, 4], |seen| vec![seen.min(16)]);
+        most_pairs.filter(|_| is_sampled).map_or(vec![2, 1, 4], |seen| vec![seen.min(16)]);
     if !cohort.storage.is_empty() {
         return queue_pairs.into_iter().map(|queue_pairs| Shape::Gather { queue_pairs }).collect();
     }
@@ -89,14 +103,19 @@ pub(super) fn shapes(topology: &Topology, window: &Window, cohort: &mut Cohort) 
         .take(cohort.hosts.len())
         .collect();
     if is_sampled && BTreeSet::from_iter(&ring).len() == cohort.hosts.len() {
-        cohort.hosts = ring;
+        (cohort.hosts, cohort.is_ordered) = (ring, true);
         return rings.collect();
     }
+    let hosts = cohort.hosts.len();
+    let halving = (hosts > 2 && hosts.is_power_of_two()).then_some(Shape::HalvingDoubling);
     if is_sampled && cohort.senders().all(|nic| peers(nic).count() > 4) {
-        return vec![Shape::AllToAll];
+        return [Shape::AllToAll].into_iter().chain(halving).collect();
     }
     cohort.hosts = in_ring_order(topology, window, &cohort.hosts);
-    rings.chain([Shape::AllToAll]).collect()
+    let is_even = evenness(cohort, window).is_some_and(|share| share > 0.3);
+    let mut shapes: Vec<Shape> = rings.chain(halving).collect();
+    shapes.insert(if is_even { 0 } else { shapes.len() }, Shape::AllToAll);
+    shapes
 }
 
 /// A ring that leaves each leaf as often as the load on the uplinks says.
@@ -124,6 +143,16 @@ impl Guess {
         Nanos((8e9 * FRAMING * self.burst.0 as f64 / self.cohort.bps) as u64)
     }
 
+    /// How much of the period it sends for, as far as is known before a run.
+    pub(super) fn sending(&self) -> Nanos {
+        let idle = (self.idle.start() + self.idle.end().min(self.idle.start() + 0.5)) / 2.0;
+        Nanos(((1.0 - idle) * self.period().0 as f64) as u64)
+    }
+
+    pub(super) fn has_unknown_order(&self) -> bool {
+        matches!(self.shape, Shape::Ring { .. } | Shape::HalvingDoubling) && !self.cohort.is_ordered
+    }
+
     /// As a line of `jobs`.
     pub(super) fn to_yaml(&self, topology: &Topology, name: &str, steps: u64) -> String {
         let Cohort { hosts, storage, .. } = &self.cohort;
@@ -135,6 +164,10 @@ impl Guess {
         let (collective, size) = match self.shape {
             Shape::Ring { queue_pairs } => (
                 format!("all-reduce, queue_pairs: {queue_pairs}"),
+                self.burst.0 * rails * count / (2 * count - 2),
+            ),
+            Shape::HalvingDoubling => (
+                "all-reduce, algorithm: halving-doubling".to_owned(),
                 self.burst.0 * rails * count / (2 * count - 2),
             ),
             Shape::AllToAll => ("all-to-all".to_owned(), self.burst.0 * count / (count - 1)),

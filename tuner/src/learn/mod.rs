@@ -1,48 +1,69 @@
 //! Estimates the workload from a window of telemetry, and says whether the twin can be trusted with it.
 
+mod activity;
 mod agreement;
 mod cohorts;
 mod fit;
 mod guess;
+mod health;
+mod observer;
+mod paths;
+mod replay;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use weir_model::{
-    finding::{Check, Finding, Severity},
     input::{InputError, Source},
     params::Params,
     reading::Snapshot,
     routes::Routes,
     topology::Topology,
-    units::Bytes,
+    units::{Bytes, Nanos},
     workload::Workload,
 };
 pub use weir_model::{
     meter::{Measure, Meter, Window},
     partition::Partition,
 };
-use weir_twin::{Equipment, Scenario};
+use weir_twin::{Equipment, Paths, Scenario, SteadyState};
 
 use self::fit::{Fit, Fitter};
 pub use self::{
+    activity::Activity,
     agreement::{Match, is_congested},
     cohorts::{Cohort, cohorts, is_busy},
+    health::{check_health, check_health_for_described_workload},
+    observer::{Observation, Observer},
+    paths::on_observed_paths,
 };
-use crate::stress::INCAST_SENDERS;
+use crate::steady_state;
 
 /// The share of NICs whose traffic must be known.
 const LEAST_COVERAGE: f64 = 0.9;
+
+/// The most work in one run of a learnt workload, in packet-hops. Its size is chosen to need less.
+const MAX_HOPS: u64 = 40_000_000;
 
 /// Jobs under which the twin shows what the fabric did, as far as `matches` agree.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Learnt {
     /// As a workload file.
     pub yaml: String,
-    /// The seed whose paths fit best.
-    pub paths: u64,
+    /// That workload, and then any other that agrees too.
+    #[serde(skip)]
+    estimates: Vec<Estimate>,
     pub matches: Vec<Match>,
     /// How many NICs the jobs have, and how many busy ones they stand for.
     pub simulated_nics: usize,
     pub busy_nics: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Estimate {
+    yaml: String,
+    /// Sets that fit. None if the jobs are only a part of the traffic, and so are hashed.
+    paths: Vec<Paths>,
+    observed_steps: Vec<Nanos>,
 }
 
 /// Why nothing is proposed.
@@ -64,29 +85,32 @@ pub enum Refusal {
     Input(String),
 }
 
-/// The best fit, and then any other that agrees too. `running` is what the fabric ran during the window.
+/// `running` is what the fabric ran while it was watched. Several fits are about as good, and `seed` chooses among them.
 pub fn learn(
     routes: &Routes,
     equipment: Equipment,
     running: &Params,
-    observed: &Window,
-) -> Result<(Learnt, Option<Learnt>), Refusal> {
-    let topology = routes.topology();
-    let cohorts = congested_cohorts(routes, observed)?;
+    observed: &Observation,
+    seed: u64,
+) -> Result<Learnt, Refusal> {
+    let cohorts = congested_cohorts(routes, &observed.window)?;
     let busy_nics = distinct_nics(&cohorts);
-    let sample = guess::sample(topology, observed, cohorts);
-    let (simulated_nics, fitter) =
-        (distinct_nics(&sample), Fitter { routes, equipment, running, observed });
-    let fit = fitter.fit(sample)?;
-    let learnt = |fit: Fit| Learnt {
-        yaml: fitter.workload(&fit).text().to_owned(),
-        paths: fit.seed,
-        matches: fit.matches,
-        simulated_nics,
-        busy_nics,
+    let sample = guess::sample(routes.topology(), &observed.window, cohorts);
+    let simulated_nics = distinct_nics(&sample);
+    let (is_whole, seed) = (simulated_nics == busy_nics, seed % (1 << 32));
+    let fitter = Fitter { routes, equipment, running, observed, is_whole, seed };
+    let (best, other) = fitter.fit(sample)?;
+    let other = other.filter(|other| other.matches.iter().all(Match::agrees));
+    let estimate = |fit: &Fit| -> Result<Estimate, InputError> {
+        let yaml = fitter.workload(fit).text().to_owned();
+        Ok(Estimate { yaml, paths: fitter.path_sets(fit)?, observed_steps: Vec::new() })
     };
-    let other = fitter.with_long_bursts(&fit).map(learnt).filter(|other| other.check().is_ok());
-    Ok((learnt(fit), other))
+    let mut estimates: Vec<_> =
+        [&best].into_iter().chain(&other).map(estimate).collect::<Result<_, _>>()?;
+    // An alternative is only compared with itself, since it may be slower than the fabric for being wrong.
+    estimates[0].observed_steps = best.periods();
+    let yaml = estimates[0].yaml.clone();
+    Ok(Learnt { yaml, estimates, matches: best.matches, simulated_nics, busy_nics })
 }
 
 /// Every cohort, if any of them is congested.
@@ -122,39 +146,6 @@ pub fn buffer_shown(topology: &Topology, snapshot: &Snapshot) -> Option<Bytes> {
     is_unsaid.then(|| Bytes(depth.0.saturating_mul(POOL_OVER_DEPTH)))
 }
 
-/// Refuses at the first finding that slows traffic or blinds us, for a cause that no parameter mends.
-pub fn check_health<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Result<(), Refusal> {
-    use Check::*;
-    let would_hide = |finding: &&Finding| {
-        let is_of_that_kind = matches!(
-            finding.check,
-            PfcMismatch
-                | DscpMismatch
-                | MtuMismatch
-                | SpeedMismatch
-                | Miswired
-                | DcqcnOff
-                | EcnNotInEffect
-                | CountersFrozen
-                | HeadroomShort
-                | LinkDown
-                | LinkFlap
-                | CrcErrors
-                | FecUncorrectable
-                | LosslessDrops
-                | Retransmits
-                | PcieStall
-                | PauseStorm
-                | SlowReceiver
-                | Deadlock
-                | CnpPathBroken
-        );
-        is_of_that_kind && finding.severity >= Severity::Warning && finding.until.is_none()
-    };
-    let fault = findings.into_iter().find(would_hide);
-    fault.map_or(Ok(()), |fault| Err(Refusal::Fault(format!("{} ({})", fault.summary, fault.key))))
-}
-
 impl Learnt {
     pub fn check(&self) -> Result<(), Refusal> {
         let worst = self
@@ -172,27 +163,26 @@ impl Learnt {
         })
     }
 
-    /// What to tune for, and then one safeguard: a wide incast. A winner of one fit on its own paths
-    /// gains the most where that fit is right. One that wins under `doubts` too, and on any paths, gains more surely.
+    /// What to tune for, and then any alternative: counters leave the workload in doubt.
     pub fn scenarios(
         &self,
         routes: &Routes,
         equipment: Equipment,
-        doubts: Option<&[Self]>,
+        running: &Params,
     ) -> Result<Vec<Scenario>, InputError> {
-        let scenario_of = |learnt: &Self| {
-            let workload =
-                Workload::parse(&Source::new("the learnt workload", &learnt.yaml), routes)?;
-            Scenario::new(routes.clone(), workload, equipment)
+        let scenario = |Estimate { yaml, paths, observed_steps }: &Estimate| {
+            let workload = Workload::parse(&Source::new("the learnt workload", yaml), routes)?;
+            let cold =
+                Scenario::new(routes.clone(), workload, equipment)?.along_any_of(paths.clone());
+            let steady = steady_state(&cold, running, MAX_HOPS);
+            let steady =
+                steady.map(|it| SteadyState { observed_steps: observed_steps.clone(), ..it });
+            Ok(steady.map_or_else(
+                || cold.with_jobs_kept_together(),
+                |steady| cold.in_steady_state(steady),
+            ))
         };
-        let on_any_paths = scenario_of(self)?;
-        let (mut scenarios, incast) =
-            (vec![on_any_paths.with_paths_of(self.paths)], on_any_paths.incast(INCAST_SENDERS)?);
-        for other in doubts.into_iter().flatten() {
-            scenarios.push(scenario_of(other)?.with_paths_of(other.paths));
-        }
-        scenarios.extend(doubts.map(|_| on_any_paths).into_iter().chain([incast]));
-        Ok(scenarios)
+        self.estimates.par_iter().map(scenario).collect()
     }
 }
 

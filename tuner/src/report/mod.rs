@@ -7,7 +7,7 @@ use minijinja::{Environment, Error, value::Serde};
 use serde::Serialize;
 use weir_model::{
     params::Params,
-    units::{Bytes, Nanos},
+    units::{BitRate, Bytes, Nanos},
 };
 use weir_twin::{Scenario, Totals};
 
@@ -15,7 +15,7 @@ use self::{
     chart::{Chart, Quantity, Series},
     trace::Trace,
 };
-use crate::{Stress, Summary, Trial, Tuning, WorkloadResult, yardstick::Yardstick};
+use crate::{Difference, Stress, Summary, Trial, Tuning, WorkloadResult, yardstick::Yardstick};
 
 /// One figure under the starting parameters and under the winner.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -32,6 +32,9 @@ struct Page<'a> {
     tuning: &'a Tuning,
     fabric: String,
     comparisons: Vec<Comparison>,
+    /// Whether the comparisons have two sides.
+    has_candidate: bool,
+    changes: &'a [Difference],
     limits: Vec<String>,
     plots: Vec<Chart>,
     search: Chart,
@@ -54,7 +57,8 @@ const CEILING: f64 = 1.5;
 impl Tuning {
     /// Runs the first workload, which is `scenario`, four more times to draw the plots.
     pub fn report(&self, scenario: &Scenario) -> Result<String, Error> {
-        let span = self.baseline.totals.completion_ns.max(self.best.totals.completion_ns);
+        let first = &self.workloads[0];
+        let span = first.length_ns(&first.baseline).max(first.length_ns(&first.best));
         let trace = |params| Trace::record(scenario, params, self.seeds[0], span);
         let (before, after) =
             rayon::join(|| trace(&self.start), || self.changed.then(|| trace(&self.winner)));
@@ -67,9 +71,10 @@ impl Tuning {
         let finished = if self.baseline.jobs.is_empty() {
             (Quantity::Time("a flow's completion time"), Quantity::Share("flows done"))
         } else {
-            (time, Quantity::Share("data delivered"))
+            (time, Quantity::Size("data delivered"))
         };
         let topology = scenario.topology();
+        let rejected = self.rejected.as_ref();
         let page = Page {
             tuning: self,
             fabric: format!(
@@ -78,9 +83,16 @@ impl Tuning {
                 topology.links().len()
             ),
             comparisons: self.comparisons(),
+            has_candidate: self.changed || rejected.is_some_and(|it| !it.workloads.is_empty()),
+            changes: rejected.map_or(&self.changes, |rejected| &rejected.changes),
             limits: self.limits_in_words(),
             plots: vec![
-                plot("Completion times", finished.0, finished.1, Trace::completions),
+                plot(
+                    if self.baseline.jobs.is_empty() { "Completion times" } else { "Progress" },
+                    finished.0,
+                    finished.1,
+                    Trace::completions,
+                ),
                 plot("Queue depth", time, Quantity::Size("deepest queue"), Trace::queue_depths),
                 plot("Pauses", time, Quantity::Time("paused so far, all ports"), Trace::pauses),
             ],
@@ -94,12 +106,19 @@ impl Tuning {
         Environment::new().render_named_str("report.html", include_str!("report.html"), Serde(page))
     }
 
+    /// The start beside the winner, or else beside the best candidate.
     pub fn comparisons(&self) -> Vec<Comparison> {
-        (0..self.workloads.len()).flat_map(|place| self.comparisons_of(place)).collect()
+        let rejected = self.rejected.as_ref().map(|rejected| &rejected.workloads);
+        let results = rejected.filter(|results| !results.is_empty()).unwrap_or(&self.workloads);
+        results
+            .iter()
+            .zip(0..)
+            .flat_map(|(result, place)| self.comparisons_of(result, place))
+            .collect()
     }
 
-    fn comparisons_of(&self, place: usize) -> Vec<Comparison> {
-        let WorkloadResult { baseline, best, .. } = &self.workloads[place];
+    fn comparisons_of(&self, result: &WorkloadResult, place: usize) -> Vec<Comparison> {
+        let WorkloadResult { baseline, best, window_ns, .. } = result;
         let time = |nanos: f64| format!("{:#}", Nanos(nanos.round() as u64));
         let size = |bytes: f64| format!("{:#}", Bytes(bytes as u64));
         let count = |count: f64| count.to_string();
@@ -125,10 +144,19 @@ impl Tuning {
             let slowdown = |summary: &Summary| summary.small_flow_slowdown.unwrap_or(1.0);
             rows.push(row("mean completion time", &|s| s.totals.mean_fct_ns, time));
             rows.push(row("small flows' slowdown, p99", &slowdown, |times| format!("{times:.2}x")));
+        } else {
+            let rate = |bps: f64| format!("{:#}", BitRate(bps as u64));
+            rows.push(row("throughput", &|s| s.throughput_bps.unwrap_or_default(), rate));
         }
+        let within =
+            window_ns.map_or(String::new(), |window| format!(" in {}", time(window as f64)));
+        rows.extend(
+            window_ns
+                .is_none()
+                .then(|| row("last completion", &|s| s.totals.completion_ns as f64, time)),
+        );
         rows.extend([
-            row("last completion", &|s| s.totals.completion_ns as f64, time),
-            row("time paused", &|s| s.totals.paused_ns as f64, time),
+            row(&format!("time paused{within}"), &|s| s.totals.paused_ns as f64, time),
             row("pause frames", &|s| s.totals.pause_frames as f64, count),
             row("peak queue", &|s| s.totals.peak_queue_bytes as f64, size),
             row("drops", &|s| s.totals.drops as f64, count),
@@ -141,7 +169,14 @@ impl Tuning {
         let multiples = [
             ("time paused", limits.paused),
             ("peak queue", limits.peak_queue),
-            ("last completion", Some(limits.completion)),
+            (
+                "last completion",
+                Some(limits.completion).filter(|_| self.workloads[0].window_ns.is_none()),
+            ),
+            (
+                "each job's step time",
+                Some(limits.step_time).filter(|_| !self.baseline.jobs.is_empty()),
+            ),
         ];
         let multiples = multiples
             .into_iter()

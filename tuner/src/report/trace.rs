@@ -26,6 +26,7 @@ impl Trace {
         let mut twin = Twin::new(scenario, params, seed);
         let between_looks = span.div_ceil(POINTS * LOOKS_PER_POINT);
         let mut samples = vec![Sample::default()];
+        let (Nanos(began), delivered) = (twin.now(), twin.delivered_bytes());
         while !twin.is_finished() && samples.len() as u64 <= 2 * POINTS {
             let mut queue_bytes = 0;
             for _ in 0..LOOKS_PER_POINT {
@@ -33,8 +34,8 @@ impl Trace {
                 queue_bytes = queue_bytes.max(twin.deepest_queue_bytes());
             }
             samples.push(Sample {
-                time: twin.now().0 as f64,
-                delivered: twin.progress(),
+                time: (twin.now().0 - began) as f64,
+                delivered: (twin.delivered_bytes() - delivered) as f64,
                 queue_bytes: queue_bytes as f64,
                 paused_ns: twin.totals().paused_ns as f64,
             });

@@ -1,39 +1,58 @@
 //! Which moves are worth a run. The cost has a cliff at each limit, so it is guessed in two smooth
 //! parts: how slow a point is, and how hard it presses on the buffers.
 
-use super::{anneal::Tried, surrogate::Surrogate};
+use super::{
+    anneal::Tried,
+    surrogate::{Kernel, Surrogate},
+};
 use crate::space::Point;
 
 /// In deviations: how much a move gains by being unlike those tried.
 const DARING: f64 = 0.5;
+/// Slowness is learnt as the logarithm of its distance from the best plus this, so that a few very slow points do not flatten the rest.
+const OFFSET: f64 = 0.03;
+const MAX_SLOWNESS: f64 = 0.3;
+/// What it costs that a point probably presses harder on the buffers than it did, as far as that passes this strain.
+const HIDDEN_STRAIN_COST: f64 = 0.5;
+const SAFE_STRAIN: f64 = -0.15;
 /// The strain at which a move is as likely to break a limit as not, allowing for other seeds.
 const BRINK: f64 = -0.05;
 
 pub(super) struct Screen {
     slowness: Surrogate,
     strain: Surrogate,
+    /// The least slowness that was measured.
+    least: f64,
     best: f64,
 }
 
 impl Screen {
-    pub(super) fn learn(tried: &[Tried], focus: &Point) -> Self {
-        let mut by_slowness: Vec<_> = tried
-            .iter()
-            .filter_map(|tried| Some((&tried.point, tried.slowness?, tried.strain)))
-            .collect();
-        by_slowness.sort_by(|a, b| a.1.total_cmp(&b.1));
-        // Ranks, so that a few very slow points do not flatten the rest. The logit spreads the best apart.
-        let score = |rank: usize| {
-            let share = (rank as f64 + 0.5) / by_slowness.len() as f64;
-            (share / (1.0 - share)).ln()
-        };
-        let scores = by_slowness.iter().enumerate().map(|(rank, tried)| (tried.0, score(rank)));
+    pub(super) fn learn(tried: &[Tried], focus: &Point, kernels: &mut [Kernel; 2]) -> Self {
+        let known =
+            || tried.iter().filter_map(|tried| Some((tried, tried.slowness?.min(MAX_SLOWNESS))));
+        let least = known().map(|(_, slowness)| slowness).fold(0.0, f64::min);
+        let scores =
+            known().map(|(tried, slowness)| (&tried.point, (slowness - least + OFFSET).ln()));
         let strains = tried.iter().map(|tried| (&tried.point, tried.strain));
+        let slowness = Surrogate::fit(scores.collect(), focus, &mut kernels[0]);
+        let within_limits = known().filter(|(tried, _)| tried.strain <= 0.0);
+        let best =
+            within_limits.map(|(tried, _)| slowness.guess(&tried.point).value).reduce(f64::min);
         Self {
-            slowness: Surrogate::fit(scores.collect(), focus),
-            strain: Surrogate::fit(strains.collect(), focus),
-            best: score(by_slowness.iter().position(|tried| tried.2 <= 0.0).unwrap_or(0)),
+            strain: Surrogate::fit(strains.collect(), focus, &mut kernels[1]),
+            best: best.unwrap_or(OFFSET.ln()),
+            slowness,
+            least,
         }
+    }
+
+    /// How much more a point is likely to cost than its one run did, judging by its neighbours too.
+    pub(super) fn luck(&self, tried: &Tried) -> f64 {
+        let expected = self.slowness.guess(&tried.point).value.exp() + self.least - OFFSET;
+        let slowness = tried.slowness.filter(|&slowness| slowness < MAX_SLOWNESS);
+        let strain = self.strain.guess(&tried.point).value.max(tried.strain) - tried.strain;
+        slowness.map_or(0.0, |slowness| expected - slowness)
+            + HIDDEN_STRAIN_COST * strain.min((tried.strain + strain - SAFE_STRAIN).max(0.0))
     }
 
     /// Lower is more promising: less the logarithm of the gain expected within the limits.

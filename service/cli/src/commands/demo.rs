@@ -1,6 +1,6 @@
 //! `weir demo`: the whole loop, through the same drivers and files as on a real fabric.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use clap::Args;
 use serde::Serialize;
@@ -15,6 +15,7 @@ use weir_model::{
     input::Source,
     rates::{Rates, Tracker},
     reading::Snapshot,
+    topology::Topology,
     units::{BitRate, Nanos},
 };
 use weir_rollout::{State, Verdict};
@@ -22,7 +23,10 @@ use weir_server::{
     Config, Drivers, Exit, Failure, Pace, operations,
     writing::{Order, WriteOptions},
 };
-use weir_tuner::{Budget, Goal, Options, Start};
+use weir_tuner::{
+    Budget, Goal, LocalEvaluator, Options, Start,
+    learn::{Meter, Window},
+};
 use weir_twin::Equipment;
 
 use super::{
@@ -75,25 +79,19 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     say(&lab::introduce(&lab, &setup));
     let config = Config::load(&lab.config)?;
     let drivers = Narrowing::default().drivers(&config, Pace::ONCE)?;
+    let topology = Arc::new(config.topology.clone().unwrap_or_default());
 
     say("\n1. Collecting, on the vendors' defaults");
-    let (before, snapshot) = observe(&drivers).await?;
+    let (before, snapshot, window) = observe(&drivers, &topology).await?;
 
     say("\n2. Tuning on the twin, from what the devices are running");
     let workload = Source::read(&lab.config.with_file_name("workload.yaml"))?;
-    let scenario = simulate::load(
-        config.topology.clone().unwrap_or_default(),
-        &workload,
-        Equipment::default(),
-    )?;
+    let scenario = simulate::load(Topology::clone(&topology), &workload, Equipment::default())?;
+    let start = Start::running(&snapshot, &topology);
+    let scenarios = [tune::prepare(&scenario, &start, Some(&window), 0)];
     let options = Options::new(Goal::Finish, Budget::Evaluations(EVALUATIONS));
-    let tuning = tune::search(
-        std::slice::from_ref(&scenario),
-        &Start::running(&snapshot, scenario.topology()),
-        &options,
-        &weir_tuner::LocalEvaluator(std::slice::from_ref(&scenario)),
-        &Bar::new(out),
-    )?;
+    let (evaluator, sources) = (LocalEvaluator(&scenarios), vec!["the built-in lab".to_owned()]);
+    let tuning = tune::search(&scenarios, &start, &options, &evaluator, &Bar::new(out), sources)?;
     say(&format!("\n{}", tune::comparison(&tuning)));
 
     let request = plan::request(&out.join(tune::PARAMS), false)?;
@@ -116,7 +114,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     say(&format!(
         "\n{applied} changes were journalled, made and read back.\n\n5. Collecting again"
     ));
-    let (after, _) = observe(&drivers).await?;
+    let (after, ..) = observe(&drivers, &topology).await?;
     if !context.json {
         print(format!("\n{}", compare(&before, &after)));
     }
@@ -171,7 +169,10 @@ async fn storm(
     Err(Failure::incomplete("the storm was not found"))
 }
 
-async fn observe(drivers: &Drivers) -> Result<(Observation, Snapshot), Failure> {
+async fn observe(
+    drivers: &Drivers,
+    topology: &Arc<Topology>,
+) -> Result<(Observation, Snapshot, Window), Failure> {
     let mut tracker = Tracker::default();
     let mut poll_after = async |wait: Nanos| {
         sleep(wait.into()).await;
@@ -185,7 +186,8 @@ async fn observe(drivers: &Drivers) -> Result<(Observation, Snapshot), Failure> 
             Err(Failure::incomplete("the lab did not answer in full"))
         }
     };
-    poll_after(SETTLING).await?;
+    let mut meter = Meter::new(topology.clone());
+    meter.read(&poll_after(SETTLING).await?.1);
     let (rates, snapshot) = poll_after(WINDOW).await?;
     let per_second = |counter| {
         let ports = rates.iter().flat_map(|rates| {
@@ -200,7 +202,8 @@ async fn observe(drivers: &Drivers) -> Result<(Observation, Snapshot), Failure> 
         cnps: (WINDOW.as_seconds() * per_second(Counter::CnpHandled)) as u64,
         window_ns: WINDOW.0,
     };
-    Ok((observation, snapshot))
+    let window = meter.read(&snapshot);
+    Ok((observation, snapshot, window))
 }
 
 fn compare(before: &Observation, after: &Observation) -> String {

@@ -3,7 +3,7 @@
 use weir_control::Standing;
 use weir_server::{Exit, Failure};
 
-use super::learn::comparison;
+use super::tune::agreement;
 use crate::{context::Context, output::table};
 
 pub(crate) async fn run(name: &str, context: &Context) -> Result<Exit, Failure> {
@@ -25,7 +25,7 @@ fn summary(
     );
     rows.extend(left_alone.iter().map(|why| ["left alone".to_owned(), why.clone()]));
     let mut parts = vec![table([&name.to_uppercase(), ""], rows)];
-    parts.extend(learnt.as_ref().map(comparison));
+    parts.extend(learnt.as_ref().map(agreement));
     if !events.is_empty() {
         let rows = events.iter().map(|event| {
             [

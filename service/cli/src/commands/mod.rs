@@ -17,7 +17,6 @@ pub(crate) mod intent;
 pub(crate) mod job;
 pub(crate) mod jobs;
 pub(crate) mod lab;
-mod learn;
 pub(crate) mod loops;
 pub(crate) mod manual;
 pub(crate) mod plan;

@@ -66,6 +66,32 @@ fn tune_learns_the_workload_and_proposes_nothing_over_a_fault() {
 }
 
 #[test]
+fn tune_with_a_workload_inspects_the_fabric_first() {
+    let desk = Desk::new();
+    let lab = start_lab(&desk, GATHER);
+    let tune = "tune --workload jobs.yaml --for 4s --evaluations 30 --out tuned";
+    desk.run(tune).exits(0).says("this will take about");
+    let origin = ["workload: jobs.yaml", "read from 7 of 7 devices", "predicted: {throughput: +"];
+    let params = desk.read("tuned/params.yaml");
+    assert!(origin.iter().all(|text| params.contains(text)), "{params}");
+    desk.run("plan --params tuned/params.yaml").exits(0).says("workload: jobs.yaml");
+
+    for (fault, key) in [
+        ("pfc-mismatch=leaf01:Ethernet16", "pfc-mismatch/"),
+        ("pause-storm=gpu001:eth0", "pause-storm/gpu001"),
+    ] {
+        desk.write("faults", fault);
+        wait_for(|| desk.run("inspect --look 3s --json").out.contains(key).then_some(()));
+        desk.run(tune).exits(1).says("would only hide a fault").says(key);
+        assert!(!desk.path("tuned/params.yaml").exists());
+    }
+
+    // The hosts' files outlive the lab, and they are most of the devices.
+    drop(lab);
+    desk.run(tune).exits(3).says("3 of 3 switches did not answer");
+}
+
+#[test]
 fn tune_says_so_when_there_is_nothing_to_learn() {
     let desk = Desk::new();
     desk.run("tune --out tuned").exits(2).says("give --workload");

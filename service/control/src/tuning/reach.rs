@@ -55,8 +55,8 @@ pub(super) fn start(
     &Settings { mode, ref tested, .. }: &Settings,
 ) -> Result<Start, String> {
     let mut start = Start::running(snapshot, topology);
-    let allowed = policy.bounds.or_tested(tested);
-    start.bounds.narrow(&allowed.knobs, &allowed.curve);
+    start.bounds.tested = tested.clone();
+    start.bounds.narrow(&policy.bounds.knobs, &policy.bounds.curve);
     let may_write = |change, kind| {
         let mut devices = snapshot.readings.iter().map(|reading| &reading.device);
         mode != Mode::Auto

@@ -46,44 +46,34 @@ impl Search {
         if let Some(params) = remembered {
             return Found { learnt: None, candidate: Ok(Candidate { params, gain: None }) };
         }
-        let (best, other) =
-            match learn(&self.routes, self.equipment, &self.start.params, &self.observed) {
-                Ok(fits) => fits,
-                Err(refusal) => return Found { learnt: None, candidate: Err(refusal.to_string()) },
-            };
-        // The counters do not tell the fits apart, and a trial can. So every other attempt stakes all on one.
-        let (learnt, doubts) = match self.seed % 4 {
-            2 => (other.unwrap_or(best), None),
-            0 => (best, None),
-            _ => (best, Some(other)),
-        };
-        Found {
-            candidate: self.tune_for(
-                &learnt,
-                doubts.as_ref().map(Option::as_slice),
-                watcher,
-                helpers,
-            ),
-            learnt: Some(learnt),
+        // The counters do not tell all fits apart, and a trial can. So each attempt has a fit of its own.
+        let observed = self.observed.clone().into();
+        match learn(&self.routes, self.equipment, &self.start.params, &observed, self.seed) {
+            Ok(learnt) => {
+                Found { candidate: self.tune_for(&learnt, watcher, helpers), learnt: Some(learnt) }
+            }
+            Err(refusal) => Found { learnt: None, candidate: Err(refusal.to_string()) },
         }
     }
 
     fn tune_for(
         &self,
         learnt: &Learnt,
-        doubts: Option<&[Learnt]>,
         watcher: &dyn Watcher,
         helpers: Helpers<'_>,
     ) -> Result<Candidate, String> {
         learnt.check().map_err(|refusal| refusal.to_string())?;
-        let scenarios = learnt
-            .scenarios(&self.routes, self.equipment, doubts)
-            .map_err(|error| error.to_string())?;
-        let usual = Options::new(
-            Goal::Finish,
-            Budget::Evaluations(scenarios.len() as u32 * self.evaluations),
-        );
-        let options = Options { seed: self.seed, safeguards: 1, ..usual };
+        // Nobody may review this winner, so a wide incast is a limit on it and not only a stress run.
+        let scenarios = learnt.scenarios(&self.routes, self.equipment, &self.start.params);
+        let mut scenarios = scenarios.map_err(|error| error.to_string())?;
+        scenarios
+            .insert(1, scenarios[0].incast(INCAST_SENDERS).map_err(|error| error.to_string())?);
+        let options = Options {
+            seed: self.seed,
+            safeguards: 1,
+            alternatives: scenarios.len() - 2,
+            ..Options::new(Goal::Finish, Budget::Evaluations(self.evaluations.saturating_mul(2)))
+        };
         let evaluator = helpers(&scenarios).unwrap_or_else(|| Box::new(LocalEvaluator(&scenarios)));
         let tuning = tune(&scenarios, &self.start, &options, &*evaluator, watcher);
         let tuning = tuning.map_err(|error| error.to_string())?;

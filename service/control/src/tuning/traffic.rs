@@ -20,7 +20,8 @@ pub(super) struct Traffic {
     /// Each host's share of all that is sent, and of all that is received.
     shares: BTreeMap<String, [f32; 2]>,
     total_bps: f64,
-    marks_in_a_gigabit: f64,
+    /// Absent if no port counts them.
+    marks_in_a_gigabit: Option<f64>,
     pub(super) under: Params,
 }
 
@@ -35,8 +36,16 @@ impl Traffic {
                 *share += (mean(end, Measure::Bits) / total_bps) as f32;
             }
         }
-        let marks: f64 = topology.ports().map(|port| mean(port, Measure::Marks)).sum();
-        Self { shares, total_bps, marks_in_a_gigabit: 1e9 * marks / total_bps, under }
+        let marks = topology
+            .ports()
+            .filter_map(|port| window.mean(port, Measure::Marks))
+            .reduce(|a, b| a + b);
+        Self {
+            shares,
+            total_bps,
+            marks_in_a_gigabit: marks.map(|marks| 1e9 * marks / total_bps),
+            under,
+        }
     }
 
     /// As a multiple of what is tolerated, so the same traffic is below 1.
@@ -47,9 +56,9 @@ impl Traffic {
         });
         let apart = |a: f64, b: f64, tolerated: f64| (a / b).ln().abs() / tolerated.ln();
         let is_comparable = self.under == other.under;
-        let marks = |traffic: &Self| traffic.marks_in_a_gigabit + FEW_MARKS;
-        let of_bursts =
-            if is_comparable { apart(marks(self), marks(other), BURSTINESS) } else { 0.0 };
+        let marks = self.marks_in_a_gigabit.zip(other.marks_in_a_gigabit).filter(|_| is_comparable);
+        let of_bursts = marks
+            .map_or(0.0, |(own, theirs)| apart(own + FEW_MARKS, theirs + FEW_MARKS, BURSTINESS));
         let of_amount = apart(self.total_bps, other.total_bps, AMOUNT[usize::from(!is_comparable)]);
         ((1.0 - shared.sum::<f64>()) / MOST_MOVED).max(of_amount).max(of_bursts)
     }

@@ -7,7 +7,9 @@ use std::{fmt, ops::Range};
 use anyhow::Result;
 use rayon::prelude::*;
 use weir_model::{input::Source, params::Params};
-use weir_tuner::{Budget, Goal, LocalEvaluator, Options, Start, Strategy, Technique, tune};
+use weir_tuner::{
+    Budget, Goal, LocalEvaluator, Options, SearchRange, Start, Strategy, Technique, tune,
+};
 
 use crate::{
     judge::{Judge, Verdict},
@@ -69,10 +71,12 @@ impl Contest {
         entrants: Vec<(String, Entrant)>,
         scenarios: Range<u64>,
         seeds: &[u64],
+        range: SearchRange,
     ) -> Result<Self> {
         let (names, scenarios): (Vec<_>, Vec<_>) =
             scenarios.map(scenarios::draw).collect::<Result<Vec<_>>>()?.into_iter().unzip();
-        let start = Start::from(Params::parse(&Source::new("vendor", START))?.0);
+        let mut start = Start::from(Params::parse(&Source::new("vendor", START))?.0);
+        start.bounds.range = range;
         let judges = scenarios
             .iter()
             .map(|scenario| Judge::new(scenario, &start.params))

@@ -75,6 +75,8 @@ impl Live<'_> {
         Ok(Measurement {
             totals,
             jobs: Vec::new(),
+            throughput_bps: 0.0,
+            is_steady: false,
             slowdown: 1.0,
             local_ns: 0.0,
             progress: 1.0,

@@ -1,0 +1,265 @@
+//! `weir tune`.
+
+mod bar;
+mod inputs;
+mod summary;
+mod watch;
+
+use std::{fs, path::PathBuf};
+
+use clap::{Args, value_parser};
+use serde_json::json;
+use weir_model::units::{Nanos, Probability};
+use weir_server::{Exit, Failure};
+use weir_tuner::{
+    Budget, Checkpoint, Evaluator, Goal, Limits, LocalEvaluator, Options, SearchRange, Start,
+    Strategy, Tuning, learn::Learnt, tune,
+};
+use weir_twin::Scenario;
+use weir_workers::Workers;
+
+use self::inputs::{Inputs, Refused};
+pub(super) use self::{
+    bar::Bar,
+    inputs::prepare,
+    summary::{agreement, comparison},
+};
+use super::{
+    simulate,
+    worker::{NatsFlags, warn},
+};
+use crate::{
+    context::{Context, Narrowing},
+    output::{note, printable, save},
+};
+
+pub(super) const PARAMS: &str = "params.yaml";
+pub(super) const REPORT: &str = "report.html";
+const CHECKPOINT: &str = "checkpoint.jsonl";
+const UNCONFIRMED: &str = "params.unconfirmed.yaml";
+
+#[derive(Args)]
+#[command(
+    after_help = "Without --params, the search starts from what the devices of --config are running, or else from the vendors' defaults. \
+                  Without --workload, it learns one from their counters."
+)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    simulation: simulate::Arguments,
+    /// Where params.yaml and report.html go
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// For how long to watch and inspect the fabric first [default: 1m; with --workload, 10s]
+    #[arg(long = "for", value_name = "DURATION")]
+    watch_for: Option<Nanos>,
+    /// tested (values that hardware is known to have run) or any (all that the devices accept)
+    #[arg(long, default_value_t)]
+    range: SearchRange,
+    /// finish (step or completion time), latency (of small flows) or quiet (pauses, then queues)
+    #[arg(long, default_value_t)]
+    goal: Goal,
+    /// anneal, or one of its peers: random, plain, paraleon-plus or ecn-window
+    #[arg(long, default_value_t)]
+    strategy: Strategy,
+    /// Tune a curve for each speed of port, each role of switch, or both [default: for each `ecn` entry]
+    #[arg(long, value_delimiter = ',', value_parser = ["speed", "role"])]
+    ecn_by: Vec<String>,
+    /// Reduce a large workload to its bottlenecks, aiming at so many million packet-hops a run. 0 reduces nothing
+    #[arg(long, default_value_t = 10, value_name = "MILLIONS")]
+    reduce_to: u32,
+    /// The search's work, in full runs of the twin. The result then depends only on the inputs
+    #[arg(long, default_value_t = 200, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    evaluations: u32,
+    /// Search for this long instead, such as 5m. Confirming the winner is extra
+    #[arg(long, conflicts_with = "evaluations", value_name = "DURATION")]
+    budget: Option<Nanos>,
+    /// Runs of the twin at once [default: the number of cores]
+    #[arg(long, value_parser = value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// The most candidates in a round. Raise it to keep more cores busy; it changes the result
+    #[arg(long, default_value_t = 8, value_parser = value_parser!(u16).range(1..=1024))]
+    width: u16,
+    #[command(flatten)]
+    limits: LimitFlags,
+    #[command(flatten)]
+    nats: NatsFlags,
+    #[command(flatten)]
+    narrowing: Narrowing,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Limits")]
+struct LimitFlags {
+    /// Time paused, as a share of the start's [default: 100%; none for quiet]
+    #[arg(long, value_name = "PERCENT")]
+    max_paused: Option<Probability>,
+    /// The peak queue, as a share of the start's [default: 125%; none for quiet]
+    #[arg(long, value_name = "PERCENT")]
+    max_peak_queue: Option<Probability>,
+    /// The last completion, as a share of the start's [default: 100%; 102% for quiet]
+    #[arg(long, value_name = "PERCENT")]
+    max_completion: Option<Probability>,
+    /// Each job's step time, as a share of the start's [default: 102%, or --max-completion if higher]
+    #[arg(long, value_name = "PERCENT")]
+    max_step_time: Option<Probability>,
+    /// Packets dropped in a run [default: 0]
+    #[arg(long, value_name = "COUNT")]
+    max_drops: Option<u64>,
+    /// rpg_min_rate, as a share of line rate [default: 1%]
+    #[arg(long, value_name = "PERCENT")]
+    max_min_rate: Option<Probability>,
+}
+
+pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
+    let Arguments { simulation, out, goal, .. } = &arguments;
+    let threads =
+        rayon::ThreadPoolBuilder::new().num_threads(arguments.threads.unwrap_or(0).into());
+    threads.build_global().map_err(Failure::incomplete)?;
+    let nats = arguments.nats.connect().await?;
+    let Inputs { scenarios, mut start, learnt, is_complete, sources } =
+        match arguments.inputs(context).await? {
+            Ok(inputs) => inputs,
+            Err(refused) => return Ok(arguments.refuse(refused, context)),
+        };
+    start.bounds.range = arguments.range;
+    if let Some(config) = context.config()? {
+        start.bounds.tested = config.profiles.local.tested_ranges().clone();
+        if let Some(policy) = &config.policy {
+            start.bounds.narrow(&policy.bounds.knobs, &policy.bounds.curve);
+        }
+    }
+    let scenario = &scenarios[0];
+    if !arguments.ecn_by.is_empty() {
+        let is_by = |word: &str| arguments.ecn_by.iter().any(|given| given == word);
+        start.split_curves(scenario.topology(), is_by("speed"), is_by("role"));
+    }
+    let options = Options {
+        goal: *goal,
+        limits: arguments.limits.over(goal.limits()),
+        budget: arguments
+            .budget
+            .map_or(Budget::Evaluations(arguments.evaluations), |time| Budget::Time(time.into())),
+        seed: simulation.seed,
+        width: arguments.width.into(),
+        strategy: arguments.strategy,
+        safeguards: 0,
+        alternatives: if learnt.is_some() { scenarios.len() - 1 } else { 0 },
+        without: &[],
+    };
+    options.check(&scenarios).map_err(Failure::usage)?;
+
+    let watcher = Bar::new(out);
+    watcher.stop_on_signal()?;
+    let (local, workers) = (
+        LocalEvaluator(&scenarios),
+        nats.map(|nats| Workers::new(nats, &scenarios, warn))
+            .transpose()
+            .map_err(Failure::usage)?,
+    );
+    let evaluator = workers.as_ref().map_or(&local as &dyn Evaluator, |workers| workers);
+    let tuning = search(&scenarios, &start, &options, evaluator, &watcher, sources)?;
+    if let Some(workers) = workers {
+        note(
+            "note",
+            &format!(
+                "workers made {} of the search's runs, and this process {}",
+                workers.runs_by_workers(),
+                workers.runs_made_here()
+            ),
+        );
+    }
+    let json = || {
+        let mut json = json!(tuning);
+        json["simulated"] = true.into();
+        json["learnt"] = json!(learnt);
+        json
+    };
+    let [params, report] = [PARAMS, REPORT].map(|name| out.join(name).display().to_string());
+    context.print(json, || {
+        format!(
+            "{}{}\n\nWrote {params} and {report}.",
+            evidence(learnt.as_ref()),
+            summary::summary(&tuning)
+        )
+    });
+    Ok(Exit::complete_if(is_complete))
+}
+
+impl Arguments {
+    fn refuse(&self, Refused(refusal, learnt): Refused, context: &Context) -> Exit {
+        // An earlier answer in that folder must not pass for this one.
+        [PARAMS, REPORT].into_iter().for_each(|name| _ = fs::remove_file(self.out.join(name)));
+        let verdict = format!("Nothing is proposed: {refusal}.");
+        context.print(
+            || json!({"changed": false, "verdict": verdict, "evaluations": 0, "learnt": learnt}),
+            || evidence(learnt.as_ref()) + &verdict,
+        );
+        Exit::Refused
+    }
+}
+
+fn evidence(learnt: Option<&Learnt>) -> String {
+    learnt.map_or(String::new(), |learnt| agreement(learnt) + "\n\n")
+}
+
+/// Tunes, and leaves the parameters and the report in the bar's folder.
+pub(super) fn search(
+    scenarios: &[Scenario],
+    start: &Start,
+    options: &Options,
+    evaluator: &dyn Evaluator,
+    bar: &Bar,
+    sources: Vec<String>,
+) -> Result<Tuning, Failure> {
+    let out = &bar.out;
+    // An hour's search should not end in finding that it has nowhere to go.
+    fs::create_dir_all(out)
+        .and_then(|()| tempfile::tempfile_in(out))
+        .map_err(Failure::unwritable(out))?;
+    let file = out.join(CHECKPOINT);
+    let checkpoint =
+        Checkpoint::open(&file, scenarios, evaluator).map_err(Failure::unwritable(&file))?;
+    if let runs @ 1.. = checkpoint.recorded_runs() {
+        bar.bar.suspend(|| {
+            note("resuming", &format!("{} has {runs} runs of this scenario", file.display()))
+        });
+    }
+    let tuning = tune(scenarios, start, options, &checkpoint, bar);
+    bar.bar.finish_and_clear();
+    if let Some(error) = checkpoint.trouble() {
+        note("warning", &format!("cannot write {}: {error}", file.display()));
+    }
+    let mut tuning = tuning.map_err(Failure::incomplete)?;
+    if !tuning.interrupted {
+        tuning.put_to_stress(options.counted(scenarios))?;
+    }
+    tuning.record_origin(&scenarios[0], sources);
+    tuning.caveats.iter().for_each(|caveat| note("note", caveat));
+    // A job's name may be in the verdict, and must not end the comment.
+    save(
+        &out.join(PARAMS),
+        &format!("# {}\n{}", printable(&tuning.verdict), tuning.params.to_yaml()),
+    )?;
+    let _ = fs::remove_file(out.join(UNCONFIRMED));
+    let report = tuning.report(&scenarios[0]).map_err(Failure::incomplete)?;
+    save(&out.join(REPORT), &report)?;
+    if !tuning.interrupted {
+        let _ = fs::remove_file(file);
+    }
+    Ok(tuning)
+}
+
+impl LimitFlags {
+    fn over(&self, usual: Limits) -> Limits {
+        let share = |flag: Option<Probability>| flag.map(Probability::as_fraction);
+        let completion = share(self.max_completion).unwrap_or(usual.completion);
+        Limits {
+            paused: share(self.max_paused).or(usual.paused),
+            peak_queue: share(self.max_peak_queue).or(usual.peak_queue),
+            completion,
+            step_time: share(self.max_step_time).unwrap_or(usual.step_time.max(completion)),
+            drops: self.max_drops.unwrap_or(usual.drops),
+            min_rate: share(self.max_min_rate).unwrap_or(usual.min_rate),
+        }
+    }
+}
