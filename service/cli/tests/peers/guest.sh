@@ -30,4 +30,4 @@ if [[ $port ]]; then
 fi
 exec qemu-system-x86_64 -accel tcg -cpu max -m 1024 "${network[@]}" -display none -monitor none \
   -serial file:guest.log -no-reboot -kernel "$kernel"/boot/vmlinuz-* -initrd initrd \
-  -append 'console=ttyS0 quiet panic=-1'
+  -append 'console=ttyS0 quiet panic=-1 no_timer_check'
