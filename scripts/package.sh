@@ -61,7 +61,7 @@ for shell in bash:bash-completion/completions/weir zsh:zsh/vendor-completions/_w
 done
 for file in configs/example/*; do put "$file" "etc/weir/${file##*/}"; done
 cp -r README.md docs configs "$root/usr/share/doc/weir"
-finish 'Measures and regulates the RoCEv2 network under a GPU cluster' 'adduser, ca-certificates' \
+finish 'Measures and regulates the RoCEv2 network under a GPU cluster' 'adduser, ca-certificates, openssh-client' \
   'adduser --quiet --system --group --no-create-home --home /var/lib/weir weir && install -d -m 750 -o weir -g weir /var/lib/weir'
 
 begin weir-agent weir-agent

@@ -1,6 +1,6 @@
 #![allow(clippy::unwrap_used)]
 
-use std::{cell::Cell, sync::Mutex};
+use std::{cell::Cell, path::Path, sync::Mutex};
 
 use weir_model::{
     ecn::{CurveBounds, Ecn, EcnLimits},
@@ -9,7 +9,7 @@ use weir_model::{
     params::Params,
     routes::Routes,
     tested::TestedRanges,
-    topology::generate::Blueprint,
+    topology::{Topology, generate::Blueprint},
     units::{BitRate, Bytes, Nanos, Probability},
     workload::Workload,
 };
@@ -169,21 +169,25 @@ fn a_candidate_that_is_ruled_out_is_shown_with_the_reason() {
 }
 
 #[test]
-fn a_winner_for_jobs_that_run_together_slows_neither_in_a_long_run() {
-    let [cold] = scenario(
-        "{name: llm, hosts: 'gpu[001-002,005-006]', collective: all-reduce, size: 16MB}, \
-         {name: moe, hosts: 'gpu[003-004,007-008]', collective: all-to-all, size: 24MB}",
-    );
-    let steady = steady_state(&cold, &Params::default(), 10_000_000).unwrap();
-    let tuning = search(&[cold.in_steady_state(steady)], &options(60));
-    assert!(tuning.changed, "{}", tuning.verdict);
-    let steps = |params: &Params| {
-        let mut twin = Twin::new(&cold.endless(), params, 7);
-        twin.run_until(Nanos::millis(400));
-        twin.outcome().jobs.into_iter().map(|job| job.step_ns as f64).collect::<Vec<_>>()
+fn the_labs_jobs_gain_a_tenth_in_a_long_run_and_neither_gets_slower() {
+    let file = |name: &str| {
+        Source::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../configs").join(name)).unwrap()
     };
-    let (before, after) = (steps(&Params::default()), steps(&tuning.params));
-    assert!(after[0] <= 1.02 * before[0] && after[1] <= 1.02 * before[1], "{before:?} {after:?}");
+    let routes = Routes::new(Topology::parse(&file("lab/fabric.yaml")).unwrap().into());
+    let workload = Workload::parse(&file("lab/workload.yaml"), &routes).unwrap();
+    let cold = Scenario::new(routes, workload, Equipment::default()).unwrap();
+    let start = Start::from(Params::parse(&file("params/sonic.yaml")).unwrap().0);
+    let scenario = [cold.in_steady_state(steady_state(&cold, &start.params, 10_000_000).unwrap())];
+    let tuning = tune(&scenario, &start, &options(80), &LocalEvaluator(&scenario), &()).unwrap();
+    let rates = |params: &Params| {
+        let mut twin = Twin::new(&cold.endless(), params, 1);
+        twin.run_until(Nanos::millis(500));
+        let steps = twin.outcome().jobs.into_iter().zip(cold.step_bytes());
+        steps.map(|(job, bytes)| bytes / job.step_ns as f64).collect::<Vec<_>>()
+    };
+    let (before, after) = rayon::join(|| rates(&start.params), || rates(&tuning.params));
+    assert!(after[0] >= before[0] && after[1] >= before[1], "{before:?} {after:?}");
+    assert!(after[0] + after[1] >= 1.1 * (before[0] + before[1]), "{before:?} {after:?}");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use weir_model::{
     units::{BitRate, Bytes},
     workload::Workload,
 };
-use weir_tuner::{Budget, Goal, LocalEvaluator, Options, Start, tune};
+use weir_tuner::{Budget, Goal, LocalEvaluator, Options, SearchRange, Start, tune};
 use weir_twin::{Equipment, Scenario};
 
 pub const KINDS: [&str; 7] = [
@@ -148,8 +148,11 @@ impl Fabric {
         Ok(tune(&scenarios, &self.start()?, &options, &LocalEvaluator(&scenarios), &())?.params)
     }
 
+    /// With all that the devices accept, as the rig's policy allows.
     pub fn start(&self) -> Result<Start> {
-        Ok(Params::parse(&self.params())?.0.into())
+        let mut start = Start::from(Params::parse(&self.params())?.0);
+        start.bounds.range = SearchRange::Any;
+        Ok(start)
     }
 
     fn params(&self) -> Source {
