@@ -26,7 +26,7 @@ const STEADY_STAGES: [(usize, f64); 2] = [(8, 4.0), (16, 2.5)];
 /// It gets no further stage unless it holds by this many.
 const HOPEFUL: f64 = 0.7;
 /// After a finalist that was too near a limit, the next has at most this share of its queue, or of its time.
-/// Times are noisy, so that retreat doubles with each failure.
+/// Times are noisy, so that retreat doubles with each failure, and is from the limit.
 const RETREAT: f64 = 0.85;
 const RETREAT_IN_TIME: f64 = 0.985;
 
@@ -233,7 +233,11 @@ impl<'a> Confirmation<'a> {
             Quantity::Paused | Quantity::PeakQueue | Quantity::Drops => {
                 (Quantity::PeakQueue, RETREAT)
             }
-            time => (time, RETREAT_IN_TIME.powi(1 << failures)),
+            time => {
+                let overshoot =
+                    breach.figures.map_or(1.0, |[value, allowed]| (value / allowed).max(1.0));
+                (time, RETREAT_IN_TIME.powi(1 << failures) / overshoot)
+            }
         };
         let runs = |index: usize| &self.ledger.candidates[index].runs;
         let over_failed = |index: usize, quantity: Quantity| {

@@ -20,6 +20,8 @@ const PATIENCE: f64 = 1.3;
 const QUEUE_PATIENCE: f64 = 1.1;
 /// Pauses come and go far more steeply than queues, so their logarithm counts for this much.
 const PAUSE_STRAIN: f64 = 0.25;
+/// By about this share one step of a congested job differs from the next.
+const STEP_NOISE: f64 = 0.25;
 /// Local traffic that nothing congests takes the same time under any parameters, but for noise.
 const LOCAL_SLACK: f64 = 1.05;
 
@@ -174,10 +176,15 @@ impl Yardstick<'_> {
             (Completion, (!self.is_steady()).then_some(completion), 0.05),
             (LocalTime, has_local_traffic.then_some(LOCAL_SLACK * completion), 0.05),
         ];
-        // A job that is alone ends when the run does.
+        // From a cold start, a job that is alone ends when the run does.
         let jobs = self.baseline[0].jobs.len();
         let jobs = (0..jobs).filter(move |_| jobs > 1 || self.is_steady());
-        let steps = jobs.map(move |job| (StepTime(job), Some(step_time), step_time - 1.0));
+        let first = &self.baseline[0];
+        let margin = move |job: usize| {
+            let steps = first.totals.completion_ns as f64 / first.jobs[job].step_ns as f64;
+            if first.is_steady { STEP_NOISE / steps.sqrt() } else { step_time - 1.0 }
+        };
+        let steps = jobs.map(move |job| (StepTime(job), Some(step_time), margin(job)));
         whole.into_iter().chain(steps).filter_map(|(quantity, multiple, margin)| {
             Some(Limit { quantity, multiple: multiple?, margin: margin.clamp(0.02, 0.25) })
         })
