@@ -19,6 +19,8 @@ spec:
     metadata: {labels: {app: weir}}
     spec:
       automountServiceAccountToken: false
+      # A plan that is being applied is undone first.
+      terminationGracePeriodSeconds: 300
       securityContext:
         runAsNonRoot: true
         runAsUser: 9740

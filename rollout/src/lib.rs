@@ -19,7 +19,7 @@ pub use crate::{
     policy::{Approval, Policy},
     ranges::AllowedRanges,
     writer::{
-        Monitor, Problem, Report, TrialOrder, Unwatched, Verdict, Writer, WriterError,
+        INTERRUPTED, Monitor, Problem, Report, TrialOrder, Unwatched, Verdict, Writer, WriterError,
         look_into_doubts,
     },
 };

@@ -1,4 +1,4 @@
-//! What the operator lets Weir write, and on whose word. Taking a change back needs only `allow`.
+//! What the operator lets Weir write, and on whose word. None of it holds back an undo, but for `is_read_only`.
 
 use std::{collections::BTreeSet, num::NonZeroUsize};
 
@@ -12,6 +12,8 @@ use crate::{Action, Bounds, Deed, Journal, JournalError, Window, WriterError};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
+    /// The configuration has no `write`.
+    pub is_read_only: bool,
     pub allow: Vec<ChangeKind>,
     pub bounds: Bounds,
     pub approval: Approval,
@@ -26,7 +28,7 @@ pub enum Approval {
     #[default]
     None,
     Required,
-    /// By somebody other than the one who made the plan.
+    /// By somebody other than those who made the plan.
     SecondPerson,
 }
 
@@ -58,7 +60,8 @@ impl Policy {
         window: Window,
     ) -> Result<Deed, WriterError> {
         let plan = journal.entry(id)?.plan;
-        let is_own = self.approval == Approval::SecondPerson && journal.author(id)? == actor;
+        let is_own =
+            self.approval == Approval::SecondPerson && journal.authors(id)?.contains(actor);
         let own = is_own.then(|| {
             format!("{actor} made plan {id}, and `write.approval` asks for a second person")
         });
@@ -71,7 +74,7 @@ impl Policy {
         Ok(approval)
     }
 
-    pub(crate) fn forbidden_kind(&self, plan: &Plan) -> Option<String> {
+    fn forbidden_kind(&self, plan: &Plan) -> Option<String> {
         let kind = plan
             .changes()
             .map(|change| change.setting.kind())
@@ -90,15 +93,20 @@ impl Policy {
             return Ok(None);
         }
         // The policy may have been tightened since an approval was given.
-        let author = Some(journal.author(id)?).filter(|_| self.approval == Approval::SecondPerson);
+        let authors = match self.approval {
+            Approval::SecondPerson => journal.authors(id)?,
+            _ => BTreeSet::new(),
+        };
         let approvals =
-            journal.approvals(id)?.into_iter().filter(|deed| Some(&deed.actor) != author.as_ref());
+            journal.approvals(id)?.into_iter().filter(|deed| !authors.contains(&deed.actor));
         let windows: Vec<Window> = approvals.filter_map(|deed| deed.window).collect();
         if windows.iter().any(|window| (window.from..window.until).contains(&now)) {
             return Ok(None);
         }
-        let who =
-            author.map_or(String::new(), |author| format!(", by somebody other than {author}"));
+        let who = match Vec::from_iter(authors).join(" and ") {
+            none if none.is_empty() => none,
+            names => format!(", by somebody other than {names}"),
+        };
         Ok(Some(match windows.last() {
             Some(window) => format!(
                 "plan {id} is approved only {window}: wait, or run `weir approve {id}` again"

@@ -200,7 +200,7 @@ mod tests {
         assert_eq!(panel.objection(&steps(5000, 1020), 1.5), None);
         assert_eq!(
             panel.objection(&steps(5000, 1380), 1.5).unwrap(),
-            "broke the limit on the step time of moe (1.38us, where the limit is 1.02us)"
+            "broke the limit on the step time of moe (1.38 us, where the limit is 1.02 us)"
         );
     }
 

@@ -23,22 +23,6 @@ const CAUSES: [(Check, &[Check]); 8] = [
 ];
 pub(crate) const CAUSES_OF_RETRANSMITS: [Check; 7] =
     [Deadlock, PauseStorm, LosslessDrops, LinkFlap, FecUncorrectable, CrcErrors, SlowReceiver];
-/// Those that one template or one rollout brings about in many places.
-const SETTINGS: [Check; 13] = [
-    PfcMismatch,
-    DscpMismatch,
-    MtuMismatch,
-    FecMismatch,
-    GidIndex,
-    ConfigDrift,
-    FirmwareDrift,
-    WatchdogOff,
-    DcqcnOff,
-    EcnNotInEffect,
-    CountersFrozen,
-    EcnAfterPfc,
-    HeadroomShort,
-];
 /// So many devices, or so many links of one, make a group. It lasts while it has two members.
 const MANY_DEVICES: usize = 5;
 const MANY_LINKS: usize = 3;
@@ -56,7 +40,7 @@ impl Blame {
         claim_symptoms(findings);
         let mut alike: BTreeMap<(Check, String), Vec<&mut Finding>> = BTreeMap::new();
         for finding in findings.iter_mut().filter(|finding| finding.caused_by.is_none()) {
-            if SETTINGS.contains(&finding.check) || finding.check == Retransmits {
+            if finding.check.is_of_settings() || finding.check == Retransmits {
                 let setting = finding.key.rfind('/').filter(|_| finding.check == ConfigDrift);
                 let setting =
                     setting.map(|start| finding.key[start..].to_owned()).unwrap_or_default();

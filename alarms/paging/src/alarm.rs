@@ -1,6 +1,9 @@
 //! A finding that has lasted long enough to tell someone of.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 use weir_model::{
@@ -37,6 +40,12 @@ pub struct Alarm {
     pub witnesses: BTreeSet<String>,
     /// It was found although its check could not cover the whole of its device.
     pub partly_checked: bool,
+    /// For a wrong setting: the devices and ports that it stands for. Others get a page of their own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub covers: Option<Arc<BTreeSet<String>>>,
+    /// Its severity when it opened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opened_as: Option<Severity>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +73,8 @@ impl Alarm {
             paged: BTreeMap::new(),
             witnesses: BTreeSet::new(),
             partly_checked: false,
+            covers: None,
+            opened_as: None,
         }
     }
 

@@ -9,6 +9,7 @@ use weir_model::{
 
 use crate::{
     Alarm, Event, Orders, Outbox, Policy, Surroundings, Timing,
+    follow_ups::{Absences, FollowUps},
     hold_down::HoldDown,
     muting::Muting,
     symptoms::{Symptoms, memory_of},
@@ -34,6 +35,7 @@ struct Watched {
     missed_for: Duration,
     /// It is from before a restart, and has not been seen since.
     is_inherited: bool,
+    absences: Absences,
 }
 
 impl Alarms {
@@ -60,11 +62,15 @@ impl Alarms {
         orders: &Orders,
         now: Timestamp,
     ) {
-        let view = View::new(inspection, surroundings);
+        let (mut view, timing) = (View::new(inspection, surroundings), policy.timing);
+        let open = self.open.iter().map(|(key, watched)| (key.as_str(), &watched.alarm)).collect();
+        let muting = &Muting::new(&view, policy, orders, now);
+        let follow_ups = FollowUps { view: &view, muting, timing }.find(&open, now);
+        view.add(&follow_ups);
         let last = self.last_inspection.replace(inspection.time);
         let elapsed = last.map_or(Duration::ZERO, |last| between(last, inspection.time));
         self.hold_down.pass(elapsed, policy.timing);
-        for finding in &inspection.findings {
+        for finding in inspection.findings.iter().chain(&follow_ups) {
             self.see(finding, &view, elapsed, policy, now);
         }
         let over = self.open.extract_if(.., |key, watched| {
@@ -79,7 +85,9 @@ impl Alarms {
         }
         self.symptoms.retain(|key| view.has(key) || self.open.contains_key(key));
         let muting = Muting::new(&view, policy, orders, now);
-        for Watched { alarm, misses, .. } in self.open.values_mut() {
+        let follow_ups = FollowUps { view: &view, muting: &muting, timing };
+        for Watched { alarm, misses, absences, .. } in self.open.values_mut() {
+            follow_ups.track(alarm, absences, elapsed);
             // The end of a silence must not page for what was mended during it.
             let clearing = (alarm.muted.is_some() && *misses > 0).then(|| "clearing".to_owned());
             alarm.muted = muting.reason(&alarm.finding).or(clearing);
@@ -111,7 +119,11 @@ impl Alarms {
         let severities = (view.severity_of(finding), held);
         if let Some(earned) = self.hold_down.sight(finding, severities, elapsed, policy.timing) {
             let new = || Watched::new(Alarm::open(finding, &policy.name, now));
-            self.open.entry(key.clone()).or_insert_with(new).alarm.finding.severity = earned;
+            let alarm = &mut self.open.entry(key.clone()).or_insert_with(new).alarm;
+            alarm.finding.severity = earned;
+            if held.is_none() {
+                alarm.opened_as = Some(earned);
+            }
         }
         if let Some(watched) = self.open.get_mut(key) {
             watched.see(finding, view);
@@ -169,7 +181,8 @@ fn announce(
 
 impl Watched {
     fn new(alarm: Alarm) -> Self {
-        Self { alarm, misses: 0, missed_for: Duration::ZERO, is_inherited: false }
+        let absences = Absences::default();
+        Self { alarm, misses: 0, missed_for: Duration::ZERO, is_inherited: false, absences }
     }
 
     fn see(&mut self, finding: &Finding, view: &View<'_>) {

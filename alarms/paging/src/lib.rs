@@ -6,6 +6,7 @@
 mod alarm;
 mod alarms;
 mod courier;
+mod follow_ups;
 mod hold_down;
 mod message;
 mod muting;
@@ -30,6 +31,6 @@ pub use crate::{
     receivers::{Credentials, Kind, Receiver},
     recurrence::Recurrence,
     silence::{Matcher, Orders, Silence, Window},
-    store::{Store, StoreError},
+    store::{Mirror, Store, StoreError},
     view::Surroundings,
 };

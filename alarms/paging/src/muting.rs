@@ -41,7 +41,12 @@ impl<'a> Muting<'a> {
         })
     }
 
-    fn own_reason(&self, finding: &Finding) -> Option<String> {
+    /// Whether somebody has silenced this one alarm, as it was then.
+    pub(crate) fn is_silenced_by_key(&self, key: &str) -> bool {
+        self.in_force.iter().any(|(matcher, _)| matcher.keys.contains(key))
+    }
+
+    pub(crate) fn own_reason(&self, finding: &Finding) -> Option<String> {
         let far_end = self.view.far_end(finding);
         self.view.excuse(finding).or_else(|| {
             let fitting =

@@ -62,7 +62,7 @@ pub struct ReceiverHealth {
 }
 
 impl Pager {
-    /// A store that is full or damaged is logged and done without. Call it within a tokio runtime.
+    /// A store that cannot be written is logged and done without. Call it within a tokio runtime.
     pub fn start(
         folder: &Path,
         policy: Policy,

@@ -53,6 +53,23 @@ impl<'a> View<'a> {
         view
     }
 
+    pub(crate) fn add(&mut self, findings: &'a [Finding]) {
+        self.findings.extend(findings.iter().map(|finding| (finding.key.as_str(), finding)));
+    }
+
+    pub(crate) fn finding(&self, key: &str) -> Option<&'a Finding> {
+        self.findings.get(key).copied()
+    }
+
+    pub(crate) fn is_waived(&self, key: &str) -> bool {
+        self.surroundings.waived.contains(key)
+    }
+
+    /// Whether that check could have found a fault on that device.
+    pub(crate) fn was_checked(&self, check: Check, device: &str) -> bool {
+        !self.is_unheard(device) && !self.unchecked.contains(&(check, device))
+    }
+
     pub(crate) fn has(&self, key: &str) -> bool {
         self.findings.contains_key(key)
     }
@@ -79,7 +96,7 @@ impl<'a> View<'a> {
         }
         let nearest = finding.tree.first().map(|paused| &paused.port).or(finding.affected.first());
         let neighbour = self.peer(finding).or_else(|| nearest.cloned());
-        let needs_two = is_of_a_link(finding.check)
+        let needs_two = finding.check.is_of_a_link()
             || !finding.tree.is_empty()
             || matches!(finding.check, Check::PauseStorm | Check::SlowReceiver);
         let neighbour = neighbour.filter(|_| needs_two).map(|port| port.device);
@@ -116,7 +133,7 @@ impl<'a> View<'a> {
 
     /// Where work on either end of a link would cause this finding, the other end.
     pub(crate) fn far_end(&self, finding: &Finding) -> Option<PortName> {
-        self.peer(finding).filter(|_| is_of_a_link(finding.check))
+        self.peer(finding).filter(|_| finding.check.is_of_a_link())
     }
 
     /// Why a waiver or the topology excuses it.
@@ -141,21 +158,4 @@ impl<'a> View<'a> {
         let port = topology.find_port(&finding.device, finding.port.as_deref()?)?;
         Some(topology.name_of(port.peer()))
     }
-}
-
-fn is_of_a_link(check: Check) -> bool {
-    matches!(
-        check,
-        Check::PfcMismatch
-            | Check::DscpMismatch
-            | Check::MtuMismatch
-            | Check::SpeedMismatch
-            | Check::FecMismatch
-            | Check::Miswired
-            | Check::LinkDown
-            | Check::LinkFlap
-            | Check::CrcErrors
-            | Check::FecUncorrectable
-            | Check::Optics
-    )
 }

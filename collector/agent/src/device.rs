@@ -10,13 +10,15 @@ use weir_local::{
     host::{Host, Options},
     lease::{Lease, Settings},
     linux::LinuxSwitch,
-    messages::{Answer, LeaseOrder, Order},
+    messages::{Answer, LeaseOrder, Order, Packer},
     sonic::{Redis, RedisLogin, Sonic},
 };
 use weir_model::{
     fleet::{DeviceError, Effect},
+    input::read_secret,
     plan::{ChangeKind, Part, Setting, Value},
     reading::{Description, Reading, steady_now},
+    state_file::damaged_files,
 };
 
 const DESCRIBE_EVERY: Duration = Duration::from_secs(30);
@@ -99,9 +101,7 @@ impl Device {
         let driver = match arguments.sonic {
             Some(port) => {
                 let login = arguments.redis_password_file.map(|file| {
-                    let text = std::fs::read_to_string(&file);
-                    let text = text.map_err(|error| format!("{}: {error}", file.display()))?;
-                    let password = text.trim_end_matches('\n').to_owned();
+                    let password = read_secret(&file).map_err(|error| error.to_string())?;
                     Ok::<_, String>(RedisLogin { username: arguments.redis_user, password })
                 });
                 let tables =
@@ -118,10 +118,18 @@ impl Device {
             None => Driver::Host(Host::new(options, &profiles)),
         };
         let lease = arguments.state_dir.as_deref().map(Lease::open).transpose()?.map(Mutex::new);
+        for file in arguments.state_dir.iter().flat_map(|folder| damaged_files(folder)) {
+            crate::log(&format!(
+                "error: {} was damaged, and what it held is forgotten",
+                file.display()
+            ));
+        }
         Ok(Self { name, allowed: arguments.allow, driver, lease, described: Mutex::default() })
     }
 
     pub(crate) async fn read(&self) -> Result<Reading, DeviceError> {
+        // It also keeps two readings from overlapping.
+        let mut described = self.described.lock().await;
         let reading = match &self.driver {
             Driver::Host(host) => host.read(&self.name).await,
             Driver::Switch(switch) => switch.read(&self.name).await,
@@ -130,7 +138,6 @@ impl Device {
         if self.lease.is_none() || self.allowed.is_empty() {
             return Ok(reading);
         }
-        let mut described = self.described.lock().await;
         let known = described.take().filter(|[own, _]| Arc::ptr_eq(own, &reading.device));
         let new = || {
             let mut told =
@@ -142,6 +149,19 @@ impl Device {
             [reading.device.clone(), told.into()]
         };
         Ok(Reading { device: described.insert(known.unwrap_or_else(new))[1].clone(), ..reading })
+    }
+
+    /// A reading whose settings are those of this moment.
+    pub(crate) async fn describe(&self, id: u64) -> Answer {
+        let between_readings = self.described.lock().await;
+        match &self.driver {
+            Driver::Host(host) => host.forget_settings(),
+            Driver::Switch(switch) => switch.forget_settings().await,
+            Driver::Tc(_) => {}
+        }
+        drop(between_readings);
+        let reading = self.read().await.map(|reading| Packer::default().pack(&reading, false));
+        answer(id, reading.map(|reading| Answer { reading: Some(reading), ..Answer::default() }))
     }
 
     pub(crate) async fn obey(&self, order: Order) -> Answer {

@@ -1,6 +1,5 @@
 //! `weir-agent`: reads this host's NICs or this SONiC switch, and dials out to a server.
 
-mod backlog;
 mod device;
 mod exporter;
 mod uplink;
@@ -21,14 +20,17 @@ use tokio::{
     time::{MissedTickBehavior, interval},
 };
 use url::Url;
-use weir_local::messages::{self, Hello};
+use weir_local::{
+    backlog::Backlog,
+    messages::{self, Hello},
+};
 use weir_model::{
     fleet::DeviceError,
     reading::{Snapshot, steady_now},
     units::{Bytes, Nanos},
 };
 
-use crate::{backlog::Backlog, device::Device, exporter::Latest, uplink::Uplink};
+use crate::{device::Device, exporter::Latest, uplink::Uplink};
 
 #[derive(Parser)]
 #[command(version, about, max_term_width = 100)]
@@ -107,6 +109,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode, String> {
             time: steady_now(),
             interval: arguments.interval,
             metrics_port,
+            describes: true,
         };
         tokio::spawn(
             Uplink::new(

@@ -24,14 +24,13 @@ use tokio_tungstenite::{
     tungstenite::{self, Message, client::IntoClientRequest, protocol::WebSocketConfig},
 };
 use url::Url;
-use weir_local::messages::{self, Down, Hello, Packer, Up};
+use weir_local::{
+    backlog::{Backlog, Next},
+    messages::{self, Down, Hello, Packer, Up},
+};
 use weir_model::{input::Source, reading::steady_now};
 
-use crate::{
-    backlog::{Backlog, Next},
-    device::Device,
-    log,
-};
+use crate::{device::Device, log};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const LONGEST_WAIT: Duration = Duration::from_secs(15);
@@ -111,7 +110,7 @@ impl Uplink {
                 () = sleep_until(answer_due.unwrap_or_else(Instant::now)), if answer_due.is_some() => return Err("the server does not answer".into()),
             };
             let Message::Text(text) = message else { continue };
-            let Down { refusal, received, order, lease } = serde_json::from_str(&text)?;
+            let Down { refusal, received, order, lease, describe } = serde_json::from_str(&text)?;
             if let Some(why) = refusal {
                 return Err(format!("the server refuses: {why}").into());
             }
@@ -122,9 +121,10 @@ impl Uplink {
                 self.backlog.send_modify(|backlog| backlog.forget(time));
                 answer_due = None;
             }
-            let answer = match (order, lease) {
-                (Some(order), _) => self.device.obey(order).await,
-                (_, Some(lease)) => self.device.obey_lease(lease).await,
+            let answer = match (order, lease, describe) {
+                (Some(order), ..) => self.device.obey(order).await,
+                (_, Some(lease), _) => self.device.obey_lease(lease).await,
+                (.., Some(id)) => self.device.describe(id).await,
                 _ => continue,
             };
             send(&mut socket, Up { answer: Some(answer), ..Up::default() }).await?;

@@ -1,11 +1,12 @@
 //! Keeps every reading, and gives them back. `docs/history.md` has the layout on disk.
 //!
 //! A reading is appended to a spool as it comes. Every few minutes the spool becomes a segment of
-//! Parquet files, sorted by device. Old segments are thinned, and the oldest are deleted.
+//! Parquet files, sorted by device. Old segments are thinned, and thinned further when room is short.
 
 mod keeper;
 mod parquet;
 mod query;
+mod room;
 mod rows;
 mod segment;
 mod spool;
@@ -13,6 +14,7 @@ mod thin;
 mod writer;
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     io,
     path::{Path, PathBuf},
@@ -25,22 +27,28 @@ use std::{
 };
 
 use weir_model::{
-    history::{Entry, Health, History, HistoryError, Query, Retention},
-    reading::{Snapshot, Timestamp},
+    history::{Answer, Entry, Health, History, HistoryError, OnWritten, Query, Retention},
+    reading::Timestamp,
+    state_file::set_aside,
 };
 
-pub use crate::query::query;
+pub use crate::{
+    query::{oldest, query},
+    room::size_of,
+};
 
-const VERSION: &str = "1";
+const VERSION: u32 = 1;
 /// Readings that may wait for the disk. Beyond this they are dropped.
 const QUEUE: usize = 4096;
 
 /// The one writer of a folder. Any number of processes may [`query`] it meanwhile.
 pub struct Store {
     shared: Arc<Shared>,
-    queue: Option<SyncSender<Entry>>,
+    queue: Option<SyncSender<Queued>>,
     writer: Option<JoinHandle<()>>,
 }
+
+type Queued = (Entry, Option<OnWritten>);
 
 struct Shared {
     folder: PathBuf,
@@ -48,6 +56,8 @@ struct Shared {
     health: Mutex<Health>,
     /// The spool that is being written, which must be left alone.
     open_spool: Mutex<Option<PathBuf>>,
+    /// The names of the segments in which a query has met damage, until the keeper has mended them.
+    suspects: Mutex<BTreeSet<String>>,
     /// Held while segments are made and deleted.
     tidying: Mutex<()>,
     _lock: File,
@@ -57,16 +67,21 @@ impl Store {
     /// Whatever a killed writer left is taken up again.
     pub fn open(folder: &Path, retention: Retention) -> io::Result<Self> {
         fs::create_dir_all(folder)?;
-        if !check_version(folder)? {
-            fs::write(folder.join("version"), format!("{VERSION}\n"))?;
+        let version = folder.join("version");
+        if !check_version(folder)? && version.metadata().is_ok_and(|file| file.len() > 0) {
+            set_aside(&version)?;
         }
-        let lock = File::open(folder.join("version"))?;
+        let lock = File::options().create(true).append(true).open(&version)?;
         lock.try_lock()
             .map_err(|_| io::Error::other("another server is keeping its history here"))?;
+        // On a full disk, the writer tries again before its first spool.
+        let _ = write_version(folder);
+        let health = Health { oldest: oldest(folder), ..Health::default() };
         let shared = Arc::new(Shared {
             folder: folder.to_owned(),
             retention: retention.into(),
-            health: Mutex::default(),
+            health: health.into(),
+            suspects: Mutex::default(),
             open_spool: Mutex::default(),
             tidying: Mutex::default(),
             _lock: lock,
@@ -94,6 +109,19 @@ impl Store {
         result
     }
 
+    fn enqueue(&self, queued: Queued) {
+        if self.queue.as_ref().is_none_or(|queue| queue.try_send(queued).is_err()) {
+            lock(&self.shared.health).dropped += 1;
+        }
+    }
+
+    fn search(&self, wanted: &Query, with_spools: bool) -> Result<Answer, HistoryError> {
+        let answer = query::search(&self.shared.folder, wanted, with_spools)?;
+        let in_use = answer.damaged.iter().filter(|name| segment::is_segment(name));
+        lock(&self.shared.suspects).extend(in_use.cloned());
+        Ok(answer)
+    }
+
     fn stop_writing(&mut self) {
         self.queue = None;
         let _ = self.writer.take().map(JoinHandle::join);
@@ -108,17 +136,19 @@ impl Drop for Store {
 
 impl History for Store {
     fn record(&self, entry: Entry) {
-        if self.queue.as_ref().is_none_or(|queue| queue.try_send(entry).is_err()) {
-            lock(&self.shared.health).dropped += 1;
-        }
+        self.enqueue((entry, None));
     }
 
-    fn query(&self, wanted: &Query) -> Result<Vec<Snapshot>, HistoryError> {
-        query(&self.shared.folder, wanted)
+    fn record_and_confirm(&self, entry: Entry, on_written: OnWritten) {
+        self.enqueue((entry, Some(on_written)));
     }
 
-    fn query_settled(&self, wanted: &Query) -> Result<Vec<Snapshot>, HistoryError> {
-        query::search(&self.shared.folder, wanted, false)
+    fn query(&self, wanted: &Query) -> Result<Answer, HistoryError> {
+        self.search(wanted, true)
+    }
+
+    fn query_settled(&self, wanted: &Query) -> Result<Answer, HistoryError> {
+        self.search(wanted, false)
     }
 
     fn health(&self) -> Health {
@@ -135,23 +165,33 @@ impl Shared {
         *lock(&self.retention)
     }
 
-    /// How far the disk is below what must be left free.
-    fn shortage(&self) -> io::Result<u64> {
+    fn free_bytes(&self) -> io::Result<u64> {
         let disk = rustix::fs::statvfs(&self.folder)?;
-        Ok(self.retention().min_free.0.saturating_sub(disk.f_bavail.saturating_mul(disk.f_frsize)))
+        Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 }
 
-/// False for a folder that has no history yet.
+/// False if the folder states none. A later one is an error.
 fn check_version(folder: &Path) -> io::Result<bool> {
-    let found = fs::read_to_string(folder.join("version")).unwrap_or_default();
-    match found.trim() {
-        "" => Ok(false),
-        VERSION => Ok(true),
-        other => Err(io::Error::other(format!(
-            "it has version {other:.20}, and this Weir knows {VERSION}: upgrade Weir"
+    match fs::read_to_string(folder.join("version")).unwrap_or_default().trim().parse() {
+        Ok(VERSION) => Ok(true),
+        Ok(other) => Err(io::Error::other(format!(
+            "it has version {other}, and this Weir knows {VERSION}: upgrade Weir"
         ))),
+        Err(_) => Ok(false),
     }
+}
+
+fn write_version(folder: &Path) -> io::Result<()> {
+    if check_version(folder)? {
+        Ok(())
+    } else {
+        fs::write(folder.join("version"), format!("{VERSION}\n"))
+    }
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// What is in the folder with this ending, oldest first.

@@ -1,52 +1,66 @@
 //! Reading history back. It takes no lock, and so works beside a running server.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     io,
     path::Path,
     sync::Arc,
 };
 
 use weir_model::{
-    history::{Entry, HistoryError, Query},
-    reading::{Description, Reading, Snapshot},
+    history::{Answer, Entry, HistoryError, Query},
+    reading::{Description, Reading, Snapshot, Timestamp},
     topology::PortName,
 };
 
-use crate::{check_version, list, put_in_order, segment::Segment, spool::Spool};
+use crate::{check_version, file_name, list, put_in_order, segment::Segment, spool::Spool};
 
 /// An answer is held in memory.
 const MAX_VALUES: usize = 20_000_000;
 
-pub fn query(folder: &Path, wanted: &Query) -> Result<Vec<Snapshot>, HistoryError> {
+pub fn query(folder: &Path, wanted: &Query) -> Result<Answer, HistoryError> {
     search(folder, wanted, true)
+}
+
+/// How far back it reaches. Nothing, if it is empty.
+pub fn oldest(folder: &Path) -> Option<Timestamp> {
+    let segments = Segment::all(folder).ok()?.into_iter();
+    let starts = segments.filter_map(|segment| Timestamp::from_second(segment.seconds.start).ok());
+    // A spool is named after the time at which it was begun.
+    let begun =
+        |path: &Path| Timestamp::from_nanosecond(path.file_stem()?.to_str()?.parse().ok()?).ok();
+    starts.chain(list(folder, "spool").ok()?.first().and_then(|path| begun(path))).min()
 }
 
 pub(crate) fn search(
     folder: &Path,
     wanted: &Query,
     with_spools: bool,
-) -> Result<Vec<Snapshot>, HistoryError> {
+) -> Result<Answer, HistoryError> {
     let unreadable =
         |error: io::Error| HistoryError::Unreadable(format!("{}: {error}", folder.display()));
-    if !check_version(folder).map_err(unreadable)? {
+    if !check_version(folder).map_err(unreadable)? && oldest(folder).is_none() {
         return Err(unreadable(io::Error::other(
             "there is no history here: `weir serve` keeps it",
         )));
     }
     let attempt = || {
-        let mut found = Found { wanted, entries: BTreeMap::new(), values: 0 };
+        let mut found =
+            Found { wanted, entries: BTreeMap::new(), values: 0, damaged: BTreeSet::new() };
         found.gather(folder, with_spools).map(|()| found)
     };
     // A file that vanishes has been made into another, which a second look finds.
     let found = (0..3)
         .map(|_| attempt())
         .find(|result| !matches!(result, Err(error) if error.kind() == io::ErrorKind::NotFound));
-    let found = found.unwrap_or_else(attempt).map_err(unreadable)?;
+    let mut found = found.unwrap_or_else(attempt).map_err(unreadable)?;
     if found.values > MAX_VALUES {
         Err(HistoryError::TooMuch(MAX_VALUES))
     } else {
-        Ok(found.into_snapshots())
+        Ok(Answer {
+            damaged: std::mem::take(&mut found.damaged),
+            snapshots: found.into_snapshots(),
+        })
     }
 }
 
@@ -54,6 +68,7 @@ struct Found<'a> {
     wanted: &'a Query,
     entries: BTreeMap<String, Vec<Entry>>,
     values: usize,
+    damaged: BTreeSet<String>,
 }
 
 impl Found<'_> {
@@ -68,25 +83,41 @@ impl Found<'_> {
                     return Ok(());
                 }
             }
+            self.damaged.extend(spool.is_damaged.get().then(|| file_name(&path)));
         }
         let overlaps = |segment: &Segment| {
             segment.seconds.start <= wanted.until.as_second()
                 && segment.seconds.end > wanted.since.as_second()
         };
         for segment in Segment::all(folder)?.into_iter().filter(overlaps) {
-            let mut reader = segment.reader()?;
-            for device in reader
-                .devices()
-                .filter(|device| wanted.wants_device(device))
-                .cloned()
-                .collect::<Vec<_>>()
-            {
-                if !self.add(&device, reader.entries(&device)?) {
+            let Some(mut reader) = self.unless_damaged(&segment, segment.reader())? else {
+                continue;
+            };
+            let devices = reader.devices().filter(|device| wanted.wants_device(device));
+            for device in Vec::from_iter(devices.cloned()) {
+                let entries = self.unless_damaged(&segment, reader.entries(&device))?;
+                if !self.add(&device, entries.unwrap_or_default()) {
                     return Ok(());
                 }
             }
         }
+        let set_aside = Segment::set_aside_in(folder)?.into_iter().filter(overlaps);
+        self.damaged.extend(set_aside.map(|segment| file_name(&segment.path)));
         Ok(())
+    }
+
+    fn unless_damaged<T>(
+        &mut self,
+        segment: &Segment,
+        read: io::Result<T>,
+    ) -> io::Result<Option<T>> {
+        match read {
+            Err(error) if segment.is_damaged_by(&error) => {
+                self.damaged.insert(file_name(&segment.path));
+                Ok(None)
+            }
+            read => read.map(Some),
+        }
     }
 
     /// False once there is too much.

@@ -7,24 +7,32 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
-use weir_model::{history::Entry, reading::Timestamp};
+use weir_model::{
+    history::Entry,
+    reading::Timestamp,
+    state_file::{DAMAGED, set_aside},
+};
 
 use crate::{list, parquet, put_in_order, rows::Rows};
 
-pub(crate) const FULL: &str = "full";
-pub(crate) const THINNED: &str = "thinned";
+const FULL: &str = "full";
+const THINNED: &str = "thinned";
 pub(crate) const UNFINISHED: &str = "unfinished";
 const INDEX: &str = "index.json";
 /// A query decodes a whole row group, and a file is held in memory until it is written.
 const ROWS_IN_A_GROUP: usize = 2048;
 const CELLS_IN_A_FILE: usize = 3_000_000;
 
-/// Named `FIRST-LAST-ID.KIND`, where the first two are the seconds that it covers.
+/// Named `FIRST-LAST-ID.KIND`, where the first two are the seconds that it covers. One that is
+/// thinned further is `FIRST-LAST-LEVEL-ID.thinned`.
 #[derive(Clone)]
 pub(crate) struct Segment {
     pub(crate) path: PathBuf,
     pub(crate) seconds: Range<i64>,
+    /// It has one poll in so many of `thinned_interval`. At 0 it has every poll.
+    pub(crate) level: u32,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -52,25 +60,37 @@ pub(crate) struct Reader {
 impl Segment {
     /// Oldest first.
     pub(crate) fn all(folder: &Path) -> io::Result<Vec<Self>> {
-        let segment = |path: PathBuf| {
-            let mut numbers = path.file_stem()?.to_str()?.split('-').map(str::parse);
-            Some(Self { seconds: numbers.next()?.ok()?..numbers.next()?.ok()?, path })
-        };
-        let mut all: Vec<Self> = [list(folder, FULL)?, list(folder, THINNED)?]
-            .concat()
-            .into_iter()
-            .filter_map(segment)
-            .collect();
-        all.sort_by_key(|segment| segment.seconds.end);
-        Ok(all)
+        Ok(Self::of_paths([list(folder, FULL)?, list(folder, THINNED)?].concat()))
     }
 
-    /// From each device's entries, in order of name. Its sources are deleted once it is on disk.
+    /// Those that were found damaged.
+    pub(crate) fn set_aside_in(folder: &Path) -> io::Result<Vec<Self>> {
+        Ok(Self::of_paths(list(folder, DAMAGED)?))
+    }
+
+    fn of_paths(paths: Vec<PathBuf>) -> Vec<Self> {
+        let segment = |path: PathBuf| {
+            let parts: Vec<&str> = path.file_stem()?.to_str()?.split('-').collect();
+            let (first, last, level) = match parts[..] {
+                [first, last, level, _] => (first, last, level.parse().ok()?),
+                [first, last, _] => (first, last, u32::from(path.extension()? == THINNED)),
+                _ => return None,
+            };
+            Some(Self { seconds: first.parse().ok()?..last.parse().ok()?, level, path })
+        };
+        let mut all: Vec<Self> = paths.into_iter().filter_map(segment).collect();
+        all.sort_by_key(|segment| segment.seconds.end);
+        all
+    }
+
+    /// From each device's entries, in order of name. Once it is on disk its sources are deleted, or
+    /// set aside if they have turned out to be damaged.
     pub(crate) fn make(
         folder: &Path,
-        kind: &str,
+        level: u32,
         sources: &[PathBuf],
         devices: impl Iterator<Item = io::Result<Vec<Entry>>>,
+        is_damaged: impl Fn(&Path) -> bool,
     ) -> io::Result<()> {
         let id = Timestamp::now().as_nanosecond();
         let draft = folder.join(format!("{id}.{UNFINISHED}"));
@@ -102,14 +122,27 @@ impl Segment {
             [draft.join(INDEX), draft.clone()]
                 .iter()
                 .try_for_each(|path| File::open(path)?.sync_all())?;
-            fs::rename(&draft, folder.join(format!("{first:010}-{last:010}-{id}.{kind}")))?;
+            let ending = match level {
+                0 => format!("{id}.{FULL}"),
+                1 => format!("{id}.{THINNED}"),
+                _ => format!("{level}-{id}.{THINNED}"),
+            };
+            fs::rename(&draft, folder.join(format!("{first:010}-{last:010}-{ending}")))?;
             File::open(folder)?.sync_all()?;
         }
-        sources.iter().try_for_each(|source| remove(source))
+        sources.iter().try_for_each(|source| {
+            if is_damaged(source) { set_aside(source).map(drop) } else { remove(source) }
+        })
     }
 
-    pub(crate) fn is_thinned(&self) -> bool {
-        self.path.extension().is_some_and(|kind| kind == THINNED)
+    /// Whether an error in reading it is the segment's own fault. One that has vanished was made into another.
+    pub(crate) fn is_damaged_by(&self, error: &io::Error) -> bool {
+        match error.kind() {
+            io::ErrorKind::NotFound => self.path.exists(),
+            _ => error.raw_os_error().is_none_or(|code| {
+                [Errno::IO, Errno::NOTDIR, Errno::ISDIR].contains(&Errno::from_raw_os_error(code))
+            }),
+        }
     }
 
     pub(crate) fn index(&self) -> io::Result<Index> {
@@ -119,6 +152,10 @@ impl Segment {
     pub(crate) fn reader(&self) -> io::Result<Reader> {
         Ok(Reader { path: self.path.clone(), index: self.index()?, decoded: None })
     }
+}
+
+pub(crate) fn is_segment(name: &str) -> bool {
+    Path::new(name).extension().is_some_and(|kind| kind == FULL || kind == THINNED)
 }
 
 /// A segment is renamed first, so that no reader finds half of one.
@@ -201,16 +238,12 @@ impl Reader {
             return Ok(Vec::new());
         };
         let file = self.path.join(&group.file);
-        let named =
-            |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", file.display()));
         let (_, rows) = match self.decoded.take().filter(|(decoded, _)| *decoded == place) {
             Some(decoded) => self.decoded.insert(decoded),
-            None => self
-                .decoded
-                .insert((place, parquet::read(&file, group.number, group.checks).map_err(named)?)),
+            None => self.decoded.insert((place, parquet::read(&file, group.number, group.checks)?)),
         };
         rows.runs()
             .find(|(name, _)| *name == device)
-            .map_or(Ok(Vec::new()), |(_, range)| rows.entries(range).map_err(named))
+            .map_or(Ok(Vec::new()), |(_, range)| rows.entries(range))
     }
 }

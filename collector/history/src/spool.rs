@@ -4,6 +4,7 @@
 //! but the counters has changed, and the counters as differences from the device's last record.
 
 use std::{
+    cell::Cell,
     collections::{BTreeMap, HashMap},
     fs::File,
     io::{self, BufReader, Read, Write},
@@ -164,11 +165,14 @@ fn take_number(bytes: &mut &[u8]) -> Option<u128> {
 pub(crate) struct Spool {
     file: File,
     pub(crate) devices: BTreeMap<String, Vec<(u64, usize, u32)>>,
+    /// Whether anything was unsound so far, other than a last record that was cut short.
+    pub(crate) is_damaged: Cell<bool>,
 }
 
 impl Spool {
     pub(crate) fn open(path: &Path, wants: impl Fn(&str) -> bool) -> io::Result<Self> {
-        let mut spool = Self { file: File::open(path)?, devices: BTreeMap::new() };
+        let mut spool =
+            Self { file: File::open(path)?, devices: BTreeMap::new(), is_damaged: false.into() };
         let (mut reader, mut at) = (BufReader::with_capacity(512, &spool.file), 0);
         let (mut frame, mut name) = ([0; FRAME], Vec::new());
         while reader.read_exact(&mut frame).is_ok() {
@@ -176,9 +180,8 @@ impl Spool {
             let (length, checksum) =
                 (u32::from_le_bytes([a, b, c, d]) as usize, u32::from_le_bytes([e, f, g, h]));
             name.resize(u16::from_le_bytes(name_length).into(), 0);
-            if !(name.len() + 1..=LARGEST_RECORD).contains(&length)
-                || reader.read_exact(&mut name).is_err()
-            {
+            spool.is_damaged.set(!(name.len() + 1..=LARGEST_RECORD).contains(&length));
+            if spool.is_damaged.get() || reader.read_exact(&mut name).is_err() {
                 break;
             }
             if let Some(name) = std::str::from_utf8(&name).ok().filter(|name| wants(name)) {
@@ -200,12 +203,16 @@ impl Spool {
         let records = self.devices.get(device).into_iter().flatten();
         let decode = |&(at, length, checksum): &(u64, usize, u32)| {
             record.resize(length, 0);
-            self.file
-                .read_exact_at(&mut record, at)
-                .ok()
-                .filter(|()| continue_checksum(last, &record) == checksum)?;
-            last = checksum;
-            chain.decode(&record[device.len()..])
+            match self.file.read_exact_at(&mut record, at) {
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => None,
+                read => {
+                    let is_sound = read.is_ok() && continue_checksum(last, &record) == checksum;
+                    let entry = is_sound.then(|| chain.decode(&record[device.len()..])).flatten();
+                    last = checksum;
+                    self.is_damaged.set(self.is_damaged.get() || entry.is_none());
+                    entry
+                }
+            }
         };
         records.map_while(decode).collect()
     }

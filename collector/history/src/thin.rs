@@ -1,18 +1,56 @@
 //! Downsampling. Counters are cumulative, so totals stay exact and only short bursts are smoothed.
 
+use std::{cell::RefCell, collections::BTreeSet, io, path::Path};
+
 use weir_model::{
     counters::{Columns, Counter},
     history::Entry,
     units::Nanos,
 };
 
-use crate::rows::tells_the_same;
+use crate::{put_in_order, rows::tells_the_same, segment::Segment};
 
 /// Gauges whose highest value is carried into the entry that is kept.
 const PEAKS: [Counter; 2] = [Counter::PeakQueueBytes, Counter::WatchdogStormed];
 
+/// Makes one segment of that level from several. What is sound in a damaged one is kept.
+pub(crate) fn merge(
+    folder: &Path,
+    segments: &[Segment],
+    level: u32,
+    thinned_interval: Nanos,
+) -> io::Result<()> {
+    let (damaged, mut readers) = (RefCell::new(BTreeSet::<&Path>::new()), Vec::new());
+    for segment in segments {
+        match segment.reader() {
+            Err(error) if segment.is_damaged_by(&error) => {
+                _ = damaged.borrow_mut().insert(&segment.path)
+            }
+            reader => readers.push((segment, reader?)),
+        }
+    }
+    let devices: BTreeSet<String> =
+        readers.iter().flat_map(|(_, reader)| reader.devices().cloned()).collect();
+    let interval = Nanos(thinned_interval.0.saturating_mul(level.into()));
+    let merged = devices.iter().map(|device| {
+        let mut entries = Vec::new();
+        for (segment, reader) in &mut readers {
+            match reader.entries(device) {
+                Err(error) if segment.is_damaged_by(&error) => {
+                    _ = damaged.borrow_mut().insert(&segment.path)
+                }
+                more => entries.extend(more?),
+            }
+        }
+        put_in_order(&mut entries);
+        Ok(if level == 0 { entries } else { thin(entries, interval) })
+    });
+    let sources = Vec::from_iter(segments.iter().map(|segment| segment.path.clone()));
+    Segment::make(folder, level, &sources, merged, |source| damaged.borrow().contains(source))
+}
+
 /// Keeps the last entry of each interval, and both sides of every reset and change of settings.
-pub(crate) fn thin(entries: Vec<Entry>, interval: Nanos) -> Vec<Entry> {
+fn thin(entries: Vec<Entry>, interval: Nanos) -> Vec<Entry> {
     let slot = |entry: &Entry| entry.time().as_nanosecond() / i128::from(interval.0.max(1));
     let breaks: Vec<bool> = entries
         .windows(2)

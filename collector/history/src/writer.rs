@@ -8,10 +8,10 @@ use std::{
 
 use weir_model::{history::Entry, reading::Timestamp};
 
-use crate::{Shared, lock, spool::Appender};
+use crate::{Queued, Shared, lock, spool::Appender, write_version};
 
 const SPOOL_LASTS: Duration = Duration::from_secs(300);
-const LARGEST_SPOOL: u64 = 512 << 20;
+pub(crate) const LARGEST_SPOOL: u64 = 512 << 20;
 const LOOK_AT_DISK: Duration = Duration::from_secs(1);
 
 struct Writer<'a> {
@@ -22,7 +22,7 @@ struct Writer<'a> {
 }
 
 /// Until the queue is closed.
-pub(crate) fn run(shared: &Shared, entries: &Receiver<Entry>) {
+pub(crate) fn run(shared: &Shared, entries: &Receiver<Queued>) {
     let mut writer = Writer { shared, open: None, had_room: None };
     loop {
         let entry = match entries.recv_timeout(LOOK_AT_DISK) {
@@ -37,12 +37,15 @@ pub(crate) fn run(shared: &Shared, entries: &Receiver<Entry>) {
         }) {
             writer.seal();
         }
-        let Some(entry) = entry else { continue };
-        let result = writer.append(entry);
-        if result.is_err() {
-            writer.seal();
+        let Some((entry, on_written)) = entry else { continue };
+        let (time, result) = (entry.time(), writer.append(entry));
+        match (&result, on_written) {
+            (Ok(()), Some(on_written)) => on_written(),
+            (Ok(()), None) => {}
+            (Err(_), _) => writer.seal(),
         }
         let mut health = lock(&shared.health);
+        health.oldest = health.oldest.into_iter().chain(result.is_ok().then_some(time)).min();
         *(if result.is_ok() { &mut health.kept } else { &mut health.dropped }) += 1;
         health.error = result.err().map(|error| format!("{}: {error}", shared.folder.display()));
     }
@@ -51,7 +54,7 @@ pub(crate) fn run(shared: &Shared, entries: &Receiver<Entry>) {
 impl Writer<'_> {
     fn append(&mut self, entry: Entry) -> io::Result<()> {
         if self.had_room.is_none_or(|time| time.elapsed() >= LOOK_AT_DISK) {
-            if self.shared.shortage()? > 0 {
+            if self.shared.free_bytes()? < self.shared.retention().min_free.0 {
                 return Err(io::Error::other(format!(
                     "the disk has less than {} free",
                     self.shared.retention().min_free
@@ -62,6 +65,7 @@ impl Writer<'_> {
         let (spool, _) = match &mut self.open {
             Some(open) => open,
             closed => {
+                write_version(&self.shared.folder)?;
                 let path = self
                     .shared
                     .folder

@@ -13,8 +13,9 @@ use weir_model::{
     counters::{Columns, Counter},
     history::{Entry, History, Query, Retention},
     reading::{Description, PortInfo, Reading, Silent, Snapshot, Timestamp},
+    state_file::damaged_files,
     topology::{DeviceKind, PortName},
-    units::{Bytes, Nanos},
+    units::Bytes,
 };
 
 /// Ahead of the clock, so that upkeep in the background finds nothing old.
@@ -63,7 +64,11 @@ fn flatten(snapshots: Vec<Snapshot>) -> Vec<Entry> {
 }
 
 fn stored(folder: &Path, device: &str) -> Vec<Entry> {
-    flatten(query(folder, &Query { devices: [device.to_owned()].into(), ..everything() }).unwrap())
+    flatten(
+        query(folder, &Query { devices: [device.to_owned()].into(), ..everything() })
+            .unwrap()
+            .snapshots,
+    )
 }
 
 /// Dropped and not closed, it leaves its spool as a kill would.
@@ -99,7 +104,7 @@ fn readings_come_back_exactly_from_the_spool_and_from_parquet() {
             ports: [PortName::new("b", "é1")].into(),
             ..everything()
         };
-        let snapshots = query(folder, &wanted).unwrap();
+        let snapshots = query(folder, &wanted).unwrap().snapshots;
         let pauses = snapshots.iter().flat_map(|snapshot| &snapshot.readings).map(|reading| {
             (reading.device.ports.len(), reading.counters.total(Counter::RxPauseFrames, 0).unwrap())
         });
@@ -142,18 +147,39 @@ fn a_torn_or_damaged_spool_gives_what_came_before_and_nothing_false() {
 }
 
 #[test]
-fn a_damaged_segment_is_an_error_that_names_it() {
+fn a_damaged_segment_is_named_and_the_others_still_answer() {
     let folder = TempDir::new().unwrap();
     fill(folder.path(), Retention::default(), entries("a", 15..25)).close(at(0)).unwrap();
-    let file = files(&files(folder.path(), "full")[0], "parquet").remove(0);
-    let (whole, all) = (fs::read(&file).unwrap(), Vec::from_iter(entries("a", 15..25)));
+    let segment = files(folder.path(), "full").remove(0);
+    fill(folder.path(), Retention::default(), entries("a", 25..30)).close(at(0)).unwrap();
+    let (file, name) = (files(&segment, "parquet").remove(0), segment.file_name().unwrap());
+    let (whole, all) = (fs::read(&file).unwrap(), Vec::from_iter(entries("a", 15..30)));
     for bytes in damaged_bytes(&whole).step_by(3) {
         fs::write(&file, bytes).unwrap();
-        match query(folder.path(), &everything()) {
-            Ok(snapshots) => assert_eq!(flatten(snapshots), all),
-            Err(error) => assert!(error.to_string().contains("0000.parquet"), "{error}"),
+        let answer = query(folder.path(), &everything()).unwrap();
+        if answer.damaged.is_empty() {
+            assert_eq!(flatten(answer.snapshots), all);
+        } else {
+            assert_eq!(Vec::from_iter(&answer.damaged), [name.to_str().unwrap()]);
+            assert_eq!(flatten(answer.snapshots), all[10..]);
         }
     }
+}
+
+#[test]
+fn damage_is_set_aside_and_what_is_sound_beside_it_is_kept() {
+    let (folder, usual) = (TempDir::new().unwrap(), Retention::default());
+    let folder = folder.path();
+    fill(folder, usual, entries("a", 0..10)).close(at(0)).unwrap();
+    let segment = files(folder, "full").remove(0);
+    fill(folder, usual, entries("a", 10..15)).close(at(0)).unwrap();
+    fs::write(files(&segment, "parquet").remove(0), "rubbish").unwrap();
+    let store = Store::open(folder, usual).unwrap();
+    assert_eq!(store.query(&everything()).unwrap().damaged.len(), 1);
+    store.close(at(0)).unwrap();
+    assert!(!segment.exists());
+    assert_eq!(damaged_files(folder).len(), 1);
+    assert_eq!(stored(folder, "a"), Vec::from_iter(entries("a", 10..15)));
 }
 
 #[test]
@@ -185,28 +211,35 @@ fn old_readings_are_thinned_with_their_peaks_and_breaks_and_at_last_deleted() {
     assert_eq!(stored(folder.path(), "a"), []);
 }
 
-#[test]
-fn the_oldest_goes_to_stay_within_the_cap() {
+/// Eight rounds of 400 polls, in this much room. Gives what is kept, and its size.
+fn crowded(max_size: u64) -> (Vec<Entry>, u64) {
     let folder = TempDir::new().unwrap();
-    let small = Retention {
-        max_size: Bytes(400_000),
-        full: Nanos::seconds(1 << 30),
-        ..Retention::default()
-    };
-    for round in 0..8 {
-        fill(folder.path(), small, entries("a", 400 * round..400 * (round + 1)))
-            .close(at(0))
-            .unwrap();
+    let small = Retention { max_size: Bytes(max_size), ..Retention::default() };
+    for polls in (0..8).map(|round| 400 * round..400 * (round + 1)) {
+        let end = at(5 * polls.end);
+        fill(folder.path(), small, entries("a", polls)).close(end).unwrap();
     }
-    let segments = files(folder.path(), "full");
-    let size: u64 = segments
-        .iter()
-        .flat_map(|segment| fs::read_dir(segment).unwrap())
-        .map(|file| file.unwrap().metadata().unwrap().len())
-        .sum();
     let kept = stored(folder.path(), "a");
-    assert!((200_000..=400_000).contains(&size) && kept.len() < 3200, "{size}");
-    assert_eq!(kept, Vec::from_iter(entries("a", 3200 - kept.len() as u64..3200)));
+    let store = Store::open(folder.path(), small).unwrap();
+    assert_eq!(store.health().oldest, Some(kept[0].time()));
+    let segments = fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path());
+    let files = segments.filter_map(|segment| fs::read_dir(segment).ok()).flatten();
+    (kept, files.map(|file| file.unwrap().metadata().unwrap().len()).sum())
+}
+
+#[test]
+fn at_its_size_history_is_thinned_and_still_reaches_as_far_back() {
+    let (kept, size) = crowded(400_000);
+    assert!(size <= 400_000 && kept.len() < 3200, "{size}");
+    assert_eq!(kept[0].time(), at(0));
+    assert!(kept.ends_with(&Vec::from_iter(entries("a", 3100..3200))));
+}
+
+#[test]
+fn the_oldest_goes_only_when_thinning_is_not_enough() {
+    let (kept, size) = crowded(30_000);
+    assert!(size <= 30_000 && kept[0].time() > at(0), "{size}");
+    assert_eq!(kept.last().unwrap().time(), at(5 * 3199));
 }
 
 #[test]

@@ -18,6 +18,8 @@ pub(crate) struct Draft {
     links: Vec<(usize, [End; 2], Link)>,
     /// The lines that were skipped, by reason.
     skipped: BTreeMap<String, Vec<usize>>,
+    /// The ports' own names, by device and by the name in the links. No device means every switch.
+    port_names: HashMap<(Option<String>, String), String>,
     pub(crate) notes: Vec<String>,
 }
 
@@ -39,6 +41,7 @@ impl Draft {
             places: HashMap::new(),
             links: Vec::new(),
             skipped: BTreeMap::new(),
+            port_names: HashMap::new(),
             notes: Vec::new(),
         }
     }
@@ -66,12 +69,23 @@ impl Draft {
         self.links.push((line, ends, link));
     }
 
+    /// Gives the name that it had been given before, if any.
+    pub(crate) fn rename_port(
+        &mut self,
+        device: Option<&str>,
+        label: &str,
+        name: &str,
+    ) -> Option<String> {
+        let key = (device.map(str::to_lowercase), label.to_lowercase());
+        self.port_names.insert(key, name.to_owned())
+    }
+
     pub(crate) fn skip(&mut self, reason: impl Into<String>, line: usize) {
         self.skipped.entry(reason.into()).or_default().push(line);
     }
 
     pub(crate) fn finish(self) -> Result<Imported, InputError> {
-        let Self { file, nodes, links, skipped, mut notes, .. } = self;
+        let Self { file, nodes, links, skipped, port_names, mut notes, .. } = self;
         let error = |line, message| InputError { file: file.clone(), line: Some(line), message };
         notes.extend(skipped.iter().map(|(reason, lines)| {
             format!("skipped {}, from line {}: {reason}", lines.len(), lines[0])
@@ -91,7 +105,7 @@ impl Draft {
             .iter()
             .flat_map(|(_, ends, _)| ends)
             .for_each(|(place, port)| ports[*place].push(port.as_str()));
-        let (mut builder, mut guessed) = (Builder::default(), [0, 0]);
+        let (mut builder, mut guessed, mut kinds) = (Builder::default(), [0, 0], Vec::new());
         for (Node { line, device, kind }, ports) in nodes.iter().zip(ports) {
             let mut device = Device {
                 kind: kind.unwrap_or_else(|| guess_kind(&device.name, ports)),
@@ -101,12 +115,18 @@ impl Draft {
             if device.kind == DeviceKind::Switch && device.role.is_none() {
                 device.role = guess_role(&device.name).map(str::to_owned);
             }
+            kinds.push(device.kind);
             builder.add_device(device, *line).map_err(|why| error(*line, why))?;
         }
         for (line, ends, link) in &links {
-            let ends = ends
-                .each_ref()
-                .map(|(place, port)| PortName::new(&nodes[*place].device.name, port));
+            let ends = ends.each_ref().map(|(place, label)| {
+                let device = &nodes[*place].device.name;
+                let renamed = |device| port_names.get(&(device, label.to_lowercase()));
+                let on_any_switch =
+                    || renamed(None).filter(|_| kinds[*place] == DeviceKind::Switch);
+                let port = renamed(Some(device.to_lowercase())).or_else(on_any_switch);
+                PortName::new(device, port.unwrap_or(label))
+            });
             builder.add_link(ends, *link, *line).map_err(|why| error(*line, why))?;
         }
         if let [switches, hosts] = guessed

@@ -24,6 +24,8 @@ use crate::{draft::Draft, table::Sheet};
 pub struct Options {
     /// A table that adds each device's kind, role, site, address and so on.
     pub device_table: Option<PathBuf>,
+    /// A table that maps the ports' names in the topology, such as faceplate numbers, to the devices' own.
+    pub port_table: Option<PathBuf>,
     /// For headings that are not among the usual ones.
     pub columns: Vec<Renaming>,
 }
@@ -39,7 +41,7 @@ pub fn import(file: &Path, options: &Options) -> Result<Imported, InputError> {
     let mut draft = match Content::read(file)? {
         Content::Workbook(sheets) => table::import(&sheets, &options.columns)?,
         Content::Text(source) => match Format::of(&source) {
-            Format::Ours if options.device_table.is_none() => {
+            Format::Ours if options.device_table.is_none() && options.port_table.is_none() => {
                 return Ok(Imported { topology: Topology::parse(&source)?, notes: Vec::new() });
             }
             Format::Ours => Draft::from(&Topology::parse(&source)?, source.name()),
@@ -50,11 +52,10 @@ pub fn import(file: &Path, options: &Options) -> Result<Imported, InputError> {
         },
     };
     if let Some(file) = &options.device_table {
-        let sheets = match Content::read(file)? {
-            Content::Workbook(sheets) => sheets,
-            Content::Text(source) => Sheet::from_text(&source),
-        };
-        table::add_devices(&sheets, &options.columns, &mut draft)?;
+        table::add_devices(&Content::read(file)?.into_sheets(), &options.columns, &mut draft)?;
+    }
+    if let Some(file) = &options.port_table {
+        table::add_port_names(&Content::read(file)?.into_sheets(), &mut draft)?;
     }
     draft.finish()
 }
@@ -71,7 +72,17 @@ impl Content {
             [b'P', b'K', 3, 4, ..] => Sheet::from_workbook(&name, bytes).map(Self::Workbook),
             [0xd0, 0xcf, 0x11, 0xe0, ..] => Err(Source::new(name, "")
                 .error(1, "this is an old or encrypted Excel file: save it as xlsx or CSV")),
-            _ => Source::decode(name, &bytes).map(Self::Text),
+            // A sheet or a graph that was pasted from a web page has no-break spaces.
+            _ => Source::decode(name, &bytes).map(|source| {
+                Self::Text(Source::new(source.name(), source.text().replace('\u{a0}', " ")))
+            }),
+        }
+    }
+
+    fn into_sheets(self) -> Vec<Sheet> {
+        match self {
+            Self::Workbook(sheets) => sheets,
+            Self::Text(source) => Sheet::from_text(&source),
         }
     }
 }

@@ -64,7 +64,7 @@ impl Lease {
         std::fs::create_dir_all(folder)
             .map_err(|error| format!("{}: {error}", folder.display()))?;
         let file = StateFile::new(folder.join(FILE), VERSION);
-        Ok(Self { held: file.load()?, file })
+        Ok(Self { held: file.load_or_set_aside()?, file })
     }
 
     /// Taking it again for the same changes renews it. Those that lead from the same old value to another

@@ -1,6 +1,7 @@
 //! Reads and sets what is on this machine: NICs through the kernel, and SONiC through its tables.
 //! It also holds what the agent and the server share: their messages, and the metrics.
 
+pub mod backlog;
 pub mod host;
 pub mod kernel;
 pub mod lease;

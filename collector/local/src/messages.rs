@@ -41,7 +41,7 @@ pub struct Down {
     /// The last. It says why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
-    /// The time of a reading that the agent need not keep any longer.
+    /// The time of a reading that the agent need not keep any longer. Any other time lets it go on, and keep that one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub received: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,6 +49,9 @@ pub struct Down {
     /// Only for an agent whose readings say that it undoes changes itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lease: Option<LeaseOrder>,
+    /// Asks for the device's settings as they are now, under this id. Only for an agent that `describes`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub describe: Option<u64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,6 +64,8 @@ pub struct Hello {
     pub interval: Nanos,
     /// Where it serves `/metrics` itself.
     pub metrics_port: Option<u16>,
+    #[serde(default)]
+    pub describes: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -103,6 +108,9 @@ pub struct Answer {
     pub value: Option<Value>,
     pub unconfirmed: Option<String>,
     pub error: Option<String>,
+    /// For `describe`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reading: Option<Packed>,
 }
 
 /// A server's address. Without TLS it must be on this machine, since a token would be sent in clear.

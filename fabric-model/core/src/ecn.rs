@@ -39,7 +39,7 @@ pub struct EcnLimits {
 }
 
 /// The lowest and highest value that an operator allows for each part of a curve.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CurveBounds {
     pub kmin: Option<RangeInclusive<Bytes>>,
     pub kmax: Option<RangeInclusive<Bytes>>,

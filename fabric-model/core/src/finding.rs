@@ -1,6 +1,6 @@
 //! What an inspection found, as reports, alarms and repairs all see it.
 
-use std::{fmt, str::FromStr};
+use std::{collections::HashSet, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
@@ -66,6 +66,49 @@ checks! {
     InspectionMissed "inspection-missed",
     PlanUnfinished "plan-unfinished",
     Repair "repair",
+    StateDamaged "state-damaged",
+}
+
+impl Check {
+    /// A wrong setting, which one template or one rollout can bring about in many places.
+    pub fn is_of_settings(self) -> bool {
+        use Check::*;
+        matches!(
+            self,
+            PfcMismatch
+                | DscpMismatch
+                | MtuMismatch
+                | FecMismatch
+                | GidIndex
+                | ConfigDrift
+                | FirmwareDrift
+                | WatchdogOff
+                | DcqcnOff
+                | EcnNotInEffect
+                | CountersFrozen
+                | EcnAfterPfc
+                | HeadroomShort
+        )
+    }
+
+    /// A fault that work on either end of a link can cause.
+    pub fn is_of_a_link(self) -> bool {
+        use Check::*;
+        matches!(
+            self,
+            PfcMismatch
+                | DscpMismatch
+                | MtuMismatch
+                | SpeedMismatch
+                | FecMismatch
+                | Miswired
+                | LinkDown
+                | LinkFlap
+                | CrcErrors
+                | FecUncorrectable
+                | Optics
+        )
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -114,6 +157,10 @@ pub struct Finding {
     /// For a forecast: when the link is expected to fail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_at: Option<Timestamp>,
+    /// It has not lasted long enough to rule out an artefact of polling. It counts only if the
+    /// inspection ends while it stands.
+    #[serde(skip)]
+    pub is_unconfirmed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -179,7 +226,22 @@ impl Finding {
             left_to: None,
             is_group: false,
             expected_at: None,
+            is_unconfirmed: false,
         }
+    }
+}
+
+impl Inspection {
+    /// For an inspector that keeps running, and so can wait for confirmation.
+    pub fn confirmed(mut self) -> Self {
+        let unconfirmed: HashSet<String> = (self.findings)
+            .extract_if(.., |finding| finding.is_unconfirmed)
+            .map(|finding| finding.key)
+            .collect();
+        self.findings.retain(|finding| {
+            finding.caused_by.as_ref().is_none_or(|cause| !unconfirmed.contains(cause))
+        });
+        self
     }
 }
 

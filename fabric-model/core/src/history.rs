@@ -14,15 +14,27 @@ pub trait History: Send + Sync {
     /// Never waits for the disk. What cannot be kept is counted in [`Health`].
     fn record(&self, entry: Entry);
 
-    /// In order of time. No device is in a snapshot twice.
-    fn query(&self, query: &Query) -> Result<Vec<Snapshot>, HistoryError>;
+    /// As [`Self::record`]. It calls `on_written` once the entry is written, and drops it otherwise.
+    fn record_and_confirm(&self, entry: Entry, on_written: OnWritten);
+
+    fn query(&self, query: &Query) -> Result<Answer, HistoryError>;
 
     /// Leaves out the last few minutes, which are not yet indexed and are slow to search.
-    fn query_settled(&self, query: &Query) -> Result<Vec<Snapshot>, HistoryError>;
+    fn query_settled(&self, query: &Query) -> Result<Answer, HistoryError>;
 
     fn health(&self) -> Health;
 
     fn set_retention(&self, retention: Retention);
+}
+
+pub type OnWritten = Box<dyn FnOnce() + Send>;
+
+#[derive(Debug, Default)]
+pub struct Answer {
+    /// In order of time. No device is in a snapshot twice.
+    pub snapshots: Vec<Snapshot>,
+    /// The names of the damaged files that may have held more.
+    pub damaged: BTreeSet<String>,
 }
 
 /// The result of one poll of one device.
@@ -48,7 +60,7 @@ pub struct Retention {
     pub full: Nanos,
     pub thinned: Nanos,
     pub thinned_interval: Nanos,
-    /// The oldest goes first, to stay within this and to leave that much of the disk to others.
+    /// History is thinned further to stay within this, and to leave that much of the disk to others.
     pub max_size: Bytes,
     pub min_free: Bytes,
 }
@@ -56,6 +68,8 @@ pub struct Retention {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Health {
     pub size_bytes: u64,
+    /// How far back it reaches.
+    pub oldest: Option<Timestamp>,
     pub kept: u64,
     pub dropped: u64,
     /// Why it is not keeping readings now.

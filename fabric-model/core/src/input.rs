@@ -46,19 +46,12 @@ impl Source {
     pub fn read_lossy(path: &Path) -> Result<Self, InputError> {
         let bytes = read_bytes(path)?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        Ok(Self::new(path.display().to_string(), text.replace("\r\n", "\n").replace('\r', "\n")))
+        Ok(Self::new(path.display().to_string(), with_unix_line_ends(&text)))
     }
 
     pub fn decode(name: String, bytes: &[u8]) -> Result<Self, InputError> {
-        let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
-        // Text that was pasted from a web page has no-break spaces.
-        let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
-        let source = Self::new(name, text);
-        let is_bad = |c| c == '\0' || (damaged && c == char::REPLACEMENT_CHARACTER);
-        match source.text.lines().position(|line| line.contains(is_bad)) {
-            Some(index) => Err(source.error(index + 1, "this is not UTF-8 text: save it as UTF-8")),
-            None => Ok(source),
-        }
+        let text = decode(&name, bytes)?;
+        Ok(Self::new(name, with_unix_line_ends(&text)))
     }
 
     pub fn name(&self) -> &str {
@@ -86,6 +79,27 @@ impl Source {
         let first = self.content_lines().next();
         first.is_some_and(|(_, line)| line.starts_with(|c: char| c.is_ascii_digit()))
     }
+}
+
+/// A password or a key, exactly as it was saved, but for the end of its line.
+pub fn read_secret(path: &Path) -> Result<String, InputError> {
+    let text = decode(&path.display().to_string(), &read_bytes(path)?)?;
+    Ok(text.trim_end_matches(['\r', '\n']).to_owned())
+}
+
+/// From UTF-8, or from UTF-16 with a byte-order mark.
+fn decode(file: &str, bytes: &[u8]) -> Result<String, InputError> {
+    let (text, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
+    if had_errors {
+        let sound = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER));
+        let why = "this is not UTF-8 text: save it as UTF-8";
+        return Err(Source::new(file, "").error(sound.count() + 1, why));
+    }
+    Ok(text.into_owned())
+}
+
+fn with_unix_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>, InputError> {
@@ -141,6 +155,13 @@ mod tests {
     #[test]
     fn names_the_line_that_is_not_text() {
         assert_eq!(read(b"fine\ncaf\xe9\n").unwrap_err().line, Some(2));
+    }
+
+    #[test]
+    fn a_secret_loses_only_the_end_of_its_line() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "\u{feff} a\u{a0}b\rc \r\n").unwrap();
+        assert_eq!(read_secret(file.path()).unwrap(), " a\u{a0}b\rc ");
     }
 
     #[test]

@@ -57,6 +57,9 @@ pub struct Reading {
     pub flows: Vec<SeenFlow>,
 }
 
+/// In [`Reading::unavailable`], this follows the name of a NIC whose knobs could not be read.
+pub const KNOBS_NOT_READ: &str = "its knobs were not read";
+
 /// A device's names, settings and neighbours.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Description {

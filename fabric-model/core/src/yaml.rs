@@ -30,12 +30,12 @@ pub fn parse<T: DeserializeOwned>(source: &Source, expected: &str) -> Result<T, 
     if source.content_lines().all(|(_, line)| matches!(line, "---" | "...")) {
         return Err(source.error(1, format!("the file is empty: it needs {expected}")));
     }
-    as_one_input(|| serde_saphyr::from_str_with_options(source.text(), options)).map_err(
-        |error: Error| {
-            let line = error.location().map_or(1, |location| location.line().max(1));
-            source.error(line as usize, describe(&error, expected))
-        },
-    )
+    // What is pasted from a web page is indented with no-break spaces.
+    let text = source.text().replace('\u{a0}', " ");
+    as_one_input(|| serde_saphyr::from_str_with_options(&text, options)).map_err(|error: Error| {
+        let line = error.location().map_or(1, |location| location.line().max(1));
+        source.error(line as usize, describe(&error, expected))
+    })
 }
 
 fn describe(error: &Error, expected: &str) -> String {

@@ -1,12 +1,15 @@
 //! Who ordered what: approvals, freezes and refusals, and with the plans' events, the audit trail.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt, time::Duration};
 
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use weir_model::reading::Timestamp;
 
 use super::{Journal, JournalError, Status, entry::word, parse_json, parse_word};
+
+/// The same refusal is recorded once in this time.
+const REPEATS_FOLDED: Duration = Duration::from_hours(1);
 
 /// One line of the audit trail.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,39 +71,80 @@ impl Journal {
 
     /// Oldest first.
     pub fn trail(&self) -> Result<Vec<Deed>, JournalError> {
-        let mut query =
-            self.connection.prepare("SELECT number, time, actor, status, plan FROM events")?;
-        let events = query.query_and_then([], |row| {
-            let (time, actor, plan) = (parse_word(row, 1)?, row.get(2)?, row.get(4)?);
-            let action = Action::Moved(parse_word(row, 3)?);
-            Ok((row.get(0)?, Deed { time, actor, action, plan, window: None, reason: None }))
-        })?;
-        let mut deeds = events.collect::<Result<Vec<(i64, Deed)>, JournalError>>()?;
-        deeds.extend(self.orders("true ORDER BY number", [])?);
+        let mut deeds = self.events("true", [])?;
+        deeds.extend(self.orders("action = 'event' ORDER BY number", [])?);
+        deeds.extend(self.orders("action != 'event' ORDER BY number", [])?);
         deeds.sort_by_key(|&(event, _)| event);
         Ok(deeds.into_iter().map(|(_, deed)| deed).collect())
     }
 
+    /// Everyone who has made this plan, first or again.
+    pub(crate) fn authors(&self, id: &str) -> Result<BTreeSet<String>, JournalError> {
+        let again = self.orders("action = 'planned' AND plan = ?", [id])?;
+        Ok(again.into_iter().map(|(_, deed)| deed.actor).chain([self.author(id)?]).collect())
+    }
+
+    /// Unless they were the last to touch it, and only by making it.
+    pub(super) fn note_planned_again(&self, id: &str, actor: &str) -> Result<(), JournalError> {
+        let events = self.events("plan = ? ORDER BY number DESC LIMIT 1", [id])?;
+        let orders =
+            self.orders("action = 'planned' AND plan = ? ORDER BY number DESC LIMIT 1", [id])?;
+        let planned = Deed::now(actor, Action::Moved(Status::Planned), Some(id));
+        match events.into_iter().chain(orders).max_by_key(|&(event, _)| event) {
+            Some((_, last)) if last.action == planned.action && last.actor == actor => Ok(()),
+            _ => self.note(&planned),
+        }
+    }
+
+    /// Whoever made it first.
     pub fn author(&self, id: &str) -> Result<String, JournalError> {
         let query = "SELECT actor FROM events WHERE plan = ? ORDER BY number LIMIT 1";
         Ok(self.connection.query_row(query, [id], |row| row.get(0))?)
     }
 
-    /// Those given since the plan was last taken back, the latest last.
+    /// Those given since the plan was last applied or taken back, the latest last.
     pub(crate) fn approvals(&self, id: &str) -> Result<Vec<Deed>, JournalError> {
         let condition = "action = 'approved' AND plan = ?1 AND after_event >=
-            (SELECT coalesce(max(number), 0) FROM events WHERE plan = ?1 AND status = 'rolling-back')
+            (SELECT coalesce(max(number), 0) FROM events
+             WHERE plan = ?1 AND status IN ('applied', 'rolling-back'))
             ORDER BY number";
         Ok(self.orders(condition, [id])?.into_iter().map(|(_, deed)| deed).collect())
     }
 
     pub(crate) fn note(&self, deed: &Deed) -> Result<(), JournalError> {
+        // A loop or a script may be refused at every poll.
+        let is_repeat = |(_, last): &(i64, Deed)| {
+            *last == Deed { time: last.time, ..deed.clone() }
+                && deed.time < last.time + REPEATS_FOLDED
+        };
+        if deed.action == Action::Refused
+            && self.orders("true ORDER BY number DESC LIMIT 1", [])?.iter().any(is_repeat)
+        {
+            return Ok(());
+        }
         self.connection.execute(
             "INSERT INTO orders (after_event, content, action, plan)
              SELECT coalesce(max(number), 0), ?, ?, ? FROM events",
             params![serde_json::json!(deed).to_string(), word(deed.action), deed.plan],
         )?;
         Ok(())
+    }
+
+    /// Each with its number.
+    pub(super) fn events(
+        &self,
+        condition: &'static str,
+        values: impl rusqlite::Params,
+    ) -> Result<Vec<(i64, Deed)>, JournalError> {
+        let mut query = self.connection.prepare(&format!(
+            "SELECT number, time, actor, status, plan FROM events WHERE {condition}"
+        ))?;
+        let events = query.query_and_then(values, |row| {
+            let (time, actor, plan) = (parse_word(row, 1)?, row.get(2)?, row.get(4)?);
+            let action = Action::Moved(parse_word(row, 3)?);
+            Ok((row.get(0)?, Deed { time, actor, action, plan, window: None, reason: None }))
+        })?;
+        events.collect()
     }
 
     /// Each with the number of the event before it.

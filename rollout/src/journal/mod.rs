@@ -3,16 +3,17 @@
 mod audit;
 mod entry;
 mod evidence;
+mod file;
 mod lock;
+mod pruning;
 
 use std::{
     collections::BTreeSet,
     io,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
-use rusqlite::{Connection, Row, TransactionBehavior, params};
+use rusqlite::{Connection, ErrorCode, Row, TransactionBehavior, params};
 use serde::de::DeserializeOwned;
 use weir_model::{
     input::unknown,
@@ -28,14 +29,6 @@ pub use self::{
     lock::Lock,
 };
 
-/// A journal's version, SQLite's `user_version`, is the number of these that it has had.
-const MIGRATIONS: [&str; 3] = [
-    include_str!("001-plans.sql"),
-    include_str!("002-orders.sql"),
-    include_str!("003-evidence.sql"),
-];
-const FILE: &str = "journal.sqlite";
-
 pub struct Journal {
     folder: PathBuf,
     connection: Connection,
@@ -44,38 +37,29 @@ pub struct Journal {
 #[derive(Debug, thiserror::Error)]
 pub enum JournalError {
     #[error("the journal cannot be used: {0}")]
-    Database(#[from] rusqlite::Error),
+    Database(rusqlite::Error),
     #[error("{}: the journal cannot be opened: {cause}", path.display())]
     Unopenable { path: PathBuf, cause: String },
-    #[error("the journal is damaged: {0}")]
+    #[error("{}: the journal has version {found}, and this Weir knows up to {known}: upgrade Weir", path.display())]
+    Newer { path: PathBuf, found: u32, known: u32 },
+    #[error("{file} is damaged ({0}), so nothing may be written: run `weir recover`", file = Journal::FILE)]
     Damaged(String),
     #[error("{0}")]
     NoSuchPlan(String),
 }
 
-impl Journal {
-    /// Makes the folder and the journal if they are not there.
-    pub fn open(folder: &Path) -> Result<Self, JournalError> {
-        let path = folder.join(FILE);
-        let connect = || -> Result<Connection, Box<dyn std::error::Error>> {
-            std::fs::create_dir_all(folder)?;
-            let mut connection = Connection::open(&path)?;
-            connection.busy_timeout(Duration::from_secs(10))?;
-            connection.execute_batch("PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON")?;
-            migrate(&mut connection)?;
-            Ok(connection)
-        };
-        match connect() {
-            Ok(connection) => Ok(Self { folder: folder.to_owned(), connection }),
-            Err(cause) => Err(JournalError::Unopenable { path, cause: cause.to_string() }),
+impl From<rusqlite::Error> for JournalError {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
+                Self::Damaged(error.to_string())
+            }
+            _ => Self::Database(error),
         }
     }
+}
 
-    /// Makes nothing.
-    pub fn open_if_there(folder: &Path) -> Result<Option<Self>, JournalError> {
-        folder.join(FILE).exists().then(|| Self::open(folder)).transpose()
-    }
-
+impl Journal {
     /// What plans wrote and did not take back, as the devices stored it, the latest last.
     pub fn changes_in_force(&self) -> Result<Vec<Change>, JournalError> {
         let mut changes = Vec::new();
@@ -122,7 +106,7 @@ impl Journal {
 
     /// When it was last written, by any process. Nothing, if there is no journal.
     pub fn changed_at(folder: &Path) -> Option<std::time::SystemTime> {
-        folder.join(FILE).metadata().and_then(|file| file.modified()).ok()
+        folder.join(Self::FILE).metadata().and_then(|file| file.modified()).ok()
     }
 
     /// Stores a plan and gives its id. A plan that is already there keeps its history.
@@ -130,13 +114,18 @@ impl Journal {
         let id = plan.id();
         let transaction =
             self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        if transaction
+        let is_new = transaction
             .execute("INSERT OR IGNORE INTO plans VALUES (?, ?)", [&id, &plan.to_json()])?
-            == 1
-        {
+            == 1;
+        if is_new {
             add_event(&transaction, &id, Status::Planned, actor)?;
         }
         transaction.commit()?;
+        if is_new {
+            self.prune(Timestamp::now(), pruning::MAX_BYTES)?;
+        } else {
+            self.note_planned_again(&id, actor)?;
+        }
         Ok(id)
     }
 
@@ -273,30 +262,8 @@ impl Journal {
     fn no_such_plan(&self, id: &str) -> JournalError {
         let known = self.statuses().unwrap_or_default();
         let nearest = unknown("plan", id, known.iter().map(|(id, _)| id.as_str()));
-        JournalError::NoSuchPlan(format!("{}: {nearest}", self.folder.join(FILE).display()))
+        JournalError::NoSuchPlan(format!("{}: {nearest}", self.folder.join(Self::FILE).display()))
     }
-}
-
-fn migrate(connection: &mut Connection) -> Result<(), Box<dyn std::error::Error>> {
-    let version = |connection: &Connection| {
-        connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
-    };
-    if version(connection)? as usize == MIGRATIONS.len() {
-        return Ok(());
-    }
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let found = version(&transaction)?;
-    let newer = || {
-        format!(
-            "it has version {found}, and this Weir knows up to {}: upgrade Weir",
-            MIGRATIONS.len()
-        )
-    };
-    for migration in MIGRATIONS.get(found as usize..).ok_or_else(newer)? {
-        transaction.execute_batch(migration)?;
-    }
-    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
-    Ok(transaction.commit()?)
 }
 
 fn add_event(

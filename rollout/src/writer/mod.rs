@@ -17,7 +17,7 @@ use weir_model::{
     reading::Timestamp,
 };
 
-pub use self::monitor::{Monitor, Unwatched};
+pub use self::monitor::{INTERRUPTED, Monitor, Unwatched};
 use self::walk::Way;
 use crate::{
     Entry, Journal, JournalError, Lock, Policy, State, Status, Step,
@@ -114,8 +114,8 @@ impl<'a, F: Fleet> Writer<'a, F> {
         };
         let entry = journal.entry(id)?;
         let changes: Vec<Change> = entry.plan.changes().cloned().collect();
-        if let Some(why) = policy.forbidden_kind(&entry.plan) {
-            return Err(refuse(journal, id, actor, why));
+        if policy.is_read_only {
+            return Err(WriterError::Refused("the configuration has no `write`".to_owned()));
         }
         let may_have_leases = journal.may_have_leases(id)?;
         Ok(Self {
@@ -136,7 +136,8 @@ impl<'a, F: Fleet> Writer<'a, F> {
     /// Writes nothing unless every device answers, and has the value that the plan started from.
     /// If a write then fails, or changes are frozen, everything is taken back. It confirms a trial.
     pub async fn apply(self) -> Result<Report, WriterError> {
-        self.apply_monitored(&mut Unwatched(|_: &str| ())).await
+        self.apply_monitored(&mut Unwatched { progress: |_: &str| (), is_interrupted: || false })
+            .await
     }
 
     /// As [`Self::apply`]. The monitor hears nothing of a plan that is wholly made already.
@@ -154,10 +155,17 @@ impl<'a, F: Fleet> Writer<'a, F> {
         if due.contains(&true) {
             monitor.before_writes().await.map_err(|why| self.refuse(why))?;
         }
+        if monitor.is_interrupted() {
+            return Err(self.refuse(format!("{INTERRUPTED}, and nothing was written")));
+        }
         self.set_status(Status::Applying)?;
         for wave in 0..due.len() {
-            let problems =
-                self.walk(wave..wave + 1, Way::Forward).await.map_err(WriterError::Abandoned)?;
+            // A plan that was wholly made already is only being read back, and must stay.
+            let is_interrupted = || due[wave] && monitor.is_interrupted();
+            let walked = self.walk_until(wave..wave + 1, Way::Forward, is_interrupted).await;
+            let Some(problems) = walked.map_err(WriterError::Abandoned)? else {
+                return self.undo(INTERRUPTED.to_owned()).await;
+            };
             if !problems.is_empty() {
                 return self.fail(problems).await;
             }
@@ -402,19 +410,23 @@ impl<'a, F: Fleet> Writer<'a, F> {
     }
 }
 
-/// Asks the devices about the steps that a dead writer left in doubt. The journal is not changed.
+/// Asks the devices about the steps that a dead writer or a failed undo left outstanding: a lease
+/// may have restored them since. The journal is not changed.
 pub async fn look_into_doubts(entry: &mut Entry, fleet: &impl Fleet) {
-    let values = read(fleet, entry, |step| step.state == State::InDoubt).await;
+    let values = read(fleet, entry, Step::is_outstanding).await;
     let changes: Vec<&Change> = entry.plan.changes().collect();
     for (position, value) in values {
         let (change, step) = (changes[position], &mut entry.steps[position]);
+        let was_applied = step.state == State::Applied;
         *step = match value {
-            Ok(present) if present == change.old => Step::new(State::Untouched, None),
+            Ok(present) if present == change.old => {
+                Step::new(if was_applied { State::Restored } else { State::Untouched }, None)
+            }
             Ok(present) => match step::conflict(change, step, present) {
                 None => Step { state: State::Applied, ..step.clone() },
                 why => Step::new(State::Conflict, why),
             },
-            Err(DeviceError(why)) => Step::new(State::InDoubt, Some(why)),
+            Err(DeviceError(why)) => Step { note: Some(why), ..step.clone() },
         };
     }
 }

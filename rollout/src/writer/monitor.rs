@@ -2,7 +2,12 @@
 
 use weir_model::plan::Change;
 
+pub const INTERRUPTED: &str = "it was interrupted";
+
 pub trait Monitor {
+    /// Asked before each batch of devices. True undoes the plan.
+    fn is_interrupted(&self) -> bool;
+
     /// The plan is allowed, and every device has the value that it started from. An error refuses it.
     fn before_writes(&mut self) -> impl Future<Output = Result<(), String>>;
 
@@ -16,10 +21,17 @@ pub trait Monitor {
     ) -> impl Future<Output = Result<(), String>>;
 }
 
-/// Objects to nothing, and tells a function of each wave.
-pub struct Unwatched<P>(pub P);
+/// Finds no fault with the fabric.
+pub struct Unwatched<P, I> {
+    pub progress: P,
+    pub is_interrupted: I,
+}
 
-impl<P: FnMut(&str)> Monitor for Unwatched<P> {
+impl<P: FnMut(&str), I: Fn() -> bool> Monitor for Unwatched<P, I> {
+    fn is_interrupted(&self) -> bool {
+        (self.is_interrupted)()
+    }
+
     async fn before_writes(&mut self) -> Result<(), String> {
         Ok(())
     }
@@ -30,7 +42,7 @@ impl<P: FnMut(&str)> Monitor for Unwatched<P> {
         waves: usize,
         _: bool,
     ) -> Result<(), String> {
-        self.0(&format!("wave {} of {waves} is written", made.len()));
+        (self.progress)(&format!("wave {} of {waves} is written", made.len()));
         Ok(())
     }
 }

@@ -28,14 +28,27 @@ impl<F: Fleet> Writer<'_, F> {
         waves: Range<usize>,
         way: Way,
     ) -> Result<Vec<Problem>, JournalError> {
+        Ok(self.walk_until(waves, way, || false).await?.unwrap_or_default())
+    }
+
+    /// Nothing, if it stopped between two batches because it was interrupted.
+    pub(super) async fn walk_until(
+        &mut self,
+        waves: Range<usize>,
+        way: Way,
+        is_interrupted: impl Fn() -> bool,
+    ) -> Result<Option<Vec<Problem>>, JournalError> {
         let mut problems = Vec::new();
         for batch in self.batches(waves, way) {
+            if is_interrupted() {
+                return Ok(None);
+            }
             let positions = || batch.iter().flatten().copied();
             if way != Way::Back
                 && let Some((position, problem)) =
                     positions().next().zip(freeze_in_force(self.journal)?)
             {
-                return Ok(vec![Problem { change: self.changes[position].clone(), problem }]);
+                return Ok(Some(vec![Problem { change: self.changes[position].clone(), problem }]));
             }
             let intents: Vec<Step> = positions().map(|at| self.in_doubt(at)).collect();
             self.journal.record(&self.entry.id, positions().zip(&intents))?;
@@ -56,7 +69,7 @@ impl<F: Fleet> Writer<'_, F> {
                 break;
             }
         }
-        Ok(problems)
+        Ok(Some(problems))
     }
 
     /// One device's changes, in order.

@@ -1,7 +1,11 @@
+use std::time::Duration;
+
 use rusqlite::Connection;
 use tempfile::TempDir;
-use weir_model::plan::Value;
+use weir_model::{plan::Value, reading::Timestamp};
 use weir_rollout::{Journal, PlanOrigin, State, Status};
+
+use crate::bench::Bench;
 
 fn journal_after(sql: &str) -> Result<(TempDir, Journal), String> {
     let folder = TempDir::new().unwrap();
@@ -54,4 +58,28 @@ fn a_newer_journal_is_refused_and_a_tampered_plan_is_not_trusted() {
         journal_after("UPDATE plans SET content = replace(content, '80', '8')").unwrap();
     let id = &journal.statuses().unwrap()[0].0;
     assert!(journal.entry(id).unwrap_err().to_string().contains("no longer matches"));
+}
+
+#[tokio::test]
+async fn old_plans_go_unless_a_device_holds_them_and_their_trail_stays() {
+    let bench = Bench::new();
+    bench.apply().await;
+    let ids = Vec::from_iter(
+        (1..=30).map(|rate| bench.propose(&format!("mlx5: {{rpg_hai_rate: {}}}", 100 + rate))),
+    );
+    let (mut journal, now) = (bench.journal(), Timestamp::now());
+    let (trail, in_force) = (journal.trail().unwrap(), journal.changes_in_force().unwrap());
+    journal.prune(now, u64::MAX).unwrap();
+    assert_eq!(journal.statuses().unwrap().len(), 31);
+
+    journal.prune(now + Duration::from_hours(400 * 24), u64::MAX).unwrap();
+    let kept = Vec::from_iter(journal.statuses().unwrap().into_iter().map(|(id, _)| id));
+    assert_eq!((&kept[0], &kept[1..]), (&bench.id, &ids[10..]));
+    assert_eq!((journal.trail().unwrap(), journal.changes_in_force().unwrap()), (trail, in_force));
+
+    bench.propose("mlx5: {rpg_hai_rate: 200}");
+    journal.prune(now, 0).unwrap();
+    assert!(journal.entry(&ids[10]).is_err() && journal.verify().is_ok());
+    bench.roll_back(false).await;
+    assert!(bench.is_as_it_was());
 }

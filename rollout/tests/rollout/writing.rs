@@ -145,7 +145,7 @@ async fn a_setting_that_a_reboot_lost_is_applied_again() {
 }
 
 #[test]
-fn there_is_one_writer_and_it_writes_only_what_is_allowed() {
+fn there_is_one_writer_and_none_without_a_policy() {
     let bench = Bench::new();
     let refusal = |policy: &Policy| {
         Writer::new(&mut bench.journal(), &bench.fabric, &bench.id, policy, "")
@@ -153,11 +153,21 @@ fn there_is_one_writer_and_it_writes_only_what_is_allowed() {
             .map(|why| why.to_string())
     };
     assert!(
-        refusal(&Policy { allow: vec![Ecn], ..Policy::default() }).unwrap().contains("`dcqcn`")
+        refusal(&Policy { is_read_only: true, ..Policy::default() }).unwrap().contains("`write`")
     );
     let mut journal = bench.journal();
     let first = Writer::new(&mut journal, &bench.fabric, &bench.id, &bench.policy, "").unwrap();
     assert!(refusal(&bench.policy).unwrap().contains("another writer"));
     drop(first);
     assert_eq!(refusal(&bench.policy), None);
+}
+
+#[tokio::test]
+async fn a_kind_that_is_not_allowed_is_not_applied_and_is_still_undone() {
+    let mut bench = Bench::new();
+    bench.apply().await;
+    bench.policy.allow = vec![Ecn];
+    assert_eq!(bench.roll_back(false).await.verdict, Verdict::Done);
+    assert!(bench.apply_plan(&bench.id).await.err().unwrap().to_string().contains("`dcqcn`"));
+    assert!(bench.is_as_it_was());
 }

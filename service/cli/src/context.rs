@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeSet,
     ffi::OsStr,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -12,6 +11,7 @@ use clap::{
     builder::{StringValueParser, TypedValueParser},
     error::ErrorKind,
 };
+use nix::unistd::{Uid, User};
 use serde::Serialize;
 use weir_local::messages::server_url;
 use weir_model::{
@@ -20,7 +20,9 @@ use weir_model::{
     topology::Topology,
 };
 use weir_remote::Profiles;
-use weir_server::{Access, Client, Config, Drivers, Endpoint, Failure, Member, Pace, jobs::Jobs};
+use weir_server::{
+    Access, Client, Config, Drivers, Endpoint, Failure, Member, Pace, Rules, jobs::Jobs,
+};
 
 use crate::output;
 
@@ -138,6 +140,16 @@ impl Context {
         Ok(jobs)
     }
 
+    /// The server's, or else the configuration's.
+    pub(crate) async fn rules(&self) -> Result<Option<Rules>, Failure> {
+        match self.client()? {
+            Some(client) => client.get(&["rules"], &()).await.map(Some),
+            None => {
+                self.config()?.map(|config| Ok(Rules::new(&config, config.waivers()?))).transpose()
+            }
+        }
+    }
+
     /// That of `--topology`, or else the fabric's.
     pub(crate) async fn required_topology(&self, file: Option<&Path>) -> Result<Topology, Failure> {
         match file {
@@ -252,13 +264,10 @@ impl TypedValueParser for TargetParser {
     }
 }
 
-/// Who the journal says gave the order.
+/// Who the journal says gave the order. It goes by the real uid, which unlike the environment nobody can choose.
 pub(crate) fn actor() -> String {
-    let name = ["SUDO_USER", "USER", "LOGNAME"]
-        .into_iter()
-        .find_map(|variable| std::env::var(variable).ok());
-    let by_number = || Some(format!("uid {}", std::fs::metadata("/proc/self").ok()?.uid()));
-    name.or_else(by_number).unwrap_or_else(|| "unknown".to_owned())
+    let uid = Uid::current();
+    User::from_uid(uid).ok().flatten().map_or_else(|| format!("uid {uid}"), |user| user.name)
 }
 
 pub(crate) fn warn_of_silence(silent: &[Silent]) {

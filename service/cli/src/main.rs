@@ -127,6 +127,8 @@ enum Command {
     Backup(backup::Backup),
     /// Fill an empty state folder from a backup
     Restore(backup::Restore),
+    /// Replace a damaged journal, so that plans can be applied again
+    Recover(backup::Recover),
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a folder
@@ -183,6 +185,7 @@ async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
         Command::Check => check::run(context).await,
         Command::Backup(arguments) => backup::back_up(arguments, context),
         Command::Restore(arguments) => backup::restore(arguments, context),
+        Command::Recover(arguments) => backup::recover(arguments, context),
         Command::Completions { shell } => Ok(manual::completions(shell, Arguments::command())),
         Command::Manual { folder } => manual::pages(&folder, Arguments::command()),
         Command::Audit => controls::audit(context).await,

@@ -1,10 +1,10 @@
 //! History, from the state folder or from a server, a part at a time.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use serde_json::json;
 use weir_model::{
-    history::{HistoryError, Query, parse_time},
+    history::{Answer, HistoryError, Query, parse_time},
     hostlist::compress,
     reading::{Snapshot, Timestamp},
     topology::PortName,
@@ -22,6 +22,8 @@ pub(crate) struct Past {
     rest: Query,
     window: Duration,
     now: Timestamp,
+    /// The damaged files that may have held more.
+    damaged: BTreeSet<String>,
 }
 
 enum Keeper {
@@ -46,7 +48,29 @@ impl Past {
             Some(client) => Keeper::Server(client),
             None => Keeper::Folder(context.required_config()?.history_dir()),
         };
-        Ok(Self { keeper, rest: query, window: WINDOW, now: Timestamp::now() })
+        Ok(Self {
+            keeper,
+            rest: query,
+            window: WINDOW,
+            now: Timestamp::now(),
+            damaged: BTreeSet::new(),
+        })
+    }
+
+    /// What is missing from the parts so far, if anything is.
+    pub(crate) fn damage(&self) -> Option<String> {
+        let names = Vec::from_iter(self.damaged.iter().cloned()).join(", ");
+        (!names.is_empty())
+            .then(|| format!("readings may be missing, since history is damaged in {names}"))
+    }
+
+    /// How far back history reaches. Nothing, if it is empty.
+    pub(crate) async fn oldest(&self) -> Result<Option<Timestamp>, Failure> {
+        let status: serde_json::Value = match &self.keeper {
+            Keeper::Folder(folder) => return Ok(weir_history::oldest(folder)),
+            Keeper::Server(client) => client.get(&["status"], &()).await?,
+        };
+        Ok(status["history"]["oldest"].as_str().and_then(|time| time.parse().ok()))
     }
 
     /// In order of time. A part may be empty.
@@ -62,7 +86,8 @@ impl Past {
                     self.window /= 4
                 }
                 answer => {
-                    let snapshots = answer?;
+                    let Answer { snapshots, damaged } = answer?;
+                    self.damaged.extend(damaged);
                     self.rest.since = query.until;
                     // Empty stretches, as before history began, are crossed ever faster.
                     if snapshots.is_empty() {
@@ -77,7 +102,7 @@ impl Past {
 }
 
 impl Keeper {
-    async fn ask(&self, query: &Query) -> Result<Vec<Snapshot>, Failure> {
+    async fn ask(&self, query: &Query) -> Result<Answer, Failure> {
         let client = match self {
             Self::Folder(folder) => return Ok(weir_history::query(folder, query)?),
             Self::Server(client) => client,
@@ -88,13 +113,7 @@ impl Keeper {
             .into_iter()
             .filter(|(_, list)| !list.is_empty())
             .map(|(key, list)| (key, json!(list)));
-        client
-            .get_lines(
-                &["history"],
-                &given
-                    .chain([("since", json!(query.since)), ("until", json!(query.until))])
-                    .collect::<Vec<_>>(),
-            )
-            .await
+        let times = [("since", json!(query.since)), ("until", json!(query.until))];
+        client.history(&Vec::from_iter(given.chain(times))).await
     }
 }

@@ -1,6 +1,9 @@
 //! Ctrl-C, and a service manager's request to stop.
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::{
+    signal::unix::{Signal, SignalKind, signal},
+    sync::watch,
+};
 use weir_server::Failure;
 
 /// From when this is made, neither signal ends the process by itself.
@@ -10,6 +13,17 @@ impl Stop {
     pub(crate) fn listen() -> Result<Self, Failure> {
         let listen = |kind| signal(kind).map_err(Failure::incomplete);
         Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
+    }
+
+    /// For a command that writes. A terminal that closes does not end it either.
+    pub(crate) fn flag() -> Result<watch::Receiver<bool>, Failure> {
+        let (mut stop, (sender, receiver)) = (Self::listen()?, watch::channel(false));
+        drop(signal(SignalKind::hangup()).map_err(Failure::incomplete)?);
+        tokio::spawn(async move {
+            stop.requested().await;
+            sender.send_replace(true);
+        });
+        Ok(receiver)
     }
 
     pub(crate) async fn requested(&mut self) {

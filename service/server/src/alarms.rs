@@ -96,7 +96,7 @@ impl Console<'_> {
         };
         for alarm in &mut alarms {
             let given = orders.acknowledgement_of(alarm).cloned();
-            alarm.acknowledged = given.or(alarm.acknowledged.take());
+            (alarm.acknowledged, alarm.covers) = (given.or(alarm.acknowledged.take()), None);
         }
         Alarm::sort_worst_first(&mut alarms);
         Ok(Listing { alarms, silences: orders.silences, live })

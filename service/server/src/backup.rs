@@ -16,8 +16,9 @@ use crate::Failure;
 
 const MANIFEST: &str = "backup.json";
 const VERSION: u32 = 1;
-/// Locks, drafts, and what SQLite folds into its copy.
-const PASSING: [&str; 6] = [".lock", ".new", ".unfinished", "-journal", "-wal", "-shm"];
+/// Locks, drafts, what was set aside, and what SQLite folds into its copy.
+const PASSING: [&str; 8] =
+    [".lock", ".marker", ".new", ".unfinished", ".damaged", "-journal", "-wal", "-shm"];
 
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
@@ -63,10 +64,7 @@ pub fn back_up(state_dir: &Path, to: &Path, with_history: bool) -> Result<Manife
 
 /// It never overwrites: `state_dir` must be empty or absent.
 pub fn restore(from: &Path, state_dir: &Path) -> Result<Manifest, Failure> {
-    let manifest: Manifest =
-        StateFile::new(from.join(MANIFEST), VERSION).load().map_err(Failure::usage)?.ok_or_else(
-            || Failure::usage(format!("{} is no backup: it has no {MANIFEST}", from.display())),
-        )?;
+    let manifest = Manifest::of(from)?;
     fill(state_dir, |draft| {
         for (file, digest) in &manifest.files {
             let damaged = |why: &dyn std::fmt::Display| {
@@ -87,6 +85,23 @@ pub fn restore(from: &Path, state_dir: &Path) -> Result<Manifest, Failure> {
         Ok(())
     })?;
     Ok(manifest)
+}
+
+/// One file of a backup, and when it was copied.
+pub(crate) fn verified_file(backup: &Path, name: &str) -> Result<(PathBuf, Timestamp), Failure> {
+    let (manifest, file) = (Manifest::of(backup)?, backup.join(name));
+    match (manifest.files.get(Path::new(name)), digest(&file)) {
+        (Some(wanted), Ok(found)) if *wanted == found => Ok((file, manifest.time)),
+        _ => Err(Failure::usage(format!("{} has no sound {name}", backup.display()))),
+    }
+}
+
+impl Manifest {
+    fn of(backup: &Path) -> Result<Self, Failure> {
+        let absent = || format!("{} is no backup: it has no {MANIFEST}", backup.display());
+        let manifest = StateFile::new(backup.join(MANIFEST), VERSION).load();
+        manifest.and_then(|manifest| manifest.ok_or_else(absent)).map_err(Failure::usage)
+    }
 }
 
 /// The draft is inside the folder, whose parent may not be ours and which may be a mount. The manifest is moved last.
@@ -148,9 +163,13 @@ fn copy(from: &Path, to: &Path, is_live_database: bool) -> io::Result<String> {
     } else {
         fs::copy(from, to)?;
     }
-    let (mut file, mut digest, mut buffer) = (File::open(to)?, Sha256::new(), vec![0; 1 << 16]);
+    File::open(to)?.sync_all().and_then(|()| digest(to))
+}
+
+fn digest(path: &Path) -> io::Result<String> {
+    let (mut file, mut digest, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 16]);
     while let length @ 1.. = file.read(&mut buffer)? {
         digest.update(&buffer[..length]);
     }
-    file.sync_all().map(|()| weir_model::hex(&digest.finalize()))
+    Ok(weir_model::hex(&digest.finalize()))
 }

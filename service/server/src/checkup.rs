@@ -4,9 +4,10 @@ use std::{fs, path::Path};
 
 use rustix::fs::{Access as Right, access};
 use serde::Serialize;
-use weir_model::{fleet::Fleet, reading::Snapshot, selection::Selection};
+use weir_inspection::{Expected, Inspector};
+use weir_model::{finding::Check, fleet::Fleet, reading::Snapshot, selection::Selection};
 
-use crate::{Access, Config, Drivers, Endpoint, Failure, Pace, jobs::Jobs};
+use crate::{Access, Config, Drivers, Endpoint, Failure, Pace, damage, jobs::Jobs};
 
 /// The first whose words a device's error has, in any case.
 const ADVICE: [(&[&str], &str); 7] = [
@@ -70,7 +71,14 @@ pub async fn check(file: &Path, from_server: Option<Snapshot>) -> Result<Vec<Ite
             is_writable(&config.state_dir),
             "Make it, and give it to the user that runs Weir",
         ),
+        Item::of(
+            "journal",
+            damage::verify_journal(&config.state_dir).map_err(|error| error.to_string()),
+            "`weir recover --from BACKUP` replaces a damaged one",
+        ),
     ];
+    let set_aside = damage::set_aside(&config).into_iter();
+    items.extend(set_aside.map(|found| Item::of("state_dir", Err(found.summary), &found.action)));
     if config.scheduler.slurm.is_some() || config.scheduler.file.is_some() {
         let advice = "Check `jobs`: Slurm's programs must work for this user";
         items.push(Item::of("jobs", Jobs::ask(&config).map(drop), advice));
@@ -100,10 +108,8 @@ pub async fn check(file: &Path, from_server: Option<Snapshot>) -> Result<Vec<Ite
             let (agents, polled): (Vec<_>, Vec<_>) = members
                 .into_iter()
                 .partition(|member| matches!(member.endpoint, Endpoint::Agent { .. }));
-            items.extend(devices(
-                &Drivers::new(polled, &config.profiles, Pace::ONCE)?.poll().await,
-                "",
-            ));
+            let snapshot = Drivers::new(polled, &config.profiles, Pace::ONCE)?.poll().await;
+            items.extend(devices(&snapshot, "").into_iter().chain(port_names(&config, &snapshot)));
             items.extend(agents.iter().map(|member| agent(&member.name, from_server.as_ref())));
         }
     }
@@ -122,6 +128,15 @@ pub async fn check(file: &Path, from_server: Option<Snapshot>) -> Result<Vec<Ite
         }
     }
     Ok(items)
+}
+
+/// Nothing, unless the topology calls the switches' ports by other names.
+fn port_names(config: &Config, snapshot: &Snapshot) -> Option<Item> {
+    let expected =
+        Expected { topology: config.topology.clone().map(Into::into), ..Expected::default() };
+    let mut findings = Inspector::new(expected).inspect(snapshot).findings.into_iter();
+    let found = findings.find(|found| found.check == Check::Miswired && found.is_group)?;
+    Some(Item::of("topology", Err(found.summary), &found.action))
 }
 
 fn receivers(config: &Config) -> Item {

@@ -1,6 +1,7 @@
 //! The inspections' pages on disk: a file of JSON lines for each hour. Anyone may read while the server writes.
 
 use std::{
+    collections::HashSet,
     fs::{self, OpenOptions},
     io::{self, Write},
     path::{Path, PathBuf},
@@ -15,6 +16,8 @@ use crate::Failure;
 const FOLDER: &str = "chronicle";
 /// A file is named `HOUR.v1.jsonl`, after the Unix hour in which its pages end.
 const ENDING: &str = "v1.jsonl";
+/// The page that is not yet full, so that a stop or a kill loses none of it.
+const OPEN_PAGE: &str = "open.v1.json";
 const HOUR: i64 = 3600;
 const MOST_BYTES: u64 = 2 << 30;
 
@@ -47,6 +50,18 @@ impl Chronicle {
             .write_all(&[&b"\n"[..], &serde_json::to_vec(page)?].concat())
     }
 
+    pub fn save_open_page(&self, page: &Page) -> io::Result<()> {
+        let draft = self.0.join("open.new");
+        fs::create_dir_all(&self.0)?;
+        fs::write(&draft, serde_json::to_vec(page)?)?;
+        fs::rename(draft, self.0.join(OPEN_PAGE))
+    }
+
+    /// The last that was saved. It may have been appended since, with more in it.
+    pub fn open_page(&self) -> Option<Page> {
+        serde_json::from_slice(&fs::read(self.0.join(OPEN_PAGE)).ok()?).ok()
+    }
+
     /// Gives each page that touches that time, in order. A damaged one is a gap.
     pub fn read(
         &self,
@@ -57,6 +72,12 @@ impl Chronicle {
             (since.as_second() / HOUR..=until.as_second() / HOUR + 1, |error| {
                 Failure::incomplete(format!("{}: {error}", self.0.display()))
             });
+        let (open_page, mut starts) = (self.open_page(), HashSet::new());
+        let mut take = |page: Page| {
+            if page.since <= until && page.until >= since && starts.insert(page.since) {
+                take(&page);
+            }
+        };
         for (_, path) in
             self.files().map_err(unreadable)?.into_iter().filter(|(hour, _)| hours.contains(hour))
         {
@@ -64,10 +85,9 @@ impl Chronicle {
             let pages = bytes
                 .split(|&byte| byte == b'\n')
                 .filter_map(|line| serde_json::from_slice::<Page>(line).ok());
-            pages
-                .filter(|page| page.since <= until && page.until >= since)
-                .for_each(|page| take(&page));
+            pages.for_each(&mut take);
         }
+        open_page.into_iter().for_each(take);
         Ok(())
     }
 

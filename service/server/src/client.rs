@@ -2,11 +2,12 @@
 
 use std::{path::Path, time::Duration};
 
-use reqwest::{Certificate, Method, redirect::Policy};
+use reqwest::{Certificate, Method, header::HeaderMap, redirect::Policy};
 use serde::{Serialize, de::DeserializeOwned};
 use url::Url;
 use weir_model::{
     fleet::DeviceError,
+    history::Answer,
     input::{Source, read_bytes},
 };
 
@@ -15,6 +16,8 @@ use crate::{Failure, writing::Note};
 /// The longest that a read may take, and the largest answer.
 const FOR_COMMANDS: (Duration, usize) = (Duration::from_mins(5), 2 << 30);
 const FOR_PEERS: (Duration, usize) = (Duration::from_mins(1), 32 << 20);
+
+pub(crate) const DAMAGED_HEADER: &str = "weir-damaged";
 
 pub struct Client {
     limits: (Duration, usize),
@@ -62,20 +65,17 @@ impl Client {
         route: &[&str],
         query: &impl Serialize,
     ) -> Result<T, Failure> {
-        self.parse(&self.call(Method::GET, route, query, None::<&()>, None).await?)
+        self.parse(&self.call(Method::GET, route, query, None::<&()>, None).await?.0)
     }
 
-    /// For an answer with a JSON value on each line.
-    pub async fn get_lines<T: DeserializeOwned>(
-        &self,
-        route: &[&str],
-        query: &impl Serialize,
-    ) -> Result<Vec<T>, Failure> {
-        self.call(Method::GET, route, query, None::<&()>, None)
-            .await?
-            .lines()
-            .map(|line| self.parse(line))
-            .collect()
+    pub async fn history(&self, query: &impl Serialize) -> Result<Answer, Failure> {
+        let (text, headers) =
+            self.call(Method::GET, &["history"], query, None::<&()>, None).await?;
+        let damaged = headers.get_all(DAMAGED_HEADER).iter().filter_map(|name| name.to_str().ok());
+        Ok(Answer {
+            snapshots: text.lines().map(|line| self.parse(line)).collect::<Result<_, _>>()?,
+            damaged: damaged.map(str::to_owned).collect(),
+        })
     }
 
     pub async fn post<T: DeserializeOwned>(
@@ -84,7 +84,7 @@ impl Client {
         query: &impl Serialize,
         body: &impl Serialize,
     ) -> Result<T, Failure> {
-        self.parse(&self.call(Method::POST, route, query, Some(body), None).await?)
+        self.parse(&self.call(Method::POST, route, query, Some(body), None).await?.0)
     }
 
     /// For an answer whose lines tell of progress, and end with the result or a failure.
@@ -94,7 +94,7 @@ impl Client {
         query: &impl Serialize,
         progress: &(dyn Fn(&str) + Sync),
     ) -> Result<T, Failure> {
-        let last = self.call(Method::POST, route, query, Some(&()), Some(progress)).await?;
+        let (last, _) = self.call(Method::POST, route, query, Some(&()), Some(progress)).await?;
         serde_json::from_str::<Failure>(&last).map_or_else(|_| self.parse(&last), Err)
     }
 
@@ -105,7 +105,7 @@ impl Client {
         query: &impl Serialize,
         body: Option<&impl Serialize>,
         mut progress: Option<&(dyn Fn(&str) + Sync)>,
-    ) -> Result<String, Failure> {
+    ) -> Result<(String, HeaderMap), Failure> {
         let (mut url, (patience, most_bytes)) = (self.server.clone(), self.limits);
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty().extend(["api", "v1"]).extend(route);
@@ -144,7 +144,7 @@ impl Client {
         let text = String::from_utf8(bytes)
             .map_err(|_| Failure::incomplete(format!("{}: its answer is not text", self.server)))?;
         if status.is_success() {
-            return Ok(text);
+            return Ok((text, response.headers().clone()));
         }
         Err(serde_json::from_str(&text).unwrap_or_else(|_| {
             Failure::incomplete(format!("{}: {status}: {text:.200}", self.server))

@@ -18,7 +18,7 @@ use weir_model::{
 use crate::{Config, Failure, chronicle::Chronicle, peers::Runs};
 
 const VERSION: u32 = 1;
-/// The chronicle is at most so far behind, so a job that still runs is judged up to its last page.
+/// The chronicle is at most so far behind while a server runs, so a job that still runs is judged up to its last page.
 const UNWRITTEN: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -60,13 +60,16 @@ pub fn read_file(path: &Path) -> Result<Vec<Run>, InputError> {
 impl Jobs {
     /// What the server has kept, and what the scheduler says now.
     pub fn of(config: &Config) -> Result<Self, Failure> {
-        let mut jobs = Self::load(config).map_err(Failure::incomplete)?;
+        let roster = state_file(config).load().map_err(Failure::incomplete)?.unwrap_or_default();
+        let mut jobs = Self { roster, ..Self::default() };
         jobs.follow(Self::ask(config), Timestamp::now());
         Ok(jobs)
     }
 
+    /// For the server, which goes on without a file that is damaged.
     pub(crate) fn load(config: &Config) -> Result<Self, String> {
-        Ok(Self { roster: state_file(config).load()?.unwrap_or_default(), ..Self::default() })
+        let roster = state_file(config).load_or_set_aside()?.unwrap_or_default();
+        Ok(Self { roster, ..Self::default() })
     }
 
     pub(crate) fn store(&self, config: &Config) -> Result<(), String> {

@@ -7,6 +7,7 @@ pub mod chronicle;
 mod client;
 mod config;
 pub mod controls;
+pub mod damage;
 mod drivers;
 mod endpoint;
 mod failure;
@@ -21,9 +22,9 @@ pub mod writing;
 
 pub use crate::{
     client::Client,
-    config::{Access, Config},
+    config::{Access, Config, Intended, Rules},
     drivers::{Drivers, Member, Pace},
     endpoint::Endpoint,
     failure::{Exit, Failure},
-    serve::{Narrowing, Server},
+    serve::{Narrowing, Server, journal_findings},
 };

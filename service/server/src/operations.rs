@@ -9,7 +9,7 @@ use weir_model::{
     input::Source,
     params::Params,
     plan::{Change, Plan},
-    reading::{Snapshot, Timestamp},
+    reading::{KNOBS_NOT_READ, Reading, Silent, Snapshot, Timestamp},
     routes::Routes,
     tested::TestedRanges,
     topology::PortName,
@@ -115,6 +115,7 @@ pub fn plan(
     actor: &str,
 ) -> Result<Planned, Failure> {
     let (params, lines) = Params::parse(&Source::new(&request.file, &request.params))?;
+    let snapshot = &without_unread_nics(snapshot, &params);
     let topology = config.and_then(|config| config.topology.as_ref());
     let policy = config.and_then(|config| config.policy.as_ref());
     let Proposal { plan, mut warnings } = propose(&Request {
@@ -135,6 +136,34 @@ pub fn plan(
     };
     warnings.extend(ranges.check(&plan)?);
     save(config, snapshot, (plan, warnings), PlanOrigin::of(&params), actor)
+}
+
+/// A host counts as silent if a knob that is wanted could not be read. It must not pass for one that has none.
+fn without_unread_nics(snapshot: &Snapshot, params: &Params) -> Snapshot {
+    let unread = |reading: &Reading| {
+        let mut lacking = reading.device.ports.iter().filter(|port| {
+            let has =
+                |knob| port.dcqcn.as_ref().is_some_and(|dcqcn| dcqcn.mlx5.0.contains_key(knob));
+            port.vendor_knobs.is_empty()
+                && (!params.mlx5.0.keys().all(has)
+                    || (port.dcqcn.is_none() && !params.vendor_knobs.is_empty()))
+        });
+        lacking.find_map(|port| {
+            let start = format!("{}: {KNOBS_NOT_READ}", port.name);
+            reading.unavailable.iter().find(|why| why.starts_with(&start)).cloned()
+        })
+    };
+    let mut snapshot = snapshot.clone();
+    snapshot.readings.retain(|reading| {
+        let Some(error) = unread(reading) else { return true };
+        snapshot.silent.push(Silent {
+            name: reading.device.name.clone(),
+            kind: reading.device.kind,
+            error,
+        });
+        false
+    });
+    snapshot
 }
 
 /// Host routes that keep flows on these paths.

@@ -1,9 +1,12 @@
 //! Applying, trying and rolling back. The command line and the API both come here.
 
-use std::{pin::Pin, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use tokio::time::{Interval, MissedTickBehavior, interval, timeout};
+use tokio::{
+    sync::watch,
+    time::{Interval, MissedTickBehavior, interval, timeout},
+};
 use weir_control::{
     Hands,
     applying::{Observation, Observer, Rollout},
@@ -77,17 +80,14 @@ pub struct WriteRequest<'a> {
     pub options: WriteOptions,
     pub actor: &'a str,
     pub progress: &'a dyn Fn(&str),
+    /// Once it is true, a plan that is being applied or tried is undone. A rollback that has begun goes on.
+    pub stop: watch::Receiver<bool>,
 }
 
 impl WriteRequest<'_> {
-    /// In this process, which polls the devices itself. When `stop` ends, a plan that is being applied is undone.
-    pub async fn run(
-        &self,
-        config: &Config,
-        stop: impl Future<Output = ()>,
-    ) -> Result<Outcome, Failure> {
-        let stop = std::pin::pin!(stop);
-        let observe = |window| Poller::new(config, window, self.progress, stop);
+    /// In this process, which polls the devices itself.
+    pub async fn run(&self, config: &Config) -> Result<Outcome, Failure> {
+        let observe = |window| Poller::new(config, window, self.progress, self.stop.clone());
         Box::pin(self.run_with(config, std::convert::identity, observe)).await
     }
 
@@ -98,7 +98,7 @@ impl WriteRequest<'_> {
         connect: impl Fn(Drivers) -> Drivers,
         observe: impl FnOnce(Duration) -> Result<O, Failure>,
     ) -> Result<Outcome, Failure> {
-        let &Self { id, order, options, actor, progress } = self;
+        let &Self { id, order, options, actor, progress, .. } = self;
         let (window, policy) = (self.window(config)?, config.write_policy()?);
         let mut journal = Journal::open(&config.state_dir)?;
         let (plan, measured) = (journal.entry(id)?.plan, journal.measurements(id)?.len());
@@ -130,7 +130,8 @@ impl WriteRequest<'_> {
                 rollout.roll_back(options.skip_conflicts, &mut WithTimeout(observer)).await?
             }
             (Order::Apply, None) => {
-                writer(&mut journal)?.apply_monitored(&mut Unwatched(progress)).await?
+                let mut monitor = Unwatched { progress, is_interrupted: || *self.stop.borrow() };
+                writer(&mut journal)?.apply_monitored(&mut monitor).await?
             }
             (Order::RollBack, None) => {
                 writer(&mut journal)?.roll_back(options.skip_conflicts).await?
@@ -175,8 +176,7 @@ struct Poller<'a> {
     waivers: Waivers,
     clock: Interval,
     progress: &'a dyn Fn(&str),
-    /// Absent once it has ended.
-    stop: Option<Pin<&'a mut dyn Future<Output = ()>>>,
+    stop: watch::Receiver<bool>,
 }
 
 impl<'a> Poller<'a> {
@@ -184,7 +184,7 @@ impl<'a> Poller<'a> {
         config: &'a Config,
         window: Duration,
         progress: &'a dyn Fn(&str),
-        stop: Pin<&'a mut dyn Future<Output = ()>>,
+        stop: watch::Receiver<bool>,
     ) -> Result<Self, Failure> {
         let unwatchable =
             |error| Failure::usage(format!("{error}; without that, only --no-watch can write"));
@@ -208,7 +208,7 @@ impl<'a> Poller<'a> {
             waivers: config.waivers()?,
             clock,
             progress,
-            stop: Some(stop),
+            stop,
         })
     }
 }
@@ -219,12 +219,11 @@ impl Observer for Poller<'_> {
             self.clock.tick().await;
             self.drivers.poll().await
         };
-        let snapshot = tokio::select! {
-            snapshot = poll => Some(snapshot),
-            () = self.stop.as_mut()? => None,
+        let mut snapshot = tokio::select! {
+            biased;
+            Ok(_) = self.stop.wait_for(|&is_stopping| is_stopping) => return None,
+            snapshot = poll => snapshot,
         };
-        self.stop.take_if(|_| snapshot.is_none());
-        let mut snapshot = snapshot?;
         match &self.silent {
             Some(silent) => snapshot.silent.extend_from_slice(silent),
             None if snapshot.silent.is_empty() => self.silent = Some(Vec::new()),
@@ -241,7 +240,7 @@ impl Observer for Poller<'_> {
     }
 
     fn is_interrupted(&self) -> bool {
-        self.stop.is_none()
+        *self.stop.borrow()
     }
 
     fn report(&mut self, progress: &str) {

@@ -88,8 +88,8 @@ impl Access {
                 .map_err(|error| error.to_string())?;
         }
         let Some(secret) = &self.secret else { return Ok(options) };
-        match (secret.trim().to_owned(), &self.user) {
-            (password, Some(user)) => Ok(options.user_and_password(user.clone(), password)),
+        match (secret.trim_ascii().to_owned(), &self.user) {
+            (_, Some(user)) => Ok(options.user_and_password(user.clone(), secret.clone())),
             (text, None) if text.contains("BEGIN NATS USER JWT") => options
                 .credentials(&format!("{text}\n"))
                 .map_err(|_| "the secret is not a whole .creds file".to_owned()),

@@ -38,7 +38,7 @@ pub struct Recall {
     pub queries: Vec<(String, Duration)>,
 }
 
-struct Source {
+pub(crate) struct Source {
     device: Device,
     description: Arc<Description>,
     keys: Vec<Key>,
@@ -49,12 +49,7 @@ impl Recall {
     pub fn measure(size: Size, spools: u32, polls_in_a_spool: u32) -> Result<Self> {
         let (folder, polls) = (tempfile::tempdir()?, spools * polls_in_a_spool);
         let start = Timestamp::now() - polls * INTERVAL;
-        let source = |device: Device| Source {
-            device,
-            description: device.describe().into(),
-            keys: device.kind.keys(),
-        };
-        let sources: Vec<Source> = size.devices().map(source).collect();
+        let sources: Vec<Source> = size.devices().map(Source::new).collect();
         for spool in 1..=spools {
             let store = Store::open(folder.path(), Retention::default())?;
             fill(
@@ -94,7 +89,12 @@ impl Recall {
     }
 }
 
-fn fill(store: &Store, sources: &[Source], start: Timestamp, polls: Range<u32>) -> Result<()> {
+pub(crate) fn fill(
+    store: &Store,
+    sources: &[Source],
+    start: Timestamp,
+    polls: Range<u32>,
+) -> Result<()> {
     let readings =
         polls.flat_map(|poll| sources.iter().map(move |source| source.reading(start, poll)));
     for (reading, count) in readings.zip(1..) {
@@ -108,6 +108,10 @@ fn fill(store: &Store, sources: &[Source], start: Timestamp, polls: Range<u32>) 
 }
 
 impl Source {
+    pub(crate) fn new(device: Device) -> Self {
+        Self { device, description: device.describe().into(), keys: device.kind.keys() }
+    }
+
     /// Real polls come a little late, each by its own amount.
     fn reading(&self, start: Timestamp, poll: u32) -> Reading {
         let elapsed = poll * INTERVAL;
@@ -133,7 +137,7 @@ impl Source {
         let mut slowest = Duration::ZERO;
         for _ in 0..REPEATS {
             let began = Instant::now();
-            let snapshots = weir_history::query(folder, &query)?;
+            let snapshots = weir_history::query(folder, &query)?.snapshots;
             slowest = slowest.max(began.elapsed());
             let found = snapshots.into_iter().flat_map(|snapshot| snapshot.readings);
             let stored = (0..polls).map(|poll| self.reading(start, poll).counters.select(&[row]));

@@ -12,8 +12,10 @@ use weir_campaigns::{
         steps::Steps,
     },
     braking::{Braking, Length},
+    chaos::Chaos,
     contest::{self, Contest},
     forecasts,
+    healthy_week::HealthyWeek,
     history::{POLLS_IN_A_SPOOL, Recall, SPOOLS_IN_AN_HOUR},
     incidents::Incidents,
     inspecting::Inspecting,
@@ -22,6 +24,7 @@ use weir_campaigns::{
     load::{INTERVAL, Size},
     reduction::{self, Fidelity},
     reference::Reference,
+    retention::Reach,
     reviewed::Reviewed,
     rivals::{Comparison, Effort},
     scale::Scale,
@@ -85,16 +88,19 @@ struct Arguments {
     /// For `learning`: no peer, and no change of workload
     #[arg(long)]
     quick: bool,
-    /// For `guarding` and `placing`, of each kind. `upsets` has twice as many, and `reviewed` ten times
+    /// For `guarding` and `placing`, of each kind. `upsets` has twice as many, `reviewed` ten times and `chaos` a hundred
     #[arg(long, default_value_t = 100)]
     runs: u64,
+    /// For `healthy-week` and `retention` [default: 7 and 30]
+    #[arg(long)]
+    days: Option<u32>,
     /// For `braking`: how many times slower than its polls the twin runs
     #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u64).range(1..=2000))]
     time_scale: u64,
     /// The seeds of the searches, and of `braking`
     #[arg(long, value_delimiter = ',', default_value = "1,2,3,4,5")]
     seeds: Vec<u64>,
-    /// The fabrics for `scale`, as HOSTS+SWITCHES or HOSTS+SONIC+SNMP+GNMI. `history` takes the first
+    /// The fabrics for `scale`, as HOSTS+SWITCHES or HOSTS+SONIC+SNMP+GNMI. `history` and `retention` take the first
     #[arg(long, value_delimiter = ',', default_value = "2048+512,205+51,2048+1280")]
     fabrics: Vec<Fabric>,
     /// For `scale`: the time from one poll to the next [default: 5s]
@@ -155,6 +161,8 @@ enum Part {
     Reviewed,
     /// The loop's trials under kills, lost replies, refusals, full disks and other people's edits
     Upsets,
+    /// Plans, pages and readings under kills, signals, reloads, full disks, damaged files and failing receivers
+    Chaos,
     /// The time to apply and read back a plan for 16,384 NICs and 512 switches
     Applying,
     /// The busiest link under each lever, over exhaustive search and the lower bound
@@ -167,6 +175,8 @@ enum Part {
     Braking,
     /// Root causes found on seeded incidents, and false pages on healthy fabrics
     Incidents,
+    /// False warnings and verdicts in a week of 512 busy NICs
+    HealthyWeek,
     /// The time that one inspection of 49,152 ports takes
     Inspecting,
     /// How often `weir job` is right, and how long it takes for 512 hosts and 6 hours
@@ -181,6 +191,8 @@ enum Part {
     Scale,
     /// The size of an hour of history, and the time to read one port from it
     History,
+    /// How much of each day history holds after a month
+    Retention,
 }
 
 fn main() -> Result<()> {
@@ -331,6 +343,19 @@ fn main() -> Result<()> {
                             arguments.pollers
                         ))?
                     );
+                }
+            }
+            Part::Chaos => {
+                let first = arguments.first_fabric;
+                print!("{}", Chaos::measure(first..first + 100 * arguments.runs))
+            }
+            Part::HealthyWeek => {
+                let hours = 24 * u64::from(arguments.days.unwrap_or(7));
+                print!("{}", HealthyWeek::measure(16, hours, arguments.first_fabric)?)
+            }
+            Part::Retention => {
+                for &Fabric(size) in arguments.fabrics.iter().take(1) {
+                    print!("{}", Reach::measure(size, history_size, arguments.days.unwrap_or(30))?);
                 }
             }
             Part::History => {

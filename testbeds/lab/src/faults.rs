@@ -82,6 +82,7 @@ impl Fault {
             | Check::OpticsForecast
             | Check::InspectionMissed
             | Check::PlanUnfinished
+            | Check::StateDamaged
             | Check::Repair => (false, "hours, or a server: the lab has no such fault"),
             Check::ThroughputDrop => (false, "a change of settings: the lab has no such fault"),
             _ => (!is_nic, "a switch's port"),

@@ -29,8 +29,7 @@ pub(super) fn find(graph: &Graph<'_>, episodes: &mut Episodes) -> Vec<Finding> {
         .map(|finding| (finding, UNMARKED_SECONDS));
     let lasting = |(finding, seconds): (Finding, f64)| {
         let episode = episodes.note(&finding.key, None);
-        (episode.is_confirmed() && episode.seconds() >= seconds)
-            .then_some(Finding { since: episode.since, ..finding })
+        episode.report(finding, 0.0).filter(|_| episode.seconds() >= seconds)
     };
     strays.chain(unmarked).filter_map(lasting).collect()
 }

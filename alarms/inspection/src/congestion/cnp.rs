@@ -32,8 +32,7 @@ pub(super) fn find(fabric: &Fabric<'_>, episodes: &mut Episodes) -> Vec<Finding>
         let counted = [CeReceived, CnpSent, CnpHandled, CnpIgnored]
             .into_iter()
             .filter_map(|counter| Some(format!("{counter} {:.0}", rate(nic, counter)?)));
-        (episode.is_confirmed() && episode.seconds() >= lag).then(|| Finding {
-            since: episode.since,
+        let finding = Finding {
             summary,
             action: format!("{action}. Do not tune until this is mended"),
             evidence: vec![format!(
@@ -43,7 +42,8 @@ pub(super) fn find(fabric: &Fabric<'_>, episodes: &mut Episodes) -> Vec<Finding>
             )],
             affected: nic.peer().map(Port::name).into_iter().collect(),
             ..blank
-        })
+        };
+        episode.report(finding, 0.0).filter(|_| episode.seconds() >= lag)
     };
     breaks.filter_map(finding).collect()
 }

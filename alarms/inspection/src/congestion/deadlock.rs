@@ -7,7 +7,11 @@ use weir_model::{
     finding::{Check, Finding, Severity},
 };
 
-use super::{episodes::Episodes, flow::total, graph::Graph};
+use super::{
+    episodes::Episodes,
+    flow::{refresh_seconds, total},
+    graph::Graph,
+};
 use crate::fabric::Port;
 
 /// Two storms also make a ring of blocked ports, so a cycle counts only with a port that they do not explain.
@@ -39,7 +43,7 @@ pub(super) fn find<'a>(graph: &mut Graph<'a>, episodes: &mut Episodes) -> Vec<Fi
         finding.action = "Shut and restore one link of the cycle to break it. Then look for a route that goes down and up again, and switch the PFC watchdog on".to_owned();
         finding.evidence = cycle.iter().map(|&port| graph.flow(port).describe(port)).collect();
         let episode = episodes.note_unbroken(&finding.key, graph.flow(start).read_at);
-        found.extend(episode.is_confirmed().then_some(Finding { since: episode.since, ..finding }));
+        found.extend(episode.report(finding, refresh_seconds(start)));
     }
     found
 }

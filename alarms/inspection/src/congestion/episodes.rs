@@ -3,9 +3,11 @@
 
 use std::collections::HashMap;
 
-use weir_model::reading::Timestamp;
+use weir_model::{finding::Finding, reading::Timestamp};
 
 const CONFIRMED_SECONDS: f64 = 3.0;
+/// A rate stands for a whole refresh of its counter, so only the next one is new evidence.
+const CONFIRMED_REFRESHES: f64 = 2.5;
 /// A suspicion outlives a gap this long, as between two steps of a job.
 const GAP_SECONDS: f64 = 5.0;
 
@@ -24,7 +26,7 @@ pub(super) struct Episode {
     last_reading: Timestamp,
     last_round: Timestamp,
     readings: u32,
-    /// It was under way when we first looked, so there is no start for a reading to straddle.
+    /// It was there at the first rates, which may be all that a short look or a recording has.
     is_from_before: bool,
 }
 
@@ -78,8 +80,14 @@ impl Episode {
         seconds(self.since, self.last_round)
     }
 
-    pub(super) fn is_confirmed(&self) -> bool {
-        self.is_from_before || (self.readings >= 2 && self.seconds() >= CONFIRMED_SECONDS)
+    /// Nothing, while it is only a suspicion. `refresh` is the period of its counters, in seconds.
+    pub(super) fn report(&self, finding: Finding, refresh: f64) -> Option<Finding> {
+        let has_lasted = self.readings >= 2 && self.seconds() >= CONFIRMED_SECONDS;
+        (has_lasted || self.is_from_before).then(|| Finding {
+            since: self.since.min(finding.since),
+            is_unconfirmed: !has_lasted || self.seconds() < CONFIRMED_REFRESHES * refresh,
+            ..finding
+        })
     }
 }
 

@@ -112,6 +112,13 @@ impl Flow {
     }
 }
 
+/// The longer of the periods at which a link's two ends refresh their bytes, in seconds.
+pub(super) fn refresh_seconds(port: Port<'_>) -> f64 {
+    let of_end =
+        |end: Port<'_>| end.heard()?.0.reading.device.behaviours.of(TxBytes.of_port()).refresh;
+    port.ends().filter_map(of_end).max().map_or(0.0, |refresh| refresh.as_seconds())
+}
+
 /// A priority's own count leaves out other traffic, and is used unless it is refreshed more slowly.
 fn sent_bytes(port: Port<'_>, priority: Option<u8>, prefers_far_end: bool) -> Option<f64> {
     let of_end = |end: Port<'_>, bytes: Counter, rdma: Counter| {

@@ -1,6 +1,9 @@
 //! Ports that pause their neighbour of their own accord: storms, and slow receivers.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    time::Duration,
+};
 
 use weir_model::{
     counters::Counter::{PcieStalls, WatchdogStorms},
@@ -12,7 +15,7 @@ use weir_model::{
 
 use super::{
     episodes::{Episodes, seconds},
-    flow::{Flow, highest_rate},
+    flow::{Flow, highest_rate, refresh_seconds},
     graph::Graph,
     percent,
 };
@@ -34,6 +37,14 @@ pub(super) struct Receivers {
     detections: HashMap<PortName, Detections>,
     /// The last inspection's storms, by the port that each blocks.
     storms: HashMap<PortName, Finding>,
+    /// The ports whose rates may still hold the end of a storm.
+    recovering: HashMap<PortName, Recovery>,
+}
+
+/// A storm shows in a port's rates until both of these have passed.
+struct Recovery {
+    until: Timestamp,
+    inspections: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -51,6 +62,11 @@ impl Receivers {
     ) -> Vec<Finding> {
         self.count_detections(graph);
         let (earlier, mut found) = (std::mem::take(&mut self.storms), Vec::new());
+        let now = graph.fabric.now();
+        self.recovering.retain(|_, recovery| {
+            recovery.inspections = recovery.inspections.saturating_sub(1);
+            recovery.inspections > 0 || now < recovery.until
+        });
         let to_hosts = graph.fabric.ports().filter(|port| {
             !port.device().is_host() && port.peer().is_none_or(|peer| peer.device().is_host())
         });
@@ -65,6 +81,8 @@ impl Receivers {
                     cause(port).finding(Check::PauseStorm, Severity::Critical),
                     &[port],
                 );
+                let until = now + Duration::from_secs_f64(2.0 * refresh_seconds(port).min(60.0));
+                self.recovering.insert(port.name(), Recovery { until, inspections: 3 });
                 self.storms.insert(port.name(), storm.clone());
                 found.push(storm);
             } else if let Some(storm) = is_unseen.then(|| earlier.get(&port.name())).flatten() {
@@ -76,6 +94,8 @@ impl Receivers {
                     self.storms.insert(port.name(), storm.clone());
                     found.push(storm.clone());
                 }
+            } else if flow.paused >= NOTABLE && self.recovering.contains_key(&port.name()) {
+                graph.explain(&mut port.finding(Check::PauseStorm, Severity::Info), [port]);
             } else if flow.paused >= NOTABLE {
                 found.extend(slow_receiver(graph, episodes, port, flow));
             }
@@ -104,8 +124,7 @@ impl Receivers {
         let mut found = Vec::new();
         for (site, ports) in by_site {
             let (link, key) = (ports[0], crate::sites::key_of_storm_from(site));
-            let is_confirmed =
-                episodes.note_unbroken(&key, graph.flow(link).read_at).is_confirmed();
+            let episode = episodes.note_unbroken(&key, graph.flow(link).read_at);
             // Its page is for this site's people: those of the other have their own, or cannot be told.
             let near_site = link.device().site().map(str::to_owned);
             let blank = Finding {
@@ -114,7 +133,7 @@ impl Receivers {
                 ..cause(link).finding(Check::PauseStorm, Severity::Critical)
             };
             let storm = self.storm(graph, episodes, blank, &ports);
-            found.extend(is_confirmed.then(|| Finding {
+            found.extend(episode.report(storm, refresh_seconds(link)).map(|storm| Finding {
                 summary: format!(
                     "A pause storm comes in at {}, and {}. The cause lies beyond that link, at site {site}",
                     link.name(),
@@ -174,9 +193,9 @@ impl Receivers {
                 switch.finding(Check::PauseStorm, Severity::Critical)
             };
 
-            let is_confirmed =
-                episodes.note_unbroken(&blank.key, graph.flow(ports[0]).read_at).is_confirmed();
-            let mut storm = is_confirmed.then(|| self.storm(graph, episodes, blank, &ports))?;
+            let episode = episodes.note_unbroken(&blank.key, graph.flow(ports[0]).read_at);
+            let blank = episode.report(blank, refresh_seconds(ports[0]))?;
+            let mut storm = self.storm(graph, episodes, blank, &ports);
             storm.action = format!(
                 "Look at the buffers and the PFC watchdog of {}, and at whatever is cabled to it that Weir does not know",
                 switch.name()
@@ -272,7 +291,6 @@ fn slow_receiver<'a>(
     let episode = episodes.note(&finding.key, flow.read_at);
     graph.explain(&mut finding, [port]);
     let share = format!("{}{}", if flow.is_timed { "" } else { "up to " }, percent(flow.paused));
-    finding.since = episode.since;
     finding.summary = format!(
         "{} cannot keep up: it pauses its switch {share} of the time, which {}",
         sender(port),
@@ -285,7 +303,7 @@ fn slow_receiver<'a>(
     if highest_rate(cause(port), PcieStalls).is_some_and(|(rate, _)| rate > 0.0) {
         finding.evidence.push("The NIC counts stalls on its PCIe link".to_owned());
     }
-    episode.is_confirmed().then_some(finding)
+    episode.report(finding, refresh_seconds(port))
 }
 
 /// The port that sends the pauses. Where it is not known, the one that gets them has to stand for it.

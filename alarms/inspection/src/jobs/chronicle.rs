@@ -67,6 +67,7 @@ pub struct Chronicler {
     draft: Option<Draft>,
 }
 
+#[derive(Clone)]
 struct Draft {
     since: Timestamp,
     until: Timestamp,
@@ -106,7 +107,8 @@ impl Chronicler {
         draft.note_devices(&fabric, inspection);
         draft.note_ports(&fabric);
         let earlier = std::mem::take(&mut self.summaries);
-        for finding in inspection.findings.iter().filter(|finding| slows_traffic(finding.check)) {
+        let counts = |finding: &&Finding| slows_traffic(finding.check) && !finding.is_unconfirmed;
+        for finding in inspection.findings.iter().filter(counts) {
             if is_of_events(finding.check) {
                 self.summaries.insert(finding.key.clone(), finding.summary.clone());
             }
@@ -120,9 +122,29 @@ impl Chronicler {
         pages
     }
 
-    /// The page so far.
+    /// Ends the page so far.
     pub fn finish(&mut self) -> Option<Page> {
-        let Draft { since, until, polls, read, findings, ports } = self.draft.take()?;
+        self.draft.take().map(Draft::into_page)
+    }
+
+    /// The page so far, which goes on.
+    pub fn open_page(&self) -> Option<Page> {
+        self.draft.clone().map(Draft::into_page)
+    }
+
+    fn is_gap(&mut self, seconds: f64) -> bool {
+        self.intervals.push_back(seconds);
+        self.intervals.drain(..self.intervals.len().saturating_sub(INTERVALS.1));
+        let mut sorted = Vec::from(self.intervals.clone());
+        sorted.sort_by(f64::total_cmp);
+        !(0.0..=(INTERVALS.0 * sorted[(sorted.len() - 1) / 2]).clamp(5.0, LONGEST_INTERVAL_SECONDS))
+            .contains(&seconds)
+    }
+}
+
+impl Draft {
+    fn into_page(self) -> Page {
+        let Self { since, until, polls, read, findings, ports } = self;
         let mut by_polls: BTreeMap<u32, Vec<String>> = BTreeMap::new();
         read.into_iter()
             .for_each(|(device, count)| by_polls.entry(count).or_default().push(device));
@@ -142,20 +164,9 @@ impl Chronicler {
             });
             (count, compress(&devices))
         });
-        Some(Page { since, until, polls, read: read.collect(), findings, ports, is_cut_short })
+        Page { since, until, polls, read: read.collect(), findings, ports, is_cut_short }
     }
 
-    fn is_gap(&mut self, seconds: f64) -> bool {
-        self.intervals.push_back(seconds);
-        self.intervals.drain(..self.intervals.len().saturating_sub(INTERVALS.1));
-        let mut sorted = Vec::from(self.intervals.clone());
-        sorted.sort_by(f64::total_cmp);
-        !(0.0..=(INTERVALS.0 * sorted[(sorted.len() - 1) / 2]).clamp(5.0, LONGEST_INTERVAL_SECONDS))
-            .contains(&seconds)
-    }
-}
-
-impl Draft {
     fn note_devices(&mut self, fabric: &Fabric<'_>, inspection: &Inspection) {
         let frozen = inspection.findings.iter().filter(|finding| {
             finding.check == Check::CountersFrozen

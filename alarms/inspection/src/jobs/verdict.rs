@@ -22,7 +22,7 @@ use super::{
 
 /// The share of the job's time for which each device must have been read, before the fabric is cleared.
 const WELL_WATCHED: f64 = 0.9;
-/// Congestion below a warning counts once it has lasted this share of the time, or so many seconds.
+/// Pauses count once they have lasted this share of the time, or so many seconds.
 const LASTING: (f64, f64) = (0.3, 300.0);
 const BADLY_PAUSED: f32 = 0.1;
 /// A link that was down before the job began counts if it is this share of its switch's links to others.
@@ -170,17 +170,19 @@ impl Inquiry {
             self.runs.iter().map(|(run, _)| overlap(run, Timestamp::MIN, Timestamp::MAX)).sum();
         let watched = if length > 0.0 { (self.watched / length).min(1.0) } else { 0.0 };
         let lasting = (LASTING.0 * self.watched).min(LASTING.1);
+        let (worst_ports, (coverage, doubts, notes)) =
+            (self.worst_ports(lasting), self.coverage(watched));
+        // Every busy fabric has full links. They explain a slow job only where they pause it.
+        let is_paused = worst_ports.iter().any(|port| port.is_badly_paused);
         let (mut findings, mut minor_findings) = (Vec::new(), Vec::new());
         for (finding, seconds) in self.findings.values() {
-            if self.is_a_cause(finding, *seconds >= lasting) {
+            if self.is_a_cause(finding, is_paused && *seconds >= lasting) {
                 &mut findings
             } else {
                 &mut minor_findings
             }
             .push(finding.clone());
         }
-        let (worst_ports, (coverage, doubts, notes)) =
-            (self.worst_ports(lasting), self.coverage(watched));
         let neighbours = self.neighbours(others, &findings, &worst_ports);
         let runs = self.runs.into_iter().map(|(run, _)| run).collect();
         Answer {
@@ -200,7 +202,7 @@ impl Inquiry {
         .concluded()
     }
 
-    fn is_a_cause(&self, finding: &Finding, has_lasted: bool) -> bool {
+    fn is_a_cause(&self, finding: &Finding, has_paused_long: bool) -> bool {
         let topology = self.routes.topology();
         let link = finding.port.as_ref().and_then(|port| topology.locate(&finding.device, port));
         let others = |end: PortId| {
@@ -219,7 +221,7 @@ impl Inquiry {
             Check::LinkDown if is_one_of_many => finding.since > self.span().0,
             Check::LinkDown => true,
             Check::Incast | Check::HashCollision | Check::SlowReceiver => {
-                finding.severity > Severity::Info || has_lasted
+                finding.severity > Severity::Info || has_paused_long
             }
             _ => finding.severity > Severity::Info,
         }

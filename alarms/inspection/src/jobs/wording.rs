@@ -29,7 +29,7 @@ impl Answer {
         let mut sentences = vec![match self.verdict {
             Verdict::Fabric => format!("The fabric is at fault for {subject}."),
             Verdict::NoFabricCause => format!(
-                "There is no sign of a fabric cause for {subject}. Its links had no storm, lasting pauses or congestion, errors, drops, flaps or mismatched settings. \
+                "There is no sign of a fabric cause for {subject}. Its links had no storm, lasting pauses, costly congestion, errors, drops, flaps or mismatched settings. \
                  Look next at its hosts, its storage and the job itself."
             ),
             Verdict::CannotTell => format!(

@@ -19,6 +19,8 @@ pub struct Period {
     times: Option<(Timestamp, Timestamp)>,
     inspections: usize,
     seen: BTreeMap<String, Seen>,
+    /// Those of the last inspection. Earlier ones were confirmed since, or were nothing.
+    unconfirmed: Vec<Finding>,
     expected: usize,
     missed: BTreeMap<String, Missed>,
     /// As the last inspection had them.
@@ -47,7 +49,12 @@ impl Period {
         let (first, last) = self.times.unwrap_or((time, time));
         self.times = Some((first.min(time), last.max(time)));
         self.inspections += 1;
+        self.unconfirmed.clear();
         for finding in &inspection.findings {
+            if finding.is_unconfirmed {
+                self.unconfirmed.push(finding.clone());
+                continue;
+            }
             let seen = self.seen.entry(finding.key.clone()).or_insert_with(|| Seen::new(finding));
             seen.add(finding);
             (seen.last_time, seen.last_inspection) = (time, self.inspections);
@@ -68,6 +75,8 @@ impl Period {
     pub fn report(&self) -> Option<Report> {
         let (since, until) = self.times?;
         let mut findings: Vec<Finding> = self.seen.values().map(|seen| self.settle(seen)).collect();
+        let is_new = |finding: &&Finding| !self.seen.contains_key(&finding.key);
+        findings.extend(self.unconfirmed.iter().filter(is_new).cloned());
         findings.sort_by_key(|finding| {
             Reverse((finding.severity, finding.until.is_none(), finding.affected.len()))
         });

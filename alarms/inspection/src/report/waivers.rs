@@ -16,7 +16,7 @@ use super::{Report, fold_names};
 
 const MOST_WAIVERS: usize = 10_000;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Waivers(Vec<(Subject, Waiver)>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,7 +36,8 @@ pub struct WaiverUse {
     pub findings: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 enum Subject {
     Key(String),
     /// On these devices, or on all.

@@ -29,6 +29,12 @@ pub(super) fn check(fabric: &Fabric<'_>, findings: &mut Findings) {
                 "it is in no topology, so only its rails are checked",
                 switch.name(),
             );
+        } else if switch.ports().any(is_unmatched) {
+            findings.unchecked(
+                Check::Miswired,
+                "it lacks some of the ports that the topology gives it",
+                switch.name(),
+            );
         } else if switch
             .ports()
             .any(|port| port.planned().is_some() && !port.is_down() && !port.ends().any(is_seen))
@@ -54,6 +60,57 @@ pub(super) fn check(fabric: &Fabric<'_>, findings: &mut Findings) {
     for tangle in tangles(&wrong) {
         findings.add(describe(&tangle, topology));
     }
+    if let Some(finding) = port_names_differ(fabric, topology, &by_plan) {
+        findings.add(finding);
+    }
+}
+
+/// The topology has it, and its device does not.
+fn is_unmatched(port: Port<'_>) -> bool {
+    port.planned().is_some() && port.info().is_none()
+}
+
+/// Switches whose ports the topology calls by other names, such as their numbers on the faceplate.
+/// Nothing can then be said of their cabling, and that must not pass for a clean result.
+fn port_names_differ(
+    fabric: &Fabric<'_>,
+    topology: &Topology,
+    by_plan: &HashMap<PortId, Port<'_>>,
+) -> Option<Finding> {
+    let meant = |port: Port<'_>| by_plan.get(&port.planned()?.peer()).copied();
+    // Slurm's topology has no ports, so each is named after its far end.
+    let is_named = |port: &Port<'_>| {
+        let far = port.planned().map(|id| &topology.device_of(id.peer()).name);
+        far.is_some_and(|far| !port.own_name().starts_with(far.as_str()))
+    };
+    let switches = fabric.devices().filter(|device| !device.is_host());
+    let example = |switch: Device<'_>| {
+        let unplanned = switch.described().find(|(port, _)| port.planned().is_none())?.0;
+        let has_match = switch.described().any(|(port, _)| port.planned().is_some());
+        let mut unmatched = switch.ports().filter(|&port| is_unmatched(port)).filter(is_named);
+        // Where some names meet by chance, a cable still shows that the others are wrong.
+        let is_cabled_elsewhere = |&port: &Port<'_>| {
+            let seen_at = meant(port).and_then(Port::peer);
+            seen_at.is_some_and(|at| at.device().index == switch.index && at.planned().is_none())
+        };
+        let planned =
+            if has_match { unmatched.find(is_cabled_elsewhere) } else { unmatched.next() }?;
+        Some([planned.name(), unplanned.name()])
+    };
+    let examples: Vec<_> = switches.filter_map(example).collect();
+    let [planned, real] = examples.first()?;
+    Some(Finding {
+        key: format!("{}/fabric/port-names", Check::Miswired),
+        is_group: true,
+        summary: format!(
+            "No port matches the topology's {planned}: that switch has names such as {}, so its cabling cannot be checked",
+            real.port
+        ),
+        action: "Give a `port_table` that maps the topology's names to the switches', or correct the topology".to_owned(),
+        evidence: vec![format!("On {}", some_of(examples.iter().map(|[port, _]| &port.device)))],
+        affected: examples.iter().map(|[port, _]| port.clone()).collect(),
+        ..fabric.device(&planned.device)?.finding(Check::Miswired, Severity::Warning)
+    })
 }
 
 fn is_seen(port: Port<'_>) -> bool {

@@ -1,4 +1,5 @@
 use serde_json::Value;
+use weir_inspection::report::Period;
 use weir_model::finding::{Check, Inspection, Severity};
 
 use crate::bench::{Bench, LINE_RATE, pages};
@@ -66,6 +67,35 @@ fn a_storm_that_pauses_a_thousand_ports_is_one_page_at_the_first_reading_that_sh
         std::iter::successors(storm.tree.last(), |port| Some(&storm.tree[port.waits_on?]));
     let ports: Vec<_> = way_down.map(|paused| paused.port.to_string()).collect();
     assert_eq!(ports, ["gpu31-26:eth0", "leaf31:up1", "spine1:down1", "leaf1:down1"]);
+}
+
+#[test]
+fn the_end_of_a_storm_is_no_slow_receiver_and_one_that_goes_on_is() {
+    let mut bench = Bench::leaf_spine(2, 2, 2);
+    storm(&mut bench, 1, [2, 2]);
+    bench.run(20, 5);
+    // The backlog drains, and the rates of these polls still hold some of the storm.
+    pause(&mut bench, "leaf1:down1", STORM, 0.3);
+    for port in ["spine1:down1", "spine2:down1", "leaf2:up1", "leaf2:up2"] {
+        pause(&mut bench, port, STORM, 0.15);
+    }
+    for _ in 0..2 {
+        assert_eq!(of_check(&bench.run(5, 5), Check::SlowReceiver), []);
+    }
+    assert_eq!(of_check(&bench.run(120, 5), Check::SlowReceiver).len(), 1);
+}
+
+#[test]
+fn marks_at_the_first_poll_of_a_short_look_are_no_broken_cnp_path() {
+    let mut bench = Bench::leaf_spine(1, 2, 1);
+    for (counter, rate) in [("ce_received", 1e4), ("cnp_sent", 0.0), ("cnp_handled", 0.0)] {
+        bench.rate("gpu1-1:eth0", counter, rate);
+    }
+    let mut period = Period::default();
+    period.add(&bench.run(1, 1));
+    bench.rate("gpu1-1:eth0", "cnp_sent", 1e4);
+    (0..2).for_each(|_| period.add(&bench.run(1, 1)));
+    assert_eq!(period.report().unwrap().findings.len(), 0);
 }
 
 #[test]

@@ -12,8 +12,13 @@ use crate::{
 
 pub(super) fn request(receiver: &Receiver, message: &Message) -> Option<RequestBuilder> {
     let alarm = message.event.alarm()?;
-    // In hex, since it goes in a path and ports' names hold slashes.
-    let alias = hash(&alarm.identity(), 32);
+    let alias = alias(
+        alarm,
+        match message.event {
+            Event::Acknowledge { told, .. } | Event::Resolve { told, .. } => told,
+            _ => alarm.finding.severity,
+        },
+    );
     let act = |action| {
         let body = json!({"source": "Weir"}).to_string().into();
         receiver.to(&["v2", "alerts", &alias, action], body).query(&[("identifierType", "alias")])
@@ -26,6 +31,15 @@ pub(super) fn request(receiver: &Receiver, message: &Message) -> Option<RequestB
     Some(
         request.header("authorization", format!("GenieKey {}", receiver.credentials.key.as_ref()?)),
     )
+}
+
+/// Jira closes an alert some time after it is asked to, so an alarm that got worse needs another alias.
+/// It is in hex, since it goes in a path and ports' names hold slashes.
+fn alias(alarm: &Alarm, told: Severity) -> String {
+    match alarm.opened_as {
+        Some(first) if first != told => hash(&format!("{}/{told}", alarm.identity()), 32),
+        _ => hash(&alarm.identity(), 32),
+    }
 }
 
 fn alert(receiver: &Receiver, alarm: &Alarm, alias: &str) -> Value {

@@ -168,6 +168,19 @@ impl Receiver {
 
     /// It is signed again at each attempt.
     pub(crate) async fn post(&self, batch: &[Message]) -> Result<(), Refusal> {
+        // These two join a repeat to the open alert, and wake nobody for it.
+        if let [Message { id, time, event: Event::Trigger { alarm, replaces: Some(told) } }] = batch
+            && matches!(self.kind, Kind::PagerDuty | Kind::Jira)
+        {
+            let event = Event::Resolve { alarm: alarm.clone(), told: *told };
+            // Whatever becomes of that, the worse news must go out.
+            let _ = self.send(&[Message { id: *id, time: *time, event }]).await;
+            tokio::time::sleep(self.kind.spacing()).await;
+        }
+        self.send(batch).await
+    }
+
+    async fn send(&self, batch: &[Message]) -> Result<(), Refusal> {
         let (Some(first), now) = (batch.first(), Timestamp::now()) else { return Ok(()) };
         let request = match self.kind {
             Kind::Alertmanager => Some(alertmanager::request(self, batch, now)),

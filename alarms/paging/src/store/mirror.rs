@@ -5,33 +5,51 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fs::File,
+    fs::{self, File},
     path::Path,
 };
 
 use rusqlite::{TransactionBehavior::Immediate, params};
+use weir_model::{reading::Timestamp, state_file::set_aside};
 
-use super::{Store, StoreError};
+use super::{FILE, Store, StoreError, lock};
 use crate::{Alarm, Alarms, Message};
 
-pub(crate) struct Mirror {
+pub struct Mirror {
     pub(crate) store: Store,
     alarms: HashMap<String, Alarm>,
     messages: HashSet<i64>,
-    _lock: File,
+    lock: File,
 }
 
 impl Mirror {
-    /// Adds what is on disk to `alarms`.
-    pub(crate) fn open(folder: &Path, alarms: &mut Alarms) -> Result<Self, StoreError> {
+    /// Adds what is on disk to `alarms`. A damaged file is set aside, and a new one begun.
+    pub fn open(folder: &Path, alarms: &mut Alarms) -> Result<Self, StoreError> {
+        fs::create_dir_all(folder)?;
+        let lock = lock(folder)?;
+        match Self::read(folder, lock.try_clone()?, alarms) {
+            Err(error) if error.is_damage() => Self::begin_again(folder, lock),
+            result => result,
+        }
+    }
+
+    fn begin_again(folder: &Path, lock: File) -> Result<Self, StoreError> {
+        set_aside(&folder.join(FILE))?;
+        for ending in ["wal", "shm"] {
+            let _ = fs::remove_file(folder.join(format!("{FILE}-{ending}")));
+        }
+        Self::read(folder, lock, &mut Alarms::default())
+    }
+
+    fn read(folder: &Path, lock: File, alarms: &mut Alarms) -> Result<Self, StoreError> {
         let store = Store::open(folder)?;
-        let (_lock, open) = (store.lock()?, store.alarms()?);
+        let (open, _) = (store.alarms()?, store.orders(Timestamp::MIN)?);
         let queued = store.rows::<String, Message>("SELECT receiver, content FROM outbox", [])?;
         let mirror = Self {
             store,
             alarms: open.iter().map(|alarm| (alarm.finding.key.clone(), alarm.clone())).collect(),
             messages: queued.iter().map(|(_, message)| message.id).collect(),
-            _lock,
+            lock,
         };
         open.into_iter().for_each(|alarm| alarms.inherit(alarm));
         queued
@@ -41,7 +59,17 @@ impl Mirror {
     }
 
     /// All or nothing, so that no alarm is on disk without its messages.
-    pub(crate) fn save(&mut self, alarms: &Alarms) -> Result<(), StoreError> {
+    pub fn save(&mut self, alarms: &Alarms) -> Result<(), StoreError> {
+        match self.write(alarms) {
+            Err(error) if error.is_damage() => {
+                *self = Self::begin_again(&self.store.folder, self.lock.try_clone()?)?;
+                self.write(alarms)
+            }
+            result => result,
+        }
+    }
+
+    fn write(&mut self, alarms: &Alarms) -> Result<(), StoreError> {
         let keys: HashSet<&String> = alarms.open().map(|alarm| &alarm.finding.key).collect();
         let ids: HashSet<i64> = alarms.outbox.all().map(|(_, message)| message.id).collect();
         let is_changed = |alarm: &&Alarm| self.alarms.get(&alarm.finding.key) != Some(alarm);

@@ -9,10 +9,10 @@ use std::{
     time::Duration,
 };
 
-use rusqlite::{Connection, Params, TransactionBehavior::Immediate, types::FromSql};
+use rusqlite::{Connection, ErrorCode, Params, TransactionBehavior::Immediate, types::FromSql};
 use serde::de::DeserializeOwned;
 
-pub(crate) use self::mirror::Mirror;
+pub use self::mirror::Mirror;
 use crate::Alarm;
 
 /// A file's version, SQLite's `user_version`, is the number of these that it has had.
@@ -67,19 +67,6 @@ impl Store {
         lock.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
-    /// The kernel lets go of it when the server dies, however it dies.
-    fn lock(&self) -> Result<File, StoreError> {
-        let file = File::create(self.folder.join(LOCK))?;
-        // `is_served` holds it for a moment.
-        for _ in 0..20 {
-            match file.try_lock() {
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(25)),
-                taken => return Ok(taken.map(|()| file).map_err(std::io::Error::from)?),
-            }
-        }
-        Err(StoreError::Taken(self.folder.clone()))
-    }
-
     fn migrate(&mut self) -> Result<(), StoreError> {
         let transaction = self.connection.transaction_with_behavior(Immediate)?;
         let found = version(&transaction)?;
@@ -102,6 +89,33 @@ impl Store {
         })?;
         rows.collect()
     }
+}
+
+impl StoreError {
+    /// Whether the file's content is at fault, and not the disk or the version.
+    fn is_damage(&self) -> bool {
+        match self {
+            Self::Damaged(_) => true,
+            Self::Database(error) => matches!(
+                error.sqlite_error_code(),
+                Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)
+            ),
+            _ => false,
+        }
+    }
+}
+
+/// The kernel lets go of it when the server dies, however it dies.
+fn lock(folder: &Path) -> Result<File, StoreError> {
+    let file = File::create(folder.join(LOCK))?;
+    // `is_served` holds it for a moment.
+    for _ in 0..20 {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(25)),
+            taken => return Ok(taken.map(|()| file).map_err(std::io::Error::from)?),
+        }
+    }
+    Err(StoreError::Taken(folder.to_owned()))
 }
 
 fn version(connection: &Connection) -> rusqlite::Result<u32> {

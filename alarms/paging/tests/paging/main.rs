@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bench;
+mod follow_ups;
 mod lifetime;
 mod muting;
 mod store;

@@ -30,9 +30,11 @@ async fn version_1_is_read() {
 }
 
 #[tokio::test]
-async fn a_newer_file_is_refused_and_a_damaged_one_is_done_without() {
+async fn a_newer_file_is_refused_and_a_damaged_one_is_set_aside() {
     let newer = folder_with("PRAGMA user_version = 2");
     assert!(start(&newer).err().unwrap().to_string().contains("upgrade Weir"));
     std::fs::write(newer.path().join("alarms.sqlite"), [7; 9000]).unwrap();
-    assert!(start(&newer).unwrap().health().store_error.unwrap().contains("not a database"));
+    assert_eq!(start(&newer).unwrap().health().store_error, None);
+    let [aside] = &weir_model::state_file::damaged_files(newer.path())[..] else { panic!() };
+    assert_eq!(std::fs::read(aside).unwrap(), [7; 9000]);
 }

@@ -69,6 +69,14 @@ const OF_A_DEVICE: [(&str, &[&str]); 8] = [
     ("buffer", &["buffer"]),
     ("status", &["status", "state"]),
 ];
+const OF_A_PORT: [(&str, &[&str]); 3] = [
+    ("device", &["device", "devices", "devicename", "switch", "switches", "hostname"]),
+    (
+        "label",
+        &["label", "faceplate", "faceplateport", "frontpanel", "frontpanelport", "sheetport"],
+    ),
+    ("port", &["port", "portname", "interface", "name"]),
+];
 /// As a heading ends, and as a quantity does.
 const UNITS: [(&str, &str); 9] = [
     ("gbps", "G"),
@@ -93,6 +101,7 @@ pub struct Renaming {
 pub(super) enum Subject {
     Links,
     Devices,
+    Ports,
 }
 
 pub(super) struct Table<'a> {
@@ -108,10 +117,10 @@ impl<'a> Table<'a> {
         subject: Subject,
         renamings: &[Renaming],
     ) -> Result<Option<Self>, InputError> {
-        let required: &[&str] = if subject == Subject::Links {
-            &["a_device", "a_port", "b_device", "b_port"]
-        } else {
-            &["name"]
+        let required: &[&str] = match subject {
+            Subject::Links => &["a_device", "a_port", "b_device", "b_port"],
+            Subject::Devices => &["name"],
+            Subject::Ports => &["label", "port"],
         };
         for sheet in sheets {
             for headings in
@@ -216,7 +225,9 @@ fn field_of(heading: &str, subject: Subject) -> Option<String> {
     let among = |fields: &[(&str, &[&str])], word: &str| {
         fields.iter().find(|(_, names)| names.contains(&word)).map(|(field, _)| (*field).to_owned())
     };
-    if subject == Subject::Devices {
+    if subject == Subject::Ports {
+        return among(&OF_A_PORT, heading);
+    } else if subject == Subject::Devices {
         return among(&OF_A_DEVICE, heading).or((heading == "type").then(|| "type".to_owned()));
     }
     let of_side = |(side, words): &(&str, &[&str])| {

@@ -1,10 +1,11 @@
-//! Cabling tables and device tables, in CSV or xlsx.
+//! Tables of cables, devices and port names, in CSV or xlsx.
 
 mod cables;
 mod headings;
 mod sheet;
 
 use weir_model::{
+    hostlist::{Hostlist, as_one_input},
     input::{InputError, unknown},
     topology::{DeviceKind, DeviceState, kind_in_words},
 };
@@ -54,6 +55,43 @@ pub(crate) fn add_devices(
         )
     };
     add_rows(&Table::find(sheets, Subject::Devices, renamings)?.ok_or_else(missing)?, draft)
+}
+
+pub(crate) fn add_port_names(sheets: &[Sheet], draft: &mut Draft) -> Result<(), InputError> {
+    let missing = || {
+        at_start(sheets, "a port table needs the columns `label` and `port`, and may have `device`")
+    };
+    let table = Table::find(sheets, Subject::Ports, &[])?.ok_or_else(missing)?;
+    as_one_input(|| {
+        table.rows().try_for_each(|row| {
+            add_port_name(&table, row, draft).map_err(|why| table.sheet.error(row.line, why))
+        })
+    })
+}
+
+fn add_port_name(table: &Table<'_>, row: &Row, draft: &mut Draft) -> Result<(), String> {
+    let (label, port) = match ["label", "port"].map(|field| table.cell(row, field)) {
+        [Some(DATE), _] | [_, Some(DATE)] => {
+            return Err("the spreadsheet has made a date of a name: format the column as text, and type it again".to_owned());
+        }
+        [Some(label), Some(port)] => (label, port),
+        _ => {
+            draft.skip("rows of the port table without both names", row.line);
+            return Ok(());
+        }
+    };
+    let devices = match table.cell(row, "device").map(str::parse::<Hostlist>).transpose() {
+        Ok(Some(Hostlist(names))) => names.into_iter().map(Some).collect(),
+        Ok(None) => vec![None],
+        Err(why) => return Err(why.to_string()),
+    };
+    for device in devices {
+        let earlier = draft.rename_port(device.as_deref(), label, port);
+        if let Some(earlier) = earlier.filter(|earlier| earlier != port) {
+            return Err(format!("`{label}` is both {earlier} and {port}: say on which `device`"));
+        }
+    }
+    Ok(())
 }
 
 fn add_rows(table: &Table<'_>, draft: &mut Draft) -> Result<(), InputError> {

@@ -1,5 +1,4 @@
-//! A host's NICs. Any call into a driver may block for as long as the firmware likes, and no
-//! timeout can cancel it. So each NIC is read on a thread of its own, and never on two.
+//! A host's NICs.
 
 mod ascend;
 mod broadcom;
@@ -8,6 +7,7 @@ mod dcqcn;
 mod discover;
 mod file;
 mod inquiry;
+mod lane;
 mod program;
 mod reader;
 mod saved;
@@ -15,12 +15,11 @@ mod vendors;
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError, mpsc},
+    sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
 use futures_util::future::join_all;
-use tokio::sync::oneshot;
 use weir_model::{
     counters::{Behaviours, Columns},
     fleet::{DeviceError, Effect},
@@ -34,6 +33,7 @@ use self::{
     dcqcn::Layout,
     discover::Nic,
     inquiry::{Answer, Inquiry},
+    lane::Lane,
     reader::Reader,
 };
 use crate::{
@@ -76,12 +76,6 @@ struct Known {
     nics: Vec<(Nic, Lane<Reader>, Lane<Inquiry>)>,
     description: Option<Arc<Description>>,
 }
-
-/// State that only one thread at a time works on.
-struct Lane<T>(Arc<tokio::sync::Mutex<(T, Option<Worker>)>>);
-
-/// A thread that ends when this is dropped. Starting one for each poll costs a fifth of the poll.
-type Worker = mpsc::Sender<Box<dyn FnOnce() + Send>>;
 
 impl Options {
     pub fn this_machine() -> Self {
@@ -196,8 +190,13 @@ impl Host {
             return Err(DeviceError(format!("{setting} takes a number, and cannot be removed")));
         };
         let result = self.access(part, setting, Some(number)).await;
-        self.known().found_at = None;
+        self.forget_settings();
         result.map(|_| Effect::Applied)
+    }
+
+    /// The next reading has the settings as they then are.
+    pub fn forget_settings(&self) {
+        self.known().found_at = None;
     }
 
     /// Reads a knob, or writes `new` to it. The NIC is found afresh, since its name may have passed to another.
@@ -272,44 +271,5 @@ impl Host {
 
     fn known(&self) -> std::sync::MutexGuard<'_, Known> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl<T: Send + 'static> Lane<T> {
-    fn new(state: T) -> Self {
-        Self(Arc::new((state, None).into()))
-    }
-
-    /// On a thread of its own, which unlike tokio's does not keep the process from ending.
-    async fn run<R: Send + 'static>(
-        &self,
-        patience: Duration,
-        work: impl FnOnce(&mut T) -> R + Send + 'static,
-    ) -> Result<R, DeviceError> {
-        let hung = || DeviceError(format!("a call to its driver has not returned in {patience:?}"));
-        // Waiting out a short call is no sign of a hang. A long one is not waited for at each poll.
-        let turn = tokio::time::timeout(patience / 10, self.0.clone().lock_owned()).await;
-        let (mut state, (sender, receiver)) = (turn.map_err(|_| hung())?, oneshot::channel());
-        let worker = state.1.take().map_or_else(start_worker, Ok)?;
-        let _ = worker.clone().send(Box::new(move || {
-            let result = work(&mut state.0);
-            // Not after a panic, so that the next call gets a new thread.
-            state.1 = Some(worker);
-            drop(state);
-            let _ = sender.send(result);
-        }));
-        tokio::time::timeout(patience, receiver).await.ok().and_then(Result::ok).ok_or_else(hung)
-    }
-}
-
-fn start_worker() -> Result<Worker, DeviceError> {
-    let (worker, jobs): (Worker, _) = mpsc::channel();
-    let thread = std::thread::Builder::new().spawn(move || jobs.into_iter().for_each(|job| job()));
-    thread.map(|_| worker).map_err(|error| DeviceError::caused("no thread to read it with", &error))
-}
-
-impl<T> Clone for Lane<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
     }
 }

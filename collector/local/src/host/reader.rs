@@ -7,7 +7,7 @@ use std::{
 
 use weir_model::{
     counters::{Behaviour, Key},
-    reading::{Algorithm, PortInfo},
+    reading::{Algorithm, KNOBS_NOT_READ, PortInfo},
 };
 
 use super::{Options, ascend, broadcom, dcqcn::Layout, discover::Nic, file, inquiry::Answer};
@@ -52,7 +52,8 @@ struct Found(BTreeMap<Key, (u64, Behaviour)>);
 
 impl Sample {
     pub(super) fn failed(nic: &Nic, why: String) -> Self {
-        Self { port: nic.identify().into(), values: Vec::new(), problems: vec![why] }
+        let problems = vec![format!("{KNOBS_NOT_READ}, nor its counters: {why}")];
+        Self { port: nic.identify().into(), values: Vec::new(), problems }
     }
 }
 
@@ -141,10 +142,11 @@ impl Reader {
                 .map_err(|error| problems.push(format!("optics: {error}")))
                 .unwrap_or_default();
         }
+        let mut unread = Vec::new();
         let layout = Layout::of(&self.options.root, &self.nic, self.profile())
-            .map_err(|why| problems.push(why));
-        port.dcqcn =
-            layout.ok().flatten().and_then(|layout| layout.read(port.speed, &mut problems));
+            .map_err(|why| unread.push(why));
+        port.dcqcn = layout.ok().flatten().and_then(|layout| layout.read(port.speed, &mut unread));
+        problems.extend(unread.iter().map(|why| format!("{KNOBS_NOT_READ}: {why}")));
         // The kernel's own driver has none, which is no trouble to a reader.
         let card = broadcom::read(&self.options, &self.nic).unwrap_or_default();
         (port.vendor_knobs, port.vendor_dcqcn) = (card.knobs(), card.is_enabled());

@@ -39,7 +39,7 @@ impl Pins {
             fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
         );
         let kept = file
-            .load::<Kept>()?
+            .load_or_set_aside::<Kept>()?
             .filter(|kept| kept.boot == boot)
             .unwrap_or(Kept { boot, ..Kept::default() });
         Ok(Self { file, kept: kept.into() })

@@ -73,6 +73,14 @@ impl<T: Tables> Sonic<T> {
         result
     }
 
+    /// The next reading has the settings as they then are.
+    pub async fn forget_settings(&self) {
+        let namespaces = self.namespaces.lock().await.clone().unwrap_or_default();
+        for asic in namespaces.iter().map(|(_, asic)| asic).chain([&self.host]) {
+            asic.layout.lock().await.take();
+        }
+    }
+
     pub async fn get(&self, part: &Part, setting: Setting) -> Result<Option<Value>, DeviceError> {
         let (asic, part) = self.locate(part).await?;
         match (&part, setting) {

@@ -127,3 +127,59 @@ fn a_counter_that_stands_while_its_group_moves_has_stopped() {
     });
     assert_eq!(rates, [None, Some(5.0), Some(0.0)]);
 }
+
+/// Gb/s at each poll of a switch whose bytes are refreshed every `refresh` seconds.
+fn polled(
+    behaviour: Value,
+    refresh: f64,
+    times: impl Iterator<Item = f64>,
+    bytes_at: impl Fn(f64) -> f64,
+) -> Vec<f64> {
+    let mut tracker = Tracker::default();
+    let rates = times.filter_map(|time| {
+        let bytes = bytes_at((time / refresh).floor() * refresh) as u64;
+        let ports = json!([{"name": "p", "speed_bps": 400 * GB, "counters": {"tx_bytes": bytes}}]);
+        let device = json!({"name": "s", "kind": "switch", "behaviour": {"counters": {"tx_bytes": behaviour}}, "ports": ports});
+        let time = Timestamp::from_millisecond((1e3 * time).round() as i64).unwrap();
+        let snapshot: Snapshot =
+            serde_json::from_value(json!({"time": time, "devices": [device]})).unwrap();
+        tracker.update(&snapshot.readings[0]).per_second.get(Counter::TxBytes.of_port(), 0)
+    });
+    rates.map(|rate| 8.0 * rate / 1e9).collect()
+}
+
+#[test]
+fn a_steady_rate_is_steady_however_polls_fall_among_refreshes() {
+    // Each poll comes just before a refresh or just after it.
+    let jitter = [0.01, -0.01, -0.01, 0.01, -0.01, 0.01, 0.01, 0.01, -0.01, -0.02, 0.02];
+    for (period, refresh) in [(1.0, 1), (2.0, 1), (5.0, 1), (1.0, 5), (5.0, 5), (1.4, 1), (7.0, 5)]
+    {
+        let times = (1..120).map(|poll| poll as f64 * period + jitter[poll % jitter.len()]);
+        let behaviour = json!({"refresh_ns": refresh * GB});
+        let rates = polled(behaviour, refresh as f64, times, |time| 5e9 * time);
+        let is_right = |rate: &f64| (rate - 40.0).abs() < 0.4;
+        assert!(rates[12..].iter().all(is_right), "{period} s over {refresh} s: {rates:.0?}");
+    }
+}
+
+#[test]
+fn a_rate_that_doubles_shows_within_two_polls() {
+    let times = (0..20).map(|poll| f64::from(poll) + 0.5);
+    let bytes = |time: f64| 5e9 * (time + (time - 10.0).max(0.0));
+    let rates = polled(json!({"refresh_ns": GB}), 1.0, times, bytes);
+    assert_eq!((&rates[..10], &rates[11..]), (&[40.0; 10][..], &[80.0; 8][..]));
+}
+
+#[test]
+fn a_refresh_that_a_switch_does_not_state_is_learnt_below_line_rate_too() {
+    for (period, refresh) in [(1.0, 3.0), (5.0, 10.0), (2.0, 3.0), (5.0, 30.0)] {
+        let times = (0..150).map(|poll| f64::from(poll) * period + 0.3);
+        let rates = polled(json!({}), refresh, times, |time| 5e9 * time);
+        let is_right = |rate: &f64| (rate - 40.0).abs() < 2.0;
+        assert!(rates[40..].iter().all(is_right), "{period} s over {refresh} s: {rates:.0?}");
+    }
+    // Live counters, with a burst every 3 s and then steady traffic.
+    let bytes = |time: f64| 15e9 * (time.min(30.0) / 3.0).floor() + 5e9 * (time - 30.0).max(0.0);
+    let rates = polled(json!({}), 1.0, (0..40).map(f64::from), bytes);
+    assert_eq!(rates[30..], [40.0; 9]);
+}

@@ -1,11 +1,14 @@
-//! `weir backup` and `weir restore`.
+//! `weir backup`, `weir restore` and `weir recover`.
 
 use std::path::PathBuf;
 
 use clap::Args;
-use weir_server::{Exit, Failure, backup};
+use weir_server::{Exit, Failure, backup, damage};
 
-use crate::{context::Context, output::count};
+use crate::{
+    context::{Context, actor},
+    output::count,
+};
 
 #[derive(Args)]
 pub(crate) struct Backup {
@@ -22,6 +25,13 @@ pub(crate) struct Restore {
     /// What `weir backup` made
     #[arg(value_name = "DIR")]
     from: PathBuf,
+}
+
+#[derive(Args)]
+pub(crate) struct Recover {
+    /// Take the journal of this backup [default: begin an empty one]
+    #[arg(long, value_name = "DIR")]
+    from: Option<PathBuf>,
 }
 
 pub(crate) fn back_up(
@@ -46,5 +56,25 @@ pub(crate) fn restore(Restore { from }: Restore, context: &Context) -> Result<Ex
         )
     };
     context.print(|| &manifest, words);
+    Ok(Exit::Done)
+}
+
+pub(crate) fn recover(Recover { from }: Recover, context: &Context) -> Result<Exit, Failure> {
+    let recovered = damage::recover(&context.required_config()?, from.as_deref(), &actor())?;
+    let words = || {
+        let aside = recovered
+            .set_aside
+            .as_ref()
+            .map(|file| format!("The damaged journal is now {}.\n", file.display()));
+        let known = recovered
+            .as_of
+            .map_or("no plan".to_owned(), |time| format!("the plans up to {time:.0}"));
+        format!(
+            "{}The new journal knows {known}, and changes are frozen.\n\
+             Devices may hold what it does not know: check them with `weir inspect`, and then run `weir freeze --end`.",
+            aside.unwrap_or_default()
+        )
+    };
+    context.print(|| &recovered, words);
     Ok(Exit::Done)
 }

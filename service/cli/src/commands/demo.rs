@@ -104,7 +104,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         &config,
         &id,
         (Order::Apply, WriteOptions::default()),
-        std::future::pending(),
+        tokio::sync::watch::channel(false).1,
     )
     .await?;
     if report.result != Verdict::Done {

@@ -22,7 +22,7 @@ pub(crate) struct Arguments {
     /// Of the fibre, such as 80km
     #[arg(long)]
     length: Millimetres,
-    /// What the switch can give this one port and priority. Weir then says whether that is enough
+    /// What the switch can give this one port and priority. If that cannot be lossless, the exit status is 1
     #[arg(long)]
     buffer: Option<Bytes>,
     /// generic, or spectrum-1 to spectrum-6. It sets the defaults below
@@ -75,7 +75,11 @@ pub(crate) fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failu
             describe(&assumed)
         )
     });
-    Ok(Exit::Done)
+    Ok(if buffer.is_some_and(|buffer| buffer < sizing.lossless) {
+        Exit::Refused
+    } else {
+        Exit::Done
+    })
 }
 
 impl Arguments {

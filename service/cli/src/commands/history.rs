@@ -14,7 +14,7 @@ use weir_server::{Exit, Failure};
 use super::top::{FIGURES, cells, figures};
 use crate::{
     context::Context,
-    output::{print, print_csv, print_json, table},
+    output::{note, print, print_csv, print_json, table},
     past::{Past, parse_range},
 };
 
@@ -77,6 +77,10 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
             )));
         }
     }
+    if let Some(oldest) = past.oldest().await?.filter(|&oldest| since < oldest) {
+        note("note", &format!("history reaches back to {oldest:.0}"));
+    }
+    past.damage().iter().for_each(|damage| note("warning", damage));
     if found == 0 {
         return Err(Failure::incomplete(format!(
             "history has nothing of those ports from {since:.0} to {until:.0}"
@@ -85,7 +89,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     if !rows.is_empty() {
         print(table(cells(["TIME", "DEVICE", "PORT"].into_iter().chain(FIGURES)), rows));
     }
-    Ok(Exit::Done)
+    Ok(Exit::complete_if(past.damage().is_none()))
 }
 
 fn rate_rows(snapshot: &Snapshot, tracker: &mut Tracker) -> Vec<[String; 12]> {

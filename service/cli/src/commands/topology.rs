@@ -50,6 +50,9 @@ pub(crate) struct Input {
     /// A table that gives each device's kind, role, site, rack, address, buffer or state
     #[arg(long, value_name = "FILE")]
     device_table: Option<PathBuf>,
+    /// A table of `label` and `port`, where the file has other names for ports, such as faceplate numbers
+    #[arg(long, value_name = "FILE")]
+    port_table: Option<PathBuf>,
     /// What a column holds, if its heading is not a usual one: a_device=Switch
     #[arg(long, value_name = "FIELD=HEADING")]
     column: Vec<Renaming>,
@@ -116,8 +119,8 @@ enum Shape {
 }
 
 pub(crate) async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
-    let read = |Input { file, device_table, column }| {
-        import(&file, &Options { device_table, columns: column })
+    let read = |Input { file, device_table, port_table, column }| {
+        import(&file, &Options { device_table, port_table, columns: column })
     };
     let mut exit = Exit::Done;
     let (topology, format) = match command {

@@ -5,7 +5,7 @@ use std::{num::NonZeroUsize, path::PathBuf};
 use clap::{Args, value_parser};
 use serde_json::json;
 use tokio::signal::unix::{self, Signal, SignalKind};
-use weir_model::input::Source;
+use weir_model::input::read_secret;
 use weir_server::{Exit, Failure, shards::Shard};
 use weir_workers::{Access, Nats, work};
 
@@ -127,12 +127,7 @@ impl NatsFlags {
         if self.urls.is_empty() {
             return Ok(None);
         }
-        let secret = self
-            .nats_secret
-            .as_deref()
-            .map(Source::read)
-            .transpose()?
-            .map(|file| file.text().to_owned());
+        let secret = self.nats_secret.as_deref().map(read_secret).transpose()?;
         let access = Access {
             urls: self.urls.clone(),
             ca: self.nats_ca.clone(),

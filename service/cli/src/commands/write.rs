@@ -1,6 +1,7 @@
 //! `weir apply` and `weir rollback`.
 
 use clap::Args;
+use tokio::sync::watch;
 use weir_model::{plan::show, units::Nanos};
 use weir_rollout::{State, Status, Verdict};
 use weir_server::{
@@ -81,10 +82,10 @@ pub(super) async fn run_here(
     config: &Config,
     id: &str,
     (order, options): (Order, WriteOptions),
-    stop: impl Future<Output = ()>,
+    stop: watch::Receiver<bool>,
 ) -> Result<Outcome, Failure> {
-    WriteRequest { id, order, options, actor: &actor(), progress: &show_progress }
-        .run(config, stop)
+    WriteRequest { id, order, options, actor: &actor(), progress: &show_progress, stop }
+        .run(config)
         .await
 }
 
@@ -104,16 +105,7 @@ async fn run(
             let query = WriteOptions { progress: true, ..options };
             client.post_with_progress(&["plans", id, verb], &query, &show_progress).await
         }
-        // Listening begins with the first poll, so a signal still ends a write that watches nothing.
-        None => {
-            let stop = async {
-                match Stop::listen() {
-                    Ok(mut stop) => stop.requested().await,
-                    Err(_) => std::future::pending().await,
-                }
-            };
-            run_here(&context.required_config()?, id, (order, options), stop).await
-        }
+        None => run_here(&context.required_config()?, id, (order, options), Stop::flag()?).await,
     };
     // The server carries on whether or not we are listening.
     let lost = |failure: Failure| match failure.exit {

@@ -176,3 +176,21 @@ fn a_secret_that_is_put_in_the_wrong_place_is_not_repeated() {
     let run = desk.run(&format!("top --server http://u:{CANARY}@127.0.0.1:1"));
     assert_no_canary(&desk, &[format!("{run:?}")]);
 }
+
+#[test]
+fn without_tokens_nobody_may_report_jobs_or_steps() {
+    let desk = Desk::new();
+    desk.write("fabric.yaml", "devices: [{name: gpu1, kind: host}]\nlinks: []");
+    desk.write(
+        "weir.yaml",
+        "topology: fabric.yaml\ngroups: [{match: {kind: host}, driver: agent}]",
+    );
+    let server = Server::start(&desk, 0);
+    for (route, body) in [
+        ("/api/v1/steps", r#"{"job": "llm", "hosts": "gpu1", "step_ns": 5}"#),
+        ("/api/v1/jobs", r#"{"id": "1", "hosts": "gpu1", "start": "2026-01-01T00:00:00Z"}"#),
+    ] {
+        let (status, why) = server.ask(route, &["--json", body]);
+        assert!(status == 403 && why.contains("tokens"), "{route}: {status} {why}");
+    }
+}

@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub(crate) const KNOB: &str = "sys/class/net/eth0/ecn/roce_rp/rpg_ai_rate";
-const COUNTER: &str = "sys/class/infiniband/mlx5_0/ports/1/hw_counters/np_cnp_sent";
+pub(crate) const COUNTER: &str = "sys/class/infiniband/mlx5_0/ports/1/hw_counters/np_cnp_sent";
 
 pub(crate) fn with_one_nic(config: &str) -> Desk {
     let desk = Desk::new();

@@ -7,7 +7,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::{Value, json};
 
 use crate::{
-    pagers::{KEY, QUICK, Services, hosts, set_answering},
+    pagers::{KEY, QUICK, Received, Services, hosts, set_answering},
     server::{Server, lint_metrics, wait_for_log},
     support::{Desk, Process, free_port, items, wait_for},
 };
@@ -63,6 +63,36 @@ fn a_storm_in_the_lab_is_one_page_and_then_its_resolve() {
     settle(&server, 3);
     let key = "pause-storm/gpu001/eth0";
     assert_eq!(services.news("webhook", 2), [format!("trigger {key}"), format!("resolve {key}")]);
+}
+
+#[test]
+fn a_sixth_host_with_the_fault_of_an_acknowledged_five_is_a_page() {
+    let desk = Desk::new();
+    let services = Services::start(&desk, 1);
+    let _lab = desk.start_lab();
+    let turn_off = |hosts: u32| {
+        desk.write(
+            "faults",
+            &String::from_iter((1..=hosts).map(|n| format!("dcqcn-off=gpu00{n}:eth0\n"))),
+        )
+    };
+    turn_off(5);
+    wait_for(|| desk.run("inspect --look 1s").out.contains("gpu[001-005]").then_some(()));
+    let receivers = services.receivers(&["webhook"]);
+    desk.append("weir.yaml", &format!("serve: {{interval: 500ms}}\nalarms:\n{QUICK}{receivers}"));
+    let _server = Server::start(&desk, 0);
+    let key = services.wait_for("webhook", 1).remove(0).key.unwrap();
+    assert!(key.starts_with("dcqcn-off/"), "{key}");
+    desk.run(&format!("alarms ack {key}")).exits(0);
+    turn_off(6);
+    wait_for(|| {
+        sleep(Duration::from_millis(200));
+        let is_new_page = |one: &Received| {
+            one.action.as_deref() == Some("trigger")
+                && one.key == Some(format!("{key}+gpu006:eth0"))
+        };
+        services.accepted("webhook").iter().any(is_new_page).then_some(())
+    });
 }
 
 #[test]

@@ -1,11 +1,17 @@
 //! `weir alarms`, and the section `alarms` of the configuration.
 
+use std::{
+    io::{BufRead, BufReader, Write},
+    net::TcpListener,
+    thread,
+};
+
 use crate::{
     alarm_delivery::settle,
     pagers::{QUICK, Services, hosts, set_answering},
     receivers::ALL,
     server::Server,
-    support::{Desk, Run, find, items, wait_for},
+    support::{Desk, Run, find, items, login_name, wait_for},
 };
 
 /// Through the API, or beside the server with its configuration alone.
@@ -24,8 +30,6 @@ fn work_the_alarms(is_remote: bool) {
         let mut command = desk.command(&format!("alarms {arguments}"));
         if is_remote {
             command.env("WEIR_SERVER", &server.url).env("WEIR_TOKEN_FILE", format!("{user}.token"));
-        } else {
-            command.env("SUDO_USER", user);
         }
         Run::of(&mut command)
     };
@@ -54,7 +58,8 @@ fn work_the_alarms(is_remote: bool) {
     drop(server);
     desk.run("alarms list").exits(3).says("no server is running").says("s0 does not answer");
     server = Server::start(&desk, 0);
-    run(&server, "list").exits(0).says("acknowledged by ada").says("recabling");
+    let actor = if is_remote { "ada".to_owned() } else { login_name() };
+    run(&server, "list").exits(0).says(&format!("acknowledged by {actor}")).says("recabling");
     run(&server, "silence --end 1").exits(0);
     wait_for(|| {
         services.news("pagerduty", 3).contains(&"trigger weir/unreachable/s1".into()).then_some(())
@@ -156,4 +161,23 @@ fn a_fault_in_the_section_is_refused_with_its_line_and_no_secret() {
         let run = desk.run("alarms test").exits(2).says("weir.yaml:2: ").says(mend);
         assert!(!run.err.contains("hush"), "{}", run.err);
     }
+}
+
+#[test]
+fn a_password_reaches_its_receiver_byte_for_byte() {
+    let (desk, listener) = (Desk::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = listener.local_addr().unwrap();
+    let receiver = thread::spawn(move || {
+        let (mut stream, _) = listener.accept().unwrap();
+        let mut lines = BufReader::new(&stream).lines().map(Result::unwrap);
+        let login = lines.find_map(|line| Some(line.strip_prefix("authorization: ")?.to_owned()));
+        stream.write_all(b"HTTP/1.1 400 Bad Request\r\ncontent-length: 0\r\n\r\n").unwrap();
+        login.unwrap()
+    });
+    desk.write("password", "a\u{a0}b \r\n");
+    let more = "username: u, password: {file: password}";
+    desk.write("weir.yaml", &format!("alarms: {{receivers: [{{name: a, kind: alertmanager, url: 'http://{address}', {more}}}]}}"));
+    desk.run("alarms test").says("400");
+    // `u:a`, a no-break space, `b` and a space.
+    assert_eq!(receiver.join().unwrap(), "Basic dTphwqBiIA==");
 }

@@ -6,7 +6,7 @@ use crate::{
     agents::{KNOB, with_one_nic},
     pagers::{QUICK, Services},
     server::Server,
-    support::{Desk, Run, TUNED, items, python, wait_for},
+    support::{Desk, Run, TUNED, items, login_name, python, wait_for},
 };
 
 /// One NIC, which the configuration reaches itself.
@@ -65,6 +65,74 @@ fn two_tokens_plan_approve_freeze_and_apply_and_the_trail_names_them() {
         "author planned, author refused, author refused, reviewer approved, reviewer frozen, \
          author refused, reviewer thawed, author applying, author applied"
     );
+}
+
+#[test]
+fn whoever_plans_it_again_is_an_author_too_and_each_apply_needs_its_own_approval() {
+    let desk = desk("  approval: second-person", "serve: {interval: 200ms, tokens: tokens.yaml}");
+    for name in ["ada", "bob", "eve"] {
+        desk.issue_token(name, "operator");
+    }
+    let server = Server::start(&desk, 0);
+    let run = |name: &str, arguments: &str| {
+        Run::of(server.command(arguments).env("WEIR_TOKEN_FILE", format!("{name}.token")))
+    };
+    wait_for(|| (server.ask("/readyz", &[]).0 == 200).then_some(()));
+    desk.write("params.yaml", "mlx5: {rpg_ai_rate: 50}");
+    let plan = |name| run(name, "plan --params params.yaml --json").exits(0).json()["id"].take();
+    let id = plan("ada");
+    let [approve, apply, rollback] =
+        ["approve", "apply", "rollback"].map(|verb| format!("{verb} {}", id.as_str().unwrap()));
+    run("bob", &approve).exits(0);
+    run("ada", &apply).exits(0);
+    desk.write(KNOB, "5");
+    run("ada", &apply).exits(1).says("is not approved");
+    run("ada", &rollback).exits(0);
+
+    assert_eq!(plan("bob"), id);
+    run("bob", &approve).exits(1).says("second person");
+    run("bob", &apply).exits(1).says("other than ada and bob");
+    run("eve", &approve).exits(0);
+    run("bob", &apply).exits(0);
+    let trail = desk.json("audit");
+    let planned = items(&trail["deeds"]).filter(|deed| deed["action"] == "planned");
+    assert_eq!(Vec::from_iter(planned.map(|deed| &deed["actor"])), ["ada", "bob"]);
+}
+
+#[test]
+fn nobody_chooses_their_name_through_the_environment() {
+    let desk = desk("  approval: second-person", "");
+    let mut approve = desk.command(&format!("approve {}", desk.plan("mlx5: {rpg_ai_rate: 50}")));
+    approve.envs(["USER", "SUDO_USER", "LOGNAME"].map(|variable| (variable, "carol")));
+    Run::of(&mut approve).exits(1).says("second person");
+    assert!(items(&desk.json("audit")["deeds"]).all(|deed| deed["actor"] == login_name()));
+}
+
+#[test]
+fn what_is_no_longer_allowed_can_still_be_undone_unless_write_is_gone() {
+    let desk = desk("", "");
+    let id = desk.plan("mlx5: {rpg_ai_rate: 50}");
+    let [apply, rollback] = ["apply", "rollback"].map(|verb| format!("{verb} {id} --no-watch"));
+    desk.run(&apply).exits(0);
+    let config = desk.read("weir.yaml");
+    desk.write("weir.yaml", config.lines().next().unwrap());
+    assert_ne!(desk.run(&rollback).says("write").exit, 0);
+    desk.write("weir.yaml", &config.replace("dcqcn", "ecn"));
+    desk.run(&rollback).exits(0);
+    desk.run(&apply).exits(1).says("`dcqcn`");
+    assert_eq!(desk.read(KNOB), "5\n");
+}
+
+#[test]
+fn changes_does_not_list_what_a_device_has_restored_by_itself() {
+    let desk = desk("", "");
+    let id = desk.plan("mlx5: {rpg_ai_rate: 50}");
+    desk.run(&format!("apply {id} --no-watch")).exits(0);
+    desk.write(KNOB, "unreadable");
+    desk.run(&format!("rollback {id} --no-watch")).exits(4);
+    desk.write(KNOB, "5");
+    let plan = desk.run(&format!("changes {id} --json")).json()["plans"][0].to_string();
+    assert!(plan.contains("\"restored\"") || plan.contains("\"untouched\""), "{plan}");
 }
 
 #[test]

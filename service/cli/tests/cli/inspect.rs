@@ -1,4 +1,4 @@
-use std::{fs::File, time::Duration};
+use std::{fs::File, ops::RangeInclusive, time::Duration};
 
 use serde_json::{Value, json};
 use weir_model::{
@@ -230,4 +230,40 @@ fn a_fading_lane_is_forecast_from_history_and_by_a_server_that_has_just_started(
     wait_for(|| {
         server.ask("/api/v1/inspection", &[]).1.contains("optics-forecast/a/p").then_some(())
     });
+}
+
+#[test]
+fn inspect_and_tune_take_the_servers_waivers_and_bounds() {
+    let (desk, client) = (Desk::new(), Desk::new());
+    let shape = "leaf-spine --leaves 2 --spines 1 --hosts-per-leaf 2 --speed 100G";
+    desk.write("small.yaml", &desk.run(&format!("topology generate {shape}")).exits(0).out);
+    let jobs = "jobs: [{name: save, hosts: 'gpu[002-004]', collective: checkpoint, storage: gpu001, size: 4MB}]";
+    [&desk, &client].iter().for_each(|desk| desk.write("jobs.yaml", jobs));
+    let lab = "lab --dir . --topology small.yaml --workload jobs.yaml --fault mtu-mismatch=spine01:Ethernet0";
+    let _lab = Process::start(&mut desk.command(lab)).0;
+    desk.write(
+        "waivers.yaml",
+        "waivers: [{check: mtu-mismatch, reason: on order, expires: 2999-01-01}]",
+    );
+    desk.append("weir.yaml", "  bounds: {rpg_ai_rate: [5, 7], rpg_time_reset: [290, 300]}\n");
+    desk.append(
+        "weir.yaml",
+        "waivers: waivers.yaml\nserve: {interval: 500ms}\ntuning: {mode: off}\n",
+    );
+    let server = Server::start(&desk, 0);
+    wait_for(|| server.ask("/api/v1/inspection", &[]).1.contains("mtu-mismatch/").then_some(()));
+    let run = |arguments: &str| client.run(&format!("{arguments} --server {}", server.url));
+    for look in ["inspect", "inspect --look 2s"] {
+        run(look).exits(0).says("on order");
+    }
+    let tuning =
+        run("tune --workload jobs.yaml --for 2s --evaluations 30 --range any --out tuned --json");
+    let knobs = tuning.exits(0).json()["params"]["mlx5"].take();
+    let within = |knob: &str, range: RangeInclusive<u64>| {
+        knobs[knob].as_u64().is_none_or(|value| range.contains(&value))
+    };
+    assert!(
+        knobs.is_object() && within("rpg_ai_rate", 5..=7) && within("rpg_time_reset", 290..=300),
+        "{knobs}"
+    );
 }

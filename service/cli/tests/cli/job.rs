@@ -65,6 +65,21 @@ fn a_recording_gives_each_verdict_and_a_faulty_host_is_not_suggested() {
 }
 
 #[test]
+fn full_links_that_pause_nobody_are_not_the_fabrics_fault() {
+    let desk = Desk::new();
+    generate(&desk, "--leaves 2 --hosts-per-leaf 4 --spines 2 --speed 100G");
+    desk.write("w.yaml", "jobs: [{name: a, hosts: 'gpu[001,005,002,006,003,007,004,008]', collective: all-reduce, size: 64MB}]");
+    desk.write("p.yaml", "ecn: [{kmin: 100KB, kmax: 400KB, pmax: 20%}]\nmlx5: {rpg_time_reset: 55, rpg_ai_rate: 50, rpg_hai_rate: 500}");
+    let lab = "lab --dir lab --topology fabric.yaml --workload w.yaml --params p.yaml";
+    let _lab = Process::start(&mut desk.command(lab)).0;
+    let collect = "collect --config lab/weir.yaml --json --count 12 --interval 1s";
+    desk.write("all.jsonl", &desk.run(collect).exits(0).out);
+    let answer = desk.run("job --hosts gpu[001-008] --replay all.jsonl --json").json();
+    assert_eq!(answer["verdict"], "no-fabric-cause", "{answer}");
+    assert!(answer["minor_findings"].to_string().contains("hash-collision"), "{answer}");
+}
+
+#[test]
 fn hosts_are_chosen_under_the_fewest_leaves_or_refused() {
     let desk = Desk::new();
     generate(&desk, "--leaves 3 --hosts-per-leaf 4 --spines 2");

@@ -26,8 +26,9 @@ fn it_gives_a_shipped_value_its_assumptions_and_a_plain_verdict() {
         ("100km", false, "cannot be lossless"),
     ] {
         let command = format!("headroom --speed 400G --length {length} --buffer 32MiB");
-        desk.run(&command).exits(0).says(words).says("Assumed: a generic ASIC");
-        assert_eq!(desk.json(&command)["lossless"], lossless);
+        let exit = i32::from(!lossless);
+        desk.run(&command).exits(exit).says(words).says("Assumed: a generic ASIC");
+        assert_eq!(desk.run(&format!("{command} --json")).exits(exit).json()["lossless"], lossless);
     }
 }
 

@@ -1,12 +1,14 @@
 //! What `plan` refuses and what it shows, here and through a server.
 
+use std::{fs, process::Command};
+
 use serde_json::json;
 use weir_model::{input::Source, params::Params};
 
 use crate::{
-    agents::with_one_nic,
+    agents::{KNOB, with_one_nic},
     server::Server,
-    support::{Desk, Run, wait_for},
+    support::{Desk, Run, wait_for, weir_binary},
 };
 
 const TARGETS: &str =
@@ -76,4 +78,45 @@ fn plan_and_approve_show_the_origin_and_notice_an_edit() {
             }
         }
     });
+}
+
+#[test]
+fn a_server_plans_from_what_the_devices_hold_now() {
+    let desk = with_one_nic("");
+    let config = format!("{TARGETS}write: {{allow: [dcqcn], bounds: {{rpg_ai_rate: [1, 99]}}}}");
+    desk.write("weir.yaml", &config.replace("200ms", "1m"));
+    desk.issue_token("tester", "operator");
+    let server = Server::start(&desk, 0);
+    wait_for(|| (server.ask("/readyz", &[]).0 == 200).then_some(()));
+    for value in [77, 5] {
+        desk.write("params.yaml", &format!("mlx5: {{rpg_ai_rate: {value}}}"));
+        let id = server.run("plan --params params.yaml --json").exits(0).json()["id"].take();
+        server.run(&format!("apply {} --no-watch", id.as_str().unwrap())).exits(0);
+        assert_eq!(desk.read(KNOB), format!("{value}\n"));
+    }
+}
+
+#[test]
+fn seven_hundred_hosts_are_planned_for_with_few_threads_and_files() {
+    let desk = with_one_nic("");
+    let targets = (0..700).map(|host| format!("  - {{name: gpu{host}, target: 'sysfs:sys'}}\n"));
+    desk.write("weir.yaml", &format!("targets:\n{}", String::from_iter(targets)));
+    desk.write("params.yaml", "mlx5: {rpg_ai_rate: 50}");
+    // The allocator reserves 1 GiB of the address space, and each thread's stack takes 2 MiB.
+    let script = "ulimit -v 2000000 -n 512 && exec \"$0\" plan --params params.yaml --json";
+    let mut shell = Command::new("bash");
+    shell.args(["-c", script]).arg(weir_binary()).current_dir(desk.path(""));
+    shell.env("WEIR_CONFIG", "weir.yaml").env("MALLOC_ARENA_MAX", "1");
+    let plan = Run::of(&mut shell).exits(0).out;
+    assert!((0..700).all(|host| plan.contains(&format!("\"gpu{host}\""))));
+}
+
+#[test]
+fn a_knob_that_cannot_be_read_is_not_taken_for_one_that_is_absent() {
+    let desk = with_one_nic("");
+    desk.write("weir.yaml", TARGETS);
+    desk.write("params.yaml", "mlx5: {rpg_ai_rate: 50}");
+    fs::remove_file(desk.path(KNOB)).unwrap();
+    fs::create_dir(desk.path(KNOB)).unwrap();
+    desk.run("plan --params params.yaml").exits(3).says("gpu1");
 }

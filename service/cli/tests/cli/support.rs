@@ -146,6 +146,10 @@ pub(crate) fn weir_binary() -> PathBuf {
     std::env::var_os("WEIR_UNDER_TEST").map_or(env!("CARGO_BIN_EXE_weir").into(), PathBuf::from)
 }
 
+pub(crate) fn login_name() -> String {
+    Run::of(Command::new("id").arg("-un")).exits(0).out.trim().to_owned()
+}
+
 pub(crate) fn in_repository(path: &str) -> String {
     format!("{}/../../{path}", env!("CARGO_MANIFEST_DIR"))
 }

@@ -118,6 +118,10 @@ impl<'a, O: Observer> WaveChecks<'a, O> {
 }
 
 impl<O: Observer> Monitor for WaveChecks<'_, O> {
+    fn is_interrupted(&self) -> bool {
+        self.watch.is_interrupted()
+    }
+
     async fn before_writes(&mut self) -> Result<(), String> {
         self.baseline = self.watch.measure_baseline(self.window, self.force).await?;
         if !self.watch.before.has_traffic() {

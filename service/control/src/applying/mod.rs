@@ -13,12 +13,11 @@ use weir_model::{
     cluster::Cluster, finding::Finding, fleet::Fleet, reading::Snapshot, topology::Topology,
     workload::StepReport,
 };
-use weir_rollout::{Journal, Measurement, Operation, Report, Step, Verdict, Writer, WriterError};
-
-use self::{
-    health::WaveChecks,
-    watch::{INTERRUPTED, Watch},
+use weir_rollout::{
+    INTERRUPTED, Journal, Measurement, Operation, Report, Step, Verdict, Writer, WriterError,
 };
+
+use self::{health::WaveChecks, watch::Watch};
 use crate::Hands;
 
 /// A rollback may be urgent, so the fabric is measured for no longer before it.

@@ -150,6 +150,10 @@ impl<O: Observer> Survey<'_, O> {
 }
 
 impl<O: Observer> Monitor for Survey<'_, O> {
+    fn is_interrupted(&self) -> bool {
+        self.watch.is_interrupted()
+    }
+
     async fn before_writes(&mut self) -> Result<(), String> {
         self.watch.report("surveying the traffic, to choose a canary");
         let mut window = Window::default();

@@ -10,7 +10,7 @@ use weir_model::{
     reading::{Snapshot, Timestamp},
     topology::Topology,
 };
-use weir_rollout::{Measurement, Operation};
+use weir_rollout::{INTERRUPTED, Measurement, Operation};
 
 use super::{
     Observation, Observer,
@@ -25,8 +25,6 @@ const MIN_POLLS: usize = 5;
 /// One goes on for up to so many windows, until throughput is known to within this share.
 const MAX_WINDOWS: u32 = 6;
 const WANTED_ERROR: f64 = 0.1;
-
-pub(super) const INTERRUPTED: &str = "it was interrupted";
 
 pub(super) struct Watch<'a, O> {
     observer: &'a mut O,

@@ -29,7 +29,9 @@ struct Workload {
 
 impl Memory {
     pub(super) fn load(folder: &Path) -> Result<Self, String> {
-        StateFile::new(folder.join(FILE), VERSION).load().map(Option::unwrap_or_default)
+        StateFile::new(folder.join(FILE), VERSION)
+            .load_or_set_aside()
+            .map(Option::unwrap_or_default)
     }
 
     pub(super) fn save(&self, folder: &Path) -> Result<(), String> {

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Deserializer, de};
 use weir_local::sonic::RedisLogin;
-use weir_model::input::Source;
+use weir_model::input::read_secret;
 use weir_remote::{
     gnmi::Login,
     netconf::SshLogin,
@@ -142,10 +142,7 @@ impl Credentials {
 impl Secret {
     pub(super) fn read(&self, folder: &Path) -> Result<String, String> {
         match self {
-            Self::File(file) => {
-                let source = Source::read(&folder.join(file)).map_err(|error| error.to_string())?;
-                Ok(source.text().trim_end_matches('\n').to_owned())
-            }
+            Self::File(file) => read_secret(&folder.join(file)).map_err(|error| error.to_string()),
             Self::Environment(name) => std::env::var(name)
                 .map_err(|_| format!("the environment variable {name} is not set")),
         }

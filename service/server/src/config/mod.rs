@@ -8,6 +8,7 @@ mod jobs;
 mod loops;
 mod members;
 mod receivers;
+mod rules;
 mod serving;
 mod sites;
 mod workers;
@@ -35,7 +36,6 @@ use weir_paging::Receiver;
 use weir_remote::Profiles;
 use weir_rollout::Policy;
 
-pub use self::members::Access;
 use self::{
     alarms::Alarming,
     credentials::Credentials,
@@ -46,6 +46,7 @@ use self::{
     write::Write,
 };
 pub(crate) use self::{alarms::Schedule, serving::Serving};
+pub use self::{expected::Intended, members::Access, rules::Rules};
 use crate::{Exit, Failure};
 
 pub struct Config {
@@ -77,7 +78,8 @@ pub struct Config {
     write: Option<Write>,
     /// Absent without `write`.
     pub policy: Option<Policy>,
-    intent: Intent,
+    /// With its file.
+    intent: Option<(Intent, Source)>,
     waivers: Option<Located<PathBuf>>,
 }
 
@@ -88,6 +90,7 @@ struct File {
     _version: Version,
     topology: Option<Located<PathBuf>>,
     device_table: Option<PathBuf>,
+    port_table: Option<PathBuf>,
     #[serde(default)]
     columns: Vec<Text<weir_inventory::Renaming>>,
     state_dir: Option<PathBuf>,
@@ -126,6 +129,7 @@ impl Config {
         };
         let options = weir_inventory::Options {
             device_table: file.device_table.map(|table| folder.join(table)),
+            port_table: file.port_table.map(|table| folder.join(table)),
             columns: file.columns.into_iter().map(|Text(renaming)| renaming).collect(),
         };
         let topology = file.topology.map(|Located { line, value }| {
@@ -138,7 +142,8 @@ impl Config {
             return Err(source.error(*line, format!("{} is not a folder", value.display())));
         }
         let intent = file.intent.map(|Located { line, value }| {
-            Intent::parse(&Source::read(&folder.join(value)).map_err(|error| blame(line, error))?)
+            let file = Source::read(&folder.join(value)).map_err(|error| blame(line, error))?;
+            Intent::parse(&file).map(|intent| (intent, file))
         });
         let serving = Serve::settle(file.serve, &source, &folder)?;
         let scheduler = jobs::Section::settle(file.jobs, &source, &folder)?;
@@ -165,7 +170,7 @@ impl Config {
             workload: None,
             algorithms: HashMap::new(),
             topology,
-            intent: intent.transpose()?.unwrap_or_default(),
+            intent: intent.transpose()?,
             state_dir: folder.join(file.state_dir.unwrap_or_else(|| "state".into())),
             has_own_profiles: file.profiles.is_some(),
             retention: Keeping::settle(file.history, &source)?,
@@ -181,7 +186,10 @@ impl Config {
             waivers: file.waivers,
         };
         config.tuning.tested = config.profiles.local.tested_ranges().clone();
-        config.topology.iter().try_for_each(|topology| config.intent.check(topology))?;
+        if let Some(((intent, _), topology)) = config.intent.as_ref().zip(config.topology.as_ref())
+        {
+            intent.check(topology)?;
+        }
         if let Some(Located { line, value }) = file.workload {
             let topology = config
                 .topology

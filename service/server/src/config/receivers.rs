@@ -78,10 +78,12 @@ impl Listed {
 
     /// Reads its secrets.
     pub(super) fn connect(&self, folder: &Path) -> Result<Receiver, String> {
-        let read = |secret: &Secret| match secret.read(folder)?.trim() {
-            "" => Err("one of its secrets is empty".to_owned()),
-            text => Ok(text.to_owned()),
+        let read = |secret: &Secret| match secret.read(folder)? {
+            text if text.trim().is_empty() => Err("one of its secrets is empty".to_owned()),
+            text => Ok(text),
         };
+        // A key or a token cannot hold a space, as a password can.
+        let read_word = |secret: &Secret| read(secret).map(|text| text.trim_ascii().to_owned());
         let url = match &self.url {
             Some(Address::Plain(url)) => url.clone(),
             Some(Address::Secret(secret)) => read(secret)?,
@@ -89,12 +91,12 @@ impl Listed {
         };
         let authorities = self.ca.as_ref().map(|file| read_bytes(&folder.join(file)));
         let credentials = Credentials {
-            key: self.key.as_ref().or(self.token.as_ref()).map(read).transpose()?,
+            key: self.key.as_ref().or(self.token.as_ref()).map(read_word).transpose()?,
             secrets: self
                 .secret
                 .iter()
                 .chain(&self.old_secret)
-                .map(read)
+                .map(read_word)
                 .collect::<Result<_, _>>()?,
             login: self.username.clone().zip(self.password.as_ref().map(read).transpose()?),
             authorities: authorities.transpose().map_err(|error| error.to_string())?,

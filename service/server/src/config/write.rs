@@ -31,6 +31,7 @@ impl Write {
             bounds.add(name, value).map_err(|why| source.error(*line, why))?;
         }
         Ok(Policy {
+            is_read_only: false,
             allow: self.allow.clone(),
             bounds,
             approval: self.approval,

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::extract::ws::{Message, WebSocket};
+use futures_util::{StreamExt, stream::FuturesOrdered};
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep_until, timeout},
@@ -24,13 +25,20 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const ORDER_TIMEOUT: Duration = Duration::from_secs(30);
 /// A smaller difference between the clocks may be no more than the time that the hello took.
 const TRUSTED_SKEW: Duration = Duration::from_secs(2);
+/// For how long an agent waits to hear that history could not keep its reading.
+const LONGEST_RECEIPT: Duration = Duration::from_secs(5);
+/// Readings of one agent that may wait for the disk. Ours sends one at a time.
+const MAX_RECEIPTS: usize = 8;
 
 /// An order or a lease, and where its answer goes.
 type Request = (Down, oneshot::Sender<Answer>);
 
 /// The way to a connected agent.
 #[derive(Clone)]
-pub(crate) struct AgentLink(mpsc::Sender<Request>);
+pub(crate) struct AgentLink {
+    requests: mpsc::Sender<Request>,
+    pub(super) describes: bool,
+}
 
 impl AgentLink {
     /// Reads a setting, or writes `value` to it.
@@ -65,10 +73,17 @@ impl AgentLink {
         self.ask(Down { lease, ..Down::default() }).await?.into_value().map(drop)
     }
 
+    pub(super) async fn describe(&self) -> Result<Packed, DeviceError> {
+        let mut answer = self.ask(Down { describe: Some(0), ..Down::default() }).await?;
+        let reading = answer.reading.take();
+        answer.into_value()?;
+        reading.ok_or_else(|| DeviceError("its agent gave no reading".to_owned()))
+    }
+
     async fn ask(&self, order: Down) -> Result<Answer, DeviceError> {
         let (sender, receiver) = oneshot::channel();
         let exchange = async {
-            self.0.send((order, sender)).await.ok()?;
+            self.requests.send((order, sender)).await.ok()?;
             receiver.await.ok()
         };
         timeout(ORDER_TIMEOUT, exchange)
@@ -146,7 +161,7 @@ impl Session {
             return Err(format!("the server polls {} itself: give it `driver: agent`", hello.name));
         }
         // An earlier connection ends when its link is dropped here.
-        watch.agent = Some(AgentLink(link));
+        watch.agent = Some(AgentLink { requests: link, describes: hello.describes });
         if let Some(port) = hello
             .metrics_port
             .filter(|_| !matches!(watch.endpoint, Some(Endpoint::Agent { exporter: Some(_), .. })))
@@ -177,11 +192,12 @@ impl Session {
             (3 * Duration::from(self.hello.interval).min(Duration::from_secs(3600))).max(PATIENCE);
         let (mut waiting, mut last_id, mut heard_at) =
             (HashMap::<u64, oneshot::Sender<Answer>>::new(), 0, Instant::now());
+        let mut receipts = FuturesOrdered::new();
         loop {
             // An agent sends no reading while it carries out an order, and a busy disk can make that slow.
             let patience = if waiting.is_empty() { patience } else { patience.max(ORDER_TIMEOUT) };
             let down = tokio::select! {
-                up = receive(socket) => {
+                up = receive(socket), if receipts.len() < MAX_RECEIPTS => {
                     let Up { reading, failure, answer, .. } = up?;
                     authorise(&self.shared, self.secret.as_deref(), &self.hello.name)?;
                     heard_at = Instant::now();
@@ -192,8 +208,10 @@ impl Session {
                         self.shared.fabric.take(&self.handle, Err(DeviceError(format!("{why:.1000}"))));
                     }
                     let Some(packed) = reading else { continue };
-                    Down { received: Some(self.take(packed)?), ..Down::default() }
+                    receipts.push_back(self.take(packed)?);
+                    continue;
                 }
+                Some(time) = receipts.next() => Down { received: Some(time), ..Down::default() },
                 order = orders.recv() => {
                     let (mut down, asker) = order.ok_or("another agent has connected under this name")?;
                     last_id += 1;
@@ -201,6 +219,7 @@ impl Session {
                     waiting.insert(last_id, asker);
                     down.order.iter_mut().for_each(|order| order.id = last_id);
                     down.lease.iter_mut().for_each(|lease| lease.id = last_id);
+                    down.describe.iter_mut().for_each(|id| *id = last_id);
                     down
                 }
                 () = sleep_until(heard_at + patience) => return Err(format!("it has sent nothing for {patience:?}")),
@@ -209,8 +228,8 @@ impl Session {
         }
     }
 
-    /// Gives the reading's time by the agent's clock.
-    fn take(&mut self, packed: Packed) -> Result<Timestamp, String> {
+    /// Gives what to tell the agent: the reading's time by its clock once history has it, and else another time.
+    fn take(&mut self, packed: Packed) -> Result<impl Future<Output = Timestamp> + use<>, String> {
         let (time, is_late, settings) = (packed.time, packed.late, self.shared.settings());
         let mut reading =
             self.packer.unpack(packed, |device| device.name.clone_from(&self.hello.name))?;
@@ -222,22 +241,36 @@ impl Session {
             return Err("its clock has drifted from ours".to_owned());
         }
         let reading = self.labeller.label(reading, settings.config.labels(&self.hello.name));
-        if is_late {
-            self.shared.fabric.remember(Entry::Read(reading));
-        } else {
+        if !is_late {
             let mut watch = self.handle.lock();
             watch.device.site.clone_from(&reading.device.site);
             watch.device.role.clone_from(&reading.device.role);
-            drop(watch);
-            self.shared.fabric.take(&self.handle, Ok(reading));
+            watch.take(Ok(reading.clone()));
         }
-        Ok(time)
+        let (confirm, written) = oneshot::channel();
+        match &self.shared.fabric.history {
+            Some(history) => {
+                history.record_and_confirm(Entry::Read(reading), Box::new(|| _ = confirm.send(())))
+            }
+            None if settings.config.retention.is_none() => _ = confirm.send(()),
+            None => {}
+        }
+        // The agent sends its next reading only after the answer, and then tries this one again.
+        let pause = (Duration::from(self.hello.interval) / 2).min(LONGEST_RECEIPT);
+        let (retry_at, limit) = (Instant::now() + pause, pause.max(Duration::from_secs(1)));
+        Ok(async move {
+            if let Ok(Ok(())) = timeout(limit, written).await {
+                return time;
+            }
+            sleep_until(retry_at).await;
+            Timestamp::UNIX_EPOCH
+        })
     }
 
     /// Unless a newer connection has taken its place.
     fn close(&self, why: &str) {
         let is_ours = |link: &mut AgentLink| {
-            self.link.upgrade().is_some_and(|ours| ours.same_channel(&link.0))
+            self.link.upgrade().is_some_and(|ours| ours.same_channel(&link.requests))
         };
         let was_current = self.handle.lock().agent.take_if(is_ours).is_some();
         if was_current {

@@ -1,4 +1,4 @@
-//! What was last heard of each device. Every answer is made from this, and never from a device.
+//! What was last heard of each device. Every answer but a plan is made from this, and never from a device.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -172,11 +172,7 @@ impl Fabric {
 
     pub(super) fn take(&self, handle: &Handle, result: Result<Reading, DeviceError>) {
         let entry = handle.lock().take(result);
-        entry.into_iter().for_each(|entry| self.remember(entry));
-    }
-
-    pub(super) fn remember(&self, entry: Entry) {
-        if let Some(history) = &self.history {
+        if let Some((history, entry)) = self.history.as_ref().zip(entry) {
             history.record(entry);
         }
     }
@@ -194,7 +190,7 @@ impl Handle {
 
 impl Watch {
     /// Gives what history should keep of it. A trouble is logged when it begins, and not at each poll.
-    fn take(&mut self, result: Result<Reading, DeviceError>) -> Option<Entry> {
+    pub(super) fn take(&mut self, result: Result<Reading, DeviceError>) -> Option<Entry> {
         let (name, is_first) = (&self.device.name, self.totals.polls == 0);
         (self.totals.polls, self.heard_at) = (self.totals.polls + 1, Instant::now());
         match result {

@@ -96,6 +96,13 @@ pub(super) fn scrape(shared: &Shared) -> Scrape {
                 "History's size on disk",
                 health.size_bytes as f64,
             ),
+            Family {
+                name: "weir_history_oldest_timestamp_seconds",
+                help: "How far back history reaches",
+                samples: Vec::from_iter(
+                    health.oldest.map(|time| (Vec::new(), time.as_second() as f64)),
+                ),
+            },
             Family::single("weir_history_readings_total", "Readings kept", health.kept as f64),
             Family::single(
                 "weir_history_dropped_readings_total",

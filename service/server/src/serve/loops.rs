@@ -140,14 +140,20 @@ impl Loops {
     }
 }
 
-/// Until the server is dropped. What is then on trial is undone by its leases.
-pub(super) fn start(server: Weak<Shared>) -> std::io::Result<()> {
+/// The thread undoes what is on trial and ends, once the server is stopping.
+pub(super) fn start(server: Weak<Shared>) -> std::io::Result<JoinHandle<()>> {
     let runtime = Handle::current();
     let keep_going = move || {
         let (mut running, mut followed, mut due) = (None::<Running>, Weak::new(), Instant::now());
         loop {
             thread::sleep(GLANCE.min(due.saturating_duration_since(Instant::now())));
             let Some(shared) = server.upgrade() else { return };
+            if *shared.stopping.borrow() {
+                let stop = |running: &mut Running| {
+                    runtime.block_on(running.end("the server stopped", &shared))
+                };
+                return running.iter_mut().for_each(stop);
+            }
             let settings = shared.settings();
             if Instant::now() < due {
                 continue;
@@ -161,7 +167,7 @@ pub(super) fn start(server: Weak<Shared>) -> std::io::Result<()> {
             running.iter_mut().for_each(|running| runtime.block_on(running.step(&shared, &steps)));
         }
     };
-    thread::Builder::new().name("loops".to_owned()).spawn(keep_going).map(drop)
+    thread::Builder::new().name("loops".to_owned()).spawn(keep_going)
 }
 
 /// A reload that leaves the loops' settings and the topology as they were does not disturb them.
@@ -191,7 +197,7 @@ async fn follow(
             (running.settings, running.drivers) = (settings.clone(), drivers.ok()?);
             return Some(running);
         }
-        Some(mut running) => running.end(shared).await,
+        Some(mut running) => running.end("the configuration changed", shared).await,
         None => {}
     }
     let topology =
@@ -268,11 +274,10 @@ impl Running {
         self.publish(shared);
     }
 
-    /// Under the policy that the trial began with, which a new one might not let it undo.
-    async fn end(&mut self, shared: &Shared) {
-        let (config, why, now) = (&self.settings.config, "the configuration changed", steady_now());
-        let hands = hands(config, &self.drivers);
-        self.loops.stop(why, now, &hands).await;
+    /// Under the configuration that the trial began with, since a new one may have no `write`.
+    async fn end(&mut self, why: &str, shared: &Shared) {
+        self.drivers.set_agents(shared.fabric.agents());
+        self.loops.stop(why, steady_now(), &hands(&self.settings.config, &self.drivers)).await;
         self.publish(shared);
     }
 
@@ -302,7 +307,8 @@ impl Running {
 }
 
 fn hands<'a>(config: &'a Config, fleet: &'a Drivers) -> Hands<'a, Drivers> {
-    static READ_ONLY: LazyLock<Policy> = LazyLock::new(Policy::default);
+    static READ_ONLY: LazyLock<Policy> =
+        LazyLock::new(|| Policy { is_read_only: true, ..Policy::default() });
     Hands {
         state_dir: &config.state_dir,
         fleet,

@@ -4,6 +4,7 @@ mod agents;
 mod alarm_metrics;
 mod borders;
 mod fabric;
+mod fresh;
 mod health;
 mod http;
 mod loops;
@@ -41,15 +42,15 @@ use weir_model::{
     selection::Selection,
     topology::{Device, Topology},
 };
-
+use weir_rollout::{Journal, JournalError};
 use weir_workers::Pool;
 
 pub(crate) use self::agents::AgentLink;
-pub use self::fabric::Narrowing;
 use self::{
     borders::Borders, fabric::Fabric, loops::Loops, pollers::Pollers, scheduler::Schedule,
     watchman::Watchman,
 };
+pub use self::{fabric::Narrowing, plans::journal_findings};
 use crate::{Access, Config, Failure, peers::Peers, tokens::Tokens};
 
 /// Answers that hold the whole fabric in memory while they are made.
@@ -63,6 +64,7 @@ pub struct Server {
     pub url: String,
     shared: Arc<Shared>,
     listener: JoinHandle<std::io::Result<()>>,
+    loops: Option<std::thread::JoinHandle<()>>,
 }
 
 struct Shared {
@@ -139,7 +141,7 @@ impl Server {
         });
         tokio::spawn(watchman::keep_watch(Arc::downgrade(&shared)));
         borders::keep_in_touch(&shared);
-        loops::start(Arc::downgrade(&shared)).map_err(Failure::incomplete)?;
+        let loops = Some(loops::start(Arc::downgrade(&shared)).map_err(Failure::incomplete)?);
         scheduler::start(Arc::downgrade(&shared)).map_err(Failure::incomplete)?;
         let service =
             http::routes(shared.clone()).into_make_service_with_connect_info::<SocketAddr>();
@@ -165,16 +167,18 @@ impl Server {
             ),
             None => ("http", tokio::spawn(server.serve(service))),
         };
-        Ok(Self { url: format!("{scheme}://{address}"), shared, listener })
+        Ok(Self { url: format!("{scheme}://{address}"), shared, listener, loops })
     }
 
-    /// Waits while the plans that people are applying or trying are undone.
-    pub async fn stop(self) {
+    /// Waits while the plans that are being applied or tried are undone, and those that are being rolled back end.
+    pub async fn stop(mut self) {
         self.shared.stopping.send_replace(true);
+        let loops = self.loops.take();
         if !self.shared.stopping.is_closed() {
             self.shared.stopping.closed().await;
             tokio::time::sleep(LAST_ANSWERS).await;
         }
+        let _ = tokio::task::spawn_blocking(|| loops.map(std::thread::JoinHandle::join)).await;
     }
 
     /// A configuration that cannot be used is logged, and the old one stays.
@@ -260,8 +264,10 @@ impl Settings {
     fn new(mut config: Config, listen: Option<SocketAddr>) -> Result<Self, Failure> {
         config.serving.listen = listen.unwrap_or(config.serving.listen);
         config.serving.check().map_err(Failure::usage)?;
-        // The inspections take it for themselves, but a fault in it must refuse the configuration.
-        config.expected()?;
+        // Whatever else is wrong with the journal is an alarm, and must not stop polling and paging.
+        if let Err(newer @ JournalError::Newer { .. }) = Journal::open_if_there(&config.state_dir) {
+            return Err(newer.into());
+        }
         config.loop_drivers()?;
         let tokens = config.tokens_file().map(Tokens::load).transpose()?;
         Ok(Self {

@@ -7,6 +7,8 @@ use weir_local::metrics::Family;
 use weir_model::{finding::Finding, reading::Timestamp};
 use weir_rollout::{Deed, Journal, JournalError, Status};
 
+use crate::damage;
+
 /// For how long a conflict that a loop met stays a finding. A person who meets one is told at once.
 const CONFLICT_SHOWN: Duration = Duration::from_hours(1);
 /// The latest so many plans that were carried out have a series each.
@@ -18,6 +20,12 @@ pub(super) struct Standing {
     pub(super) frozen: Option<Deed>,
     /// Those that have touched devices, each with when it came to its status. The latest is first.
     moved: Vec<(String, Status, Timestamp)>,
+}
+
+/// What a server of this name would find in the journal at its first look.
+pub fn journal_findings(state_dir: &Path, server: &str) -> Vec<Finding> {
+    Standing::read(state_dir, server)
+        .map_or_else(|error| vec![damage::of_journal(server, &error)], |standing| standing.findings)
 }
 
 impl Standing {

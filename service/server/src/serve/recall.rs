@@ -44,8 +44,11 @@ fn read(
         for names in names.chunks(DEVICES_AT_ONCE) {
             let query =
                 Query { since, until, devices: names.iter().cloned().collect(), ports: [].into() };
-            for reading in
-                history.query_settled(&query)?.iter().flat_map(|snapshot| &snapshot.readings)
+            for reading in history
+                .query_settled(&query)?
+                .snapshots
+                .iter()
+                .flat_map(|snapshot| &snapshot.readings)
             {
                 forecaster.get_or_insert_default().learn(reading);
             }

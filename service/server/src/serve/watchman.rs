@@ -9,11 +9,11 @@ use std::{
 use tokio::{task::spawn_blocking, time::sleep};
 use weir_inspection::{
     Expected, Forecaster, Inspector,
-    jobs::{Chronicler, Footprints},
+    jobs::{Chronicler, Footprints, Page},
     sites::Referrals,
 };
 use weir_model::{
-    finding::Inspection,
+    finding::{Finding, Inspection},
     reading::{Snapshot, Timestamp},
     selection::Selection,
     topology::DeviceKind,
@@ -21,7 +21,7 @@ use weir_model::{
 use weir_paging::{Pager, Surroundings};
 
 use super::{Settings, Shared, borders::Heard, log, plans::Standing, recall, schedules::Schedules};
-use crate::{Config, Endpoint, Failure, chronicle::Chronicle};
+use crate::{Config, Endpoint, Failure, chronicle::Chronicle, damage};
 
 /// Agents dial in, and one that has backed off may take this long to notice that the server is back.
 const AGENTS_COME_WITHIN: Duration = Duration::from_secs(45);
@@ -50,6 +50,9 @@ struct Rounds {
     /// With when its topology was taken, which LLDP may outdate.
     footprints: Option<(Footprints, Instant)>,
     chronicle_fails: bool,
+    journal_fails: bool,
+    /// The page that an earlier server left open.
+    unfinished_page: Option<Page>,
     schedules: Schedules,
     /// What the inspector's expectations were made from.
     settings: Weak<Settings>,
@@ -149,6 +152,8 @@ impl Rounds {
             referrals: Referrals::default(),
             footprints: None,
             chronicle_fails: false,
+            journal_fails: false,
+            unfinished_page: Chronicle::new(&shared.settings().config.state_dir).open_page(),
         }
     }
 
@@ -167,19 +172,15 @@ impl Rounds {
                 .flat_map(|border| border.ends.clone())
                 .collect(),
         );
-        let mut inspection = self.inspector.inspect(&snapshot);
+        let mut inspection = self.inspector.inspect(&snapshot).confirmed();
         self.confer(shared, &settings, (&snapshot, &heard), &mut inspection);
         let (Settings { config, waivers, .. }, now) = (&*settings, Timestamp::now());
         self.write_chronicle(config, &snapshot, &inspection);
         self.name_jobs(shared, &mut inspection);
         inspection.findings.extend_from_slice(&shared.loops.calls());
         inspection.findings.extend(self.schedules.follow(config, now));
-        // Each time, since a writer that dies leaves no mark on the journal.
-        match Standing::read(&config.state_dir, &config.alarming.policy.name) {
-            Ok(standing) => *shared.watchman.plans() = standing,
-            Err(error) => log(&format!("error: {error}")),
-        }
-        inspection.findings.extend_from_slice(&shared.watchman.plans().findings);
+        inspection.findings.extend(self.read_journal(shared, config));
+        inspection.findings.extend(damage::set_aside(config));
         inspection.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
         let findings = inspection.findings.iter();
         let covered = findings.clone().zip(waivers.covering(findings, now));
@@ -189,6 +190,21 @@ impl Rounds {
         shared.watchman.pager.observe(&inspection, &surroundings, now);
         self.schedules.add(&inspection, config, (waivers, &shared.watchman.pager), now);
         inspection
+    }
+
+    /// Each time, since a writer that dies leaves no mark on the journal.
+    fn read_journal(&mut self, shared: &Shared, config: &Config) -> Vec<Finding> {
+        let read = Standing::read(&config.state_dir, &config.alarming.policy.name);
+        let error = read.map(|standing| *shared.watchman.plans() = standing).err();
+        if let (Some(error), false) =
+            (&error, std::mem::replace(&mut self.journal_fails, error.is_some()))
+        {
+            log(&format!("error: {error}"));
+        }
+        let mut findings = shared.watchman.plans().findings.clone();
+        findings
+            .extend(error.map(|error| damage::of_journal(&config.alarming.policy.name, &error)));
+        findings
     }
 
     /// Leaves to other sites what is theirs to page for, and tells them what may show there.
@@ -218,15 +234,18 @@ impl Rounds {
 
     fn write_chronicle(&mut self, config: &Config, snapshot: &Snapshot, inspection: &Inspection) {
         let Some(retention) = config.retention else { return };
-        for page in self.chronicler.add(&self.inspector, snapshot, inspection) {
-            let failure = Chronicle::new(&config.state_dir)
-                .append(&page, retention.thinned.max(retention.full).into())
-                .err();
-            if let (Some(error), false) =
-                (&failure, std::mem::replace(&mut self.chronicle_fails, failure.is_some()))
-            {
-                log(&format!("error: the chronicle cannot be written: {error}"));
-            }
+        let (chronicle, kept_for) =
+            (Chronicle::new(&config.state_dir), retention.thinned.max(retention.full).into());
+        let full = self.chronicler.add(&self.inspector, snapshot, inspection);
+        let written = (self.unfinished_page.take().iter().chain(&full))
+            .try_for_each(|page| chronicle.append(page, kept_for))
+            .and(
+                self.chronicler.open_page().map_or(Ok(()), |page| chronicle.save_open_page(&page)),
+            );
+        if let (Err(error), false) =
+            (&written, std::mem::replace(&mut self.chronicle_fails, written.is_err()))
+        {
+            log(&format!("error: the chronicle cannot be written: {error}"));
         }
     }
 
@@ -258,14 +277,9 @@ impl Rounds {
         }
         self.footprints.take_if(|_| !self.settings.ptr_eq(&Arc::downgrade(settings)));
         (self.settings, self.journal_changed) = (Arc::downgrade(settings), journal_changed);
-        self.settles_at = None;
-        match settings.config.expected_of_server() {
-            Ok((expected, settles_at)) => {
-                self.inspector.expect(expected);
-                self.settles_at = settles_at;
-            }
-            Err(failure) => log(&format!("error: the intent stays as it was: {}", failure.message)),
-        }
+        let (expected, settles_at) = settings.config.expected_of_server();
+        self.inspector.expect(expected);
+        self.settles_at = settles_at;
     }
 
     /// A device that has not been tried yet is not silent. Gives their names too.

@@ -116,7 +116,7 @@ impl Case {
             if seconds(&lab) == QUIET_SECONDS + FAULTY_SECONDS / 2 {
                 halfway = topology.ports().map(|port| lab.truth(port)).collect();
             }
-            let inspection = inspector.inspect(&lab.next_snapshot());
+            let inspection = inspector.inspect(&lab.next_snapshot()).confirmed();
             silent = inspection.coverage.silent.into_iter().map(|device| device.name).collect();
             for finding in inspection.findings {
                 // The silent devices are rightly reported.

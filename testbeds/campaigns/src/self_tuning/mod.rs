@@ -5,5 +5,4 @@ pub mod guarding;
 pub mod learning;
 mod live_search;
 pub mod rig;
-mod troubled;
 pub mod upsets;

@@ -2,11 +2,11 @@
 
 mod end;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use weir_model::{
-    finding::{Check, Inspection},
+    finding::{Check, Inspection, Severity},
     hostlist::natural_order,
     reading::{Snapshot, Timestamp},
     topology::PortName,
@@ -14,6 +14,7 @@ use weir_model::{
 };
 
 use self::end::End;
+use super::Entry;
 use crate::Inspector;
 
 /// N polls span one interval less than N intervals. That much may be missing, up to this share.
@@ -86,14 +87,15 @@ impl Soak {
         self.elapsed >= self.wanted
     }
 
-    /// Of the links that have an end on a device that `is_wanted`.
-    pub fn result(&self, is_wanted: impl Fn(&str) -> bool) -> SoakResult {
+    /// Of the links that have an end on a device that `is_wanted`. `findings` are those of the whole soak.
+    pub fn result(&self, findings: &[Entry], is_wanted: impl Fn(&str) -> bool) -> SoakResult {
+        let failed_checks = failed_checks(findings);
         let (mut links, mut listed) = (Vec::new(), HashSet::new());
         for (name, end) in self.ends.iter().filter(|(name, _)| is_wanted(&name.device)) {
             let far = end.peer.as_ref();
             if end.is_in_use() && !listed.contains(&(far, Some(name))) {
                 listed.insert((Some(name), far));
-                links.push(self.judge(name, far));
+                links.push(self.judge(name, far, &failed_checks));
             }
         }
         links.sort_by_cached_key(|link| (link.verdict, natural_order(&link.a.to_string())));
@@ -101,7 +103,12 @@ impl Soak {
     }
 
     /// An error that was seen fails the link, whatever else was not.
-    fn judge(&self, near: &PortName, far: Option<&PortName>) -> LinkResult {
+    fn judge(
+        &self,
+        near: &PortName,
+        far: Option<&PortName>,
+        failed_checks: &HashMap<PortName, BTreeSet<Check>>,
+    ) -> LinkResult {
         let (mut faults, mut doubts, mut is_idle) = (Vec::new(), Vec::new(), true);
         let unseen = End::new(true);
         for name in [near].into_iter().chain(far) {
@@ -112,6 +119,8 @@ impl Soak {
             doubts.extend(doubt.map(|doubt| format!("{name} {doubt}")));
             is_idle &= end.is_idle();
         }
+        let checks = [near].into_iter().chain(far).filter_map(|name| failed_checks.get(name));
+        faults.extend(BTreeSet::from_iter(checks.flatten()).into_iter().map(Check::to_string));
         doubts.extend(far.is_none().then(|| "its far end is not known".to_owned()));
         let allowance =
             self.longest_step.as_seconds().min(MOST_SHORTFALL * self.wanted.as_seconds());
@@ -127,6 +136,29 @@ impl Soak {
         };
         LinkResult { a: near.clone(), b: far.cloned(), verdict, why }
     }
+}
+
+/// By port, the checks that say that its link is not fit for use.
+fn failed_checks(findings: &[Entry]) -> HashMap<PortName, BTreeSet<Check>> {
+    let mut failed: HashMap<_, BTreeSet<_>> = HashMap::new();
+    for Entry { finding, .. } in findings.iter().filter(|entry| entry.waiver.is_none()) {
+        let affected = match finding.check {
+            _ if finding.is_group || finding.severity == Severity::Info => continue,
+            // These are judged by their counters, to which one error is enough.
+            Check::LinkDown | Check::LinkFlap | Check::CrcErrors | Check::FecUncorrectable => {
+                continue;
+            }
+            // The ports that these affect are victims.
+            Check::PauseStorm | Check::SlowReceiver => &[],
+            check if check.is_of_a_link() || check == Check::HeadroomShort => &finding.affected[..],
+            _ => continue,
+        };
+        let own = finding.port.as_ref().map(|port| PortName::new(&finding.device, port));
+        for port in affected.iter().cloned().chain(own) {
+            failed.entry(port).or_default().insert(finding.check);
+        }
+    }
+    failed
 }
 
 impl SoakResult {

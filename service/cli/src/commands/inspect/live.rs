@@ -11,7 +11,7 @@ use weir_model::{
 };
 use weir_server::{Failure, Pace};
 
-use super::{Arguments, session::Session};
+use super::{Arguments, far_ends, session::Session};
 use crate::{
     context::{Context, Readings},
     signals::Stop,
@@ -41,7 +41,7 @@ pub(super) async fn watch(
 ) -> Result<(), Failure> {
     let usual = Nanos::seconds(if arguments.soak >= Some(LONG_SOAK) { 5 } else { 1 });
     let pace = Pace { interval: arguments.interval.unwrap_or(usual).into(), ..Pace::ONCE };
-    let readings = context.readings(&arguments.devices, pace)?;
+    let mut readings = context.readings(&arguments.devices, pace)?;
     if let Readings::Server(client, _) = &readings
         && asks_the_server(arguments)
     {
@@ -52,11 +52,24 @@ pub(super) async fn watch(
         return Ok(());
     }
 
+    let is_narrowed = arguments.devices.narrowing.is_given();
+    if is_narrowed {
+        let chosen = readings.poll().await?;
+        session.expect(&chosen);
+        readings = far_ends::readings(context, &chosen, session.topology.as_deref(), pace)?;
+    }
+    let add = |session: &mut Session, snapshot: &Snapshot| {
+        if !is_narrowed {
+            session.expect(snapshot);
+        }
+        session.inspect(snapshot);
+    };
+
     let mut clock = interval(pace.interval);
     clock.set_missed_tick_behavior(MissedTickBehavior::Skip);
     clock.tick().await;
     let first = readings.poll().await?;
-    session.add_polled(&first);
+    add(session, &first);
     let asked = arguments.soak.or(arguments.look);
     let length = asked.map_or_else(|| usual_look(&first), Duration::from);
     let (mut stop, progress) = (Stop::listen()?, ProgressBar::new(length.as_secs()));
@@ -73,7 +86,7 @@ pub(super) async fn watch(
                 break;
             }
         };
-        session.add_polled(&snapshot);
+        add(session, &snapshot);
         elapsed = snapshot.time.duration_since(first.time).try_into().unwrap_or_default();
         polls += 1;
         progress.set_position(elapsed.as_secs());

@@ -1,5 +1,6 @@
 //! `weir inspect`.
 
+mod far_ends;
 mod live;
 mod session;
 mod table;
@@ -23,7 +24,7 @@ use weir_model::{
     intent::Intent,
     units::Nanos,
 };
-use weir_server::{Config, Exit, Failure, jobs::Jobs};
+use weir_server::{Config, Exit, Failure, Intended, jobs::Jobs};
 
 use self::session::Session;
 use crate::{
@@ -59,10 +60,13 @@ pub(crate) struct Arguments {
     /// How the fabric should be cabled [default: the configuration's]
     #[arg(long, value_name = "FILE")]
     topology: Option<PathBuf>,
-    /// How ports should be set [default: the configuration's]
+    /// A table of `label` and `port`, where --topology has other names for ports, such as faceplate numbers
+    #[arg(long, value_name = "FILE", requires = "topology")]
+    port_table: Option<PathBuf>,
+    /// How ports should be set [default: the server's or the configuration's]
     #[arg(long, value_name = "FILE")]
     intent: Option<PathBuf>,
-    /// Findings that are accepted until a date [default: the configuration's]
+    /// Findings that are accepted until a date [default: the server's or the configuration's]
     #[arg(long, value_name = "FILE")]
     waivers: Option<PathBuf>,
     /// Exit with 1 for findings of this severity or worse: info, warning or critical [default: warning]
@@ -84,16 +88,10 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
     let config = context.config()?;
-    let waivers = match (&arguments.waivers, &config) {
-        (Some(file), _) => Waivers::parse(&Source::read(file)?)?,
-        (None, Some(config)) => config.waivers()?,
-        (None, None) => Waivers::default(),
-    };
     arguments.check()?;
     let named_run = arguments.last_run.as_deref().map(read_report).transpose()?.flatten();
 
-    let mut report = inspect(&arguments, context, config.as_ref()).await?;
-    report.waive(&waivers);
+    let (mut report, is_whole) = inspect(&arguments, context, config.as_ref()).await?;
     let is_own_fabric = arguments.is_live() && arguments.devices.targets.is_empty();
     match (&arguments.last_run, config.filter(|_| is_own_fabric)) {
         (None, Some(config)) => compare_in_state_folder(&mut report, &config.state_dir),
@@ -107,21 +105,23 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     } else {
         context.print(|| &report, || table::render(&report));
     }
-    saved.map(|()| exit_status(&report, arguments.fail_on.unwrap_or(Severity::Warning)))
+    saved.map(|()| exit_status(&report, arguments.fail_on.unwrap_or(Severity::Warning), is_whole))
 }
 
+/// Also says whether what it read was whole.
 async fn inspect(
     arguments: &Arguments,
     context: &Context,
     config: Option<&Config>,
-) -> Result<Report, Failure> {
+) -> Result<(Report, bool), Failure> {
+    let waivers = arguments.waivers(context, config).await?;
     let until = arguments.until.as_deref().unwrap_or("now");
     let range = arguments.since.as_deref().map(|since| parse_range(since, until)).transpose()?;
     let selection = arguments.devices.narrowing.query().selection()?;
-    let devices = selection.names.iter().cloned().collect();
     let expected = arguments.expected(context, config).await?;
     let topology = expected.topology.clone();
-    let mut session = Session::new(expected, selection, arguments.soak);
+    let devices = far_ends::with_planned(&selection.names, topology.as_deref());
+    let (mut session, mut damage) = (Session::new(expected, selection, arguments.soak), None);
     match (&arguments.replay, range) {
         (Some(file), _) => {
             // A recording's clock may be ahead of ours.
@@ -134,14 +134,19 @@ async fn inspect(
             session.notes.extend(notes)
         }
         (None, Some((since, until))) => {
-            let mut past = Past::new(context, Query { since, until, devices, ports: [].into() })?;
+            let mut past = Past::new(
+                context,
+                Query { since, until, devices: devices.into_iter().collect(), ports: [].into() },
+            )?;
             while let Some(part) = past.next_part().await?.filter(|_| !session.is_over()) {
                 part.into_iter().for_each(|snapshot| session.add_recorded(snapshot));
             }
+            damage = past.damage();
         }
         (None, None) => live::watch(arguments, context, &mut session).await?,
     }
-    let mut report = session.report()?;
+    session.notes.extend(damage.clone());
+    let mut report = session.report(&waivers)?;
     // A server has named them already.
     if let Some((config, topology)) =
         config.zip(topology).filter(|_| arguments.replay.is_none() && !context.has_server())
@@ -159,15 +164,13 @@ async fn inspect(
             Err(failure) => report.notes.push(format!("no jobs are named: {}", failure.message)),
         }
     }
-    Ok(report)
+    Ok((report, damage.is_none()))
 }
 
 /// What a plain `weir inspect` finds now, with its waivers.
 pub(super) async fn look(context: &Context) -> Result<Report, Failure> {
     let config = context.config()?;
-    let mut report = inspect(&Arguments::default(), context, config.as_ref()).await?;
-    report.waive(&config.map(|config| config.waivers()).transpose()?.unwrap_or_default());
-    Ok(report)
+    Ok(inspect(&Arguments::default(), context, config.as_ref()).await?.0)
 }
 
 impl Arguments {
@@ -195,11 +198,19 @@ impl Arguments {
         context: &Context,
         config: Option<&Config>,
     ) -> Result<Expected, Failure> {
-        let mut expected = config.map(Config::expected).transpose()?.unwrap_or_default();
+        let inspects_for_server = self.is_on_server(context)? && !live::asks_the_server(self);
+        let mut expected = match context.client()?.filter(|_| inspects_for_server) {
+            Some(client) => client.get::<Intended>(&["intended"], &()).await?.into_expected()?,
+            None => config.map(Config::expected).transpose()?.unwrap_or_default(),
+        };
         if let Some(file) = &self.topology {
-            let topology = super::topology::import(file, &weir_inventory::Options::default())?;
+            let options = weir_inventory::Options {
+                port_table: self.port_table.clone(),
+                ..Default::default()
+            };
+            let topology = super::topology::import(file, &options)?;
             expected.topology = Some(Arc::new(topology));
-        } else if self.is_on_server(context)? && !live::asks_the_server(self) {
+        } else if inspects_for_server {
             expected.topology = context.topology().await?.map(Arc::new);
             expected.elsewhere = context.other_sites().await?;
         }
@@ -208,6 +219,20 @@ impl Arguments {
             expected.topology.iter().try_for_each(|topology| expected.intent.check(topology))?;
         }
         Ok(expected)
+    }
+
+    async fn waivers(
+        &self,
+        context: &Context,
+        config: Option<&Config>,
+    ) -> Result<Waivers, Failure> {
+        Ok(match &self.waivers {
+            Some(file) => Waivers::parse(&Source::read(file)?)?,
+            None if self.is_on_server(context)? => {
+                context.rules().await?.map(|rules| rules.waivers).unwrap_or_default()
+            }
+            None => config.map(Config::waivers).transpose()?.unwrap_or_default(),
+        })
     }
 
     fn is_on_server(&self, context: &Context) -> Result<bool, Failure> {
@@ -250,12 +275,12 @@ fn write_report(file: &Path, report: &Report) -> Result<(), Failure> {
     save(file, &serde_json::to_string(report).map_err(Failure::incomplete)?)
 }
 
-fn exit_status(report: &Report, fail_on: Severity) -> Exit {
+fn exit_status(report: &Report, fail_on: Severity, is_whole: bool) -> Exit {
     let soak = report.soak.as_ref().map(|soak| soak.verdict());
     let has_failed = report.worst() >= Some(fail_on) || soak == Some(Verdict::Fail);
     // With nothing read, there is no verdict on the fabric.
     if has_failed && report.coverage.checked > 0 {
         return Exit::Refused;
     }
-    Exit::complete_if(report.is_complete() && soak != Some(Verdict::Unknown))
+    Exit::complete_if(is_whole && report.is_complete() && soak != Some(Verdict::Unknown))
 }

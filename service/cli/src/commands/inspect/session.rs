@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use weir_inspection::{
     Expected, Inspector,
-    report::{Period, Report, Soak, fold_names},
+    report::{Period, Report, Soak, Waivers, fold_names},
 };
 use weir_model::{
     finding::{Finding, Inspection},
@@ -19,7 +19,7 @@ use crate::latest::Latest;
 
 pub(super) struct Session {
     inspector: Inspector,
-    topology: Option<Arc<Topology>>,
+    pub(super) topology: Option<Arc<Topology>>,
     /// Everything that was read is inspected, since a cause may lie outside. This narrows the report.
     selection: Selection,
     /// The devices so far that fit the selection.
@@ -47,12 +47,6 @@ impl Session {
     /// Whether a soak has had its time.
     pub(super) fn is_over(&self) -> bool {
         self.soak.as_ref().is_some_and(Soak::is_over)
-    }
-
-    /// A poll of just the devices that were asked for.
-    pub(super) fn add_polled(&mut self, snapshot: &Snapshot) {
-        self.expect(snapshot);
-        self.inspect(snapshot);
     }
 
     pub(super) fn add_recorded(&mut self, snapshot: Snapshot) {
@@ -91,7 +85,7 @@ impl Session {
         self.period.add(&inspection);
     }
 
-    pub(super) fn report(mut self) -> Result<Report, Failure> {
+    pub(super) fn report(mut self, waivers: &Waivers) -> Result<Report, Failure> {
         let nothing = || Failure::incomplete("there are no readings from that time");
         let mut report = self.period.report().ok_or_else(nothing)?;
         if !self.selection.is_everything() && self.devices.is_empty() {
@@ -100,12 +94,14 @@ impl Session {
             ));
         }
         self.notes.extend(self.absent_devices());
-        report.soak = self.soak.map(|soak| soak.result(|device| self.devices.contains(device)));
+        report.waive(waivers);
+        let is_chosen = |device: &str| self.devices.contains(device);
+        report.soak = self.soak.map(|soak| soak.result(&report.findings, is_chosen));
         (report.notes, report.devices) = (self.notes, self.devices);
         Ok(report)
     }
 
-    fn inspect(&mut self, snapshot: &Snapshot) {
+    pub(super) fn inspect(&mut self, snapshot: &Snapshot) {
         let inspection = self.inspector.inspect(snapshot);
         if let Some(soak) = &mut self.soak {
             soak.add(&self.inspector, snapshot, &inspection);

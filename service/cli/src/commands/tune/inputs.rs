@@ -2,7 +2,12 @@
 
 use std::fs;
 
-use weir_model::{reading::Snapshot, routes::Routes, topology::Topology, units::Nanos};
+use weir_model::{
+    reading::Snapshot,
+    routes::Routes,
+    topology::{Device, Topology},
+    units::Nanos,
+};
 use weir_server::Failure;
 use weir_tuner::{
     Start,
@@ -103,8 +108,11 @@ impl Arguments {
 
     async fn learn(&self, context: &Context) -> Outcome {
         let mut topology = self.simulation.topology(context).await?;
-        if let Some(config) = context.config()? {
-            topology = config.own_part(&topology).map_err(Failure::usage)?;
+        let elsewhere = context.other_sites().await?;
+        if !elsewhere.is_empty() {
+            let is_own =
+                |device: &Device| device.site.as_ref().is_none_or(|site| !elsewhere.contains(site));
+            topology = topology.around(is_own).map_err(Failure::usage)?;
         }
         let (routes, length) = (Routes::new(topology.into()), self.watch_for.unwrap_or(LEARNING));
         let topology = routes.topology();

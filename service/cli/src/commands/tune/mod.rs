@@ -122,11 +122,9 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
             Err(refused) => return Ok(arguments.refuse(refused, context)),
         };
     start.bounds.range = arguments.range;
-    if let Some(config) = context.config()? {
-        start.bounds.tested = config.profiles.local.tested_ranges().clone();
-        if let Some(policy) = &config.policy {
-            start.bounds.narrow(&policy.bounds.knobs, &policy.bounds.curve);
-        }
+    if let Some(rules) = context.rules().await? {
+        start.bounds.tested = rules.tested();
+        start.bounds.narrow(&rules.knob_bounds, &rules.curve_bounds);
     }
     let scenario = &scenarios[0];
     if !arguments.ecn_by.is_empty() {

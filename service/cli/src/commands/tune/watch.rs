@@ -11,7 +11,7 @@ use weir_model::{
     topology::{DeviceKind, Topology},
     units::Nanos,
 };
-use weir_server::{Failure, Pace};
+use weir_server::{Failure, Pace, Rules};
 use weir_tuner::learn::{Activity, Observation, Observer};
 
 use crate::{
@@ -51,7 +51,7 @@ impl Watch<'_> {
         check_coverage(&last)?;
         note("watching", &format!("the fabric for {}, and inspecting it", self.length));
 
-        let config = self.context.config()?;
+        let config = self.context.config()?.filter(|_| !self.context.has_server());
         let expected = config.as_ref().map(|config| config.expected()).transpose()?;
         let mut inspector = Inspector::new(expected.unwrap_or_default());
         let (mut observer, mut activity) =
@@ -87,7 +87,7 @@ impl Watch<'_> {
             }
             Readings::Devices(_) => inspector.inspect(&last).findings,
         };
-        if let Some(waivers) = config.map(|config| config.waivers()).transpose()? {
+        if let Some(Rules { waivers, .. }) = self.context.rules().await? {
             let mut covering = waivers.covering(findings.iter(), Timestamp::now()).into_iter();
             findings.retain(|_| covering.next().flatten().is_none());
         }

@@ -165,7 +165,11 @@ write:
         for seconds in [3700, 1] {
             writer.lease(seconds).unwrap();
         }
-        wait_for(|| (!writer.has_changed()).then_some(()));
+        // netconfd looks at its timer only after a second in which nobody has asked it anything.
+        wait_for(|| {
+            std::thread::sleep(std::time::Duration::from_millis(2500));
+            (!writer.has_changed()).then_some(())
+        });
         writer.end_lease(false).unwrap();
         writer.lease(3700).unwrap();
         for keep in [true, false] {

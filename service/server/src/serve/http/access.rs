@@ -50,6 +50,10 @@ fn identify(
                 StatusCode::FORBIDDEN,
                 "this needs a peer's token, and the server has no `tokens`".to_owned(),
             )),
+            Role::Job => Err((
+                StatusCode::FORBIDDEN,
+                "this needs a job's token, and the server has no `tokens`".to_owned(),
+            )),
             _ if is_from_another_site(request) => Err((
                 StatusCode::FORBIDDEN,
                 "without `tokens`, the server answers only to a loopback address".to_owned(),

@@ -45,6 +45,8 @@ pub(super) fn routes(shared: Arc<Shared>) -> Router {
         .route("/api/v1/snapshot", get(reads::snapshot))
         .route("/api/v1/ports", get(reads::ports))
         .route("/api/v1/topology", get(reads::topology))
+        .route("/api/v1/rules", get(reads::rules))
+        .route("/api/v1/intended", get(reads::intended))
         .route("/api/v1/map", get(reads::map))
         .route("/api/v1/history", get(reads::history))
         .route("/api/v1/series", get(reads::series))

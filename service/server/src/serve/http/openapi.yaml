@@ -71,6 +71,18 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {type: object}}}}
         default: {$ref: '#/components/responses/Failure'}
+  /api/v1/rules:
+    get:
+      summary: "The waivers, `write.bounds` and tested ranges, for `weir inspect` and `weir tune`. Its shape may change with them"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /api/v1/intended:
+    get:
+      summary: "The intent and what plans have set, for `weir inspect`. Its shape may change with that"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: '#/components/responses/Failure'}
   /api/v1/map:
     get:
       summary: "What the fabric map draws. Its shape may change with the page"
@@ -79,7 +91,7 @@ paths:
         default: {$ref: '#/components/responses/Failure'}
   /api/v1/history:
     get:
-      summary: "A recording of a time range, with one snapshot on each line"
+      summary: "A recording of a time range, with one snapshot on each line. The header `Weir-Damaged` names the damaged files that may have held more"
       parameters:
         - $ref: '#/components/parameters/since'
         - $ref: '#/components/parameters/until'

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use weir_local::metrics;
 use weir_model::{
-    history::{Query, parse_time},
+    history::{self, Query, parse_time},
     load::{Order, PortLoad},
     rates::Tracker,
     reading::{Snapshot, steady_now},
@@ -20,10 +20,14 @@ use super::{
     answers::{Asked, in_turn, json, streamed},
 };
 use crate::{
-    Failure, Narrowing,
+    Failure, Narrowing, Rules,
+    client::DAMAGED_HEADER,
     operations::Coverage,
     serve::{Shared, health, map, parts::Part},
 };
+
+/// Clients limit the number of headers.
+const MAX_DAMAGED_NAMED: usize = 50;
 
 type Answer = Result<Response, Failure>;
 
@@ -101,6 +105,15 @@ pub(super) async fn topology(State(shared): Context) -> Answer {
     json(&shared, |shared| Ok(json!({"yaml": shared.topology()?.to_yaml()}))).await
 }
 
+pub(super) async fn rules(State(shared): Context) -> Json<Rules> {
+    let settings = shared.settings();
+    Json(Rules::new(&settings.config, settings.waivers.clone()))
+}
+
+pub(super) async fn intended(State(shared): Context) -> Answer {
+    json(&shared, |shared| Ok(shared.settings().config.intended())).await
+}
+
 pub(super) async fn map(State(shared): Context) -> Answer {
     json(&shared, |shared| {
         let rates = shared.fabric.each(&Selection::default(), |watch| watch.rates.clone());
@@ -132,12 +145,17 @@ pub(super) async fn history(
         devices: narrowing.selection()?.names.into_iter().collect(),
         ..span.query()?
     };
-    let (snapshots, turn) = in_turn(&shared, move |shared| look_back(shared, &query)).await?;
-    Ok(streamed("application/x-ndjson", turn, move |out| {
+    let (history::Answer { snapshots, damaged }, turn) =
+        in_turn(&shared, move |shared| look_back(shared, &query)).await?;
+    let mut response = streamed("application/x-ndjson", turn, move |out| {
         snapshots.iter().all(|line| {
             serde_json::to_writer(&mut *out, line).is_ok() && out.write_all(b"\n").is_ok()
         })
-    }))
+    });
+    for name in damaged.iter().filter_map(|name| name.parse().ok()).take(MAX_DAMAGED_NAMED) {
+        response.headers_mut().append(DAMAGED_HEADER, name);
+    }
+    Ok(response)
 }
 
 pub(super) async fn series(
@@ -149,7 +167,8 @@ pub(super) async fn series(
     json(&shared, move |shared| {
         let mut tracker = Tracker::default();
         let point = |snapshot: Snapshot| json!({"time": snapshot.time, "rates": snapshot.readings.first().and_then(|reading| tracker.update(reading).loads().next())});
-        Ok(json!({"points": look_back(shared, &query)?.into_iter().map(point).collect::<Vec<_>>()}))
+        let history::Answer { snapshots, damaged } = look_back(shared, &query)?;
+        Ok(json!({"points": snapshots.into_iter().map(point).collect::<Vec<_>>(), "damaged": damaged}))
     })
     .await
 }
@@ -178,7 +197,7 @@ pub(super) fn narrowed(shared: &Shared, narrowing: &Narrowing) -> Result<Snapsho
     }
 }
 
-fn look_back(shared: &Shared, query: &Query) -> Result<Vec<Snapshot>, Failure> {
+fn look_back(shared: &Shared, query: &Query) -> Result<history::Answer, Failure> {
     let history: &Arc<_> = shared
         .fabric
         .history

@@ -22,7 +22,7 @@ use crate::{
     Config, Drivers, Exit, Failure, Narrowing,
     controls::{self, ApprovalRequest, Approved, Freeze, FreezeRequest, Trail},
     operations::{self, PlanRequest, Planned, Plans, RoutesRequest},
-    serve::{Shared, observer::ServerObserver},
+    serve::{Shared, fresh::read_again, observer::ServerObserver},
     writing::{Note, Order, WriteOptions, WriteRequest},
 };
 
@@ -34,9 +34,14 @@ pub(super) async fn plan(
     Asked(narrowing): Asked<Narrowing>,
     request: Posted<PlanRequest>,
 ) -> Result<Json<Planned>, Failure> {
-    let (request, snapshot) = (read(request)?, narrowed(&shared, &narrowing)?);
-    to_its_end(shared, async move |config, _| {
-        operations::plan(Some(config), &snapshot, &request, &actor)
+    let (request, stale) = (read(request)?, narrowed(&shared, &narrowing)?);
+    to_its_end(shared.clone(), async move |config, _| {
+        operations::plan(
+            Some(config),
+            &Box::pin(read_again(&shared, stale)).await?,
+            &request,
+            &actor,
+        )
     })
     .await
 }
@@ -46,9 +51,14 @@ pub(super) async fn routes(
     Extension(Actor(actor)): Extension<Actor>,
     request: Posted<RoutesRequest>,
 ) -> Result<Json<Planned>, Failure> {
-    let (request, snapshot) = (read(request)?, narrowed(&shared, &Narrowing::default())?);
-    to_its_end(shared, async move |config, _| {
-        operations::plan_routes(config, &snapshot, &request, &actor)
+    let (request, stale) = (read(request)?, narrowed(&shared, &Narrowing::default())?);
+    to_its_end(shared.clone(), async move |config, _| {
+        operations::plan_routes(
+            config,
+            &Box::pin(read_again(&shared, stale)).await?,
+            &request,
+            &actor,
+        )
     })
     .await
 }
@@ -63,7 +73,13 @@ pub(super) async fn write(
     let (lines, mut receiver) = mpsc::unbounded_channel::<String>();
     let (notes, server) = (lines.clone(), shared.clone());
     let work = to_its_end(shared, async move |config, connect| {
-        let _writing = server.stopping.subscribe();
+        let stop = server.stopping.subscribe();
+        if *stop.borrow() {
+            return Err(Failure::new(
+                Exit::Refused,
+                "the server is stopping, and nothing was written",
+            ));
+        }
         let progress =
             |text: &str| _ = notes.send(json!(Note { progress: text.to_owned() }).to_string());
         let observe = |window| {
@@ -74,7 +90,8 @@ pub(super) async fn write(
             }
             Ok(ServerObserver::new(server.clone(), &progress))
         };
-        let request = WriteRequest { id: &id, order, options, actor: &actor, progress: &progress };
+        let request =
+            WriteRequest { id: &id, order, options, actor: &actor, progress: &progress, stop };
         Box::pin(request.run_with(config, connect, observe)).await
     });
     if !options.progress {

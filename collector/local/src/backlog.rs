@@ -1,4 +1,4 @@
-//! The readings that the server has not yet said it has.
+//! The readings of an agent that the server has not yet said it has.
 
 use std::collections::VecDeque;
 
@@ -8,7 +8,7 @@ use weir_model::{
     units::Bytes,
 };
 
-pub(crate) struct Backlog {
+pub struct Backlog {
     /// Oldest first.
     readings: VecDeque<Reading>,
     limit: Bytes,
@@ -18,18 +18,18 @@ pub(crate) struct Backlog {
     polls: u64,
 }
 
-pub(crate) enum Next {
+pub enum Next {
     Fresh(Reading),
     Late(Reading),
     Failure(String),
 }
 
 impl Backlog {
-    pub(crate) fn new(limit: Bytes) -> Self {
+    pub fn new(limit: Bytes) -> Self {
         Self { readings: VecDeque::new(), limit, dropped: 0, latest: None, polls: 0 }
     }
 
-    pub(crate) fn add(&mut self, result: Result<Reading, DeviceError>) {
+    pub fn add(&mut self, result: Result<Reading, DeviceError>) {
         self.polls += 1;
         self.latest =
             Some(result.as_ref().map(|reading| reading.time).map_err(ToString::to_string));
@@ -45,7 +45,7 @@ impl Backlog {
 
     /// The latest poll comes before anything older. `told` counts the polls that a connection has
     /// been brought up to date with.
-    pub(crate) fn next(&self, told: &mut u64) -> Option<Next> {
+    pub fn next(&self, told: &mut u64) -> Option<Next> {
         let is_news = std::mem::replace(told, self.polls) < self.polls;
         match (self.latest.as_ref().filter(|_| is_news), self.readings.back()) {
             (Some(Err(why)), _) => Some(Next::Failure(why.clone())),
@@ -56,12 +56,12 @@ impl Backlog {
         }
     }
 
-    pub(crate) fn forget(&mut self, time: Timestamp) {
+    pub fn forget(&mut self, time: Timestamp) {
         self.readings.retain(|reading| reading.time != time);
     }
 
     /// How many are waiting, and how many were given up.
-    pub(crate) fn counts(&self) -> (usize, u64) {
+    pub fn counts(&self) -> (usize, u64) {
         (self.readings.len(), self.dropped)
     }
 }

@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
+use rusqlite::{Connection, OpenFlags};
 use weir_lab::VirtualFleet;
 use weir_local::lease::{Lease, Settings};
 use weir_model::{
@@ -18,10 +19,10 @@ use weir_model::{
     reading::Snapshot,
 };
 
-use super::rig::at_once;
+use crate::self_tuning::rig::at_once;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Trouble {
+pub(crate) enum Trouble {
     /// A host's agent is dead, and minds no lease. A switch is cut off.
     Gone,
     LosesReplies,
@@ -32,35 +33,38 @@ pub(super) enum Trouble {
 
 /// What befalls the server, in the middle of whatever it is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Blow {
+pub(crate) enum Blow {
     Killed,
+    /// By SIGTERM.
+    Terminated,
     DiskFull,
 }
 
-pub(super) struct Troubled<'a> {
-    pub(super) lab: &'a VirtualFleet,
-    pub(super) folder: &'a Path,
-    pub(super) state: &'a Mutex<State>,
+pub(crate) struct Troubled<'a> {
+    pub(crate) lab: &'a VirtualFleet,
+    pub(crate) folder: &'a Path,
+    pub(crate) state: &'a Mutex<State>,
 }
 
 #[derive(Default)]
-pub(super) struct State {
-    pub(super) troubles: BTreeMap<String, Trouble>,
+pub(crate) struct State {
+    pub(crate) troubles: BTreeMap<String, Trouble>,
     /// After so many more calls to devices.
-    pub(super) blow: Option<(usize, Blow)>,
+    pub(crate) blow: Option<(usize, Blow)>,
+    pub(crate) is_stopping: bool,
     /// Each value that was sent to a device.
-    pub(super) written: Vec<(Target, Setting, Option<Value>)>,
+    pub(crate) written: Vec<(Target, Setting, Option<Value>)>,
 }
 
 struct Agent<'a>(&'a Troubled<'a>, &'a str);
 
 impl Troubled<'_> {
-    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// As each living agent does for itself. Its lease is read afresh, as after a restart.
-    pub(super) fn mind_leases(&self, hosts: &[String]) -> Result<()> {
+    pub(crate) fn mind_leases(&self, hosts: &[String]) -> Result<()> {
         for host in hosts.iter().filter(|host| self.trouble(host) != Some(Trouble::Gone)) {
             let mut lease = Lease::open(&self.agent_folder(host)).map_err(|why| anyhow!(why))?;
             if lease.has_run_out(self.lab.now()) {
@@ -71,16 +75,9 @@ impl Troubled<'_> {
     }
 
     /// Every write to the journal fails, as on a full disk, or does so no longer.
-    pub(super) fn fill_disk(&self, is_full: bool) -> Result<()> {
-        let journal = rusqlite::Connection::open(self.folder.join("journal.sqlite"))?;
-        for table in ["plans", "events", "steps", "orders"] {
-            journal.execute_batch(&if is_full {
-                format!("CREATE TRIGGER IF NOT EXISTS full_{table} BEFORE INSERT ON {table} BEGIN SELECT RAISE(FAIL, 'disk is full'); END")
-            } else {
-                format!("DROP TRIGGER IF EXISTS full_{table}")
-            })?;
-        }
-        Ok(())
+    pub(crate) fn fill_disk(&self, is_full: bool) -> Result<()> {
+        let tables = ["plans", "events", "steps", "orders"];
+        fail_writes(&self.folder.join("journal.sqlite"), &tables, is_full)
     }
 
     fn trouble(&self, device: &str) -> Option<Trouble> {
@@ -128,6 +125,7 @@ impl Troubled<'_> {
         };
         match blow {
             Some((_, Blow::Killed)) => pending().await,
+            Some((_, Blow::Terminated)) => self.state().is_stopping = true,
             Some((_, Blow::DiskFull)) => _ = self.fill_disk(true),
             None => {}
         }
@@ -142,6 +140,19 @@ impl Troubled<'_> {
         self.state().written.push((target.clone(), setting, value));
         self.lab.set(target, setting, value).await
     }
+}
+
+/// Makes every write to these tables fail, as on a full disk, or ends that.
+pub(crate) fn fail_writes(database: &Path, tables: &[&str], fails: bool) -> Result<()> {
+    let connection = Connection::open_with_flags(database, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    for (table, verb) in tables.iter().flat_map(|table| [(table, "INSERT"), (table, "DELETE")]) {
+        connection.execute_batch(&if fails {
+            format!("CREATE TRIGGER IF NOT EXISTS full_{table}_{verb} BEFORE {verb} ON {table} BEGIN SELECT RAISE(FAIL, 'disk is full'); END")
+        } else {
+            format!("DROP TRIGGER IF EXISTS full_{table}_{verb}")
+        })?;
+    }
+    Ok(())
 }
 
 fn is_host(device: &str) -> bool {
