@@ -108,8 +108,10 @@ impl Space {
         ];
         for (knob, low, high) in ranges {
             let Some(held) = self.held.get(&knob) else { continue };
-            // All of a tested range is searched.
+            // All of a tested range is searched. The known starts need the usual axes, so no other range widens them.
             let tested = bounds.tested_in_force().and_then(|tested| tested.knobs.get(&knob));
+            let tested = tested
+                .filter(|tested| tested.contains(held.start()) && tested.contains(held.end()));
             let (low, high) = tested
                 .map_or((low, high), |tested| (low.min(*tested.start()), high.max(*tested.end())));
             let [low, high] = [low, high].map(|end| end.min(*held.end()).max(*held.start()));
