@@ -13,6 +13,8 @@ const STEADY: f64 = 20.0;
 
 /// Two NICs are read at different moments, and one may have missed a burst that the other saw.
 const SKEW_SECONDS: f64 = 3.0;
+/// A switch that does not say is taken to refresh its queues' counters as SONiC does.
+const UNSTATED_REFRESH_SECONDS: f64 = 10.0;
 
 struct Break {
     summary: String,
@@ -85,7 +87,7 @@ fn at_nic(nic: Port<'_>) -> Option<Break> {
             nic.name()
         ),
         action: "Check that ECN is on in the NIC for the lossless priority",
-        lag: refresh.map_or(0.0, |refresh| 3.0 * refresh.as_seconds()),
+        lag: 3.0 * refresh.map_or(UNSTATED_REFRESH_SECONDS, |refresh| refresh.as_seconds()),
     })
 }
 

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use weir_model::{
-    counters::Counter::{RdmaTxBytes, RxBytes, TxBytes},
+    counters::Counter::{self, RdmaTxBytes, RxBytes, TxBytes},
     finding::{Check, Finding, Severity},
     reading::{FROZEN, Timestamp},
+    topology::PortName,
 };
 
 use crate::{
@@ -17,12 +18,13 @@ use crate::{
 const REFRESHES: f64 = 3.0;
 const SHORTEST_SECONDS: f64 = 5.0;
 const UNSTATED_SECONDS: f64 = 25.0;
-/// Neighbours are read at other moments, and may still show traffic that a storm has since stopped.
-const FEWEST_READINGS: u32 = 3;
+/// A neighbour's next two refreshes may still hold traffic that has since stopped.
+const FEWEST_REFRESHES: u32 = 3;
 /// A longer wait was no refresh.
 const SLOWEST_SECONDS: f64 = 65.0;
 /// Bytes a second. Less may be a trickle that only one end counts.
 const TRAFFIC: f64 = 1e6;
+const BYTES: [Counter; 3] = [RxBytes, TxBytes, RdmaTxBytes];
 
 #[derive(Default)]
 pub(crate) struct Frozen(HashMap<String, Stillness>);
@@ -33,7 +35,8 @@ struct Stillness {
     since: Option<Timestamp>,
     /// The longest such time that has ended by itself, which shows how seldom it refreshes.
     usual_seconds: f64,
-    readings: u32,
+    /// How often each neighbouring port has counted more since then.
+    refreshes: HashMap<PortName, u32>,
     /// It stands until a counter moves.
     finding: Option<Finding>,
 }
@@ -71,18 +74,24 @@ impl Frozen {
             return None;
         }
         let known = self.0.entry(device.name().to_owned()).or_default();
-        let Some(witness) = witness(device) else {
-            (known.since, known.readings) = (None, 0);
+        let witnesses = Vec::from_iter(witnesses(device));
+        if witnesses.is_empty() {
+            (known.since, known.refreshes) = (None, HashMap::new());
             return known.finding.clone();
-        };
+        }
         let since =
             *known.since.get_or_insert(heard.previous.as_ref().unwrap_or(&heard.reading).time);
-        known.readings += 1;
+        let mut witness = None;
+        for far in witnesses.into_iter().filter(|&far| has_counted_more(far)) {
+            let refreshes = known.refreshes.entry(far.name()).or_default();
+            *refreshes += 1;
+            witness = witness.or((*refreshes >= FEWEST_REFRESHES).then_some(far));
+        }
         let patience = match heard.reading.device.behaviours.of(TxBytes.of_port()).refresh {
             Some(refresh) => (REFRESHES * refresh.as_seconds()).max(SHORTEST_SECONDS),
             None => UNSTATED_SECONDS,
         };
-        if known.readings >= FEWEST_READINGS
+        if let Some(witness) = witness
             && seconds_since(since) >= patience.max(2.0 * known.usual_seconds)
         {
             let evidence = vec![format!(
@@ -99,18 +108,25 @@ impl Frozen {
     }
 }
 
-/// The far end of one of its links, which counts traffic.
-fn witness(device: Device<'_>) -> Option<Port<'_>> {
-    let is_busy = |far: &Port<'_>| {
-        [RxBytes, TxBytes, RdmaTxBytes]
-            .iter()
-            .any(|counter| far.rate(counter.of_port()) > Some(TRAFFIC))
-    };
+/// The far ends of its links that count traffic.
+fn witnesses(device: Device<'_>) -> impl Iterator<Item = Port<'_>> {
+    let is_busy =
+        |far: &Port<'_>| BYTES.iter().any(|counter| far.rate(counter.of_port()) > Some(TRAFFIC));
     device
         .ports()
         .filter(|port| port.value(TxBytes.of_port()).is_some())
         .filter_map(Port::peer)
-        .find(is_busy)
+        .filter(is_busy)
+}
+
+fn has_counted_more(port: Port<'_>) -> bool {
+    let Some((Heard { previous: Some(last), reading, .. }, row)) = port.heard() else {
+        return false;
+    };
+    BYTES
+        .map(Counter::of_port)
+        .iter()
+        .any(|&key| reading.counters.get(key, row) != last.counters.get(key, row))
 }
 
 fn has_moved(heard: &Heard) -> bool {

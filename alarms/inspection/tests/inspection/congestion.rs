@@ -262,7 +262,8 @@ fn the_stage_at_which_notifications_break_is_named() {
         for (counter, rate) in ["ce_received", "cnp_sent", "cnp_ignored"].into_iter().zip(own) {
             bench.rate("gpu1-1:eth0", counter, rate);
         }
-        let inspection = bench.run(5, 1);
+        // A switch's count of marks may be that far behind the NIC's.
+        let inspection = bench.run(if words.starts_with("counts none") { 30 } else { 5 }, 1);
         assert_eq!(
             pages(&inspection),
             Vec::from_iter((!words.is_empty()).then_some("cnp-path-broken/gpu1-1/eth0")),

@@ -13,12 +13,16 @@ use rusqlite::{TransactionBehavior::Immediate, params};
 use weir_model::{reading::Timestamp, state_file::set_aside};
 
 use super::{FILE, Store, StoreError, lock};
-use crate::{Alarm, Alarms, Message};
+use crate::{Alarm, Alarms, Event, Message};
+
+/// An empty file, for which a full disk has room. It is there while the last save has failed.
+const BEHIND: &str = "alarms.behind";
 
 pub struct Mirror {
     pub(crate) store: Store,
     alarms: HashMap<String, Alarm>,
     messages: HashSet<i64>,
+    is_behind: bool,
     lock: File,
 }
 
@@ -49,24 +53,39 @@ impl Mirror {
             store,
             alarms: open.iter().map(|alarm| (alarm.finding.key.clone(), alarm.clone())).collect(),
             messages: queued.iter().map(|(_, message)| message.id).collect(),
+            is_behind: folder.join(BEHIND).exists(),
             lock,
         };
-        open.into_iter().for_each(|alarm| alarms.inherit(alarm));
         queued
             .into_iter()
             .for_each(|(receiver, message)| alarms.outbox.inherit(&receiver, message));
+        // A receiver may have been told since that these are over, and would not hear if they came back.
+        for alarm in open.iter().filter(|_| mirror.is_behind) {
+            for receiver in alarm.paged.keys() {
+                let again = Event::Trigger { alarm: alarm.clone().into(), replaces: None };
+                alarms.outbox.push(receiver, again, Timestamp::now());
+            }
+        }
+        open.into_iter().for_each(|alarm| alarms.inherit(alarm));
         Ok(mirror)
     }
 
     /// All or nothing, so that no alarm is on disk without its messages.
     pub fn save(&mut self, alarms: &Alarms) -> Result<(), StoreError> {
-        match self.write(alarms) {
-            Err(error) if error.is_damage() => {
-                *self = Self::begin_again(&self.store.folder, self.lock.try_clone()?)?;
-                self.write(alarms)
+        let result = self.write(alarms).or_else(|error| {
+            if !error.is_damage() {
+                return Err(error);
             }
-            result => result,
+            *self = Self::begin_again(&self.store.folder, self.lock.try_clone()?)?;
+            self.write(alarms)
+        });
+        let marker = self.store.folder.join(BEHIND);
+        match (std::mem::replace(&mut self.is_behind, result.is_err()), &result) {
+            (_, Err(_)) => _ = File::create(marker),
+            (true, Ok(())) => _ = fs::remove_file(marker),
+            (false, Ok(())) => {}
         }
+        result
     }
 
     fn write(&mut self, alarms: &Alarms) -> Result<(), StoreError> {
