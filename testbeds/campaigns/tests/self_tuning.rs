@@ -321,6 +321,15 @@ fn auto_leaves_alone_what_cannot_undo_may_not_run_dcqcn_or_is_somebody_elses() {
 }
 
 #[test]
+fn a_trial_is_undone_when_its_kind_is_no_longer_allowed() {
+    let mut trial = Trial::at_the_canary();
+    trial.rig.policy.allow = vec![ChangeKind::Ecn];
+    trial.until(|trial| !trial.rig.tuning.standing().events.is_empty());
+    assert_eq!(trial.changed(), [""; 0]);
+    assert!(trial.journal().statuses().unwrap().iter().all(|(_, status)| !status.is_unfinished()));
+}
+
+#[test]
 fn auto_writes_only_the_kinds_that_are_allowed_and_no_canary_beyond_its_cap() {
     let mut trial = Trial::new(Settings { max_canary: 0.1, ..quick(Mode::Auto) });
     trial.rig.policy.allow = vec![ChangeKind::Dcqcn];
