@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 
 use weir_model::{
     addresses::Addresses,
-    input::{InputError, Source},
     topology::{DeviceId, PortId, Topology},
 };
 
@@ -24,67 +23,18 @@ pub struct Probes {
 /// A device, and its port if that is known.
 type Place = (DeviceId, Option<PortId>);
 
+/// A table that people made has no heading, and counts as version 1.
+pub fn check_version(first_line: &str) -> Result<(), String> {
+    let version = first_line.strip_prefix(HEADING.trim_end_matches('1'));
+    match version.map(|rest| rest.trim_end_matches(|c: char| !c.is_ascii_digit())) {
+        None | Some("1") => Ok(()),
+        Some(version) => Err(format!("it has version {version}, and this Weir knows 1")),
+    }
+}
+
 impl Probes {
     /// An end or a hop is an address, a device, or `DEVICE:PORT`. A hop's port is the one by which the probe came in.
     pub fn add(
-        &mut self,
-        source: &Source,
-        topology: &Topology,
-        addresses: &Addresses,
-    ) -> Result<(), InputError> {
-        let text = source.text();
-        let version = text
-            .lines()
-            .next()
-            .and_then(|line| line.trim_matches('"').strip_prefix(HEADING.trim_end_matches('1')));
-        if let Some(version) = version
-            .map(|rest| rest.trim_end_matches(|c: char| !c.is_ascii_digit()))
-            .filter(|&version| version != "1")
-        {
-            return Err(source.error(1, format!("it has version {version}, and this Weir knows 1")));
-        }
-        let heading =
-            text.lines().find(|line| line.to_lowercase().contains(COLUMNS[1])).unwrap_or_default();
-        let delimiter = [b';', b'\t']
-            .into_iter()
-            .find(|mark| heading.as_bytes().contains(mark))
-            .unwrap_or(b',');
-        let mut reader = csv::ReaderBuilder::new()
-            .has_headers(false)
-            .flexible(true)
-            .delimiter(delimiter)
-            .trim(csv::Trim::All)
-            .from_reader(text.as_bytes());
-        let mut order = None;
-        for row in reader.records() {
-            let row = row.map_err(|error| source.error(1, error))?;
-            let line = row.position().map_or(1, |position| position.line() as usize);
-            if row.iter().all(str::is_empty) || row[0].starts_with('#') {
-                continue;
-            }
-            let Some(order): Option<[usize; 4]> = order else {
-                let places =
-                    COLUMNS.map(|name| row.iter().position(|cell| cell.eq_ignore_ascii_case(name)));
-                if places.contains(&None) {
-                    return Err(source.error(
-                        line,
-                        format!("its first row must name the columns {}", COLUMNS.join(", ")),
-                    ));
-                }
-                order = Some(places.map(Option::unwrap_or_default));
-                continue;
-            };
-            self.add_row(
-                order.map(|place| row.get(place).unwrap_or_default()),
-                topology,
-                addresses,
-            )
-            .map_err(|why| source.error(line, why))?;
-        }
-        order.map(drop).ok_or_else(|| source.error(1, "it has no probes"))
-    }
-
-    fn add_row(
         &mut self,
         [from, to, port, hops]: [&str; 4],
         topology: &Topology,
@@ -175,9 +125,9 @@ fn locate(text: &str, topology: &Topology, addresses: &Addresses) -> Result<Plac
         };
         return addresses.owner(address).map(of_port).ok_or_else(unknown);
     }
-    match text.split_once(':').filter(|_| topology.find_device(text).is_none()) {
-        Some((device, port)) => topology
-            .find_port(device, port)
+    match topology.parse_port(text).ok().filter(|_| topology.find_device(text).is_none()) {
+        Some(name) => topology
+            .find_port(&name.device, &name.port)
             .map(of_port)
             .ok_or_else(|| format!("the topology has no port {text}")),
         None => Ok((topology.require_device(text)?, None)),

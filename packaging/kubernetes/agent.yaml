@@ -14,7 +14,8 @@ spec:
       tolerations: [{operator: Exists}]
       containers:
         - name: agent
-          image: weir
+          image: weir:0.1.0
+          imagePullPolicy: IfNotPresent
           command:
             - weir-agent
             - --name=$(NODE)
@@ -33,7 +34,7 @@ spec:
           volumeMounts:
             - {name: sys, mountPath: /sys, readOnly: true}
             - {name: secrets, mountPath: /run/weir/ca.pem, subPath: ca.pem, readOnly: true}
-            # A container sees no other node's token.
+            # A container sees no other node's token. Such a mount is never refreshed: restart the pods after a rotation.
             - {name: secrets, mountPath: /run/weir/token, subPathExpr: $(NODE).token, readOnly: true}
       volumes:
         - {name: sys, hostPath: {path: /sys}}

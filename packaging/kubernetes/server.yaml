@@ -28,7 +28,8 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: server
-          image: weir
+          image: weir:0.1.0
+          imagePullPolicy: IfNotPresent
           command: [weir, serve, --config, /etc/weir/weir.yaml]
           ports: [{name: api, containerPort: 9740}]
           readinessProbe: {httpGet: {path: /readyz, port: api, scheme: HTTPS}}

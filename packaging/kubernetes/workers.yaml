@@ -16,7 +16,8 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: worker
-          image: weir
+          image: weir:0.1.0
+          imagePullPolicy: IfNotPresent
           command: [weir, worker, --config, /etc/weir/weir.yaml, --threads, "3"]
           resources: {requests: {cpu: "4", memory: 2Gi}, limits: {memory: 4Gi}}
           securityContext:

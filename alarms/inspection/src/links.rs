@@ -51,6 +51,24 @@ impl<'a> Device<'a> {
             .is_some_and(|heard| heard.reading.counters.of_counter(counter).next().is_some())
     }
 
+    /// Why none of these counters would show a fault on some port. `absent` is for when they are lacking.
+    pub(crate) fn gap_in(self, counters: &[Counter], absent: &'static str) -> Option<&'static str> {
+        let reading = &self.heard()?.reading;
+        let columns = || counters.iter().flat_map(|&counter| reading.counters.of_counter(counter));
+        let ports = &reading.device.ports;
+        let rows = || (0..ports.len()).filter(|&row| ports[row].up != Some(false));
+        // A switch has ports that count nothing, such as its management port.
+        let is_lacking = |row| columns().all(|(_, column)| column.get(row).is_none());
+        if columns().next().is_none() || (self.is_host() && rows().any(is_lacking)) {
+            return Some(absent);
+        }
+        let mut saturating =
+            columns().filter(|&(key, _)| reading.device.behaviours.of(key).saturates);
+        saturating
+            .any(|(key, _)| rows().any(|row| reading.is_saturated(key, row)))
+            .then_some("its counter has stopped at its highest value, until it is reset")
+    }
+
     /// The ports that are in this snapshot.
     pub(crate) fn described(self) -> impl Iterator<Item = (Port<'a>, &'a PortInfo)> + Clone {
         self.ports().zip(self.description().map_or(&[][..], |device| &device.ports))
@@ -82,6 +100,13 @@ impl<'a> Device<'a> {
 impl<'a> Port<'a> {
     pub(crate) fn is_down(self) -> bool {
         self.info().is_some_and(|info| info.up == Some(false))
+    }
+
+    /// It has the counter, and that can still rise.
+    pub(crate) fn counts(self, key: Key) -> bool {
+        let is_saturated =
+            self.heard().is_some_and(|(heard, row)| heard.reading.is_saturated(key, row));
+        self.value(key).is_some() && !is_saturated
     }
 
     /// By its configuration.

@@ -76,6 +76,7 @@ struct SettingsChange {
 
 struct Drop {
     since: Timestamp,
+    noticed: Timestamp,
     cause: String,
     hosts: Vec<String>,
     before_bps: f64,
@@ -105,7 +106,8 @@ impl Family for ThroughputDrops {
         let present = rates.iter().sum::<f64>() / rates.len() as f64;
         if (ENDED * before..RECOVERED * before).contains(&present) {
             findings.add(drop.finding(fabric, [before, present]));
-        } else {
+        } else if seconds(drop.noticed, now) > SPAN + BUCKET {
+            // Until then the mean may hold time from before the fall.
             self.drop = None;
         }
     }
@@ -178,6 +180,7 @@ impl ThroughputDrops {
         hosts.sort();
         (hosts.len() > 1).then(|| Drop {
             since: change.first,
+            noticed: now,
             cause: format!("the knobs or curves of {:.200} changed", compress(&change.devices)),
             hosts,
             before_bps: levels.iter().sum(),
@@ -195,7 +198,13 @@ impl ThroughputDrops {
         (is_new && hosts.iter().any(is_watched)).then(|| {
             self.measured = Some(*time);
             let cause = format!("plan {plan} was applied or taken back");
-            Drop { since: *time, cause, hosts: hosts.clone(), before_bps: *before_bps }
+            Drop {
+                since: *time,
+                noticed: fabric.now(),
+                cause,
+                hosts: hosts.clone(),
+                before_bps: *before_bps,
+            }
         })
     }
 }

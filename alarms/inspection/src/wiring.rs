@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use weir_model::{
-    port_names::{Directory, plain_port, short_device},
+    port_names::{Directory, short_device, spelt_alike},
     reading::{Description, Silent},
     topology::{DeviceId, DeviceKind, PortId, PortName, Topology, guess_kind},
 };
@@ -175,9 +175,8 @@ impl Builder<'_> {
         };
         let spelt = || {
             let stem = port.rsplit(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
-            let mut alike =
-                ends.iter().copied().filter(|&end| self.wiring.ends[end].name.ends_with(stem));
-            alike.find(|&end| plain_port(&self.wiring.ends[end].name) == plain_port(port))
+            let names = ends.iter().map(|&end| (end, self.wiring.ends[end].name.as_str()));
+            spelt_alike(port, names.filter(|(_, name)| name.ends_with(stem)))
         };
         exact
             .or_else(described)

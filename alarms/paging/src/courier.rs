@@ -30,6 +30,8 @@ struct Courier {
     failures_in_a_row: u32,
     /// These wait until all others have had a turn, so that one bad message holds up no other.
     failed: HashSet<i64>,
+    /// When its quota will be whole again.
+    quota_full_at: Option<Instant>,
     /// A receiver that has said that it is gone. A reload makes a new one.
     gone: Option<Arc<Receiver>>,
     /// The rest are for Alertmanager, which forgets what it is not told again.
@@ -63,7 +65,9 @@ pub(crate) async fn run(office: Arc<Office>, name: String) {
             courier.account(state, &result, if is_repeat { 0 } else { messages.len() }, log);
             let wait = match result {
                 Ok(()) if is_repeat => courier.repeated(),
-                Ok(()) => courier.delivered(state, messages),
+                Ok(()) => courier
+                    .delivered(state, messages)
+                    .max(courier.spend_quota(receiver.kind, Instant::now())),
                 Err(refusal) => courier.refused(state, &receiver, &messages, refusal.again),
             };
             wait.max(receiver.kind.spacing())
@@ -165,6 +169,14 @@ impl Courier {
         }
     }
 
+    /// Gives the time until there is quota for another message.
+    fn spend_quota(&mut self, kind: Kind, now: Instant) -> Duration {
+        let Some((burst, pause)) = kind.quota() else { return Duration::ZERO };
+        let full_at = self.quota_full_at.map_or(now, |time| time.max(now)) + pause;
+        self.quota_full_at = Some(full_at);
+        (full_at - now).saturating_sub(pause * (burst - 1))
+    }
+
     fn repeated(&mut self) -> Duration {
         self.repeated_at = Some(Instant::now());
         Duration::ZERO
@@ -210,5 +222,28 @@ impl Courier {
             Again::Never => self.gone = Some(receiver.clone()),
         }
         backoff
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endless_flood_keeps_to_each_of_teams_limits() {
+        let (mut courier, start, mut sent) =
+            (Courier::default(), Instant::now(), vec![Duration::ZERO]);
+        while let Some(&last) = sent.last().filter(|last| last.as_secs() < 86_400) {
+            sent.push(
+                last + courier.spend_quota(Kind::Teams, start + last).max(Kind::Teams.spacing()),
+            );
+        }
+        for (most, seconds) in [(4, 1), (60, 30), (100, 3600), (150, 7200), (1800, 86_400)] {
+            assert!(
+                sent.windows(most + 1).all(|run| (run[most] - run[0]).as_secs() >= seconds),
+                "{most}"
+            );
+        }
+        assert_eq!(sent[40].as_secs(), 40);
     }
 }

@@ -14,6 +14,10 @@ use crate::draft::Draft;
 
 /// Ends that are not nodes of the lab.
 const OUTSIDE: [&str; 3] = ["host", "mgmt-net", "macvlan"];
+/// The kinds that forward nothing, and those that may be a host or a router.
+const HOSTS: [&str; 5] =
+    ["ext-container", "k8s-kind", "host", "keysight_ixia-c-one", "spirent_stc"];
+const GENERAL: [&str; 4] = ["linux", "generic_vm", "freebsd", "openbsd"];
 
 #[derive(Deserialize)]
 struct File {
@@ -23,6 +27,7 @@ struct File {
 #[derive(Deserialize)]
 struct Lab {
     defaults: Option<Node>,
+    groups: Option<BTreeMap<String, Option<Node>>>,
     nodes: BTreeMap<String, Located<Option<Node>>>,
     links: Option<Vec<Located<Cable>>>,
 }
@@ -30,8 +35,11 @@ struct Lab {
 #[derive(Default, Deserialize)]
 struct Node {
     kind: Option<String>,
+    group: Option<String>,
     #[serde(rename = "mgmt-ipv4")]
     address: Option<String>,
+    #[serde(rename = "mgmt-ipv6")]
+    ipv6_address: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -45,18 +53,18 @@ pub(crate) fn read(source: &Source) -> Result<Draft, InputError> {
     let File { topology: lab } = yaml::parse(source, "`topology:`")?;
     let mut draft = Draft::new(source.name());
     for (name, Located { line, value }) in &lab.nodes {
-        let kind =
-            [value, &lab.defaults].into_iter().find_map(|node| node.as_ref()?.kind.as_deref());
-        let node = draft.node(name, *line);
-        // A Linux container may be a router.
-        node.kind = kind.map(|kind| {
-            if kind == "linux" {
-                kind_in_words(name).unwrap_or(DeviceKind::Host)
-            } else {
-                DeviceKind::Switch
-            }
+        let group = |node: &Option<Node>| lab.groups.as_ref()?.get(node.as_ref()?.group.as_ref()?);
+        let lineage = [Some(value), group(value), group(&lab.defaults), Some(&lab.defaults)];
+        let kind = lineage.into_iter().find_map(|node| node?.as_ref()?.kind.as_deref());
+        let node = draft.declare(name, *line);
+        // containerlab fills in variables of the environment, which is not known here.
+        node.kind = kind.filter(|kind| !kind.contains('$')).map(|kind| match kind {
+            _ if GENERAL.contains(&kind) => kind_in_words(name).unwrap_or(DeviceKind::Host),
+            _ if HOSTS.contains(&kind) => DeviceKind::Host,
+            _ => DeviceKind::Switch,
         });
-        node.device.address = value.as_ref().and_then(|node| node.address.clone());
+        node.device.address =
+            value.as_ref().and_then(|node| node.address.clone().or(node.ipv6_address.clone()));
     }
     for Located { line, value: cable } in lab.links.unwrap_or_default() {
         let end = |end: &Value| {

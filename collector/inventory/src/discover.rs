@@ -89,7 +89,7 @@ fn is_management(device: &Description, port: &PortInfo) -> bool {
 
 /// A neighbour chooses its own name, and one bad name must not sink the rest.
 fn printable(name: &str) -> String {
-    let name: String =
-        name.chars().take(60).map(|c| if c.is_control() { '?' } else { c }).collect();
-    if name.is_empty() { "?".to_owned() } else { name }
+    let is_fit = |c: char| c == ' ' || !(c.is_control() || c.is_whitespace() || ",[]".contains(c));
+    let name: String = name.chars().take(60).map(|c| if is_fit(c) { c } else { '?' }).collect();
+    if name.trim().is_empty() { "?" } else { name.trim() }.to_owned()
 }

@@ -1,22 +1,24 @@
 //! Graphviz DOT, as Cumulus Linux's PTM has it: `"leaf01":"swp1" -- "spine01":"swp1"`.
 
+use std::{fmt::Display, str::FromStr};
+
 use graphviz_rust::dot_structures::{Attribute, EdgeTy, Graph, Id, NodeId, Stmt, Vertex};
+use serde::de::DeserializeOwned;
 use weir_model::{
     input::{InputError, Source},
-    topology::{DeviceKind, Link, PortName, Reach, Topology, kind_in_words},
+    topology::{DeviceKind, DeviceState, Link, PortName, Reach, Topology, kind_in_words},
+    yaml::json,
 };
 
 use crate::draft::Draft;
 
 /// The parser recurses, and backtracks, at each level.
-const MAX_DEPTH: i32 = 8;
+const MAX_DEPTH: usize = 8;
+/// The attribute of a graph that Weir wrote, in which nothing is to be guessed.
+const OURS: &str = "weir_version";
 
 pub(crate) fn read(source: &Source) -> Result<Draft, InputError> {
-    let mut depths = source.text().chars().scan(0, |depth, c| {
-        *depth = (*depth + i32::from("{<".contains(c)) - i32::from("}>".contains(c))).max(0);
-        Some(*depth)
-    });
-    if depths.any(|depth| depth > MAX_DEPTH) {
+    if depth(source.text()) > MAX_DEPTH {
         return Err(source.error(1, format!("its subgraphs are more than {MAX_DEPTH} deep")));
     }
     let (Graph::Graph { stmts, .. } | Graph::DiGraph { stmts, .. }) =
@@ -37,6 +39,35 @@ pub(crate) fn read(source: &Source) -> Result<Draft, InputError> {
     Ok(reader.draft)
 }
 
+/// Of braces, outside strings and comments.
+fn depth(mut text: &str) -> usize {
+    let (mut depth, mut deepest) = (0usize, 0);
+    while let Some(at) = text.find(['{', '}', '"', '<', '#', '/']) {
+        let (mark, rest) = text[at..].split_at(1);
+        depth = (depth + usize::from(mark == "{")).saturating_sub(usize::from(mark == "}"));
+        deepest = deepest.max(depth);
+        let after = match mark {
+            "\"" => {
+                let mut is_escaped = false;
+                let is_end = |c| {
+                    let ends = c == '"' && !is_escaped;
+                    is_escaped = c == '\\' && !is_escaped;
+                    ends
+                };
+                rest.split_once(is_end).map(|(_, after)| after)
+            }
+            "<" => rest
+                .match_indices('>')
+                .find_map(|(at, _)| rest[at + 1..].trim_start().strip_prefix('>')),
+            "/" if rest.starts_with('*') => rest[1..].split_once("*/").map(|(_, after)| after),
+            "#" | "/" => rest.split_once('\n').map(|(_, after)| after),
+            _ => Some(rest),
+        };
+        text = after.unwrap_or_default();
+    }
+    deepest
+}
+
 /// The parser keeps no positions, so this follows it through the text.
 struct Reader<'a> {
     draft: Draft,
@@ -51,41 +82,53 @@ impl Reader<'_> {
                 Stmt::Subgraph(inner) => self.add(&inner.stmts)?,
                 Stmt::Node(declared) => {
                     let name = self.pass(&declared.id.0);
-                    let (node, given) = (self.draft.node(&name, self.line), |key| {
-                        attribute(&declared.attributes, key)
-                    });
-                    // `function` is what Cumulus's topology converter calls a role.
-                    let role = given("role").or(given("function"));
-                    node.kind = given("kind")
-                        .or(role.clone())
-                        .as_deref()
-                        .and_then(kind_in_words)
-                        .or(node.kind);
-                    node.device.role = role.filter(|role| role != "host");
-                    (node.device.site, node.device.address) =
-                        (given("site"), given("address").or(given("mgmt_ip")));
+                    self.add_node(&name, &declared.attributes)?;
                 }
                 Stmt::Edge(edge) => {
                     let EdgeTy::Pair(a, b) = &edge.ty else {
                         return Err("write each cable as an edge of its own".to_owned());
                     };
-                    let (ends, given) =
-                        ([self.end(a)?, self.end(b)?], |key| attribute(&edge.attributes, key));
+                    let (ends, given) = ([self.end(a)?, self.end(b)?], &edge.attributes[..]);
                     let link = Link {
-                        speed: given("speed")
-                            .map(|text| text.parse())
-                            .transpose()
-                            .map_err(|why| format!("{why}"))?,
-                        reach: given("length")
-                            .map(|text| text.parse().map(Reach::Length))
-                            .transpose()
-                            .map_err(|why| format!("{why}"))?,
-                        ..Link::default()
+                        speed: parsed(given, "speed")?,
+                        reach: parsed(given, "length")?
+                            .map(Reach::Length)
+                            .or(parsed(given, "delay")?.map(Reach::Delay)),
+                        long_haul: parsed(given, "long_haul")?.unwrap_or_default(),
+                        loss: parsed(given, "loss")?.unwrap_or_default(),
                     };
                     self.draft.link(ends, link, self.line);
                 }
-                Stmt::Attribute(_) | Stmt::GAttribute(_) => {}
+                Stmt::Attribute(Attribute(key, _)) => self.draft.has_all_roles |= text(key) == OURS,
+                Stmt::GAttribute(_) => {}
             }
+        }
+        Ok(())
+    }
+
+    fn add_node(&mut self, name: &str, attributes: &[Attribute]) -> Result<(), String> {
+        let (is_ours, given) = (self.draft.has_all_roles, |key| attribute(attributes, key));
+        let node = if is_ours {
+            self.draft.declare(name, self.line)
+        } else {
+            self.draft.node(name, self.line)
+        };
+        // `function` is what Cumulus's topology converter calls a role.
+        let role = given("role").or(given("function"));
+        node.kind = given("kind").or(role.clone()).as_deref().and_then(kind_in_words).or(node.kind);
+        let device = &mut node.device;
+        for (field, value) in [
+            (&mut device.role, role.filter(|role| is_ours || role != "host")),
+            (&mut device.site, given("site")),
+            (&mut device.rack, given("rack")),
+            (&mut device.address, given("address").or(given("mgmt_ip"))),
+        ] {
+            *field = value.or(field.take());
+        }
+        if is_ours {
+            device.buffer = parsed(attributes, "buffer")?;
+            device.state = from_json(given("state").map(|state| json(&state)))?;
+            (device.labels, device.nics) = (from_json(given("labels"))?, from_json(given("nics"))?);
         }
         Ok(())
     }
@@ -116,7 +159,10 @@ impl Reader<'_> {
 fn text(id: &Id) -> String {
     let (Id::Html(raw) | Id::Escaped(raw) | Id::Plain(raw) | Id::Anonymous(raw)) = id;
     let inner = raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-    inner.map_or(raw.clone(), |inner| inner.replace("\\\"", "\"").replace("\\\\", "\\"))
+    // Weir quotes as JSON does, which DOT allows.
+    let unquoted =
+        |inner: &str| serde_json::from_str(raw).unwrap_or_else(|_| inner.replace("\\\"", "\""));
+    inner.map_or(raw.clone(), unquoted)
 }
 
 fn attribute(attributes: &[Attribute], key: &str) -> Option<String> {
@@ -126,8 +172,22 @@ fn attribute(attributes: &[Attribute], key: &str) -> Option<String> {
         .map(|Attribute(_, value)| text(value))
 }
 
+fn parsed<T: FromStr<Err: Display>>(
+    attributes: &[Attribute],
+    key: &str,
+) -> Result<Option<T>, String> {
+    attribute(attributes, key)
+        .map(|text| text.parse())
+        .transpose()
+        .map_err(|why| format!("{key}: {why}"))
+}
+
+fn from_json<T: DeserializeOwned + Default>(text: Option<String>) -> Result<T, String> {
+    text.map_or(Ok(T::default()), |text| serde_json::from_str(&text).map_err(|why| why.to_string()))
+}
+
 pub fn write(topology: &Topology) -> String {
-    let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
+    let quoted = |text: &str| json(&text);
     let attributes = |pairs: &[(&str, Option<String>)]| {
         let given: Vec<String> = pairs
             .iter()
@@ -135,14 +195,19 @@ pub fn write(topology: &Topology) -> String {
             .collect();
         if given.is_empty() { String::new() } else { format!(" [{}]", given.join(", ")) }
     };
-    let mut dot = String::from("graph fabric {\n");
+    let mut dot = format!("graph fabric {{\n  {OURS}=1;\n");
     for (_, device) in topology.devices() {
         let shape = (device.kind == DeviceKind::Switch).then(|| "box".to_owned());
         let fields = [
             ("kind", Some(device.kind.to_string())),
             ("role", device.role.clone()),
             ("site", device.site.clone()),
+            ("rack", device.rack.clone()),
             ("address", device.address.clone()),
+            ("buffer", device.buffer.map(|buffer| buffer.to_string())),
+            ("state", (device.state != DeviceState::Active).then(|| device.state.to_string())),
+            ("labels", (!device.labels.is_empty()).then(|| json(&device.labels))),
+            ("nics", (!device.nics.is_empty()).then(|| json(&device.nics))),
             ("shape", shape),
         ];
         dot += &format!("  {}{};\n", quoted(&device.name), attributes(&fields));
@@ -151,15 +216,18 @@ pub fn write(topology: &Topology) -> String {
         let [a, b] = [port, port.peer()]
             .map(|end| topology.name_of(end))
             .map(|end| format!("{}:{}", quoted(&end.device), quoted(&end.port)));
-        let length = if let Some(Reach::Length(length)) = link.reach {
-            Some(length.to_string())
-        } else {
-            None
+        let reach = match link.reach {
+            Some(Reach::Length(length)) => ("length", Some(length.to_string())),
+            Some(Reach::Delay(delay)) => ("delay", Some(delay.to_string())),
+            None => ("length", None),
         };
-        dot += &format!(
-            "  {a} -- {b}{};\n",
-            attributes(&[("speed", link.speed.map(|speed| speed.to_string())), ("length", length)])
-        );
+        let fields = [
+            ("speed", link.speed.map(|speed| speed.to_string())),
+            reach,
+            ("long_haul", link.long_haul.then(|| "true".to_owned())),
+            ("loss", (link.loss.0 > 0).then(|| link.loss.to_string())),
+        ];
+        dot += &format!("  {a} -- {b}{};\n", attributes(&fields));
     }
     dot + "}\n"
 }

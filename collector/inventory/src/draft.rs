@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use weir_model::{
     input::InputError,
+    spelling::folded,
     topology::{Builder, Device, DeviceKind, Link, PortName, Topology, guess_kind, guess_role},
 };
 
@@ -12,8 +13,11 @@ use crate::Imported;
 pub(crate) struct Draft {
     file: String,
     nodes: Vec<Node>,
-    /// By name in lower case: people do not keep to one.
+    /// By name, and by folded name, since people do not keep to one spelling.
     places: HashMap<String, usize>,
+    folded_places: HashMap<String, usize>,
+    /// Weir wrote the source, so a switch without a role has none.
+    pub(crate) has_all_roles: bool,
     /// Each with its line.
     links: Vec<(usize, [End; 2], Link)>,
     /// The lines that were skipped, by reason.
@@ -39,6 +43,8 @@ impl Draft {
             file: file.to_owned(),
             nodes: Vec::new(),
             places: HashMap::new(),
+            folded_places: HashMap::new(),
+            has_all_roles: false,
             links: Vec::new(),
             skipped: BTreeMap::new(),
             port_names: HashMap::new(),
@@ -49,7 +55,7 @@ impl Draft {
     pub(crate) fn from(topology: &Topology, file: &str) -> Self {
         let mut draft = Self::new(file);
         for (_, device) in topology.devices() {
-            *draft.node(&device.name, 1) =
+            *draft.declare(&device.name, 1) =
                 Node { line: 1, device: device.clone(), kind: Some(device.kind) };
         }
         for (port, link) in topology.links() {
@@ -61,6 +67,12 @@ impl Draft {
     /// Adds it if it is new.
     pub(crate) fn node(&mut self, name: &str, line: usize) -> &mut Node {
         let place = self.place(name, line);
+        &mut self.nodes[place]
+    }
+
+    /// As [`Self::node`], for a source in which names that are spelt differently are different devices.
+    pub(crate) fn declare(&mut self, name: &str, line: usize) -> &mut Node {
+        let place = self.places.get(name).copied().unwrap_or_else(|| self.add(name, line));
         &mut self.nodes[place]
     }
 
@@ -85,7 +97,7 @@ impl Draft {
     }
 
     pub(crate) fn finish(self) -> Result<Imported, InputError> {
-        let Self { file, nodes, links, skipped, port_names, mut notes, .. } = self;
+        let Self { file, nodes, links, skipped, port_names, has_all_roles, mut notes, .. } = self;
         let error = |line, message| InputError { file: file.clone(), line: Some(line), message };
         notes.extend(skipped.iter().map(|(reason, lines)| {
             format!("skipped {}, from line {}: {reason}", lines.len(), lines[0])
@@ -112,7 +124,7 @@ impl Draft {
                 ..device.clone()
             };
             guessed[usize::from(device.kind == DeviceKind::Host)] += usize::from(kind.is_none());
-            if device.kind == DeviceKind::Switch && device.role.is_none() {
+            if device.kind == DeviceKind::Switch && device.role.is_none() && !has_all_roles {
                 device.role = guess_role(&device.name).map(str::to_owned);
             }
             kinds.push(device.kind);
@@ -138,13 +150,16 @@ impl Draft {
     }
 
     fn place(&mut self, name: &str, line: usize) -> usize {
-        *self.places.entry(name.to_lowercase()).or_insert_with(|| {
-            self.nodes.push(Node {
-                line,
-                device: Device::new(name, DeviceKind::Switch),
-                kind: None,
-            });
-            self.nodes.len() - 1
-        })
+        let known =
+            self.places.get(name).or_else(|| self.folded_places.get(&folded(name))).copied();
+        known.unwrap_or_else(|| self.add(name, line))
+    }
+
+    fn add(&mut self, name: &str, line: usize) -> usize {
+        let place = self.nodes.len();
+        self.nodes.push(Node { line, device: Device::new(name, DeviceKind::Switch), kind: None });
+        self.places.insert(name.to_owned(), place);
+        self.folded_places.entry(folded(name)).or_insert(place);
+        place
     }
 }

@@ -4,6 +4,7 @@ mod containerlab;
 mod discover;
 mod dot;
 mod draft;
+mod names;
 pub mod nccl;
 pub mod slurm;
 mod table;
@@ -12,11 +13,15 @@ use std::path::{Path, PathBuf};
 
 use weir_model::{
     input::{InputError, Source, read_bytes},
-    topology::Topology,
+    topology::{Reach, Topology},
+    units::Millimetres,
 };
 
 pub use crate::{
-    discover::discover, dot::write as to_dot, slurm::topology::write as to_slurm, table::Renaming,
+    discover::discover,
+    dot::write as to_dot,
+    slurm::topology::write as to_slurm,
+    table::{Renaming, Rows},
 };
 use crate::{draft::Draft, table::Sheet};
 
@@ -36,9 +41,38 @@ pub struct Imported {
     pub notes: Vec<String>,
 }
 
+/// A shorter link between two sites is more likely a misspelt site.
+const SHORTEST_LONG_HAUL: Millimetres = Millimetres(50_000);
+
 /// Recognises the format by the file's content.
 pub fn import(file: &Path, options: &Options) -> Result<Imported, InputError> {
-    let mut draft = match Content::read(file)? {
+    import_bytes(&file.display().to_string(), read_bytes(file)?, options)
+}
+
+/// `name` is what errors call the file.
+pub fn import_bytes(name: &str, bytes: Vec<u8>, options: &Options) -> Result<Imported, InputError> {
+    let Imported { topology, mut notes } = gather(Content::decode(name, bytes)?, options)?;
+    names::check(&topology)?;
+    let is_short =
+        |reach| matches!(reach, Some(Reach::Length(length)) if length < SHORTEST_LONG_HAUL);
+    notes.extend(topology.links().filter(|(_, link)| is_short(link.reach)).find_map(|(port, _)| {
+        let [a, b] = [port, port.peer()].map(|end| topology.device_of(end).site.as_ref());
+        let (a, b) = a.zip(b).filter(|(a, b)| a != b)?;
+        Some(format!("the short cable at {} joins the sites {a} and {b}, and so is long-haul: check their spelling", topology.name_of(port)))
+    }));
+    Ok(Imported { topology, notes })
+}
+
+/// The rows of any other table, in CSV or xlsx, that has these columns.
+pub fn read_table<const N: usize>(
+    file: &Path,
+    columns: &'static [&'static str; N],
+) -> Result<Rows<N>, InputError> {
+    Rows::find(&Content::read(file)?.into_sheets()?, columns)
+}
+
+fn gather(content: Content, options: &Options) -> Result<Imported, InputError> {
+    let mut draft = match content {
         Content::Workbook(sheets) => table::import(&sheets, &options.columns)?,
         Content::Text(source) => match Format::of(&source) {
             Format::Ours if options.device_table.is_none() && options.port_table.is_none() => {
@@ -48,14 +82,14 @@ pub fn import(file: &Path, options: &Options) -> Result<Imported, InputError> {
             Format::Containerlab => containerlab::read(&source)?,
             Format::Dot => dot::read(&source)?,
             Format::Slurm => slurm::topology::read(&source)?,
-            Format::Table => table::import(&Sheet::from_text(&source), &options.columns)?,
+            Format::Table => table::import(&Sheet::from_text(&source)?, &options.columns)?,
         },
     };
     if let Some(file) = &options.device_table {
-        table::add_devices(&Content::read(file)?.into_sheets(), &options.columns, &mut draft)?;
+        table::add_devices(&Content::read(file)?.into_sheets()?, &options.columns, &mut draft)?;
     }
     if let Some(file) = &options.port_table {
-        table::add_port_names(&Content::read(file)?.into_sheets(), &mut draft)?;
+        table::add_port_names(&Content::read(file)?.into_sheets()?, &mut draft)?;
     }
     draft.finish()
 }
@@ -67,21 +101,24 @@ enum Content {
 
 impl Content {
     fn read(file: &Path) -> Result<Self, InputError> {
-        let (name, bytes) = (file.display().to_string(), read_bytes(file)?);
+        Self::decode(&file.display().to_string(), read_bytes(file)?)
+    }
+
+    fn decode(name: &str, bytes: Vec<u8>) -> Result<Self, InputError> {
         match bytes[..] {
-            [b'P', b'K', 3, 4, ..] => Sheet::from_workbook(&name, bytes).map(Self::Workbook),
+            [b'P', b'K', 3, 4, ..] => Sheet::from_workbook(name, bytes).map(Self::Workbook),
             [0xd0, 0xcf, 0x11, 0xe0, ..] => Err(Source::new(name, "")
                 .error(1, "this is an old or encrypted Excel file: save it as xlsx or CSV")),
             // A sheet or a graph that was pasted from a web page has no-break spaces.
-            _ => Source::decode(name, &bytes).map(|source| {
+            _ => Source::decode(name.to_owned(), &bytes).map(|source| {
                 Self::Text(Source::new(source.name(), source.text().replace('\u{a0}', " ")))
             }),
         }
     }
 
-    fn into_sheets(self) -> Vec<Sheet> {
+    fn into_sheets(self) -> Result<Vec<Sheet>, InputError> {
         match self {
-            Self::Workbook(sheets) => sheets,
+            Self::Workbook(sheets) => Ok(sheets),
             Self::Text(source) => Sheet::from_text(&source),
         }
     }
@@ -116,7 +153,11 @@ impl Format {
                 .take(2)
                 .any(|word| ["graph", "digraph"].contains(&word))
         };
-        if any_begins(&["switchname=", "blockname="]) {
+        let is_slurm = |line: String| {
+            let first_key = line.split_once('=').map(|(key, _)| key.trim_end());
+            first_key.is_some_and(|key| slurm::topology::NAME_KEYS.contains(&key))
+        };
+        if lines().any(is_slurm) {
             Self::Slurm
         } else if lines().take(100).any(is_graph) && source.text().contains('{') {
             Self::Dot

@@ -22,7 +22,12 @@ pub fn short_device(name: &str) -> String {
 }
 
 /// Without case or abbreviation: `Et1/1` is `ethernet1/1`, which is never `ethernet11`.
+///
+/// `eth0`, written so, is a Linux switch's management port and never its `Ethernet0`.
 pub fn plain_port(name: &str) -> String {
+    if name == "eth0" {
+        return name.to_owned();
+    }
     let name = name.to_lowercase().replace(' ', "");
     let (word, rest) =
         name.split_at(name.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(name.len()));
@@ -30,6 +35,20 @@ pub fn plain_port(name: &str) -> String {
         .iter()
         .find(|(_, short)| short.contains(&word) && rest.starts_with(|c: char| c.is_ascii_digit()));
     format!("{}{rest}", long.map_or(word, |(long, _)| long))
+}
+
+/// The one of these ports that has another spelling of `name`.
+pub fn spelt_alike<'a, T>(
+    name: &str,
+    ports: impl Iterator<Item = (T, &'a str)> + Clone,
+) -> Option<T> {
+    [plain_port(name), name.to_lowercase()]
+        .into_iter()
+        .find_map(|plain| {
+            let mut alike = ports.clone().filter(|(_, own)| plain_port(own) == plain);
+            Some((alike.next()?.0, alike.next()))
+        })
+        .and_then(|(port, second)| second.is_none().then_some(port))
 }
 
 /// As `aa:bb:cc:dd:ee:ff`, from any of the usual spellings.
@@ -92,7 +111,9 @@ impl<'a> Directory<'a> {
         let by_name = || {
             let place = self.device(&name.device)?;
             let ports = &self.devices[place].ports;
-            let spelt = self.by_port.get(&(place, plain_port(&name.port))).copied().flatten();
+            let spelt = |plain: String| self.by_port.get(&(place, plain)).copied();
+            let spelt =
+                spelt(plain_port(&name.port)).or_else(|| spelt(name.port.to_lowercase())).flatten();
             // Junos gives its ifIndex as a port's id.
             let by_id = || ports.iter().position(|port| port.id.as_ref() == Some(&name.port));
             Some((place, spelt.or_else(|| self.devices[place].row_of(&name.port)).or_else(by_id)?))
@@ -137,6 +158,17 @@ mod tests {
     use crate::{reading::PortInfo, topology::DeviceKind};
 
     #[test]
+    fn the_management_port_is_not_the_first_data_port() {
+        let find = |name, ports: &[&'static str]| {
+            spelt_alike(name, ports.iter().map(|&port| (port, port)))
+        };
+        assert_eq!(find("eth0", &["Ethernet0", "Ethernet4"]), None);
+        assert_eq!(find("Eth0", &["eth0", "Ethernet0"]), Some("Ethernet0"));
+        assert_eq!(find("ETH0", &["eth0", "eth1"]), Some("eth0"));
+        assert_eq!(find("Et1", &["eth1", "Ethernet1"]), None);
+    }
+
+    #[test]
     fn spellings_of_one_port_meet_and_those_of_two_do_not() {
         let port = |name: &str, mac: &str| PortInfo {
             name: name.into(),
@@ -161,7 +193,7 @@ mod tests {
         assert_eq!(find("LEAF01.example.net", "Et1/1"), Some((0, 1)));
         assert_eq!(find("leaf01", "Eth 11"), Some((0, 0)));
         assert_eq!(find("localhost", "0200.0000.00aa"), Some((1, 0)));
-        assert_eq!(find("GPU1.b", "eth0"), Some((2, 0)));
+        assert_eq!(find("GPU1.b", "ETH0"), Some((2, 0)));
         for (device, port) in
             [("leaf01", "Ethernet1"), ("gpu1", "eth0"), ("leaf01", "02:00:00:00:00:01")]
         {

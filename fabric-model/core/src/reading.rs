@@ -13,7 +13,7 @@ pub use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    counters::{Behaviours, Columns},
+    counters::{Behaviours, Columns, Key},
     ecn::{EcnLimits, PartialEcn},
     flows::SeenFlow,
     knobs::{Knob, Knobs},
@@ -263,6 +263,16 @@ impl Snapshot {
 }
 
 impl Reading {
+    /// Whether the counter has stopped at its highest value, and so counts no more.
+    pub fn is_saturated(&self, key: Key, row: usize) -> bool {
+        let behaviour = self.device.behaviours.of(key);
+        let span = behaviour
+            .bits
+            .filter(|_| behaviour.saturates)
+            .and_then(|bits| 1u64.checked_shl(bits.into()));
+        span.is_some_and(|span| self.counters.get(key, row) == Some(span - 1))
+    }
+
     pub fn new(
         device: impl Into<Arc<Description>>,
         time: Timestamp,

@@ -11,9 +11,10 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::{Log, Nats, Trouble};
+use crate::{Log, Nats, Trouble, queues::with_size_if_required};
 
 const BUCKET: &str = "weir-pollers";
+const BUCKET_BYTES: i64 = 4 << 20;
 /// It only clears away the dead. A lease lapses by the clock of whoever watches it.
 pub(crate) const KEPT_FOR: Duration = Duration::from_secs(30);
 const RENEWALS: u32 = 4;
@@ -68,7 +69,9 @@ pub(crate) async fn bucket(Nats { jetstream, .. }: &Nats) -> Result<kv::Store, T
         storage: stream::StorageType::Memory,
         ..Default::default()
     };
-    jetstream.create_stream(stream).await?;
+    let create =
+        |max_bytes| jetstream.create_stream(stream::Config { max_bytes, ..stream.clone() });
+    with_size_if_required(BUCKET_BYTES, create).await?;
     Ok(jetstream.get_key_value(BUCKET).await?)
 }
 

@@ -25,6 +25,7 @@ pub(crate) const SILENCE: Duration = Duration::from_secs(5);
 const MOST_DELIVERIES: i64 = 5;
 const KEPT_FOR: Duration = Duration::from_hours(24);
 const LONGEST_PULL: Duration = Duration::from_secs(1);
+const QUEUE_BYTES: i64 = 128 << 20;
 const SCENARIOS: &str = "weir-scenarios";
 
 #[derive(Serialize, Deserialize)]
@@ -54,17 +55,31 @@ pub(crate) struct Queues {
     pub(crate) scenarios: ObjectStore,
 }
 
+/// An account with `max_bytes_required` refuses a stream that has no size. Others would reserve one in full.
+pub(crate) async fn with_size_if_required<T, E, F: Future<Output = Result<T, E>>>(
+    bytes: i64,
+    create: impl Fn(i64) -> F,
+) -> Result<T, E> {
+    if let Ok(created) = create(-1).await {
+        return Ok(created);
+    }
+    create(bytes).await
+}
+
 impl Queues {
     /// It makes what is missing. What an operator has made, as with more replicas, is left as it is.
     pub(crate) async fn open(Nats { jetstream, .. }: &Nats) -> Result<Self, Trouble> {
-        let queue = |name: &str, subject: &str| {
-            let (name, subjects) = (name.to_owned(), vec![format!("{subject}.*")]);
-            jetstream.get_or_create_stream(stream::Config {
-                name,
-                subjects,
-                retention: RetentionPolicy::WorkQueue,
-                max_age: KEPT_FOR,
-                ..Default::default()
+        let queue = |name: &'static str, subject: &'static str| {
+            with_size_if_required(QUEUE_BYTES, move |max_bytes| {
+                jetstream.get_or_create_stream(stream::Config {
+                    name: name.to_owned(),
+                    subjects: vec![format!("{subject}.*")],
+                    retention: RetentionPolicy::WorkQueue,
+                    max_age: KEPT_FOR,
+                    max_bytes,
+                    discard: stream::DiscardPolicy::New,
+                    ..Default::default()
+                })
             })
         };
         let (runs, results) =
@@ -80,13 +95,15 @@ impl Queues {
         let scenarios = match jetstream.get_object_store(SCENARIOS).await {
             Ok(store) => store,
             Err(_) => {
-                jetstream
-                    .create_object_store(object_store::Config {
+                let create = |max_bytes| {
+                    jetstream.create_object_store(object_store::Config {
                         bucket: SCENARIOS.to_owned(),
                         max_age: KEPT_FOR,
+                        max_bytes,
                         ..Default::default()
                     })
-                    .await?
+                };
+                with_size_if_required(2 * LARGEST_SCENARIO as i64, create).await?
             }
         };
         Ok(Self { workers: consumer_on(&runs, "workers", shared).await?, runs, results, scenarios })

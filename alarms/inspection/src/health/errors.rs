@@ -8,7 +8,7 @@ use weir_model::{
 
 use super::episodes::{Episode, Episodes};
 use crate::{
-    fabric::{Device, Fabric, Port},
+    fabric::{Fabric, Port},
     findings::Findings,
     inspector::Family,
     words::counted,
@@ -100,8 +100,8 @@ impl Family for Errors {
             episodes.end_quiet_ones(fabric.now());
             for device in fabric.devices().filter(|device| device.is_host() || !kind.only_on_hosts)
             {
-                if kind.is_unknown_to(device) {
-                    findings.unchecked(kind.check, kind.unknown, device.name());
+                if let Some(why) = device.gap_in(kind.counters, kind.unknown) {
+                    findings.unchecked(kind.check, why, device.name());
                 }
                 let increases = kind.counters.iter().flat_map(|&counter| device.increases(counter));
                 for (port, key, increase) in
@@ -118,10 +118,6 @@ impl Family for Errors {
 }
 
 impl Kind {
-    fn is_unknown_to(&self, device: Device<'_>) -> bool {
-        device.heard().is_some() && !self.counters.iter().any(|&counter| device.counts(counter))
-    }
-
     fn describe(&self, port: Port<'_>, episode: &Episode) -> Finding {
         let [verb, noun] = self.words;
         Finding {

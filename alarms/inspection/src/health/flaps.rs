@@ -43,17 +43,15 @@ impl Family for Flaps {
     fn inspect(&mut self, fabric: &Fabric<'_>, findings: &mut Findings) {
         let now = fabric.now();
         for device in fabric.devices().filter(|device| device.heard().is_some()) {
-            if !device.counts(LinkDowns) {
-                findings.unchecked(
-                    Check::LinkFlap,
-                    "it does not count them, so only those that last until a poll are seen",
-                    device.name(),
-                );
+            let absent = "it does not count them, so only those that last until a poll are seen";
+            if let Some(why) = device.gap_in(&[LinkDowns], absent) {
+                findings.unchecked(Check::LinkFlap, why, device.name());
             }
             let counted = device.increases(LinkDowns).map(|(port, _, drops)| (port, drops));
             let has_fallen = |port: &Port<'_>| {
                 port.is_down()
-                    && port.value(LinkDowns.of_port()).is_none()
+                    && !port.counts(LinkDowns.of_port())
+                    && port.increase(LinkDowns.of_port()).is_none_or(|drops| drops == 0)
                     && port.earlier_info().is_some_and(|info| info.up == Some(true))
             };
             for (port, drops) in

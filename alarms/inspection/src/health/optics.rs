@@ -32,6 +32,9 @@ impl Family for Optics {
                 findings.unchecked(Check::Optics, "it does not report its optics", device.name());
                 continue;
             }
+            if device.counts(RxPower) && !device.ports().any(sees_light) {
+                findings.unchecked(Check::Optics, "it reports no light on any port", device.name());
+            }
             for port in device.ports().filter(|port| !port.is_down()) {
                 let evidence: Vec<String> =
                     GAUGES.into_iter().flat_map(|gauge| out_of_bounds(port, gauge)).collect();
@@ -46,6 +49,10 @@ impl Family for Optics {
             }
         }
     }
+}
+
+fn sees_light(port: Port<'_>) -> bool {
+    (0..RxPower.axis().length()).any(|lane| port.value(RxPower.at(lane)) > Some(DARK))
 }
 
 fn out_of_bounds(port: Port<'_>, (counter, name, usual): (Counter, &str, [u64; 2])) -> Vec<String> {

@@ -130,3 +130,32 @@ fn counters_that_stand_still_under_traffic_are_frozen_and_neither_idle_nor_a_sto
     bench.rate("spine1:down1", "tx_pause_frames.3", 20_000.0);
     assert_eq!(pages(&bench.run(10, 2)), ["counters-frozen/leaf1"]);
 }
+
+#[test]
+fn a_counter_that_can_show_nothing_leaves_its_check_unmade() {
+    let mut bench = Bench::leaf_spine(1, 1, 1);
+    bench.cable("leaf1:down2", "gpu1-1:eth1");
+    bench.devices.get_mut("gpu1-1").unwrap()["behaviour"] =
+        json!({"counters": {"link_downs": {"bits": 8, "saturates": true}}});
+    *bench.counter("gpu1-1:eth0", "link_downs") = json!(3);
+    let mut gap = |second_nic: Option<u64>| {
+        bench.port("gpu1-1:eth1")["counters"] =
+            second_nic.map_or(json!({}), |count| json!({"link_downs": count}));
+        let mut gaps = bench.run(1, 1).unchecked.into_iter();
+        gaps.find(|gap| gap.check == Check::LinkFlap && gap.devices.iter().any(|it| it == "gpu1-1"))
+            .map(|gap| gap.why)
+    };
+    assert_eq!(gap(Some(254)), None);
+    assert!(gap(Some(255)).unwrap().contains("highest value"));
+    assert!(gap(None).unwrap().contains("does not count"));
+}
+
+#[test]
+fn optics_that_all_read_dark_are_not_checked() {
+    let mut bench = Bench::leaf_spine(1, 1, 1);
+    for (nanowatts, is_checked) in [(100, false), (900_000, true)] {
+        bench.port("spine1:down1")["lanes"] = json!({"0": {"rx_power_nw": nanowatts}});
+        let gaps = bench.run(1, 1).unchecked;
+        assert_eq!(gaps.iter().all(|gap| !gap.why.contains("no light")), is_checked);
+    }
+}

@@ -98,3 +98,13 @@ fn a_short_look_finds_a_fall_that_a_plan_measured_if_it_still_holds() {
         assert_eq!(pages(&bench.run(5, 1)), expected);
     }
 }
+
+#[test]
+fn a_server_that_hears_of_a_fall_at_once_does_not_take_its_older_rates_for_a_recovery() {
+    let mut bench = busy();
+    let (time, hosts) = (Timestamp::from_second(150).unwrap(), HOSTS.map(String::from).into());
+    let measured = MeasuredDrop { plan: "1".into(), time, hosts, before_bps: 3.0 * 95e9 };
+    bench.inspector.expect(Expected { measured_drop: Some(measured), ..Expected::default() });
+    bench.send(12.0);
+    assert_eq!(pages(&bench.run(15, 1)), FOUND);
+}

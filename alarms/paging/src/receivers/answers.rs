@@ -30,25 +30,24 @@ pub(crate) enum Again {
     Never,
 }
 
+/// Gives the body of an answer that is a success.
 pub(super) async fn judge(
     kind: Kind,
     answer: reqwest::Result<Response>,
     now: Timestamp,
-) -> Result<(), Refusal> {
-    let mut response = answer.map_err(|error| Refusal {
+) -> Result<Vec<u8>, Refusal> {
+    let response = answer.map_err(|error| Refusal {
         why: DeviceError::caused("not reached", &error.without_url()).0,
         again: Again::Soon,
     })?;
     let wait =
         response.headers().get(RETRY_AFTER).and_then(|wait| wait_of(wait.to_str().ok()?, now));
-    let (status, mut body) = (response.status(), Vec::new());
-    while body.len() < MAX_ANSWER_BYTES
-        && let Ok(Some(chunk)) = response.chunk().await
-    {
-        body.extend(chunk);
-    }
+    let (status, body) = (response.status(), body_of(response).await);
     let again = match status.as_u16() {
-        200..300 => return judge_body(kind, &body).map_err(|again| refusal(status, &body, again)),
+        200..300 => match judge_body(kind, &body) {
+            Ok(()) => return Ok(body),
+            Err(again) => again,
+        },
         410 => Again::Never,
         400 if kind == Kind::Feishu => judge_body(kind, &body).err().unwrap_or(Again::NotThis),
         // Alertmanager's messages go together, so one cannot be set aside without the rest.
@@ -60,6 +59,16 @@ pub(super) async fn judge(
     Err(refusal(status, &body, again))
 }
 
+pub(super) async fn body_of(mut response: Response) -> Vec<u8> {
+    let mut body = Vec::new();
+    while body.len() < MAX_ANSWER_BYTES
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend(chunk);
+    }
+    body
+}
+
 fn refusal(status: reqwest::StatusCode, body: &[u8], again: Again) -> Refusal {
     Refusal {
         why: format!("it answered {status}: {}", String::from_utf8_lossy(body).trim()),
@@ -67,8 +76,15 @@ fn refusal(status: reqwest::StatusCode, body: &[u8], again: Again) -> Refusal {
     }
 }
 
-/// Three services refuse with HTTP 200. A 200 that is not theirs, such as a proxy's, is no success.
+/// Four services refuse with HTTP 200. A 200 that is not theirs, such as a proxy's, is no success.
 fn judge_body(kind: Kind, body: &[u8]) -> Result<(), Again> {
+    // A connector of Teams answers `1`, or says in words what became of the message.
+    let text = String::from_utf8_lossy(body).to_lowercase();
+    if kind == Kind::Teams && (text.contains("http error") || text.contains("delivery failed")) {
+        let is_unfit =
+            ["http error 400", "http error 413"].iter().any(|words| text.contains(words));
+        return Err(if is_unfit { Again::NotThis } else { Again::Soon });
+    }
     if !matches!(kind, Kind::Feishu | Kind::DingTalk | Kind::WeCom) {
         return Ok(());
     }
@@ -77,7 +93,11 @@ fn judge_body(kind: Kind, body: &[u8]) -> Result<(), Again> {
     match (kind, code) {
         (_, Some(0)) => Ok(()),
         (Kind::DingTalk, Some(130_101 | 410_100)) => Err(Again::After(DINGTALK_BLOCK)),
-        (Kind::Feishu, Some(11_232)) | (Kind::WeCom, Some(45_009)) => Err(Again::Soon),
+        (Kind::Feishu, Some(11_232 | 11_233 | 2200)) | (Kind::WeCom, Some(45_009 | 45_033)) => {
+            Err(Again::Soon)
+        }
+        // It is also the code of a bad request.
+        (Kind::Feishu, Some(9499)) if text.contains("too many") => Err(Again::Soon),
         // -1 is "busy".
         (_, None | Some(-1)) => Err(Again::Soon),
         _ => Err(Again::NotThis),
@@ -101,6 +121,29 @@ mod tests {
         let waits = ["7", "Fri, 25 Dec 2026 06:02:00 GMT", "999999999", "soon"];
         let seconds = waits.map(|header| wait_of(header, now).map(|wait| wait.as_secs()));
         assert_eq!(seconds, [Some(7), Some(120), Some(3600), None]);
+    }
+
+    #[test]
+    fn a_refusal_in_a_success_is_retried_only_if_it_may_pass() {
+        let failed = |status| {
+            format!(
+                "Webhook message delivery failed with error: Microsoft Teams endpoint returned HTTP error {status}"
+            )
+        };
+        let cases = [
+            (Kind::Teams, "1".to_owned(), Ok(())),
+            (Kind::Teams, String::new(), Ok(())),
+            (Kind::Teams, failed(429), Err(Again::Soon)),
+            (Kind::Teams, failed(502), Err(Again::Soon)),
+            (Kind::Teams, failed(413), Err(Again::NotThis)),
+            (Kind::Feishu, r#"{"code": 9499, "msg": "too many request"}"#.into(), Err(Again::Soon)),
+            (Kind::Feishu, r#"{"code": 9499, "msg": "Bad Request"}"#.into(), Err(Again::NotThis)),
+            (Kind::Feishu, r#"{"code": 2200}"#.into(), Err(Again::Soon)),
+            (Kind::WeCom, r#"{"errcode": 45033}"#.into(), Err(Again::Soon)),
+        ];
+        for (kind, body, verdict) in cases {
+            assert_eq!(judge_body(kind, body.as_bytes()), verdict, "{body}");
+        }
     }
 
     #[test]

@@ -3,17 +3,18 @@
 mod alertmanager;
 mod answers;
 mod chat;
+mod email;
 mod jira;
 mod pagerduty;
 mod signing;
 mod webhook;
 mod words;
 
-use std::{fmt, time::Duration};
+use std::{fmt, net::IpAddr, time::Duration};
 
 use reqwest::{Certificate, Client, RequestBuilder, redirect::Policy};
 use serde::Deserialize;
-use url::{Host, Url};
+use url::Url;
 use weir_model::{
     finding::{Check, Finding, Severity},
     fleet::DeviceError,
@@ -39,6 +40,7 @@ pub enum Kind {
     DingTalk,
     WeCom,
     Webhook,
+    Email,
 }
 
 pub struct Receiver {
@@ -51,6 +53,7 @@ pub struct Receiver {
     url: Url,
     credentials: Credentials,
     client: Client,
+    mailer: Option<email::Mailer>,
 }
 
 #[derive(Default)]
@@ -59,7 +62,7 @@ pub struct Credentials {
     pub key: Option<String>,
     /// What messages are signed with. A webhook has two while one replaces the other.
     pub secrets: Vec<String>,
-    /// Alertmanager's user and password.
+    /// Alertmanager's or the mail relay's user and password.
     pub login: Option<(String, String)>,
     /// Certificates to trust in place of the system's, as PEM.
     pub authorities: Option<Vec<u8>>,
@@ -95,15 +98,23 @@ impl Kind {
             Self::Jira => 200,
             Self::PagerDuty => 550,
             Self::Feishu => 650,
-            Self::Slack | Self::Teams => 1000,
+            Self::Slack | Self::Teams | Self::Email => 1000,
             Self::DingTalk | Self::WeCom => 3600,
         })
+    }
+
+    /// For a service that also limits messages by the hour: how many may go at once, and the pause after those.
+    pub(crate) fn quota(self) -> Option<(u32, Duration)> {
+        // Teams' connectors take 100 in an hour, and 150 in two.
+        (self == Self::Teams).then_some((50, Duration::from_secs(75)))
     }
 
     /// Of the messages that are ready, those to send in the next request.
     pub(crate) fn batch(self, mut ready: Vec<&Message>) -> Vec<Message> {
         let is_of_an_alarm = |message: &&Message| message.event.alarm().is_some();
-        if self.is_chat() && ready.iter().copied().filter(is_of_an_alarm).count() > TOLD_SINGLY {
+        if (self.is_chat() || self == Self::Email)
+            && ready.iter().copied().filter(is_of_an_alarm).count() > TOLD_SINGLY
+        {
             ready.retain(is_of_an_alarm);
         } else if self != Self::Alertmanager {
             ready.truncate(1);
@@ -120,9 +131,18 @@ impl Receiver {
         url: &str,
         credentials: Credentials,
     ) -> Result<Self, String> {
-        let url =
-            Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or("its `url` is not a URL that begins https:// or http://")?;
+        let [secure, plain] =
+            if kind == Kind::Email { ["smtps", "smtp"] } else { ["https", "http"] };
+        // Jira's documents give the URL with the path that Weir adds.
+        let url = url
+            .trim()
+            .strip_suffix("/v2/alerts")
+            .filter(|_| kind == Kind::Jira)
+            .unwrap_or(url.trim());
+        let url = Url::parse(url).ok().filter(|url| [secure, plain].contains(&url.scheme()));
+        let url = url.ok_or_else(|| {
+            format!("its `url` is not a URL that begins {secure}:// or {plain}://")
+        })?;
         if credentials.key.as_ref().is_some_and(|key| !key.bytes().all(|b| b.is_ascii_graphic())) {
             return Err("its key must be one word of ASCII".to_owned());
         }
@@ -140,7 +160,30 @@ impl Receiver {
         let client = client(&url, credentials.authorities.as_deref())
             .map_err(|error| DeviceError::caused("TLS", &error).0)?;
         let resend = Duration::from_secs(60);
-        Ok(Self { name: name.to_owned(), kind, link: None, resend, url, credentials, client })
+        Ok(Self {
+            name: name.to_owned(),
+            kind,
+            link: None,
+            resend,
+            url,
+            credentials,
+            client,
+            mailer: None,
+        })
+    }
+
+    /// Completes a receiver of the kind `Email`.
+    pub fn with_addresses(self, from: &str, to: &[String]) -> Result<Self, String> {
+        Ok(Self {
+            mailer: Some(email::Mailer::new(&self.url, &self.credentials, from, to)?),
+            ..self
+        })
+    }
+
+    /// The keys of PagerDuty's rulesets and orchestrations begin with R, and take no change events.
+    pub fn drops_reports(&self) -> bool {
+        self.kind == Kind::PagerDuty
+            && self.credentials.key.as_ref().is_some_and(|key| key.starts_with('R'))
     }
 
     /// Sends an alarm that says that it is a test, and then its resolve, past the outbox.
@@ -181,7 +224,16 @@ impl Receiver {
     }
 
     async fn send(&self, batch: &[Message]) -> Result<(), Refusal> {
-        let (Some(first), now) = (batch.first(), Timestamp::now()) else { return Ok(()) };
+        let Some(first) = batch.first() else { return Ok(()) };
+        let result = match &self.mailer {
+            Some(mailer) => mailer.send(first.id, &words::text(batch, self.link.as_ref())).await,
+            None => self.send_by_http(first, batch).await,
+        };
+        result.map_err(|refusal| Refusal { why: self.redacted(&refusal.why), ..refusal })
+    }
+
+    async fn send_by_http(&self, first: &Message, batch: &[Message]) -> Result<(), Refusal> {
+        let now = Timestamp::now();
         let request = match self.kind {
             Kind::Alertmanager => Some(alertmanager::request(self, batch, now)),
             Kind::PagerDuty => pagerduty::request(self, first),
@@ -190,18 +242,22 @@ impl Receiver {
             _ => Some(chat::request(self, &words::text(batch, self.link.as_ref()), now)),
         };
         let Some(request) = request else { return Ok(()) };
-        let result = answers::judge(self.kind, request.send().await, now).await;
-        result.map_err(|refusal| Refusal { why: self.redacted(&refusal.why), ..refusal })
+        let answer = answers::judge(self.kind, request.send().await, now).await?;
+        if self.kind == Kind::Jira { jira::confirm(self, first, &answer).await } else { Ok(()) }
+    }
+
+    fn to(&self, path: &[&str], body: Vec<u8>) -> RequestBuilder {
+        self.client.post(self.url_of(path)).header("content-type", "application/json").body(body)
     }
 
     /// `path` goes after the receiver's URL, unless that ends with it already.
-    fn to(&self, path: &[&str], body: Vec<u8>) -> RequestBuilder {
+    fn url_of(&self, path: &[&str]) -> Url {
         let mut url = self.url.clone();
         let is_whole = path.is_empty() || url.path().ends_with(&format!("/{}", path.join("/")));
         if !is_whole && let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
         }
-        self.client.post(url).header("content-type", "application/json").body(body)
+        url
     }
 
     /// An answer may repeat any part of the request.
@@ -221,19 +277,19 @@ impl Receiver {
     }
 }
 
+fn is_local(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
 /// Proxies are those of the environment, but never for this machine.
 fn client(url: &Url, authorities: Option<&[u8]>) -> reqwest::Result<Client> {
-    let is_local = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(Host::Domain("localhost")),
-    };
     let agent = concat!("weir/", env!("CARGO_PKG_VERSION"));
     let builder = Client::builder().timeout(TIMEOUT).redirect(Policy::none()).user_agent(agent);
-    let builder = if is_local { builder.no_proxy() } else { builder };
+    let builder = if is_local(url) { builder.no_proxy() } else { builder };
     match authorities {
         Some(pem) => builder.tls_certs_only(Certificate::from_pem_bundle(pem)?),
-        None if url.scheme() == "http" => builder.tls_certs_only([]),
+        None if url.scheme() != "https" => builder.tls_certs_only([]),
         None => builder,
     }
     .build()

@@ -12,9 +12,20 @@ use weir_model::{
     reading::Timestamp,
 };
 
-const OUT_OF_SERVICE: [&str; 7] = ["drain", "down", "fail", "maint", "future", "inval", "unknown"];
-/// Slurm marks a node that does not respond with the first, and one that is powered down with the second.
-const STATE_MARKS: [char; 9] = ['*', '~', '#', '!', '%', '$', '@', '^', '-'];
+/// The states and flags of `StateComplete` with which a node takes no jobs, and those with which it is spoken for.
+const OUT_OF_SERVICE: [&str; 10] = [
+    "drain",
+    "down",
+    "fail",
+    "error",
+    "maintenance",
+    "future",
+    "invalid_reg",
+    "unknown",
+    "not_responding",
+    "reboot_issued",
+];
+const SPOKEN_FOR: [&str; 3] = ["completing", "reserved", "planned"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Slurm {
@@ -25,7 +36,8 @@ pub struct Slurm {
 
 impl Slurm {
     pub fn look(&self) -> Result<Cluster, String> {
-        Ok(Cluster { nodes: self.nodes()?, ..self.queue()? })
+        let nodes = self.nodes()?.into_iter().map(|(name, (node, _))| (name, node)).collect();
+        Ok(Cluster { nodes, ..self.queue()? })
     }
 
     /// From its accounting, or else its log of completed jobs.
@@ -72,12 +84,16 @@ impl Slurm {
     pub fn get(&self, Target { device, part }: &Target, setting: Setting) -> Result<Value, String> {
         match (part, setting) {
             (Part::Node(reason), Setting::Service) => {
-                let node = self
+                let (node, is_drained) = self
                     .nodes()?
                     .remove(device)
                     .ok_or_else(|| format!("Slurm has no node {device}"))?;
                 Ok(Value::Service(node.out.map_or(Service::InService, |why| {
-                    if why == worded(reason) { Service::Drained } else { Service::TakenOutByOthers }
+                    // Slurm adds to a reason, as in ` : Not responding`.
+                    let added = why.strip_prefix(&worded(reason));
+                    let is_ours =
+                        added.is_some_and(|added| added.is_empty() || added.starts_with(" : "));
+                    if is_drained && is_ours { Service::Drained } else { Service::TakenOutByOthers }
                 })))
             }
             (Part::Job(run), Setting::Requeued) => {
@@ -118,8 +134,9 @@ impl Slurm {
     }
 
     fn queue(&self) -> Result<Cluster, String> {
+        // One task of an array has the whole array's `JobID`.
         let fields = [
-            "JobID",
+            "JobArrayID",
             "State",
             "StartTime",
             "EndTime",
@@ -130,48 +147,63 @@ impl Slurm {
             "NodeList",
             "Name",
         ];
-        let format = |end: &str| {
-            format!("--Format={}", fields.map(|field| format!("{field}:{end}")).join(","))
-        };
-        let mut cluster = Cluster::default();
-        for [id, state, start, end, user, partition, requeue, batch, hosts, name] in self
-            .table("squeue", |end| {
-                vec!["--noheader".into(), "--all".into(), "--states=all".into(), format(end)]
+        let (mut cluster, mut parts) = (Cluster::default(), BTreeMap::<String, Vec<String>>::new());
+        for [id, state, start, end, user, partition, requeue, batch, hosts, name] in
+            self.table("squeue", |end| {
+                vec![
+                    "--noheader".into(),
+                    "--all".into(),
+                    "--states=all".into(),
+                    format(&fields, end),
+                ]
             })?
         {
-            match run(id.clone(), name, user, &hosts, &start).filter(|_| state == "RUNNING") {
+            // The parts of a heterogeneous job, such as `7+1`, start together and are requeued together.
+            let (id, part) = id.split_once('+').unwrap_or((&id, "0"));
+            match run(id.to_owned(), name, user, &hosts, &start).filter(|_| state == "RUNNING") {
+                Some(run) if part != "0" => parts.entry(run.id).or_default().extend(run.hosts),
                 Some(run) => cluster.running.push(Run {
                     partition: Some(partition),
                     may_be_requeued: requeue == "1" && batch != "0",
                     ..run
                 }),
-                None => _ = cluster.resting.insert(id, (state, time(&end))),
+                None => _ = cluster.resting.insert(id.to_owned(), (state, time(&end))),
+            }
+        }
+        for run in &mut cluster.running {
+            for host in parts.remove(&run.id).unwrap_or_default() {
+                run.hosts.extend((!run.hosts.contains(&host)).then_some(host));
             }
         }
         Ok(cluster)
     }
 
-    fn nodes(&self) -> Result<BTreeMap<String, Node>, String> {
+    /// Each with whether it has the flag of a drain, which the short form of a state can hide.
+    fn nodes(&self) -> Result<BTreeMap<String, (Node, bool)>, String> {
+        let fields = ["NodeList", "StateComplete", "PartitionName", "Reason"];
         let arguments = |end: &str| {
-            vec![
-                "--noheader".into(),
-                "--all".into(),
-                "--Node".into(),
-                format!("--format=%N{end}%T{end}%R{end}%E{end}"),
-            ]
+            vec!["--noheader".into(), "--all".into(), "--Node".into(), format(&fields, end)]
         };
-        let mut nodes: BTreeMap<String, Node> = BTreeMap::new();
+        let mut nodes: BTreeMap<String, (Node, bool)> = BTreeMap::new();
         for [name, state, partition, reason] in self.table("sinfo", arguments)? {
-            let is_out =
-                OUT_OF_SERVICE.iter().any(|word| state.starts_with(word)) || state.ends_with('*');
-            let node = nodes.entry(name).or_default();
-            node.is_idle = !is_out && state.trim_end_matches(STATE_MARKS) == "idle";
+            let has = |flags: &[&str]| state.split('+').any(|flag| flags.contains(&flag));
+            let (is_out, (node, is_drained)) =
+                (has(&OUT_OF_SERVICE), nodes.entry(name).or_default());
+            (node.is_idle, *is_drained) =
+                (has(&["idle"]) && !is_out && !has(&SPOKEN_FOR), has(&["drain"]));
             node.out =
                 is_out.then(|| if reason.is_empty() || reason == "none" { state } else { reason });
             node.partitions.push(partition);
         }
         Ok(nodes)
     }
+}
+
+fn format(fields: &[&str], end: &str) -> String {
+    format!(
+        "--Format={}",
+        Vec::from_iter(fields.iter().map(|field| format!("{field}:{end}"))).join(",")
+    )
 }
 
 /// Nothing, for a job that never began.

@@ -11,11 +11,31 @@ use weir_model::{
 use crate::draft::Draft;
 
 const MAX_NAMES: usize = 1_000_000;
+/// Of the tree, block, ring and torus plugins.
+pub(crate) const NAME_KEYS: [&str; 4] = ["switchname", "blockname", "ringname", "torusname"];
 
 /// Slurm knows no ports, so each is named after the device at its far end.
 pub(crate) fn read(source: &Source) -> Result<Draft, InputError> {
     let (mut draft, mut names_so_far) = (Draft::new(source.name()), 0);
+    let mut continued = String::new();
     for (line, text) in source.content_lines() {
+        if let Some(start) = text.strip_suffix('\\') {
+            continued += start;
+            continue;
+        }
+        // The indent of a continued line parts two keys, and is lost by now.
+        let gap = if text.split([',', '[', ' ']).next().is_some_and(|word| word.contains('=')) {
+            " "
+        } else {
+            ""
+        };
+        let text = std::mem::take(&mut continued) + gap + text;
+        if text.to_lowercase().starts_with("include ") {
+            return Err(source.error(
+                line,
+                "Weir does not follow Include: give it the output of `scontrol show topology`",
+            ));
+        }
         let tight = text.split('=').map(str::trim).collect::<Vec<_>>().join("=");
         let fields = tight.split_whitespace().map(field).collect::<Result<HashMap<_, _>, _>>();
         let fields = fields.map_err(|why| source.error(line, why))?;
@@ -39,11 +59,11 @@ pub(crate) fn read(source: &Source) -> Result<Draft, InputError> {
             .iter()
             .map(|name| (name, DeviceKind::Host))
             .chain(below.iter().map(|name| (name, DeviceKind::Switch)));
-        match (fields.get("switchname"), fields.get("blockname")) {
+        match (fields.get(NAME_KEYS[0]), NAME_KEYS[1..].iter().find_map(|key| fields.get(*key))) {
             (Some(&switch), _) => {
-                draft.node(switch, line).kind = Some(DeviceKind::Switch);
+                draft.declare(switch, line).kind = Some(DeviceKind::Switch);
                 for (child, kind) in children {
-                    draft.node(child, line).kind = Some(kind);
+                    draft.declare(child, line).kind = Some(kind);
                     draft.link(
                         [PortName::new(switch, child), PortName::new(child, switch)],
                         Link::default(),
@@ -53,14 +73,21 @@ pub(crate) fn read(source: &Source) -> Result<Draft, InputError> {
             }
             (None, Some(&block)) => {
                 for host in &hosts {
-                    let node = draft.node(host, line);
+                    let node = draft.declare(host, line);
                     (node.kind, node.device.rack) =
                         (Some(DeviceKind::Host), Some(block.to_owned()));
                 }
             }
-            (None, None) if fields.contains_key("blocksizes") => {}
+            // An aggregated block only repeats the hosts of smaller ones.
+            (None, None)
+                if ["blocksizes", "aggregatedblock"]
+                    .iter()
+                    .any(|key| fields.contains_key(*key)) => {}
             (None, None) => {
-                return Err(source.error(line, "a line begins with SwitchName= or BlockName="));
+                return Err(source.error(
+                    line,
+                    "a line begins with SwitchName=, BlockName=, RingName= or TorusName=",
+                ));
             }
         }
     }
@@ -79,24 +106,17 @@ fn field(word: &str) -> Result<(String, &str), String> {
 /// Slurm wants a tree. Switches over the same hosts or switches, as a group's rails and a pod's
 /// spines are, become one, under the first's name.
 pub fn write(topology: &Topology) -> Result<String, String> {
-    write_for(topology, |_| true)
+    let hosts = topology.devices().filter(|(_, device)| device.kind == DeviceKind::Host);
+    write_for(topology, hosts.map(|(_, device)| device.name.as_str()).collect())
 }
 
-/// Slurm refuses a host that is not one of its nodes.
-pub fn write_for(topology: &Topology, is_node: impl Fn(&str) -> bool) -> Result<String, String> {
+/// Slurm refuses a host that is not one of its `nodes`, and starts no job on a node that has no switch.
+pub fn write_for(topology: &Topology, nodes: BTreeSet<&str>) -> Result<String, String> {
+    let mut outside = nodes.clone();
     let tiers = topology.tiers();
     let tier = |device: DeviceId| tiers[device.0 as usize];
     let list = |devices: &BTreeSet<DeviceId>| {
-        let mut names: Vec<&str> =
-            devices.iter().map(|&device| topology[device].name.as_str()).collect();
-        names.sort_by_cached_key(|name| natural_order(name));
-        match names
-            .iter()
-            .find(|name| !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)))
-        {
-            Some(name) => Err(format!("`{name}` cannot be a name in Slurm")),
-            None => Ok(compress(&names)),
-        }
+        hostlist(devices.iter().map(|&device| topology[device].name.as_str()))
     };
     let (mut text, mut stands_for, mut tops) = (String::new(), HashMap::new(), BTreeSet::new());
     for level in 1..=tiers.iter().flatten().copied().max().unwrap_or(0) {
@@ -109,7 +129,7 @@ pub fn write_for(topology: &Topology, is_node: impl Fn(&str) -> bool) -> Result<
                 .filter(|&peer| tier(peer) == Some(level - 1));
             let listed = |child: DeviceId| {
                 if level == 1 {
-                    is_node(&topology[child].name).then_some(child)
+                    nodes.contains(topology[child].name.as_str()).then_some(child)
                 } else {
                     stands_for.get(&child).copied()
                 }
@@ -126,6 +146,7 @@ pub fn write_for(topology: &Topology, is_node: impl Fn(&str) -> bool) -> Result<
                 if level == 1 { "Nodes" } else { "Switches" },
                 list(&children)?
             );
+            children.iter().for_each(|&child| _ = outside.remove(topology[child].name.as_str()));
             tops.retain(|top| !children.contains(top));
             tops.insert(switch);
         }
@@ -141,8 +162,22 @@ pub fn write_for(topology: &Topology, is_node: impl Fn(&str) -> bool) -> Result<
         text += &format!("SwitchName=weir-root Switches={}\n", list(&tops)?);
     }
     if text.is_empty() {
-        Err("no host is cabled to a switch, so there is nothing for Slurm".to_owned())
-    } else {
-        Ok(text)
+        return Err("no host is cabled to a switch, so there is nothing for Slurm".to_owned());
+    }
+    if !outside.is_empty() {
+        text += &format!("SwitchName=weir-other Nodes={}\n", hostlist(outside.into_iter())?);
+    }
+    Ok(text)
+}
+
+fn hostlist<'a>(names: impl Iterator<Item = &'a str>) -> Result<String, String> {
+    let mut names = Vec::from_iter(names);
+    names.sort_by_cached_key(|name| natural_order(name));
+    let is_fit = |name: &&str| {
+        name.len() < 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    match names.iter().find(|name| !is_fit(name)) {
+        Some(name) => Err(format!("`{name}` cannot be a name in Slurm")),
+        None => Ok(compress(&names)),
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use weir_model::{
     input::InputError,
+    spelling::commonest,
     topology::{Link, PortName, Reach},
     units::Millimetres,
 };
@@ -32,12 +33,18 @@ struct Cable<'a> {
 }
 
 pub(super) fn add(table: &Table<'_>, draft: &mut Draft) -> Result<(), InputError> {
-    let mut cables = Vec::new();
+    let mut cables: Vec<Cable<'_>> = Vec::new();
     for row in table.rows() {
         match reason_to_skip(table, row) {
             Some(reason) => draft.skip(reason, row.line),
             None => cables.push(cable(table, row).map_err(|why| table.sheet.error(row.line, why))?),
         }
+    }
+    let ends = || cables.iter().flat_map(|cable| cable.ends);
+    let (devices, sites) =
+        (commonest(ends().map(|end| end.device)), commonest(ends().filter_map(|end| end.site)));
+    for end in cables.iter_mut().flat_map(|cable| &mut cable.ends) {
+        (end.device, end.site) = (devices[end.device], end.site.map(|site| sites[site]));
     }
     if !table.has("a_type") && table.headings.cells.iter().any(|cell| cell == "Termination A") {
         find_panels(&mut cables);
@@ -82,6 +89,11 @@ fn reason_to_skip(table: &Table<'_>, row: &Row) -> Option<&'static str> {
             .then_some("cables that are not connected"))
         .or((is_bare(["a_device", "a_port"]) || is_bare(["b_device", "b_port"]))
             .then_some("rows without two ends"))
+        // NetBox joins them with commas, and does not say which lanes go where.
+        .or(["a_port", "b_port"]
+            .iter()
+            .any(|field| table.cell(row, field).is_some_and(|ports| ports.contains(',')))
+            .then_some("cables with several ports at one end; give each pair of ports a row"))
 }
 
 fn cable<'a>(table: &Table<'a>, row: &'a Row) -> Result<Cable<'a>, String> {
@@ -107,19 +119,19 @@ fn cable<'a>(table: &Table<'a>, row: &'a Row) -> Result<Cable<'a>, String> {
     if row.cells.iter().skip(table.headings.cells.len()).any(|cell| !cell.is_empty()) {
         return Err("this row has more cells than there are headings: put quotes around a value that holds the delimiter".to_owned());
     }
-    let with_unit = |field, unit: Option<&str>| {
-        let text = table.cell(row, field)?;
-        Some(
-            unit.filter(|_| text.ends_with(|c: char| c.is_ascii_digit()))
-                .map_or(text.to_owned(), |unit| format!("{text}{unit}")),
-        )
+    let with_unit = |field, unit: Option<&str>| -> Result<Option<String>, String> {
+        let is_bare = |text: &str| text.ends_with(|c: char| c.is_ascii_digit());
+        Ok(table.quantity(row, field)?.map(|text| match unit {
+            Some(unit) if is_bare(&text) => text + unit,
+            _ => text,
+        }))
     };
     // sonic-mgmt's tables have Mb/s, and do not say so.
     let is_sonic_mgmt = ["StartDevice", "BandWidth"]
         .iter()
         .all(|heading| table.headings.cells.iter().any(|cell| cell == heading));
-    let speed = with_unit("speed", table.unit("speed").or(is_sonic_mgmt.then_some("M")));
-    let length = with_unit("length", table.cell(row, "length_unit").or(table.unit("length")));
+    let speed = with_unit("speed", table.unit("speed").or(is_sonic_mgmt.then_some("M")))?;
+    let length = with_unit("length", table.cell(row, "length_unit").or(table.unit("length")))?;
     let link = Link {
         speed: speed
             .map(|text| text.parse())

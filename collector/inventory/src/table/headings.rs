@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, str::FromStr};
 
 use weir_model::input::{InputError, unknown};
 
-use super::sheet::{Row, Sheet};
+use super::{
+    numbers::plain_quantity,
+    sheet::{Row, Sheet},
+};
 
 /// Titles and notes may come before the headings, for this many rows.
 const LAST_HEADING_ROW: usize = 50;
@@ -102,6 +105,8 @@ pub(super) enum Subject {
     Links,
     Devices,
     Ports,
+    /// With these columns.
+    Other(&'static [&'static str]),
 }
 
 pub(super) struct Table<'a> {
@@ -121,6 +126,7 @@ impl<'a> Table<'a> {
             Subject::Links => &["a_device", "a_port", "b_device", "b_port"],
             Subject::Devices => &["name"],
             Subject::Ports => &["label", "port"],
+            Subject::Other(columns) => columns,
         };
         for sheet in sheets {
             for headings in
@@ -171,6 +177,13 @@ impl<'a> Table<'a> {
             .contains(&cell.to_lowercase().as_str())
             || cell.chars().all(|c| "-–—:".contains(c));
         (!is_blank).then_some(cell)
+    }
+
+    /// A number, and perhaps its unit.
+    pub(super) fn quantity(&self, row: &'a Row, field: &str) -> Result<Option<String>, String> {
+        self.cell(row, field)
+            .map(|text| plain_quantity(text, self.sheet.has_semicolons))
+            .transpose()
     }
 
     pub(super) fn unit(&self, field: &str) -> Option<&'static str> {
@@ -225,10 +238,18 @@ fn field_of(heading: &str, subject: Subject) -> Option<String> {
     let among = |fields: &[(&str, &[&str])], word: &str| {
         fields.iter().find(|(_, names)| names.contains(&word)).map(|(field, _)| (*field).to_owned())
     };
-    if subject == Subject::Ports {
-        return among(&OF_A_PORT, heading);
-    } else if subject == Subject::Devices {
-        return among(&OF_A_DEVICE, heading).or((heading == "type").then(|| "type".to_owned()));
+    match subject {
+        Subject::Ports => return among(&OF_A_PORT, heading),
+        Subject::Devices => {
+            return among(&OF_A_DEVICE, heading).or((heading == "type").then(|| "type".to_owned()));
+        }
+        Subject::Other(columns) => {
+            return columns
+                .iter()
+                .find(|column| plain(column) == heading)
+                .map(|&column| column.to_owned());
+        }
+        Subject::Links => {}
     }
     let of_side = |(side, words): &(&str, &[&str])| {
         let nouns = words

@@ -2,6 +2,8 @@
 
 mod cables;
 mod headings;
+mod numbers;
+mod rows;
 mod sheet;
 
 use weir_model::{
@@ -10,13 +12,13 @@ use weir_model::{
     topology::{DeviceKind, DeviceState, kind_in_words},
 };
 
-pub use self::headings::Renaming;
 pub(crate) use self::sheet::Sheet;
+pub use self::{headings::Renaming, rows::Rows};
 use self::{
     headings::{Subject, Table, plain},
     sheet::Row,
 };
-use crate::draft::Draft;
+use crate::{draft::Draft, names};
 
 /// Stands for a cell such as `1/1` that a spreadsheet took for a date.
 const DATE: &str = "(a date)";
@@ -95,12 +97,15 @@ fn add_port_name(table: &Table<'_>, row: &Row, draft: &mut Draft) -> Result<(), 
 }
 
 fn add_rows(table: &Table<'_>, draft: &mut Draft) -> Result<(), InputError> {
-    table.rows().try_for_each(|row| {
-        add_device(table, row, draft).map_err(|why| table.sheet.error(row.line, why))
+    as_one_input(|| {
+        table.rows().try_for_each(|row| {
+            add_row(table, row, draft).map_err(|why| table.sheet.error(row.line, why))
+        })
     })
 }
 
-fn add_device(table: &Table<'_>, row: &Row, draft: &mut Draft) -> Result<(), String> {
+/// Its name may be a hostlist.
+fn add_row(table: &Table<'_>, row: &Row, draft: &mut Draft) -> Result<(), String> {
     let cell = |field| table.cell(row, field);
     let is_a_note = row.cells.iter().filter(|cell| !cell.is_empty()).count() == 1
         && cell("name")
@@ -109,9 +114,17 @@ fn add_device(table: &Table<'_>, row: &Row, draft: &mut Draft) -> Result<(), Str
         draft.skip("rows of the device table that name no device", row.line);
         return Ok(());
     };
-    if name.contains(char::is_control) {
-        return Err(format!("{name:.60?} is not a name: use printable characters"));
+    let Hostlist(devices) =
+        if name.contains('[') { name.parse()? } else { Hostlist(vec![name.to_owned()]) };
+    if devices.len() > 1 && cell("address").is_some_and(|address| !address.contains("{name}")) {
+        return Err("these devices cannot share an address: give each a row, or write it as {name}.example.net".to_owned());
     }
+    devices.iter().try_for_each(|name| add_device(name, table, row, draft))
+}
+
+fn add_device(name: &str, table: &Table<'_>, row: &Row, draft: &mut Draft) -> Result<(), String> {
+    names::check_device(name)?;
+    let cell = |field| table.cell(row, field);
     let node = draft.node(name, row.line);
     let stated = cell("kind")
         .map(|kind| kind_in_words(kind).ok_or_else(|| unknown("kind", kind, ["switch", "host"])))
@@ -124,17 +137,20 @@ fn add_device(table: &Table<'_>, row: &Row, draft: &mut Draft) -> Result<(), Str
         text.split_once('/')
             .filter(|(ip, _)| ip.parse::<std::net::IpAddr>().is_ok())
             .map_or(text, |(ip, _)| ip)
+            .replace("{name}", name)
     });
     let device = &mut node.device;
     for (field, value) in [
         (&mut device.role, cell("role")),
         (&mut device.site, cell("site")),
         (&mut device.rack, cell("rack")),
-        (&mut device.address, address),
+        (&mut device.address, address.as_deref()),
     ] {
         *field = value.map(str::to_owned).or(field.take());
     }
-    if let Some(buffer) = cell("buffer").filter(|_| node.kind != Some(DeviceKind::Host)) {
+    if let Some(buffer) =
+        table.quantity(row, "buffer")?.filter(|_| node.kind != Some(DeviceKind::Host))
+    {
         device.buffer = Some(buffer.parse().map_err(|why| format!("{why}"))?);
     }
     device.state = match cell("status").map(plain).as_deref() {

@@ -6,13 +6,13 @@ use calamine::{Data, Reader, Xlsx, XlsxError};
 use weir_model::input::{InputError, Source};
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
-const MAX_COLUMNS: usize = 256;
 const MAX_CELLS: usize = 20_000_000;
 
 pub(crate) struct Sheet {
     pub(super) name: String,
     /// None is empty.
     pub(super) rows: Vec<Row>,
+    pub(super) has_semicolons: bool,
 }
 
 pub(super) struct Row {
@@ -22,9 +22,12 @@ pub(super) struct Row {
 
 impl Sheet {
     /// One for each delimiter that the text has. Only one of them will have headings that we know.
-    pub(crate) fn from_text(source: &Source) -> Vec<Self> {
+    pub(crate) fn from_text(source: &Source) -> Result<Vec<Self>, InputError> {
         let text = source.text();
         let split = |delimiter| {
+            if text.bytes().filter(|&byte| byte == delimiter || byte == b'\n').count() > MAX_CELLS {
+                return Err(source.error(1, format!("it has more than {MAX_CELLS} cells")));
+            }
             let mut reader = csv::ReaderBuilder::new()
                 .has_headers(false)
                 .flexible(true)
@@ -36,12 +39,12 @@ impl Sheet {
                     .position()
                     .map_or((1, 0), |start| (start.line() as usize, start.byte() as usize));
                 let blank = text.as_bytes()[at..].iter().take_while(|&&byte| byte == b'\n').count();
-                Row {
-                    line: line + blank,
-                    cells: record.iter().take(MAX_COLUMNS).map(tidy).collect(),
-                }
+                Row { line: line + blank, cells: record.iter().map(tidy).collect() }
             });
-            Self::new(source.name().to_owned(), rows.collect())
+            Ok(Self {
+                has_semicolons: delimiter == b';',
+                ..Self::new(source.name().to_owned(), rows.collect())
+            })
         };
         let start = &text.as_bytes()[..text.len().min(1 << 16)];
         DELIMITERS
@@ -70,15 +73,13 @@ impl Sheet {
                     value => tidy(&value.to_string()),
                 };
                 count += 1 + text.len() / 32;
-                if count > MAX_CELLS {
+                if count.saturating_add(column) > MAX_CELLS {
                     return Err(refuse(format!("it has more than {MAX_CELLS} cells")));
                 }
                 if rows.last().is_none_or(|row| row.line != line) {
                     rows.push(Row { line, cells: Vec::new() });
                 }
-                if let Some(row) =
-                    rows.last_mut().filter(|_| column < MAX_COLUMNS && !text.is_empty())
-                {
+                if let Some(row) = rows.last_mut().filter(|_| !text.is_empty()) {
                     count += column.saturating_sub(row.cells.len());
                     row.cells.resize(row.cells.len().max(column + 1), String::new());
                     row.cells[column] = text;
@@ -95,7 +96,7 @@ impl Sheet {
 
     fn new(name: String, mut rows: Vec<Row>) -> Self {
         rows.retain(|row| row.cells.iter().any(|cell| !cell.is_empty()));
-        Self { name, rows }
+        Self { name, rows, has_semicolons: false }
     }
 }
 
@@ -104,5 +105,5 @@ fn tidy(cell: &str) -> String {
     let cell = cell.trim_matches(|c: char| c.is_whitespace() || c == '\u{200b}' || c == '\u{feff}');
     let unquoted =
         cell.trim_start_matches('=').strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-    unquoted.unwrap_or(cell).trim().to_owned()
+    unquoted.unwrap_or(cell).trim().replace(['\u{a0}', '\u{202f}'], " ")
 }

@@ -1,5 +1,6 @@
 use weir_inventory::{to_dot, to_slurm};
 use weir_kit::{damaged_bytes, damaged_text};
+use weir_model::topology::DeviceKind::{Host, Switch};
 
 use crate::{links, read, refusal, tables};
 
@@ -86,4 +87,55 @@ fn damaged_files_are_read_or_refused_with_a_line() {
             None
         );
     }
+}
+
+#[test]
+fn a_containerlab_node_takes_its_kind_from_itself_its_group_or_the_defaults() {
+    let lab = "topology:
+  defaults: {kind: ceos, group: machines}
+  groups: {machines: {kind: linux}, fabric: {kind: nokia_srlinux}, empty: }
+  nodes:
+    a: {group: fabric}
+    b: {group: fabric, kind: ext-container}
+    c:
+    d: {group: empty}
+    leaf1: {kind: linux}
+    gpu1: {kind: '${KIND}'}
+";
+    let kinds =
+        |text: &str| Vec::from_iter(read(text).unwrap().topology.devices().map(|(_, it)| it.kind));
+    assert_eq!(kinds(lab), [Switch, Host, Host, Host, Host, Switch]);
+    assert_eq!(kinds(&lab.replace(", group: machines", ""))[2..4], [Switch, Switch]);
+}
+
+#[test]
+fn each_of_slurms_topology_plugins_gives_racks() {
+    let outputs = [
+        "BlockName=a BlockIndex=0 Nodes=n[1-2] BlockSize=2\nBlockName=b BlockIndex=1 Nodes=n3 BlockSize=2\nAggregatedBlock=a,b BlockIndex=2 Nodes=n[1-3] BlockSize=4",
+        "blockname = a Nodes=n1,\\\n  n2\nBlockName=b \\\n  Nodes=n3\nBlockName=c Nodes=(null)\nBlockSizes=2,4",
+        "RingName=a RingIndex=0 Nodes=n[1-2] RingSize=2\nRingName=b RingIndex=1 Nodes=n3 RingSize=1",
+        "TorusName=a Dims=2x1x1 Nodes=n[1-2]\n  TorusName=a PlacementDims=1x1x1(1) Anchors=2\nTorusName=b Dims=1x1x1 Nodes=n3",
+    ];
+    for output in outputs {
+        let topology = read(output).unwrap().topology;
+        let racks =
+            topology.devices().map(|(_, it)| format!("{} {}", it.name, it.rack.as_ref().unwrap()));
+        assert_eq!(Vec::from_iter(racks), ["n1 a", "n2 a", "n3 b"], "{output}");
+    }
+    assert!(refusal("SwitchName=a Nodes=n1\nInclude more.conf").1.contains("scontrol"));
+}
+
+#[test]
+fn a_name_that_a_hostlist_would_split_is_refused_and_one_with_a_colon_is_kept() {
+    let with = |name: &str| tables::CLEAN.replace("gpu001", &format!("\"{name}\""));
+    for (name, why) in [
+        ("gpu,1", "list of names"),
+        ("gpu[1]", "list of names"),
+        ("leaf01:gpu1", "could be a port"),
+    ] {
+        let (line, message) = refusal(with(name));
+        assert!(line == 2 && message.contains(why), "{message}");
+    }
+    let topology = read(with("rack1:gpu1")).unwrap().topology;
+    assert!(read(topology.to_yaml()).unwrap().topology == topology);
 }

@@ -60,3 +60,42 @@ fn each_communicator_is_a_job_on_its_own_rails_in_the_order_of_its_ranks() {
     assert!(jobs(&logs[..1], None).contains("give every host's log"));
     assert!(jobs(&[Source::new("", "hello")], None).contains("NCCL_DEBUG=INFO"));
 }
+
+#[test]
+fn split_communicators_stay_apart_in_each_versions_words() {
+    // Four hosts are split in halves, and then into odd and even. Addresses differ between processes.
+    let log = |numbered: &str| {
+        let host = |rank: u8| {
+            let split = |count: u8, colour: u8, new_rank: u8| {
+                let number = if numbered.is_empty() {
+                    String::new()
+                } else {
+                    format!(" {numbered} {count}")
+                };
+                [
+                    format!(
+                        "ncclCommSplit comm 0x{count}{rank} rank {new_rank} nranks 2 cudaDev 0 nvmlDev 0 busId 1 parent 0xa{rank}{number} color {colour} key {rank} - Init COMPLETE"
+                    ),
+                    format!(
+                        "AllReduce: opCount 0 sendbuff 0x1 recvbuff 0x2 count 500 datatype 9 op 0 root 0 comm 0x{count}{rank} [nranks=2] stream 0x3"
+                    ),
+                ]
+            };
+            let world = format!(
+                "comm 0xa{rank} rank {rank} nranks 4 cudaDev 0 nvmlDev 0 busId 1 commId 0xc - Init COMPLETE"
+            );
+            let lines = [world].into_iter().chain(split(1, rank / 2, rank % 2)).chain(split(
+                2,
+                rank % 2,
+                rank / 2,
+            ));
+            String::from_iter(lines.map(|line| format!("n{rank}:70:99 [0] NCCL INFO {line}\n")))
+        };
+        Source::new("log", String::from_iter((0..4).map(host)))
+    };
+    for numbered in ["", "splitCount", "childCount"] {
+        let found = jobs(&[log(numbered)], None);
+        let hosts = Vec::from_iter(found.split('"').skip(1).step_by(2));
+        assert_eq!(hosts, ["n[0-1]", "n[0,2]", "n[1,3]", "n[2-3]"], "{numbered}");
+    }
+}

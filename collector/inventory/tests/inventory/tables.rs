@@ -76,3 +76,95 @@ fn netbox_panels_are_traced_and_a_name_is_one_sites() {
     assert!(link.long_haul && link.reach == Some(Reach::Length("80005048mm".parse().unwrap())));
     assert_eq!(imported.notes.iter().filter(|note| note.starts_with("skipped 1,")).count(), 3);
 }
+
+#[test]
+fn a_cable_with_several_ports_at_one_end_is_skipped_with_a_note() {
+    let imported = read(format!("{CLEAN}leaf01,Ethernet40,gpu002,\"eth0,eth1\"\nleaf01,Ethernet48,\"gpu003,gpu004\",\"eth0,eth0\"")).unwrap();
+    assert_eq!(links(&imported.topology), links(&read(CLEAN).unwrap().topology));
+    assert!(imported.notes[0].starts_with("skipped 2, from line 6: cables with several ports"));
+}
+
+#[test]
+fn a_site_is_one_site_however_it_is_typed() {
+    for (usual, odd) in [
+        ("Berlin", "BERLIN"),
+        ("Z\u{fc}rich", "Zu\u{308}rich"),
+        ("Hall 2", "hall  2"),
+        ("Gießen", "GIESSEN"),
+    ] {
+        let table = format!(
+            "a_device,a_port,a_site,b_device,b_port,b_site,length\nleaf1,1,{odd},gpu1,eth0,{usual},3m\nleaf1,2,{usual},gpu2,eth0,{usual},3m"
+        );
+        let ours = format!(
+            "devices: [{{name: leaf1, kind: switch, site: {odd}}}, {{name: 'gpu[1-2]', kind: host, site: {usual}}}]\nlinks: [{{a: 'leaf1:1', b: 'gpu1:eth0'}}]"
+        );
+        for text in [table, ours] {
+            let topology = read(&text).unwrap().topology;
+            assert!(
+                topology.devices().all(|(_, device)| device.site.as_deref() == Some(usual)),
+                "{text}"
+            );
+            assert!(
+                topology.devices().len() == 3 && topology.links().all(|(_, link)| !link.long_haul),
+                "{text}"
+            );
+        }
+    }
+    let misspelt = read(
+        "a_device,a_port,a_site,b_device,b_port,b_site,length\nleaf1,1,Berlin,gpu1,eth0,Berln,3m",
+    );
+    assert!(misspelt.unwrap().notes.concat().contains("check their spelling"));
+}
+
+#[test]
+fn a_number_is_read_as_any_spreadsheet_writes_it_unless_it_could_be_two() {
+    let length = |delimiter: &str, cell: &str| {
+        let row = |cells: &[&str]| cells.join(delimiter) + "\n";
+        let unused = delimiter.repeat(300);
+        let headings = row(&["a_device", "a_port", "b_device", "b_port", &unused, "Length (m)"]);
+        let topology = read(headings + &row(&["leaf1", "1", "gpu1", "eth0", &unused, cell]))
+            .map_err(|error| error.message)?
+            .topology;
+        Ok::<_, String>(topology.links().next().unwrap().1.reach)
+    };
+    let cases = [
+        (";", "2,5 m", "2.5m"),
+        (";", "2.5", "2.5m"),
+        (",", "\"2,5\"", "2.5m"),
+        (",", "3E+00", "3m"),
+        (";", "1,50E+03", "1.5km"),
+        (";", "0,125", "125mm"),
+        (";", "1.500,5", "1500.5m"),
+        (",", "\"1,500.5\"", "1500.5m"),
+        (";", "1\u{202f}500 m", "1.5km"),
+        (",", "1.500", "1.5m"),
+    ];
+    for (delimiter, cell, expected) in cases {
+        assert_eq!(
+            length(delimiter, cell),
+            Ok(Some(Reach::Length(expected.parse().unwrap()))),
+            "{cell}"
+        );
+    }
+    for (cell, why) in [
+        ("1,500", "thousands or decimals"),
+        ("1.500 m", "thousands or decimals"),
+        ("1,5,0", "comma"),
+        ("3 5", "unit"),
+    ] {
+        assert!(length(";", cell).unwrap_err().contains(why), "{cell}");
+    }
+}
+
+#[test]
+fn a_device_table_takes_hostlists() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let with = |row: &str| {
+        std::fs::write(&file, format!("name,rack,address\n{row}")).unwrap();
+        read_with(CLEAN, &Options { device_table: Some(file.path().into()), ..Options::default() })
+    };
+    let topology = with("leaf[01-02],R1,{name}.example.net").unwrap().topology;
+    let addresses = topology.devices().filter_map(|(_, device)| device.address.as_deref());
+    assert_eq!(Vec::from_iter(addresses), ["leaf01.example.net", "leaf02.example.net"]);
+    assert!(with("leaf[01-02],R1,192.0.2.1").err().unwrap().message.contains("share an address"));
+}

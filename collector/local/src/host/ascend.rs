@@ -5,6 +5,7 @@ use std::{io, path::Path};
 
 use weir_model::{
     counters::Counter,
+    placeholders::is_port_speed,
     reading::PortInfo,
     vendor_knobs::{ASCEND, VendorKnob, VendorKnobs},
 };
@@ -33,7 +34,9 @@ pub(super) fn describe(ask: impl Fn(&str) -> Option<String>, port: &mut PortInfo
     // The latest change comes first.
     let latest = history.lines().find_map(|line| Some(line.split_once(" LINK ")?.1.trim() == "UP"));
     port.up = field(&ask("-link -g"), "link status").map(|status| status == "UP").or(latest);
-    port.speed = field(&ask("-speed -g"), "Speed").and_then(|speed| speed.parse().ok());
+    port.speed = field(&ask("-speed -g"), "Speed")
+        .and_then(|speed| speed.parse().ok())
+        .filter(is_port_speed);
     port.fec = match field(&ask("-fec -g"), "fec mode") {
         Some("no FEC mode") => Some("none".to_owned()),
         Some("rs FEC mode") => Some("rs".to_owned()),

@@ -7,6 +7,7 @@ use std::{
 };
 
 use weir_model::{
+    placeholders::{is_mtu, is_port_speed},
     reading::{Algorithm, Gid, PortInfo},
     units::BitRate,
 };
@@ -188,7 +189,7 @@ impl Nic {
         PortInfo {
             up: self.is_up(),
             speed: self.speed(),
-            mtu: self.interface_attribute("mtu").and_then(|mtu| mtu.parse().ok()),
+            mtu: self.interface_attribute("mtu").and_then(|mtu| mtu.parse().ok()).filter(is_mtu),
             mac: self.interface_attribute("address"),
             link_layer: self.port_attribute("link_layer"),
             counter_cache_ms: self
@@ -266,9 +267,7 @@ impl Nic {
     /// The RDMA port gives its speed in InfiniBand's terms, which some Ethernet speeds do not fit.
     /// A bond's port carries more than the one interface that it is named after.
     fn speed(&self) -> Option<BitRate> {
-        let of_interface = || {
-            self.interface_attribute("speed")?.parse().ok().filter(|&mbps: &u32| mbps != u32::MAX)
-        };
+        let of_interface = || self.interface_attribute("speed")?.parse().ok().map(BitRate::mbps);
         let of_port = || {
             self.port_attribute("rate")?
                 .split(" Gb/sec")
@@ -279,8 +278,8 @@ impl Nic {
             .rdma
             .as_ref()
             .is_some_and(|(name, _)| self.bond.is_some() || name.contains("bond"));
-        let speeds = [of_interface().map(|mbps| BitRate::mbps(mbps.into())), of_port()];
-        let mut speeds = speeds.into_iter().flatten().filter(|speed| speed.0 > 0);
+        let speeds = [of_interface(), of_port()];
+        let mut speeds = speeds.into_iter().flatten().filter(is_port_speed);
         if is_bond { speeds.max().map(|speed| speed.max(self.bond_speed())) } else { speeds.next() }
     }
 

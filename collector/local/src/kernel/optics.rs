@@ -84,6 +84,7 @@ pub fn decode(read: impl Fn(Page) -> io::Result<Vec<u8>>) -> io::Result<Values> 
     for lane in 0..lanes.count {
         let raw = |first: usize| {
             field(&lanes.bytes, first % 128 + 2 * usize::from(lane))
+                .filter(|raw| *raw != [0xff; 2])
                 .map(|raw| u64::from(u16::from_be_bytes(raw)))
         };
         // Power is in tenths of a microwatt, and bias in steps of two microamperes.

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde::Deserialize;
-use weir_model::units::BitRate;
+use weir_model::{placeholders::is_port_speed, units::BitRate};
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
@@ -44,6 +44,7 @@ pub(super) fn speed(port: &str) -> Option<BitRate> {
         .parse()
         .ok()
         .map(BitRate::mbps)
+        .filter(is_port_speed)
 }
 
 impl Qdisc {

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use weir_model::{
     counters::{Behaviour, Counter, Key},
     headroom::QUANTUM,
+    placeholders::is_count,
     units::{BitRate, Bytes, Nanos},
     yaml::{Text, Words},
 };
@@ -115,14 +116,17 @@ impl Rule {
             }
             let as_word =
                 || self.words.iter().position(|word| word == text).map(|place| place as u64);
-            sum = sum.wrapping_add(text.parse().ok().or_else(as_word).ok_or_else(bad)?);
+            let part = text.parse().ok().or_else(as_word).ok_or_else(bad)?;
+            if !is_count(&part) {
+                return Ok(None);
+            }
+            sum = sum.wrapping_add(part);
         }
         Ok(self.convert(sum, speed))
     }
 
-    /// Drivers give all ones for a counter that they could not read.
     pub fn convert(&self, raw: u64, speed: Option<BitRate>) -> Option<u64> {
-        let raw = Some(raw).filter(|&raw| raw != u64::MAX)?;
+        let raw = Some(raw).filter(is_count)?;
         self.unit.map_or(Some(raw), |unit| unit.count(raw, speed))
     }
 
@@ -150,14 +154,58 @@ impl Unit {
 
     /// In nanowatts, microamperes or millikelvins. What no optic could show is a placeholder.
     pub fn measure(self, value: f64) -> Option<u64> {
-        let (ours, most) = match self {
-            Self::Dbm => (1e6 * 10f64.powf(value / 10.0), 1e9),
-            Self::Watts => (1e9 * value, 1e9),
-            Self::Amperes => (1e6 * value, 1e7),
-            Self::Milliamperes => (1e3 * value, 1e7),
-            Self::Celsius => (1e3 * (value + 273.15), 5e5),
+        // A module gives all ones for what it does not measure: 6.5535 mW, or 131.07 mA.
+        let (power, bias) = ((0.0..=1e8, 6.54e6..6.56e6), (0.0..=1e6, 131_000.0..131_100.0));
+        let (ours, (possible, all_ones)) = match self {
+            Self::Dbm => (1e6 * 10f64.powf(value / 10.0), power),
+            Self::Watts => (1e9 * value, power),
+            Self::Amperes => (1e6 * value, bias),
+            Self::Milliamperes => (1e3 * value, bias),
+            Self::Celsius if (-60.0..=125.0).contains(&value) => {
+                return Some((1e3 * (value + 273.15)).round() as u64);
+            }
             _ => return None,
         };
-        (0.0..=most).contains(&ours).then(|| ours.round() as u64)
+        (possible.contains(&ours) && !all_ones.contains(&ours)).then(|| ours.round() as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_no_module_could_measure_is_unknown() {
+        use Unit::*;
+        let placeholders = [
+            (Celsius, 127.996),
+            (Celsius, -128.0),
+            (Celsius, 255.0),
+            (Celsius, -273.15),
+            (Dbm, 8.16),
+            (Dbm, 99.0),
+            (Dbm, f64::NAN),
+            (Watts, 0.006_553_5),
+            (Watts, -1.0),
+            (Milliamperes, 131.07),
+            (Amperes, 2.0),
+        ];
+        assert_eq!(placeholders.map(|(unit, value)| unit.measure(value)), [None; 11]);
+        let readings = [(Celsius, 90.0), (Dbm, -20.0), (Milliamperes, 250.0)];
+        assert_eq!(
+            readings.map(|(unit, value)| unit.measure(value)),
+            [363_150, 10_000, 250_000].map(Some)
+        );
+    }
+
+    #[test]
+    fn a_sum_with_a_placeholder_in_it_is_unknown() {
+        let Rules(rules) =
+            serde_json::from_str(r#"[{"counter": "drops", "from": ["a", "b"]}]"#).unwrap();
+        let read = |b: u64| {
+            rules[0].read(None, |name| Ok(Some(if name == "a" { 5 } else { b }.to_string())))
+        };
+        let tops = [u64::MAX, i64::MAX as u64, u32::MAX.into()];
+        assert_eq!((read(2), tops.map(read)), (Ok(Some(7)), [Ok(None), Ok(None), Ok(None)]));
     }
 }

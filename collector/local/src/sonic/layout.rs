@@ -12,6 +12,7 @@ use weir_model::{
     ecn::EcnLimits,
     fleet::DeviceError,
     hostlist::natural_order,
+    placeholders::{is_mtu, is_port_speed},
     port_names::neighbour,
     reading::{Description, FROZEN, PortInfo},
     topology::{DeviceKind, PortName},
@@ -234,9 +235,9 @@ fn link_state(state: Option<&Fields>, config: Option<&Fields>) -> PortInfo {
         enabled: field("admin_status").map(|status| status == "up"),
         speed: field("speed")
             .and_then(|mbps| mbps.parse().ok())
-            .filter(|&mbps| mbps > 0)
-            .map(BitRate::mbps),
-        mtu: field("mtu").and_then(|mtu| mtu.parse().ok()),
+            .map(BitRate::mbps)
+            .filter(is_port_speed),
+        mtu: field("mtu").and_then(|mtu| mtu.parse().ok()).filter(is_mtu),
         alias: field("alias").cloned(),
         fec: field("fec").filter(|mode| *mode != "auto").cloned(),
         ..PortInfo::default()

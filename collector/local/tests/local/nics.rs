@@ -144,9 +144,9 @@ async fn a_call_that_never_returns_takes_one_thread_and_the_other_nics_still_rep
     while good_polls < 100 {
         // On a loaded machine even a sound NIC may outlast so little patience.
         let Ok(reading) = host.read("gpu1").await else { continue };
-        assert!(
-            reading.unavailable[0].starts_with("stuck0: a call to its driver has not returned")
-        );
+        let is_told =
+            |why: &String| why.starts_with("stuck0: ") && why.contains("has not returned");
+        assert!(reading.unavailable.iter().any(is_told), "{:?}", reading.unavailable);
         good_polls += usize::from(reading.counters.total(Counter::RxBytes, 1) == Some(8));
     }
     let calls = machine.kernel.calls.lock().unwrap().clone();

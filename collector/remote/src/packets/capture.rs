@@ -32,18 +32,21 @@ pub fn read_capture(file: impl Read + Send) -> Result<Tally, String> {
                 reader.consume(length);
                 has_refilled = false;
             }
-            Err(PcapError::Eof) => return Ok(tally),
+            Err(PcapError::Eof) => break None,
             Err(PcapError::Incomplete(_)) if !has_refilled => has_refilled = true,
             Err(PcapError::Incomplete(_) | PcapError::UnexpectedEof) => {
-                break "ends in the middle of a packet";
+                break Some("ends in the middle of a packet");
             }
-            Err(_) => break "is damaged",
+            Err(_) => break Some("is damaged"),
         }
         if has_refilled && reader.refill().is_err() {
-            break "cannot be read";
+            break Some("cannot be read");
         }
     };
-    tally.troubles.insert("file", format!("the file {trouble} at byte {}", reader.consumed()));
+    if let Some(trouble) = trouble {
+        tally.troubles.insert("file", format!("the file {trouble} at byte {}", reader.consumed()));
+    }
+    tally.note_if_nothing_was_understood();
     Ok(tally)
 }
 

@@ -5,6 +5,7 @@ mod frame;
 mod live;
 mod sflow;
 mod tally;
+mod tunnels;
 
 pub use self::{
     capture::read_capture,

@@ -10,7 +10,7 @@ use weir_model::{
     units::BitRate,
 };
 
-use super::frame::{self, Frame, Roce};
+use super::frame::{self, Frame, Other, Roce};
 
 /// Past this, the half that has been quiet for longest is forgotten.
 const MAX_FLOWS: usize = 100_000;
@@ -20,6 +20,9 @@ const MAX_PLACES: usize = 100_000;
 pub struct Tally {
     flows: HashMap<FlowId, SeenFlow>,
     places: BTreeMap<String, BTreeMap<Key, u64>>,
+    /// How many packets were neither RoCEv2 nor PFC, by what they were.
+    others: BTreeMap<Other, u64>,
+    is_any_understood: bool,
     /// The latest of each kind of trouble.
     pub(super) troubles: BTreeMap<&'static str, String>,
 }
@@ -41,16 +44,21 @@ impl Tally {
         use Counter::*;
         let Packet { seen_at, length, weight, .. } = *packet;
         self.count(seen_at, &[(RxPackets.of_port(), weight), (RxBytes.of_port(), weight * length)]);
-        match frame::parse(packet.kind, packet.bytes) {
+        let frame = frame::parse(packet.kind, packet.bytes);
+        self.is_any_understood |= !matches!(frame, Frame::Other(_));
+        match frame {
             // A MAC address stands as a port of its own: the one that is doing the pausing.
-            Some(Frame::Pfc { sender, priorities }) => {
+            Frame::Pfc { sender, priorities } => {
                 for priority in (0..8).filter(|priority| priorities >> priority & 1 == 1) {
                     self.count(seen_at, &[(RxPauseFrames.at(priority), weight)]);
-                    self.count(&sender, &[(TxPauseFrames.at(priority), weight)]);
+                    if let Some(sender) = sender {
+                        self.count(&sender.to_string(), &[(TxPauseFrames.at(priority), weight)]);
+                    }
                 }
             }
-            Some(Frame::Roce(roce)) => {
-                let bytes = weight * length.saturating_sub(roce.wrapping as u64);
+            Frame::Roce(roce) => {
+                let carried = length.saturating_sub(roce.wrapping as u64);
+                let bytes = weight * carried.max(roce.stated_length as u64);
                 let [marked, cnps] = [roce.is_marked, roce.is_cnp].map(|is| weight * u64::from(is));
                 let counts = [
                     (RdmaRxPackets, weight),
@@ -71,8 +79,22 @@ impl Tally {
                 }
                 (flow.first, flow.last) = (flow.first.min(packet.time), flow.last.max(packet.time));
             }
-            None => {}
+            Frame::Other(other) => *self.others.entry(other).or_default() += 1,
         }
+    }
+
+    /// For a capture, whose reader must not take no flows for an idle fabric.
+    pub(super) fn note_if_nothing_was_understood(&mut self) {
+        let note = match self.others.iter().max_by_key(|(_, count)| **count) {
+            _ if self.is_any_understood => return,
+            None => "it has no packets".to_owned(),
+            Some((other, count)) => {
+                let all: u64 = self.others.values().sum();
+                format!("none of its {all} packets is RoCEv2 or PFC: {count} are {other}")
+            }
+        };
+        self.others.clear();
+        self.troubles.insert("nothing", note);
     }
 
     /// The largest flows come first.
@@ -94,9 +116,14 @@ impl Tally {
         };
         let mut flows: Vec<SeenFlow> = self.flows.values().map(with_rate).collect();
         flows.sort_by(|a, b| (b.bytes, &a.id).cmp(&(a.bytes, &b.id)));
+        let unread = self
+            .others
+            .iter()
+            .filter(|(other, _)| matches!(other, Other::Gre(_) | Other::Truncated));
+        let unread = unread.take(4).map(|(other, count)| format!("{count} packets are {other}"));
         Reading {
             flows,
-            unavailable: self.troubles.values().cloned().collect(),
+            unavailable: self.troubles.values().cloned().chain(unread).collect(),
             ..Reading::new(device, time, counters)
         }
     }

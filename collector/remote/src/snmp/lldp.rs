@@ -1,6 +1,6 @@
 //! Neighbours, from LLDP-MIB or its second version.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use weir_model::{
     fleet::DeviceError,
@@ -18,6 +18,8 @@ const LOCAL_PORTS: [u32; 10] = [1, 0, 8802, 1, 1, 2, 1, 3, 7, 1];
 const REMOTE: [u32; 10] = [1, 0, 8802, 1, 1, 2, 1, 4, 1, 1];
 /// Its columns are one further on, and its rows are by `ifIndex`.
 const REMOTE_V2: [u32; 12] = [1, 3, 111, 2, 802, 1, 1, 13, 1, 4, 1, 1];
+/// BRIDGE-MIB's `dot1dBasePortIfIndex`.
+const BRIDGE_PORTS: [u32; 11] = [1, 3, 6, 1, 2, 1, 17, 1, 4, 1, 2];
 const MAC_CHASSIS: u64 = 4;
 const MAC_PORT: u64 = 3;
 const WHAT: &str = "LLDP";
@@ -54,18 +56,32 @@ pub(super) async fn neighbours<A: Agent>(
     else {
         return Ok(found);
     };
+    let (mut unmatched, mut is_bridge) = (BTreeSet::new(), None);
     for (index, _) in ids.iter().filter(|_| walks.unavailable.len() == failures).collect::<Vec<_>>()
     {
         let Some(&number) = index.get(1) else { continue };
-        let local = if is_v2 {
-            [None, None]
-        } else {
-            [local_ids, local_descriptions].map(|rows| at(rows, &[number]))
+        let local = [local_ids, local_descriptions].map(|rows| at(rows, &[number]));
+        let row = match if is_v2 { None } else { by_name(survey, local) } {
+            Some(row) => Some(row),
+            None if is_v2 => survey.rows.get(&number).copied(),
+            None => {
+                let bridge_ports = walks.column(WHAT, &BRIDGE_PORTS).await?;
+                let is_bridge = *is_bridge
+                    .get_or_insert_with(|| gives_bridge_ports(&bridge_ports, [ids, local_ids]));
+                by_number(
+                    survey,
+                    number,
+                    local[0],
+                    at(&bridge_ports, &[number]).filter(|_| is_bridge),
+                )
+            }
         };
-        let Some(row) = local_row(survey, number, local) else {
-            walks
-                .unavailable
-                .push(format!("{WHAT}: its local port {number} cannot be matched to an interface"));
+        let Some(row) = row.filter(|_| walks.unavailable.len() == failures) else {
+            // A management interface runs LLDP too.
+            let is_no_port = |name: String| name == "eth0" || survey.names.is_known(&name);
+            unmatched.extend(
+                (!local[0].and_then(Value::text).is_some_and(is_no_port)).then_some(number),
+            );
             continue;
         };
         let text = |rows| at(rows, index)?.text();
@@ -95,17 +111,54 @@ pub(super) async fn neighbours<A: Agent>(
                 .map(|far_end| (row, far_end)),
         );
     }
+    let note =
+        |number| format!("{WHAT}: its local port {number} cannot be matched to an interface");
+    walks.unavailable.extend(unmatched.into_iter().map(note));
     Ok(found)
 }
 
-/// LLDP numbers ports in its own way, which may equal the `ifIndex` of a different port. So the
-/// number is taken for an `ifIndex` only if the local table gives no name at all.
-fn local_row(survey: &Survey, number: u32, local: [Option<&Value>; 2]) -> Option<usize> {
-    let by_name = local.iter().flatten().find_map(|value| survey.row_named(&value.text()?));
-    let is_nameless = local[0].and_then(Value::text).is_none_or(|id| {
-        !is_printable(&id) || plain_mac(&id).is_some() || id.parse::<u32>().is_ok()
-    });
-    by_name.or_else(|| survey.rows.get(&number).copied().filter(|_| is_nameless))
+/// From the local table's id and description. The description may be free text.
+fn by_name(survey: &Survey, local: [Option<&Value>; 2]) -> Option<usize> {
+    let [id, description] = local.map(|value| value?.text());
+    if let Some(id) = id.as_deref().filter(|id| *id == "eth0" || survey.names.is_known(id)) {
+        return survey.names.exactly(id);
+    }
+    let by_mac = || {
+        let mac = local[0]?.mac()?;
+        let mut rows =
+            (0..).zip(&survey.device.ports).filter(|(_, port)| port.mac.as_ref() == Some(&mac));
+        Some(rows.next()?.0).filter(|_| rows.next().is_none())
+    };
+    let named = |text: Option<String>| survey.names.find(&text?);
+    named(id).or_else(|| named(description)).or_else(by_mac)
+}
+
+/// By the MIB's `LldpPortNumber`, a bridge gives its `dot1dBasePort`. Junos gives the `ifIndex`
+/// even so, which shows in a number that is no bridge port and is the `ifIndex` of one.
+fn gives_bridge_ports(bridge_ports: &Rows, [remote, local]: [&Rows; 2]) -> bool {
+    let interfaces =
+        BTreeSet::from_iter(bridge_ports.iter().filter_map(|(_, if_index)| if_index.count()));
+    let mut numbers = remote
+        .iter()
+        .map(|(index, _)| index.get(1))
+        .chain(local.iter().map(|(index, _)| index.first()))
+        .flatten();
+    !numbers
+        .any(|&number| at(bridge_ports, &[number]).is_none() && interfaces.contains(&number.into()))
+}
+
+fn by_number(
+    survey: &Survey,
+    number: u32,
+    id: Option<&Value>,
+    of_bridge: Option<&Value>,
+) -> Option<usize> {
+    let id = id.and_then(Value::text).filter(|id| is_printable(id) && plain_mac(id).is_none());
+    let if_index = of_bridge.map_or(Some(number), |if_index| if_index.count()?.try_into().ok())?;
+    // An id that says something else leaves the port in doubt.
+    let agrees =
+        id.is_none_or(|id| id.parse().is_ok_and(|id: u32| [number, if_index].contains(&id)));
+    survey.rows.get(&if_index).copied().filter(|_| agrees)
 }
 
 fn is_printable(text: &str) -> bool {

@@ -1,6 +1,7 @@
 //! Any switch, through SNMP: live, or from a saved walk.
 
 mod lldp;
+mod names;
 mod network;
 mod optics;
 mod pfc;

@@ -7,6 +7,7 @@ use weir_local::profile::Unit;
 use weir_model::{
     counters::{Axis, Behaviour, Counter, Key},
     input::unknown,
+    placeholders::is_count,
     units::{BitRate, Nanos},
     yaml::{Text, Version},
 };
@@ -153,8 +154,8 @@ impl Rule {
                 unit.measure(value.number()? * self.scale.unwrap_or(1.0))
             }
             unit => {
-                let sum = others.try_fold(value.count()?, |sum, other| {
-                    Some(sum.wrapping_add(other?.count()?))
+                let sum = others.try_fold(value.count().filter(is_count)?, |sum, other| {
+                    Some(sum.wrapping_add(other?.count().filter(is_count)?))
                 })?;
                 unit.map_or(Some(sum), |unit| unit.count(sum, speed))
             }

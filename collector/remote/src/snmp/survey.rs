@@ -9,13 +9,15 @@ use tokio::time::Instant;
 use weir_model::{
     counters::{Column, Key},
     fleet::DeviceError,
-    port_names::plain_port,
+    placeholders::{is_mtu, is_port_speed},
     reading::{Description, PortInfo},
     topology::DeviceKind,
     units::BitRate,
 };
 
-use super::{Agent, Oid, Rows, Value, Vendors, Walks, lldp, optics, pfc, profile, value::at};
+use super::{
+    Agent, Oid, Rows, Value, Vendors, Walks, lldp, names::Names, optics, pfc, profile, value::at,
+};
 
 const SYSTEM: [u32; 7] = [1, 3, 6, 1, 2, 1, 1];
 const IF_TABLE: [u32; 9] = [1, 3, 6, 1, 2, 1, 2, 2, 1];
@@ -30,10 +32,10 @@ pub(super) struct Survey {
     pub(super) states: Arc<Rows>,
     pub(super) vendor: String,
     pub(super) device: Arc<Description>,
-    /// The port's row for each `ifIndex`, each `entPhysicalIndex`, and each plain name.
+    /// The port's row for each `ifIndex`, and each `entPhysicalIndex`.
     pub(super) rows: HashMap<u32, usize>,
     pub(super) entities: HashMap<u32, usize>,
-    names: HashMap<String, usize>,
+    pub(super) names: Names,
     pub(super) optics: BTreeMap<Key, Column<u64>>,
     pub(super) lengths: HashMap<Oid, usize>,
     pub(super) unavailable: Vec<String>,
@@ -68,7 +70,7 @@ impl Survey {
             device: device.into(),
             rows: HashMap::new(),
             entities: HashMap::new(),
-            names: HashMap::new(),
+            names: Names::default(),
             optics: BTreeMap::new(),
             lengths: HashMap::new(),
             unavailable: Vec::new(),
@@ -85,10 +87,6 @@ impl Survey {
         optics::add(walks, &mut survey, vendors).await?;
         survey.unavailable = std::mem::take(&mut walks.unavailable);
         Ok(survey)
-    }
-
-    pub(super) fn row_named(&self, name: &str) -> Option<usize> {
-        self.names.get(&plain_port(name)).copied()
     }
 
     async fn add_ports<A: Agent>(
@@ -121,26 +119,26 @@ impl Survey {
         for (index, _) in listed.iter() {
             let &[if_index] = &index[..] else { continue };
             let count = |rows| at(rows, index).and_then(Value::count);
-            if count(types).is_some_and(|kind| !ETHERNET_TYPES.contains(&kind)) {
-                continue;
-            }
             let numbered = (names_from_index && (1..1000).contains(&if_index))
                 .then(|| format!("Ethernet{}", if_index - 1));
             let spellings: Vec<String> = numbered
                 .into_iter()
                 .chain([names, descriptions].into_iter().filter_map(|rows| at(rows, index)?.text()))
                 .collect();
-            let name = spellings.first().filter(|name| taken.insert((*name).clone()));
-            // ifSpeed stops at its highest value, a little over 4 Gb/s.
-            let slow_speed = count(speeds).filter(|&bps| bps < u32::MAX.into()).map(BitRate);
-            let speed = count(high_speeds)
-                .filter(|&mbps| (1..1 << 32).contains(&mbps))
-                .map(BitRate::mbps)
-                .or(slow_speed);
-            self.rows.insert(if_index, ports.len());
-            for spelling in spellings.iter().rev() {
-                self.names.entry(plain_port(spelling)).or_insert(ports.len());
+            let is_port = count(types).is_none_or(|kind| ETHERNET_TYPES.contains(&kind));
+            let row = is_port.then_some(ports.len());
+            // A subinterface may repeat its port's description.
+            for spelling in &spellings {
+                if is_port || !self.names.is_known(spelling) {
+                    self.names.add(spelling, row);
+                }
             }
+            if !is_port {
+                continue;
+            }
+            let name = spellings.first().filter(|name| taken.insert((*name).clone()));
+            let speeds = [count(high_speeds).map(BitRate::mbps), count(speeds).map(BitRate)];
+            self.rows.insert(if_index, ports.len());
             ports.push(PortInfo {
                 name: name.cloned().unwrap_or_else(|| format!("ifIndex {if_index}")),
                 alias: spellings
@@ -150,8 +148,8 @@ impl Survey {
                 id: Some(if_index.to_string()),
                 up: count(&self.states).map(|state| state == 1),
                 enabled: count(wishes).map(|wish| wish == 1),
-                speed: speed.filter(|speed| speed.0 > 0),
-                mtu: count(mtus).and_then(|mtu| mtu.try_into().ok()).filter(|&mtu| mtu > 0),
+                speed: speeds.into_iter().flatten().find(is_port_speed),
+                mtu: count(mtus).and_then(|mtu| mtu.try_into().ok()).filter(is_mtu),
                 mac: at(macs, index).and_then(Value::mac),
                 ..PortInfo::default()
             });

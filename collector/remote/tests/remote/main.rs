@@ -2,6 +2,7 @@
 
 mod packets;
 mod snmp;
+mod snmp_ports;
 
 use serde_json::{Value, json};
 use weir_model::reading::{Reading, Snapshot};

@@ -40,10 +40,15 @@ fn frames() -> Vec<Vec<u8>> {
 
 /// Each was 1,000 bytes long, and came a millisecond after the last.
 fn pcap() -> Vec<u8> {
+    pcap_of(frames(), Some(1000))
+}
+
+fn pcap_of(frames: Vec<Vec<u8>>, length: Option<u32>) -> Vec<u8> {
     let words =
         |words: &[u32]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
-    let packets = frames().into_iter().zip(0..).flat_map(|(frame, place)| {
-        [words(&[0, 1000 * place, frame.len() as u32, 1000]), frame].concat()
+    let packets = frames.into_iter().zip(0..).flat_map(|(frame, place)| {
+        [words(&[0, 1000 * place, frame.len() as u32, length.unwrap_or(frame.len() as u32)]), frame]
+            .concat()
     });
     words(&[0xa1b2_c3d4, 0x0004_0002, 0, 0, 65535, 1]).into_iter().chain(packets).collect()
 }
@@ -140,4 +145,103 @@ fn damage_never_makes_more_flows_than_there_were_packets() {
         assert!(readings.iter().all(|reading| reading.flows.len() <= 6));
         assert!(readings.iter().filter(|reading| !reading.unavailable.is_empty()).count() > 100);
     }
+}
+
+fn gre(flags: u8, kind: u16, header: &[u8], inner: &[u8]) -> Vec<u8> {
+    let options = vec![0x77; 4 * flags.count_ones() as usize];
+    ipv4(0, 47, &[&[flags, 0][..], &kind.to_be_bytes(), &options, header, inner].concat())
+}
+
+fn udp(port: u16, header: &[u8], inner: &[u8]) -> Vec<u8> {
+    ipv4(0, 17, &[&[0xc0, 1][..], &port.to_be_bytes(), &[0; 4], header, inner].concat())
+}
+
+fn capture_of(frames: Vec<Vec<u8>>) -> Value {
+    seen(&read_capture(&pcap_of(frames, None)[..]).unwrap())
+}
+
+#[test]
+fn a_mirrored_frame_is_the_same_in_every_encapsulation() {
+    let frame = ipv4(107, 17, &transport(0x07));
+    let packet = &frame[14..];
+    let erspan3 = |details: [u8; 2]| [&[0x20][..], &[0; 9], &details].concat();
+    let ipv6 = |next: u8, rest: &[u8]| {
+        [&MACS[..], &[0x86, 0xdd, 0x60, 0, 0, 0, 0, 0, next, 64], &[0xfd; 32], rest].concat()
+    };
+    let tunnels = [
+        ("GRE", gre(0, 0x6558, &[], &frame)),
+        ("GRE with every option", gre(0xb0, 0x6558, &[], &frame)),
+        ("IP in GRE", gre(0, 0x0800, &[], packet)),
+        ("ERSPAN I", gre(0, 0x88be, &[], &frame)),
+        ("ERSPAN II", gre(0x10, 0x88be, &[0x10; 8], &frame)),
+        ("ERSPAN II with no sequence number", gre(0, 0x88be, &[0x10; 8], &frame)),
+        ("ERSPAN III", gre(0x10, 0x22eb, &erspan3([0, 0]), &frame)),
+        ("its subheader", gre(0x10, 0x22eb, &[erspan3([0, 1]), vec![9; 8]].concat(), &frame)),
+        ("its bare IP", gre(0x10, 0x22eb, &erspan3([8, 0]), packet)),
+        ("Spectrum", gre(0, 0x8949, &[0; 22], &frame)),
+        ("Spectrum with the operator's type", gre(0, 0x88be, &[0; 22], &frame)),
+        ("any type", gre(0, 0x1234, &[], &frame)),
+        ("DANZ", gre(0, 0xd28b, &[0, 7, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0], &frame)),
+        (
+            "GRE in IPv6",
+            ipv6(60, &[&[47, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x65, 0x58][..], &frame].concat()),
+        ),
+        ("IP in IP", ipv4(0, 4, packet)),
+        ("VXLAN", udp(4789, &[8, 0, 0, 0, 0, 0, 1, 0], &frame)),
+        ("VXLAN-GPE", udp(4790, &[12, 0, 0, 1, 0, 0, 1, 0], packet)),
+        ("Geneve", udp(6081, &[1, 0, 0x65, 0x58, 0, 0, 1, 0, 1, 2, 3, 0], &frame)),
+        ("GRE in UDP", udp(4754, &[0, 0, 0x65, 0x58], &frame)),
+        ("a pseudowire", udp(6635, &[0, 1, 0x01, 64, 0, 0, 0, 0], &frame)),
+        ("jmirror", udp(30030, &[0; 8], packet)),
+        ("TZSP", udp(37008, &[1, 0, 0, 1, 0, 40, 1, 9, 1], &frame)),
+    ];
+    let tagged = |tag: &[u8]| [&MACS[..], tag, &frame[12..]].concat();
+    let tags = [
+        ("RSPAN", tagged(&[0x88, 0xa8, 0, 9, 0x91, 0, 0, 9, 0x81, 0, 0, 5])),
+        ("VN-Tag", tagged(&[0x89, 0x26, 0, 0, 0, 1])),
+        ("E-tag", tagged(&[0x89, 0x3f, 0, 0, 0, 1, 0, 0])),
+        ("Cisco's metadata", tagged(&[0x89, 9, 1, 1, 0, 1, 0, 7])),
+        ("Arista's 64 bits", tagged(&[0xd2, 0x8b, 0, 1, 0, 0x10, 1, 2, 3, 4, 5, 6, 7, 8])),
+        ("Arista's 48 bits", tagged(&[0xd2, 0x8b, 0, 1, 1, 0x20, 1, 2, 3, 4, 5, 6])),
+        ("MPLS", [&MACS[..], &[0x88, 0x47, 0, 1, 0, 64, 0, 1, 1, 64], packet].concat()),
+    ];
+    let tunnels = tunnels.into_iter().map(|(name, whole)| (name, frame.len(), whole));
+    let tags = tags.into_iter().map(|(name, whole)| (name, whole.len(), whole));
+    for (name, bytes, whole) in tunnels.chain(tags) {
+        let device = capture_of(vec![whole]);
+        let found =
+            ["destination_qp", "bytes", "ecn_marked_packets"].map(|it| &device["flows"][0][it]);
+        assert_eq!(
+            (json!(found), &device["unavailable"]),
+            (json!([0x118, bytes, 1]), &Value::Null),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn a_frame_that_the_switch_truncated_counts_at_its_own_length() {
+    let mut frame = ipv4(106, 17, &transport(0x07));
+    frame[16..18].copy_from_slice(&4140u16.to_be_bytes());
+    assert_eq!(capture_of(vec![gre(0, 0x8949, &[0; 22], &frame)])["flows"][0]["bytes"], 4154);
+}
+
+#[test]
+fn what_was_not_understood_is_said() {
+    let (roce, tcp) = (ipv4(106, 17, &transport(0x07)), ipv4(0, 6, &[0; 20]));
+    let strange = gre(0, 0x1234, &[0xee; 31], &roce);
+    let cases = [
+        (vec![], "it has no packets"),
+        (
+            vec![tcp.clone(), tcp.clone(), udp(53, &[], &[])],
+            "none of its 3 packets is RoCEv2 or PFC: 2 are TCP",
+        ),
+        (vec![roce[..40].to_vec()], "1 are cut short"),
+        (vec![roce.clone(), strange], "1 packets are GRE of type 0x1234"),
+    ];
+    for (frames, words) in cases {
+        let notes = capture_of(frames)["unavailable"].to_string();
+        assert!(notes.contains(words), "{notes}");
+    }
+    assert_eq!(capture_of(vec![roce, gre(0, 0x88be, &[], &tcp)])["unavailable"], Value::Null);
 }

@@ -42,7 +42,7 @@ fn saved(text: &str) -> Result<Snmp<SavedWalk>, weir_model::input::InputError> {
     Ok(PROFILES.with(|profiles| Snmp::new(walk, profiles)))
 }
 
-async fn read(text: &str) -> serde_json::Value {
+pub(crate) async fn read(text: &str) -> serde_json::Value {
     recorded(saved(text).unwrap().read("leaf").await.unwrap())
 }
 

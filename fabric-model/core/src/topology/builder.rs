@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::{Device, DeviceId, DeviceKind, Link, Nic, Port, PortId, PortName, Topology};
 use crate::{
     hostlist::natural_order,
+    spelling::{commonest, folded},
     units::{BitRate, Bytes, Nanos, Probability},
 };
 
@@ -60,7 +61,7 @@ impl Builder {
         }
         let [a, b] = [self.locate(&ends[0])?, self.locate(&ends[1])?];
         let sites = (&self.topology[a.0].site, &self.topology[b.0].site);
-        link.long_haul |= matches!(sites, (Some(here), Some(there)) if here != there);
+        link.long_haul |= matches!(sites, (Some(here), Some(there)) if here != there && folded(here) != folded(there));
         match (self.port_by_name.get(&a), self.port_by_name.get(&b)) {
             (None, None) => {}
             (Some(&first), Some(&second)) if first.peer() == second => {
@@ -90,8 +91,11 @@ impl Builder {
     }
 
     /// A NIC that was given no rail takes its place among its host's ports.
+    /// A site or a rack that is typed in several ways takes its commonest spelling.
     pub fn finish(self) -> Topology {
         let mut topology = self.topology;
+        respell(&mut topology.devices, |device| &mut device.site);
+        respell(&mut topology.devices, |device| &mut device.rack);
         for (device, ports) in topology.devices.iter_mut().zip(&mut topology.ports_by_device) {
             ports.sort_by_cached_key(|port| natural_order(&topology.ports[port.index()].name));
             if device.kind == DeviceKind::Host {
@@ -107,6 +111,10 @@ impl Builder {
             }
         }
         topology
+    }
+
+    pub(super) fn parse_port(&self, text: &str) -> Result<PortName, String> {
+        self.topology.parse_port(text)
     }
 
     fn locate(&self, end: &PortName) -> Result<(DeviceId, String), String> {
@@ -147,6 +155,14 @@ impl Topology {
             builder.add_link(ends, *link, self.link_lines[port.index() / 2])?;
         }
         Ok(builder.finish().written_in(&self.file))
+    }
+}
+
+fn respell(devices: &mut [Device], field: fn(&mut Device) -> &mut Option<String>) {
+    let typed = Vec::from_iter(devices.iter_mut().map(|device| field(device).take()));
+    let spellings = commonest(typed.iter().flatten().map(String::as_str));
+    for (device, typed) in devices.iter_mut().zip(&typed) {
+        *field(device) = typed.as_deref().map(|typed| spellings[typed].to_owned());
     }
 }
 

@@ -22,7 +22,7 @@ pub use self::{
 use crate::{
     input::{InputError, Source, unknown},
     partition::Partition,
-    port_names::plain_port,
+    port_names::spelt_alike,
     reading::{Description, PortInfo},
     units::{BitRate, Bytes, Millimetres, Nanos, Probability},
 };
@@ -190,13 +190,19 @@ impl Topology {
         nics
     }
 
+    /// Reads `DEVICE:PORT`, in which either may have colons of its own.
+    pub fn parse_port(&self, text: &str) -> Result<PortName, String> {
+        let mut splits =
+            text.match_indices(':').map(|(at, _)| (text[..at].trim(), text[at + 1..].trim()));
+        let known = splits.find(|(device, _)| self.find_device(device).is_some());
+        known.map_or_else(|| text.parse(), |(device, port)| Ok(PortName::new(device, port)))
+    }
+
     /// By its name, or by another spelling of that.
     pub fn locate(&self, device: &str, port: &str) -> Option<PortId> {
         let spelt = || {
-            self.ports_of(self.find_device(device)?)
-                .iter()
-                .copied()
-                .find(|&id| plain_port(&self[id].name) == plain_port(port))
+            let ports = self.ports_of(self.find_device(device)?);
+            spelt_alike(port, ports.iter().map(|&id| (id, self[id].name.as_str())))
         };
         self.find_port(device, port).or_else(spelt)
     }

@@ -46,8 +46,8 @@ struct DeviceEntry {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct LinkEntry {
-    a: Text<PortName>,
-    b: Text<PortName>,
+    a: String,
+    b: String,
     speed: Option<Text<BitRate>>,
     length: Option<Text<Millimetres>>,
     delay: Option<Text<Nanos>>,
@@ -74,7 +74,7 @@ pub(super) fn parse(source: &Source) -> Result<Topology, InputError> {
     }
     let mut builder = Builder::default();
     if file.devices.is_empty() {
-        for Located { line, value } in infer_devices(&file.links) {
+        for Located { line, value } in infer_devices(&file.links, source)? {
             builder.add_device(value, line).map_err(|why| source.error(line, why))?;
         }
     }
@@ -86,30 +86,36 @@ pub(super) fn parse(source: &Source) -> Result<Topology, InputError> {
         }
     }
     for Located { line, value: entry } in file.links {
-        let added =
-            entry.link().and_then(|link| builder.add_link([entry.a.0, entry.b.0], link, line));
-        added.map_err(|why| source.error(line, why))?;
+        let mut add = || {
+            let ends = [builder.parse_port(&entry.a)?, builder.parse_port(&entry.b)?];
+            builder.add_link(ends, entry.link()?, line)
+        };
+        add().map_err(|why| source.error(line, why))?;
     }
     Ok(builder.finish())
 }
 
-fn infer_devices(links: &[Located<LinkEntry>]) -> Vec<Located<Device>> {
-    let mut found: Vec<(usize, &str, Vec<&str>)> = Vec::new();
+fn infer_devices(
+    links: &[Located<LinkEntry>],
+    source: &Source,
+) -> Result<Vec<Located<Device>>, InputError> {
+    let mut found: Vec<(usize, String, Vec<String>)> = Vec::new();
     let mut positions = BTreeMap::new();
     for Located { line, value: link } in links {
-        for PortName { device, port } in [&link.a.0, &link.b.0] {
-            let position = *positions.entry(device).or_insert_with(|| {
+        for end in [&link.a, &link.b] {
+            let PortName { device, port } = end.parse().map_err(|why| source.error(*line, why))?;
+            let position = *positions.entry(device.clone()).or_insert_with(|| {
                 found.push((*line, device, Vec::new()));
                 found.len() - 1
             });
             found[position].2.push(port);
         }
     }
-    let device = |(line, name, ports): (_, _, Vec<_>)| Located {
+    let device = |(line, name, ports): (_, String, Vec<String>)| Located {
         line,
-        value: Device::new(name, guess_kind(name, ports)),
+        value: Device::new(&name, guess_kind(&name, ports.iter().map(String::as_str))),
     };
-    found.into_iter().map(device).collect()
+    Ok(found.into_iter().map(device).collect())
 }
 
 impl DeviceEntry {
@@ -171,14 +177,14 @@ fn device_fields(device: &Device) -> String {
         fields.push(format!("state: {}", device.state));
     }
     if !device.labels.is_empty() {
-        fields.push(format!("labels: {}", serde_json::json!(device.labels)));
+        fields.push(format!("labels: {}", yaml::json(&device.labels)));
     }
     if !device.nics.is_empty() {
         let nics = device.nics.iter().map(|(name, nic)| match nic {
             Nic { rail, id: None, addresses } if addresses.is_empty() => {
                 format!("{}: {{rail: {rail}}}", scalar(name))
             }
-            _ => format!("{}: {}", scalar(name), serde_json::json!(nic)),
+            _ => format!("{}: {}", scalar(name), yaml::json(nic)),
         });
         fields.push(format!("nics: {{{}}}", nics.collect::<Vec<_>>().join(", ")));
     }

@@ -4,7 +4,7 @@ use super::{Flow, MAX_CONNECTIONS, check_route, check_traffic, nics_of};
 use crate::{
     input::{InputError, Source, column},
     routes::Routes,
-    topology::PortId,
+    topology::{PortId, PortName},
     units::{Bytes, Nanos},
 };
 
@@ -58,9 +58,12 @@ fn parse_flow(text: &str, routes: &Routes) -> Result<Flow, String> {
 
 /// `HOST` for its first NIC, or `HOST:PORT`.
 fn nic(routes: &Routes, word: &str) -> Result<PortId, String> {
-    let Some((host, port)) = word.split_once(':') else {
+    let topology = routes.topology();
+    let Some(PortName { device: host, port }) =
+        topology.parse_port(word).ok().filter(|_| topology.find_device(word).is_none())
+    else {
         return Ok(nics_of(routes, word)?[0]);
     };
-    let named = nics_of(routes, host)?.iter().find(|&&nic| routes.topology()[nic].name == port);
+    let named = nics_of(routes, &host)?.iter().find(|&&nic| topology[nic].name == port);
     named.copied().ok_or_else(|| format!("host {host} has no NIC called `{port}`"))
 }

@@ -31,8 +31,7 @@ pub(crate) fn run(
     context: &Context,
 ) -> Result<Exit, Failure> {
     let logs = logs.iter().map(|file| Source::read_lossy(file)).collect::<Result<Vec<_>, _>>()?;
-    let nccl::ImportedJobs { yaml, notes, .. } =
-        nccl::import(&logs, nccl::Given { collective, size })?;
+    let nccl::ImportedJobs { yaml, notes } = nccl::import(&logs, nccl::Given { collective, size })?;
     notes.iter().for_each(|text| note("note", text));
     context.print(|| json!({"yaml": yaml, "notes": notes}), || yaml.trim_end().to_owned());
     Ok(Exit::Done)

@@ -22,7 +22,7 @@ fn a_bad_file_is_named_with_its_line_and_nothing_is_written() {
         ),
         ("fabric", GOOD[0].1.replace("100G", "100"), "fabric:5: `100` has no unit"),
         ("fabric", "3 1 2\n2\n0 2 100Gbps 1us 0\n".to_owned(), "fabric:"),
-        ("jobs", "\0\0".to_owned(), "jobs:1: this is not UTF-8"),
+        ("jobs", "\0\0".to_owned(), "jobs:1: unexpected character"),
         ("jobs", GOOD[1].1.replace("1-2", "1-3"), "jobs:2: job j: host h3 is unreachable"),
         (
             "jobs",

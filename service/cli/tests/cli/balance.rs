@@ -121,6 +121,15 @@ fn only_probed_ports_are_used_and_bad_probes_are_named_by_line() {
         json!(ports),
         json!([[50_002, "predicted"], [50_003, "predicted"], [null, "left to hashing"]])
     );
+    let clean = desk.json(&command);
+    desk.write(
+        "probes.csv",
+        &format!(
+            "Probes of hall 2\n\n{}",
+            rows.replace(',', ";").replace("source_port", "Source Port")
+        ),
+    );
+    assert_eq!(desk.json(&command)["flows"], clean["flows"]);
     for (row, why) in [
         ("gpu001,gpu004,0,leaf01 spine01 leaf02", "not a port"),
         ("gpu001,gpu004,5,leaf01 leaf02", "no link joins"),

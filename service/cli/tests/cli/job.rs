@@ -163,7 +163,7 @@ fn a_pod_is_accepted_at_its_links_speed_and_not_at_half() {
             })
             .collect();
         let figures = format!("9000.1 {:.2} {bus} 0", bus / 1.5);
-        desk.write("out.txt", &format!("{ranks}# size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n134217728 33554432 float sum -1 {figures} {figures}\n"));
+        desk.write("out.txt", &format!("{ranks}# size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n134217728 33554432 float sum -1 {figures} {figures}\n# Out of bounds values : 0 OK\n"));
         desk.run("job --nccl-tests out.txt --topology fabric.yaml").exits(exit).says(word);
         let expected =
             desk.run("job --nccl-tests out.txt --topology fabric.yaml --json").json()["bandwidth"]

@@ -124,6 +124,7 @@ fn the_manuals_commands_work() {
             // The lab is calm and young, so there is no workload to learn, and it cannot vouch for hours.
             let expected: &[i32] = match line.split(' ').nth(1) {
                 Some("tune") if !line.contains("--workload") => &[1],
+                Some("headroom") if line.contains("80km --buffer 32MiB") => &[1],
                 Some("job") if !is_only_parsed => &[0, 3],
                 Some("inspect") if line.contains("--for") => &[0, 3],
                 // The recording is from before the latest plan, which makes it drift.

@@ -45,11 +45,11 @@ impl<'a> Nats<'a> {
         nats
     }
 
-    /// With an operator and accounts, as `nsc` would make them. The user's login goes in `weir.creds`.
+    /// With an operator and accounts, as `nsc` would make them, whose streams must have a size. The user's login goes in `weir.creds`.
     pub(crate) fn start_with_accounts(&self) -> Process {
         let (operator, user) = (KeyPair::new_operator(), KeyPair::new_user());
         let [system, account] = [KeyPair::new_account(), KeyPair::new_account()];
-        let limits = json!({"conn": -1, "subs": -1, "data": -1, "payload": -1, "mem_storage": -1, "disk_storage": -1});
+        let limits = json!({"conn": -1, "subs": -1, "data": -1, "payload": -1, "mem_storage": -1, "disk_storage": -1, "max_bytes_required": true});
         let settings = json!({
             "operator": jwt(&operator, &operator, json!({"type": "operator"})),
             "system_account": system.public_key(),

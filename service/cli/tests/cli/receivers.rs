@@ -211,3 +211,46 @@ fn alarms_go_out_while_nothing_can_be_saved_and_are_saved_once_it_can() {
     second.wait_until_sent();
     assert_eq!(services.news("webhook", 1), ["trigger crc-errors/a/Ethernet1/1"]);
 }
+
+#[test]
+fn a_throttled_page_is_sent_again() {
+    // DingTalk's block lasts ten minutes.
+    let names = ["pagerduty", "jira", "slack", "teams", "feishu", "wecom", "webhook"];
+    let desk = Desk::new();
+    let script =
+        serde_json::Map::from_iter(names.map(|name| (name.to_owned(), json!(["throttled"]))));
+    desk.write("script.json", &json!(script).to_string());
+    let services = Services::start(&desk, 1);
+    let rig = rig(&desk, &services, &names);
+    rig.find(&[finding("leaf01", Severity::Critical)]);
+    rig.wait_until_sent();
+    for name in names {
+        let accepted = services.requests(name).into_iter().map(|request| request.accepted);
+        assert_eq!(Vec::from_iter(accepted), [false, true], "{name}");
+    }
+}
+
+#[test]
+fn jira_is_asked_again_for_what_failed_after_its_202_and_a_close_never_overtakes() {
+    let desk = Desk::new();
+    desk.write("lost", "1");
+    desk.write("slow", "1");
+    let services = Services::start(&desk, 1);
+    let rig = rig(&desk, &services, &["jira"]);
+    rig.find(&[finding("leaf01", Severity::Critical)]);
+    services.wait_for("jira", 1);
+    rig.find(&[]);
+    rig.wait_until_sent();
+    let actions = services.accepted("jira").into_iter().map(|request| request.action.unwrap());
+    assert_eq!(Vec::from_iter(actions), ["trigger", "trigger", "resolve"]);
+    assert_eq!(desk.read("open-alerts"), "0 open, 0 queued");
+}
+
+#[test]
+fn a_key_that_takes_no_change_events_is_refused_for_reports() {
+    let desk = Desk::new();
+    let receivers = Services::start(&desk, 1).receivers(&["pagerduty"]);
+    desk.write("key", &format!("R{}", &KEY[1..]));
+    desk.write("weir.yaml", &format!("alarms:\n{receivers}schedules: [{{name: weekly, cron: '0 8 * * MON', to: pagerduty}}]\n"));
+    desk.run("alarms test").exits(2).says("takes no reports");
+}

@@ -19,6 +19,8 @@ use crate::{
 };
 
 const NODES: [&str; 6] = ["gpu001", "gpu002", "gpu003", "gpu007", "gpu008", "gpu009"];
+/// With its own user, as its unit runs it.
+const CONTROLLER: &str = "setpriv --reuid slurm --regid slurm --clear-groups slurmctld -D";
 const NAME: &str = "llm|$(touch x);'\"<b>";
 const WORKLOAD: &str = "jobs:
 - {name: train, hosts: 'gpu[001-002,007-008]', collective: all-to-all, size: 32MB, queue_pairs: 4}
@@ -32,45 +34,49 @@ alarms:
   clear_after: 2s
 ";
 
-struct Cluster<'a> {
+pub(crate) struct Cluster<'a> {
     desk: &'a Desk,
-    _daemons: Vec<Process>,
+    daemons: Vec<Process>,
 }
 
 impl<'a> Cluster<'a> {
-    fn start(desk: &'a Desk) -> Self {
+    pub(crate) fn start(desk: &'a Desk) -> Self {
         let here = desk.path("").display().to_string();
-        desk.write("slurm.conf", &format!("ClusterName=lab\nSlurmctldHost=head(127.0.0.1)\nSlurmUser=root\nAuthInfo=socket={here}munge.sock,cred_expire=5
-StateSaveLocation={here}\nSlurmctldPidFile={here}ctld.pid\nSlurmdSpoolDir={here}spool-%n\nSlurmdPidFile={here}%n.pid
-ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\nJobCompType=jobcomp/filetxt\nJobCompLoc={here}completed.txt
+        desk.write("slurm.conf", &format!("ClusterName=lab\nSlurmctldHost=head(127.0.0.1)\nSlurmUser=slurm\nAuthInfo=socket={here}munge.sock,cred_expire=5
+StateSaveLocation={here}ctld\nSlurmctldPidFile={here}ctld/pid\nSlurmdSpoolDir={here}spool-%n\nSlurmdPidFile={here}%n.pid
+ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\nJobCompType=jobcomp/filetxt\nJobCompLoc={here}ctld/completed.txt\nRebootProgram=/bin/true
 SchedulerParameters=sched_interval=1,batch_sched_delay=0,bf_interval=1\nKillWait=2\nTopologyPlugin=topology/tree
 PreemptType=preempt/partition_prio\nPreemptMode=REQUEUE
 NodeName=gpu[001-003,007-009] NodeHostname=head NodeAddr=127.0.0.1 Port=[17001-17006]
 PartitionName=train Nodes=ALL Default=YES\nPartitionName=urgent Nodes=ALL PriorityTier=9\n"));
         desk.write("topology.conf", "# Written by Weir from the fabric's topology. Changes made here are lost.\nSwitchName=any Nodes=gpu[001-003,007-009]\n");
+        for words in ["chmod 755 .", "install -d -o slurm ctld"] {
+            Run::of(&mut command(desk, &Vec::from_iter(words.split(' ')))).exits(0);
+        }
         desk.write("munge.key", &"0123456789abcdef".repeat(4));
-        let spawn = |words: &str| {
-            let log =
-                File::options().create(true).append(true).open(desk.path("slurm.log")).unwrap();
-            Process::spawn(command(desk, &Vec::from_iter(words.split(' '))).stderr(log))
-        };
+        let spawn = |words: &str| spawn(desk, words);
         let mut daemons = vec![spawn(&format!(
             "munged -F -f --key-file={here}munge.key --socket={here}munge.sock --pid-file={here}munge.pid --seed-file={here}munge.seed"
         ))];
         wait_for(|| desk.path("munge.sock").exists().then_some(()));
-        daemons.push(spawn("slurmctld -D"));
         daemons.extend(NODES.map(|node| spawn(&format!("slurmd -D -N {node}"))));
-        let cluster = Self { desk, _daemons: daemons };
+        daemons.push(spawn(CONTROLLER));
+        let cluster = Self { desk, daemons };
         cluster.until("sinfo -h -p train -o %D,%T", "6,idle");
         cluster
     }
 
-    fn say(&self, words: &str) -> String {
+    pub(crate) fn restart_controller(&mut self) {
+        self.daemons.pop();
+        self.daemons.push(spawn(self.desk, CONTROLLER));
+    }
+
+    pub(crate) fn say(&self, words: &str) -> String {
         Run::of(&mut command(self.desk, &Vec::from_iter(words.split(' ')))).out.trim().to_owned()
     }
 
     #[track_caller]
-    fn until(&self, words: &str, answer: &str) {
+    pub(crate) fn until(&self, words: &str, answer: &str) {
         let began = Instant::now();
         while self.say(words) != answer {
             let logs = ["slurm.log", "server.log"]
@@ -92,6 +98,11 @@ PartitionName=train Nodes=ALL Default=YES\nPartitionName=urgent Nodes=ALL Priori
         ))
         .exits(0);
     }
+}
+
+fn spawn(desk: &Desk, words: &str) -> Process {
+    let log = File::options().create(true).append(true).open(desk.path("slurm.log")).unwrap();
+    Process::spawn(command(desk, &Vec::from_iter(words.split(' '))).stderr(log))
 }
 
 fn command(desk: &Desk, words: &[&str]) -> Command {

@@ -2,7 +2,12 @@
 
 The first part of a request's path names the service. Each request adds a line to `received.jsonl`.
 While the file `failing` holds a share, that share of requests fails, in ways that the seed decides.
-The file `script.json` may give, for each service, its first answers as [status, headers, body].
+The file `script.json` may give, for each service, its first answers: [status, headers, body], or
+"throttled".
+
+Sources: PagerDuty/developer-docs (Events API v2), Opsgenie's Alert API, MicrosoftDocs/msteams-docs
+(`connectors-using.md`) and standard-webhooks. Slack's, Feishu's, DingTalk's and WeCom's limits are
+known from their clients' code.
 """
 
 import base64
@@ -17,7 +22,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import parse_qsl, urlsplit
 
 KEY = "0123456789abcdef0123456789abcdef"
@@ -152,29 +157,97 @@ def webhook(request: Request) -> Facts:
 # Each with its success, and its rate limits as so many requests in so many seconds.
 SERVICES: dict[str, tuple[Callable[[Request], Facts], Answer, list[tuple[int, int]]]] = {
     "pagerduty": (pagerduty, (202, {}, '{"status": "success"}'), [(120, 60)]),
-    "jira": (jira, (202, {}, '{"requestId": "1"}'), []),
+    "jira": (jira, (202, {}, '{"requestId": "ID"}'), []),
     "slack": (slack, (200, {}, "ok"), [(4, 3)]),
-    "teams": (teams, (202, {}, ""), [(4, 1)]),
+    "teams": (teams, (200, {}, "1"), [(4, 1), (60, 30), (100, 3600), (150, 7200)]),
     "feishu": (feishu, (200, {}, '{"code": 0}'), [(100, 60), (5, 1)]),
     "dingtalk": (dingtalk, (200, {}, '{"errcode": 0}'), [(20, 60)]),
     "wecom": (wecom, (200, {}, '{"errcode": 0}'), [(20, 60)]),
     "webhook": (webhook, (204, {}, ""), []),
 }
+THROTTLED: dict[str, Answer] = {
+    "pagerduty": (429, {}, '{"status": "throttle event"}'),
+    "jira": (429, {"X-RateLimit-State": "THROTTLED"}, '{"message": "Too many requests"}'),
+    "slack": (429, {"Retry-After": "1"}, "rate_limited"),
+    "teams": (200, {}, "Microsoft Teams endpoint returned HTTP error 429"),
+    "feishu": (400, {}, '{"code": 9499, "msg": "too many request"}'),
+    "dingtalk": (200, {}, '{"errcode": 130101, "errmsg": "send too fast"}'),
+    "wecom": (200, {}, '{"errcode": 45009, "errmsg": "api freq out of limit"}'),
+    "webhook": (429, {}, ""),
+}
 FAILURES: list[Answer] = [(500, {}, "oops"), (503, {}, ""), (429, {"Retry-After": "1"}, "")]
 
 chance = random.Random(sys.argv[1])
 arrivals: dict[str, list[float]] = defaultdict(list)
-script: dict[str, list[Answer]] = defaultdict(list)
+script: dict[str, list[Answer | Literal["throttled"]]] = defaultdict(list)
 
 
-def failing() -> float:
+class Alerts:
+    """Jira's alerts. It carries out a request after answering it, and is slower to create than to close.
+
+    The file `slow` holds the seconds that a creation takes, and `lost` how many of them fail.
+    """
+
+    def __init__(self) -> None:
+        self.open: set[str] = set()
+        self.queue: list[tuple[float, str, Facts]] = []
+        self.statuses: dict[str, str] = {}
+        self.lost = int(number_in("lost"))
+
+    def accept(self, facts: Facts) -> str:
+        name = f"request-{len(self.queue) + len(self.statuses)}"
+        delay = number_in("slow") if facts["action"] == "trigger" else 0
+        self.queue.append((time.monotonic() + delay, name, facts))
+        return name
+
+    def work(self) -> None:
+        for job in sorted(job for job in self.queue if job[0] <= time.monotonic()):
+            self.queue.remove(job)
+            self.statuses[job[1]] = self.carry_out(job[2]["action"], job[2]["key"])
+            Path("open-alerts").write_text(f"{len(self.open)} open, {len(self.queue)} queued")
+
+    def carry_out(self, action: str, alias: str) -> str:
+        if action == "trigger" and self.lost:
+            self.lost -= 1
+            return "Internal error"
+        if action == "trigger":
+            self.open.add(alias)
+            return "Created alert"
+        if alias not in self.open:
+            return "Alert does not exist"
+        if action == "resolve":
+            self.open.remove(alias)
+        return "Closed alert" if action == "resolve" else "Acknowledged alert"
+
+    def status(self, name: str) -> Answer:
+        self.work()
+        if (status := self.statuses.get(name)) is None:
+            return 404, {}, '{"message": "Request not found. It might not be processed, yet."}'
+        data = {"success": status.endswith("ed alert"), "status": status}
+        return 200, {}, json.dumps({"data": data})
+
+
+def number_in(file: str) -> float:
     try:
-        return float(Path("failing").read_text())
+        return float(Path(file).read_text())
     except (OSError, ValueError):
         return 0.0
 
 
+alerts = Alerts()
+
+
+class Server(HTTPServer):
+    def service_actions(self) -> None:
+        alerts.work()
+
+
 class Handler(BaseHTTPRequestHandler):
+    def do_GET(self) -> None:
+        name = self.path.removeprefix("/jira/v2/alerts/requests/")
+        is_known = self.headers["authorization"] == f"GenieKey {KEY}"
+        self.answer(*(alerts.status(name) if is_known else (401, {}, "{}")))
+
     def do_POST(self) -> None:
         length = int(self.headers["content-length"])
         if len(raw := self.rfile.read(length)) < length:
@@ -192,15 +265,20 @@ class Handler(BaseHTTPRequestHandler):
             query = dict(parse_qsl(url.query))
             facts = check(Request(f"/{rest}", query, headers, raw, json.loads(raw.decode())))
         except (BreachError, KeyError, TypeError, ValueError) as breach:
-            facts, answer = {"breach": repr(breach)}, (400, {}, "invalid")
+            facts = {"breach": repr(breach)}
+            answer = THROTTLED[service] if breach.args == ("rate",) else (400, {}, "invalid")
         arrivals[service].append(time.monotonic())
         accepted = answer is success
         if script[service]:
-            answer, accepted = script[service].pop(0), False
-        elif chance.random() < failing():
+            scripted, accepted = script[service].pop(0), False
+            answer = THROTTLED[service] if scripted == "throttled" else scripted
+        elif chance.random() < number_in("failing"):
             # A request that gets no answer may have been taken all the same.
             answer = chance.choice([*FAILURES, None, None])
             accepted = accepted and answer is None and chance.random() < 0.5
+        if accepted and service == "jira":
+            name = alerts.accept(facts)
+            answer = answer and (202, {}, answer[2].replace("ID", name))
         facts |= {"service": service, "accepted": accepted, "time": time.monotonic()}
         with Path("received.jsonl").open("a") as log:
             log.write(json.dumps(facts) + "\n")
@@ -226,7 +304,7 @@ def main() -> None:
         script.update(json.loads(Path("script.json").read_text()))
     Path("received.jsonl").touch()
     # One request at a time, so that the log has them in the order in which they came.
-    server = HTTPServer(("127.0.0.1", 0), Handler)
+    server = Server(("127.0.0.1", 0), Handler)
     print(f"http://127.0.0.1:{server.server_port}", flush=True)
     server.serve_forever()
 

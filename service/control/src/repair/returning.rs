@@ -204,6 +204,6 @@ impl RepairLoop {
 /// From its reason. A requeue leaves nothing to bring back.
 fn faulty_link(topology: &Topology, change: &Change) -> Option<PortId> {
     let (_, place) = change.reason.split_once(" at ").filter(|_| !change.irreversible)?;
-    let (device, port) = place.split_once(':')?;
-    Some(link_of(topology, topology.find_port(device, port)?))
+    let name = topology.parse_port(place).ok()?;
+    Some(link_of(topology, topology.find_port(&name.device, &name.port)?))
 }

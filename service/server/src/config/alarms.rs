@@ -166,6 +166,14 @@ impl Alarming {
             let connected = listed.connect(folder);
             let mut receiver =
                 connected.map_err(|why| format!("receiver {}: {why}", listed.name))?;
+            if receiver.drops_reports()
+                && self.schedules.iter().any(|it| it.to.contains(&listed.name))
+            {
+                return Err(format!(
+                    "receiver {}: a key that begins with R takes no reports: give a service's integration key, or send the report elsewhere",
+                    listed.name
+                ));
+            }
             receiver.link = self.link.clone();
             Ok(receiver)
         })

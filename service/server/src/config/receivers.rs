@@ -3,7 +3,11 @@
 use std::{path::Path, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
-use weir_model::{input::read_bytes, units::Nanos, yaml::Text};
+use weir_model::{
+    input::read_bytes,
+    units::Nanos,
+    yaml::{Text, Words},
+};
 use weir_paging::{Credentials, Kind, Receiver};
 
 use super::credentials::Secret;
@@ -22,6 +26,8 @@ pub(super) struct Listed {
     password: Option<Secret>,
     ca: Option<PathBuf>,
     resend: Option<Text<Nanos>>,
+    from: Option<String>,
+    to: Option<Words>,
 }
 
 #[derive(Deserialize)]
@@ -41,6 +47,7 @@ impl Listed {
             Kind::Slack | Kind::Teams | Kind::WeCom => (&["url"], &[]),
             Kind::Feishu | Kind::DingTalk => (&["url"], &["secret"]),
             Kind::Webhook => (&["url", "secret"], &["old_secret"]),
+            Kind::Email => (&["url", "from", "to"], &["username", "password"]),
         };
         for (key, is_given) in [
             ("url", self.url.is_some()),
@@ -51,6 +58,8 @@ impl Listed {
             ("username", self.username.is_some()),
             ("password", self.password.is_some()),
             ("resend", self.resend.is_some()),
+            ("from", self.from.is_some()),
+            ("to", self.to.is_some()),
         ] {
             if !is_given && needed.contains(&key) {
                 return Err(format!("a receiver of the kind {kind} needs `{key}`"));
@@ -103,6 +112,9 @@ impl Listed {
         };
         let mut receiver = Receiver::new(&self.name, self.kind, &url, credentials)?;
         receiver.resend = self.resend.map_or(receiver.resend, |Text(given)| Duration::from(given));
-        Ok(receiver)
+        match self.from.as_ref().zip(self.to.as_ref()) {
+            Some((from, Words(to))) => receiver.with_addresses(from, to),
+            None => Ok(receiver),
+        }
     }
 }

@@ -1,7 +1,10 @@
 //! Follows the scheduler on a thread of its own, and keeps its `topology.conf` in step.
 
 use std::{
-    fs,
+    fs::{self, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::Path,
     sync::{Mutex, MutexGuard, PoisonError, Weak},
     thread,
     time::{Duration, Instant},
@@ -79,7 +82,7 @@ impl Schedule {
 }
 
 /// Until the server is dropped.
-pub(super) fn start(server: Weak<Shared>) -> std::io::Result<()> {
+pub(super) fn start(server: Weak<Shared>) -> io::Result<()> {
     let keep_following = move || {
         let (mut asked_at, mut last_trouble) = (None::<Instant>, None);
         while let Some(shared) = server.upgrade() {
@@ -121,9 +124,19 @@ fn keep_in_step(shared: &Shared, config: &Config, cluster: &Cluster) -> Result<(
         return Ok(());
     };
     let topology = shared.topology().map_err(|failure| failure.message)?;
-    let text = HEADING.to_owned() + &write_for(&topology, |host| cluster.nodes.contains_key(host))?;
+    let text = HEADING.to_owned()
+        + &write_for(&topology, cluster.nodes.keys().map(String::as_str).collect())?;
+    let newer = file.with_file_name("topology.yaml");
+    if newer.exists() {
+        return Err(format!(
+            "Slurm reads {} in place of {}: remove it, or `topology_conf`",
+            newer.display(),
+            file.display()
+        ));
+    }
+    let is_readable = fs::metadata(file).is_ok_and(|it| it.permissions().mode() & 0o004 != 0);
     match fs::read_to_string(file) {
-        Ok(present) if present == text => return Ok(()),
+        Ok(present) if present == text && is_readable => return Ok(()),
         Ok(present) if !present.trim().is_empty() && !present.starts_with(HEADING) => {
             return Err(format!(
                 "{} is not Weir's, and is left as it is: begin it with the line {:?}",
@@ -133,10 +146,28 @@ fn keep_in_step(shared: &Shared, config: &Config, cluster: &Cluster) -> Result<(
         }
         _ => {}
     }
-    let draft = file.with_added_extension("new");
-    fs::write(&draft, text)
-        .and_then(|()| fs::rename(&draft, file))
-        .map_err(|error| format!("cannot write {}: {error}", file.display()))?;
+    publish(file, &text).map_err(|error| format!("cannot write {}: {error}", file.display()))?;
     log(&format!("wrote {}", file.display()));
     if *reconfigures { slurm.reconfigure() } else { Ok(()) }
+}
+
+/// slurmctld has a user of its own, and does not start on a file that it cannot read.
+fn publish(file: &Path, text: &str) -> io::Result<()> {
+    // Through a link, so that Slurm's folder may point into one that is Weir's.
+    let file = fs::canonicalize(file).unwrap_or_else(|_| file.to_owned());
+    let draft = file.with_added_extension("new");
+    match fs::write(&draft, text) {
+        Ok(()) => fs::set_permissions(&draft, Permissions::from_mode(0o644))
+            .and_then(|()| fs::rename(&draft, &file)),
+        // Weir may be given the one file, and not Slurm's whole folder.
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem
+            ) =>
+        {
+            fs::write(&file, text)
+        }
+        Err(error) => Err(error),
+    }
 }

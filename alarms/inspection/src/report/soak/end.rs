@@ -120,10 +120,7 @@ impl Tally {
     }
 }
 
-/// A counter that has stopped at its highest value counts no more.
 fn count(reading: &Reading, row: usize, counter: Counter) -> Option<u64> {
-    let behaviour = reading.device.behaviours.of(counter.of_port());
-    let span = behaviour.bits.and_then(|bits| 1u64.checked_shl(bits.into()));
-    let highest = span.filter(|_| behaviour.saturates).map(|span| span - 1);
-    reading.counters.get(counter.of_port(), row).filter(|&value| Some(value) != highest)
+    let key = counter.of_port();
+    reading.counters.get(key, row).filter(|_| !reading.is_saturated(key, row))
 }

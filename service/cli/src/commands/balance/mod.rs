@@ -16,7 +16,8 @@ use weir_model::{
     workload::Workload,
 };
 use weir_orchestrator::{
-    Balance, Demand, Lever, Network, Request, StepTimes, balance, confirmed, launch, probes::Probes,
+    Balance, Demand, Lever, Network, Request, StepTimes, balance, confirmed, launch,
+    probes::{self, Probes},
 };
 use weir_server::{Exit, Failure};
 use weir_twin::Scenario;
@@ -171,7 +172,12 @@ impl Arguments {
             live.iter().flat_map(|live| &live.snapshot.readings).map(|reading| &*reading.device);
         let (addresses, mut probes) = (Addresses::new(topology, devices), Probes::default());
         for file in &self.probes {
-            probes.add(&Source::read(file)?, topology, &addresses)?;
+            let table = weir_inventory::read_table(file, &probes::COLUMNS)?;
+            probes::check_version(&table.first_line).map_err(|why| table.error(1, why))?;
+            for (line, row) in &table.rows {
+                let row = row.each_ref().map(String::as_str);
+                probes.add(row, topology, &addresses).map_err(|why| table.error(*line, why))?;
+            }
         }
         caveats.extend((probes.ambiguous > 0).then(|| {
             format!(
@@ -238,9 +244,10 @@ impl Arguments {
 }
 
 fn find_port(topology: &Topology, name: &str) -> Result<PortId, Failure> {
-    let (device, port) = name
-        .split_once(':')
-        .ok_or_else(|| Failure::usage(format!("--down {name}: write DEVICE:PORT")))?;
+    let end = topology
+        .parse_port(name)
+        .map_err(|_| Failure::usage(format!("--down {name}: write DEVICE:PORT")))?;
+    let (device, port) = (&end.device, &end.port);
     let ports = topology.ports_of(topology.require_device(device).map_err(Failure::usage)?).iter();
     let unknown = || {
         weir_model::input::unknown("port", port, ports.map(|&port| topology[port].name.as_str()))

@@ -79,9 +79,9 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
             context.required_topology(arguments.topology.as_deref()).await?,
         );
         reply.bandwidth = Some(Bandwidth::of(
-            output,
+            &output,
             arguments.collective,
-            topology,
+            &topology,
             arguments.accept.as_fraction(),
         )?);
     }

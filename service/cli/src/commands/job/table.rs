@@ -83,13 +83,24 @@ fn explained(
 }
 
 fn compared(bandwidth: &Bandwidth) -> String {
-    format!(
-        "{}: the bus bandwidth at {:#} is {:.1} GB/s, {:.0}% of the {:.1} GB/s that the twin expects (simulated). {:.0}% passes.",
-        if bandwidth.passes { "Pass" } else { "Fail" },
+    let Bandwidth { line, runs, defects, .. } = bandwidth;
+    let verdict = match (bandwidth.passes, &defects[..]) {
+        (true, _) => "Pass: the".to_owned(),
+        (false, []) => "Fail: the".to_owned(),
+        (false, _) => format!("Fail: {}. The", defects.join("; ")),
+    };
+    let notes = [
+        (*runs > 1)
+            .then(|| format!(" This is the worst of {runs} runs, and begins on line {line}.")),
+        (!bandwidth.values_checked).then(|| " The run did not check its values.".to_owned()),
+    ];
+    printable(&format!(
+        "{verdict} bus bandwidth at {:#} is {:.1} GB/s, {:.0}% of the {:.1} GB/s that the twin expects (simulated). {:.0}% passes.{}",
         Bytes(bandwidth.size_bytes),
         bandwidth.measured_bytes_per_second / 1e9,
         100.0 * bandwidth.share,
         bandwidth.expected_bytes_per_second / 1e9,
-        100.0 * bandwidth.accept
-    )
+        100.0 * bandwidth.accept,
+        String::from_iter(notes.into_iter().flatten())
+    ))
 }
