@@ -176,7 +176,9 @@ impl<'a> Table<'a> {
         let is_blank = ["n/a", "na", "none", "null", "tbd", "?"]
             .contains(&cell.to_lowercase().as_str())
             || cell.chars().all(|c| "-–—:".contains(c));
-        (!is_blank).then_some(cell)
+        // pandas writes port 12 as 12.0.
+        let whole = cell.strip_suffix(".0").filter(|digits| digits.parse::<u32>().is_ok());
+        (!is_blank).then_some(whole.unwrap_or(cell))
     }
 
     /// A number, and perhaps its unit.

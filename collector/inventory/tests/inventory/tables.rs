@@ -157,6 +157,13 @@ fn a_number_is_read_as_any_spreadsheet_writes_it_unless_it_could_be_two() {
 }
 
 #[test]
+fn a_port_number_that_was_saved_as_a_float_is_that_number() {
+    let topology =
+        read("a_device,a_port,b_device,b_port\nleaf1,12.0,spine1,1.10").unwrap().topology;
+    assert_eq!(links(&topology), ["leaf1:12 spine1:1.10"]);
+}
+
+#[test]
 fn a_device_table_takes_hostlists() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let with = |row: &str| {

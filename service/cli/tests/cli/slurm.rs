@@ -47,7 +47,7 @@ StateSaveLocation={here}ctld\nSlurmctldPidFile={here}ctld/pid\nSlurmdSpoolDir={h
 ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\nJobCompType=jobcomp/filetxt\nJobCompLoc={here}ctld/completed.txt\nRebootProgram=/bin/true
 SchedulerParameters=sched_interval=1,batch_sched_delay=0,bf_interval=1\nKillWait=2\nTopologyPlugin=topology/tree
 PreemptType=preempt/partition_prio\nPreemptMode=REQUEUE
-NodeName=gpu[001-003,007-009] NodeHostname=head NodeAddr=127.0.0.1 Port=[17001-17006]
+NodeName=gpu[001-003,007-009] NodeAddr=127.0.0.1 Port=[17001-17006]
 PartitionName=train Nodes=ALL Default=YES\nPartitionName=urgent Nodes=ALL PriorityTier=9\n"));
         desk.write("topology.conf", "# Written by Weir from the fabric's topology. Changes made here are lost.\nSwitchName=any Nodes=gpu[001-003,007-009]\n");
         for words in ["chmod 755 .", "install -d -o slurm ctld"] {

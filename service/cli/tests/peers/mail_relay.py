@@ -13,10 +13,15 @@ from typing import Any
 from aiosmtpd.smtp import SMTP, AuthResult
 
 
+def record(mail: dict[str, Any]) -> None:
+    with Path("mail.jsonl").open("a") as log:
+        log.write(json.dumps(mail) + "\n")
+
+
 class Relay:
     has_deferred = False
 
-    async def handle_DATA(self, _server: Any, _session: Any, envelope: Any) -> str:  # noqa: N802
+    async def handle_DATA(self, _server: Any, _session: Any, envelope: Any) -> str:
         if envelope.rcpt_tos[0].startswith("gone@"):
             return "550 5.1.1 No such user"
         if not self.has_deferred:
@@ -28,8 +33,7 @@ class Relay:
             "headers": {name: str(value) for name, value in message.items()},
             "text": message.get_content(),
         }
-        with Path("mail.jsonl").open("a") as log:
-            log.write(json.dumps(mail) + "\n")
+        record(mail)
         return "250 OK"
 
 
