@@ -50,6 +50,8 @@ fi
 
 npm ci --ignore-scripts --no-audit --no-fund
 
+# Most tests wait for a lab that runs in real time, so there is one more than there are cores.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) + 1))}
 PATH="$venv/bin:$PATH:/usr/sbin" cargo test --locked --workspace "$@"
 
 if [[ -z "${WEIR_SAMPLES:-}" ]]; then
