@@ -173,28 +173,57 @@ impl Spool {
     pub(crate) fn open(path: &Path, wants: impl Fn(&str) -> bool) -> io::Result<Self> {
         let mut spool =
             Self { file: File::open(path)?, devices: BTreeMap::new(), is_damaged: false.into() };
+        // The writer may be appending, so only what is there now is read.
+        let size = spool.file.metadata()?.len();
         let (mut reader, mut at) = (BufReader::with_capacity(512, &spool.file), 0);
         let (mut frame, mut name) = ([0; FRAME], Vec::new());
-        while reader.read_exact(&mut frame).is_ok() {
+        while at + FRAME as u64 <= size {
+            reader.read_exact(&mut frame)?;
+            at += FRAME as u64;
             let [a, b, c, d, e, f, g, h, name_length @ ..] = frame;
             let (length, checksum) =
                 (u32::from_le_bytes([a, b, c, d]) as usize, u32::from_le_bytes([e, f, g, h]));
-            name.resize(u16::from_le_bytes(name_length).into(), 0);
-            spool.is_damaged.set(!(name.len() + 1..=LARGEST_RECORD).contains(&length));
-            if spool.is_damaged.get() || reader.read_exact(&mut name).is_err() {
+            let name_length = usize::from(u16::from_le_bytes(name_length));
+            if !(name_length + 1..=LARGEST_RECORD).contains(&length) {
+                spool.is_damaged.set(true);
                 break;
             }
-            if let Some(name) = std::str::from_utf8(&name).ok().filter(|name| wants(name)) {
-                spool.devices.entry(name.to_owned()).or_default().push((
-                    at + FRAME as u64,
-                    length,
-                    checksum,
-                ));
+            if at + length as u64 > size {
+                let mut rest = vec![0; (size - at) as usize];
+                reader.read_exact(&mut rest)?;
+                if !spool.is_cut_short(&rest, name_length, checksum) {
+                    spool.is_damaged.set(true);
+                }
+                break;
             }
-            reader.seek_relative((length - name.len()) as i64)?;
-            at += (FRAME + length) as u64;
+            name.resize(name_length, 0);
+            reader.read_exact(&mut name)?;
+            match std::str::from_utf8(&name) {
+                Ok(name) if wants(name) => {
+                    spool.devices.entry(name.to_owned()).or_default().push((at, length, checksum))
+                }
+                Ok(_) => {}
+                Err(_) => spool.is_damaged.set(true),
+            }
+            reader.seek_relative((length - name_length) as i64)?;
+            at += length as u64;
         }
         Ok(spool)
+    }
+
+    /// Tells a write that was interrupted from a whole record whose length has been damaged. Such a
+    /// record has no readable name, or meets its checksum before the file ends.
+    fn is_cut_short(&self, rest: &[u8], name_length: usize, checksum: u32) -> bool {
+        let name = match std::str::from_utf8(rest.get(..name_length).unwrap_or(rest)) {
+            Ok(name) => name,
+            Err(error) => return error.error_len().is_none(),
+        };
+        let previous = self.devices.get(name).and_then(|records| records.last());
+        let mut sum = previous.map_or(0, |&(_, _, checksum)| checksum);
+        !rest.chunks(1).any(|byte| {
+            sum = continue_checksum(sum, byte);
+            sum == checksum
+        })
     }
 
     /// Up to the first record that is not sound, since each builds on the last.
@@ -203,16 +232,12 @@ impl Spool {
         let records = self.devices.get(device).into_iter().flatten();
         let decode = |&(at, length, checksum): &(u64, usize, u32)| {
             record.resize(length, 0);
-            match self.file.read_exact_at(&mut record, at) {
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => None,
-                read => {
-                    let is_sound = read.is_ok() && continue_checksum(last, &record) == checksum;
-                    let entry = is_sound.then(|| chain.decode(&record[device.len()..])).flatten();
-                    last = checksum;
-                    self.is_damaged.set(self.is_damaged.get() || entry.is_none());
-                    entry
-                }
-            }
+            let is_sound = self.file.read_exact_at(&mut record, at).is_ok()
+                && continue_checksum(last, &record) == checksum;
+            let entry = is_sound.then(|| chain.decode(&record[device.len()..])).flatten();
+            last = checksum;
+            self.is_damaged.set(self.is_damaged.get() || entry.is_none());
+            entry
         };
         records.map_while(decode).collect()
     }

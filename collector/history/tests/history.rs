@@ -147,6 +147,26 @@ fn a_torn_or_damaged_spool_gives_what_came_before_and_nothing_false() {
 }
 
 #[test]
+fn a_spool_that_loses_a_reading_to_damage_is_named_and_one_that_was_cut_short_is_not() {
+    let folder = TempDir::new().unwrap();
+    drop(fill(folder.path(), Retention::default(), entries("gpu001", 0..4)));
+    let spool = files(folder.path(), "spool").remove(0);
+    let whole = fs::read(&spool).unwrap();
+    let is_named = |bytes: &[u8]| {
+        fs::write(&spool, bytes).unwrap();
+        !query(folder.path(), &everything()).unwrap().damaged.is_empty()
+    };
+    for at in 0..whole.len() {
+        assert!(!is_named(&whole[..at]), "cut at {at}");
+        for flipped in [0x01, 0x80] {
+            let mut bytes = whole.clone();
+            bytes[at] ^= flipped;
+            assert!(is_named(&bytes), "{flipped:#x} at {at}");
+        }
+    }
+}
+
+#[test]
 fn a_damaged_segment_is_named_and_the_others_still_answer() {
     let folder = TempDir::new().unwrap();
     fill(folder.path(), Retention::default(), entries("a", 15..25)).close(at(0)).unwrap();

@@ -3,7 +3,10 @@
 mod program;
 pub mod topology;
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
+};
 
 use weir_model::{
     cluster::{Cluster, Node, OUR_REASON, Run},
@@ -11,6 +14,8 @@ use weir_model::{
     plan::{Part, Service, Setting, Target, Value},
     reading::Timestamp,
 };
+
+pub use self::program::rows;
 
 /// The states and flags of `StateComplete` with which a node takes no jobs, and those with which it is spoken for.
 const OUT_OF_SERVICE: [&str; 10] = [
@@ -147,56 +152,58 @@ impl Slurm {
             "NodeList",
             "Name",
         ];
-        let (mut cluster, mut parts) = (Cluster::default(), BTreeMap::<String, Vec<String>>::new());
-        for [id, state, start, end, user, partition, requeue, batch, hosts, name] in
-            self.table("squeue", |end| {
-                vec![
-                    "--noheader".into(),
-                    "--all".into(),
-                    "--states=all".into(),
-                    format(&fields, end),
-                ]
-            })?
-        {
-            // The parts of a heterogeneous job, such as `7+1`, start together and are requeued together.
-            let (id, part) = id.split_once('+').unwrap_or((&id, "0"));
-            match run(id.to_owned(), name, user, &hosts, &start).filter(|_| state == "RUNNING") {
-                Some(run) if part != "0" => parts.entry(run.id).or_default().extend(run.hosts),
-                Some(run) => cluster.running.push(Run {
-                    partition: Some(partition),
-                    may_be_requeued: requeue == "1" && batch != "0",
-                    ..run
-                }),
-                None => _ = cluster.resting.insert(id.to_owned(), (state, time(&end))),
-            }
-        }
-        for run in &mut cluster.running {
-            for host in parts.remove(&run.id).unwrap_or_default() {
-                run.hosts.extend((!run.hosts.contains(&host)).then_some(host));
-            }
-        }
-        Ok(cluster)
+        let arguments = |end: &str| {
+            vec!["--noheader".into(), "--all".into(), "--states=all".into(), format(&fields, end)]
+        };
+        self.table("squeue", arguments).map(parse_queue)
     }
 
-    /// Each with whether it has the flag of a drain, which the short form of a state can hide.
     fn nodes(&self) -> Result<BTreeMap<String, (Node, bool)>, String> {
         let fields = ["NodeList", "StateComplete", "PartitionName", "Reason"];
         let arguments = |end: &str| {
             vec!["--noheader".into(), "--all".into(), "--Node".into(), format(&fields, end)]
         };
-        let mut nodes: BTreeMap<String, (Node, bool)> = BTreeMap::new();
-        for [name, state, partition, reason] in self.table("sinfo", arguments)? {
-            let has = |flags: &[&str]| state.split('+').any(|flag| flags.contains(&flag));
-            let (is_out, (node, is_drained)) =
-                (has(&OUT_OF_SERVICE), nodes.entry(name).or_default());
-            (node.is_idle, *is_drained) =
-                (has(&["idle"]) && !is_out && !has(&SPOKEN_FOR), has(&["drain"]));
-            node.out =
-                is_out.then(|| if reason.is_empty() || reason == "none" { state } else { reason });
-            node.partitions.push(partition);
-        }
-        Ok(nodes)
+        self.table("sinfo", arguments).map(parse_nodes)
     }
+}
+
+/// Reads the rows of `squeue`.
+pub fn parse_queue(rows: Vec<[String; 10]>) -> Cluster {
+    let (mut cluster, mut parts) = (Cluster::default(), BTreeMap::<String, Vec<String>>::new());
+    for [id, state, start, end, user, partition, requeue, batch, hosts, name] in rows {
+        // The parts of a heterogeneous job, such as `7+1`, start together and are requeued together.
+        let (id, part) = id.split_once('+').unwrap_or((&id, "0"));
+        match run(id.to_owned(), name, user, &hosts, &start).filter(|_| state == "RUNNING") {
+            Some(run) if part != "0" => parts.entry(run.id).or_default().extend(run.hosts),
+            Some(run) => cluster.running.push(Run {
+                partition: Some(partition),
+                may_be_requeued: requeue == "1" && batch != "0",
+                ..run
+            }),
+            None => _ = cluster.resting.insert(id.to_owned(), (state, time(&end))),
+        }
+    }
+    for run in &mut cluster.running {
+        let mut known: HashSet<String> = run.hosts.iter().cloned().collect();
+        let more = parts.remove(&run.id).unwrap_or_default().into_iter();
+        run.hosts.extend(more.filter(|host| known.insert(host.clone())));
+    }
+    cluster
+}
+
+/// Reads the rows of `sinfo`. Each node comes with its drain flag, which its state's short form can hide.
+pub fn parse_nodes(rows: Vec<[String; 4]>) -> BTreeMap<String, (Node, bool)> {
+    let mut nodes: BTreeMap<String, (Node, bool)> = BTreeMap::new();
+    for [name, state, partition, reason] in rows {
+        let has = |flags: &[&str]| state.split('+').any(|flag| flags.contains(&flag));
+        let (is_out, (node, is_drained)) = (has(&OUT_OF_SERVICE), nodes.entry(name).or_default());
+        (node.is_idle, *is_drained) =
+            (has(&["idle"]) && !is_out && !has(&SPOKEN_FOR), has(&["drain"]));
+        node.out =
+            is_out.then(|| if reason.is_empty() || reason == "none" { state } else { reason });
+        node.partitions.push(partition);
+    }
+    nodes
 }
 
 fn format(fields: &[&str], end: &str) -> String {

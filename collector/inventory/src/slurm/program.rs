@@ -63,12 +63,16 @@ impl Slurm {
         let separator = format!("|{:016x}|", getrandom::u64().map_err(|error| error.to_string())?);
         let text =
             self.run(program, &Vec::from_iter(arguments(&separator).iter().map(String::as_str)))?;
-        let mut fields: Vec<String> =
-            text.split(&separator).map(|field| field.trim().to_owned()).collect();
-        match (fields.pop().as_deref(), fields.as_chunks()) {
-            (Some(""), (rows, [])) => Ok(rows.to_vec()),
-            _ => Err(format!("what {program} prints is not understood")),
-        }
+        rows(&text, &separator).ok_or_else(|| format!("what {program} prints is not understood"))
+    }
+}
+
+/// Splits a program's output, in which every field ends with `separator`.
+pub fn rows<const N: usize>(text: &str, separator: &str) -> Option<Vec<[String; N]>> {
+    let mut fields = Vec::from_iter(text.split(separator).map(|field| field.trim().to_owned()));
+    match (fields.pop().as_deref(), fields.as_chunks()) {
+        (Some(""), (rows, [])) => Some(rows.to_vec()),
+        _ => None,
     }
 }
 

@@ -17,19 +17,7 @@ pub(crate) const NAME_KEYS: [&str; 4] = ["switchname", "blockname", "ringname", 
 /// Slurm knows no ports, so each is named after the device at its far end.
 pub(crate) fn read(source: &Source) -> Result<Draft, InputError> {
     let (mut draft, mut names_so_far) = (Draft::new(source.name()), 0);
-    let mut continued = String::new();
-    for (line, text) in source.content_lines() {
-        if let Some(start) = text.strip_suffix('\\') {
-            continued += start;
-            continue;
-        }
-        // The indent of a continued line parts two keys, and is lost by now.
-        let gap = if text.split([',', '[', ' ']).next().is_some_and(|word| word.contains('=')) {
-            " "
-        } else {
-            ""
-        };
-        let text = std::mem::take(&mut continued) + gap + text;
+    for (line, text) in joined_lines(source) {
         if text.to_lowercase().starts_with("include ") {
             return Err(source.error(
                 line,
@@ -92,6 +80,22 @@ pub(crate) fn read(source: &Source) -> Result<Draft, InputError> {
         }
     }
     Ok(draft)
+}
+
+/// A line that ends in a backslash goes on in the next, if there is one.
+fn joined_lines(source: &Source) -> Vec<(usize, String)> {
+    let (mut lines, mut is_continued) = (Vec::<(usize, String)>::new(), false);
+    for (number, line) in source.content_lines() {
+        let text = line.strip_suffix('\\').unwrap_or(line);
+        // The indent that parted two keys has been trimmed.
+        let is_key = text.split([',', '[', ' ']).next().is_some_and(|word| word.contains('='));
+        match lines.last_mut().filter(|_| is_continued) {
+            Some((_, joined)) => joined.extend([if is_key { " " } else { "" }, text]),
+            None => lines.push((number, text.to_owned())),
+        }
+        is_continued = line.ends_with('\\');
+    }
+    lines
 }
 
 fn field(word: &str) -> Result<(String, &str), String> {

@@ -113,6 +113,7 @@ fn each_of_slurms_topology_plugins_gives_racks() {
     let outputs = [
         "BlockName=a BlockIndex=0 Nodes=n[1-2] BlockSize=2\nBlockName=b BlockIndex=1 Nodes=n3 BlockSize=2\nAggregatedBlock=a,b BlockIndex=2 Nodes=n[1-3] BlockSize=4",
         "blockname = a Nodes=n1,\\\n  n2\nBlockName=b \\\n  Nodes=n3\nBlockName=c Nodes=(null)\nBlockSizes=2,4",
+        "BlockName=a\\\n Nodes=n[1-2]\\\n BlockSize=2\nBlockName=b Nodes=n3 \\\n",
         "RingName=a RingIndex=0 Nodes=n[1-2] RingSize=2\nRingName=b RingIndex=1 Nodes=n3 RingSize=1",
         "TorusName=a Dims=2x1x1 Nodes=n[1-2]\n  TorusName=a PlacementDims=1x1x1(1) Anchors=2\nTorusName=b Dims=1x1x1 Nodes=n3",
     ];

@@ -8,7 +8,7 @@ const END: &str = "]]>]]>";
 const MAX_MESSAGE_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Copy)]
-pub(super) enum Framing {
+pub(crate) enum Framing {
     /// For the greeting, and for NETCONF 1.0.
     EndMarker,
     Chunked,
@@ -22,7 +22,7 @@ impl Framing {
         }
     }
 
-    pub(super) async fn read(self, stream: impl AsyncBufRead + Unpin) -> Result<String> {
+    pub(crate) async fn read(self, stream: impl AsyncBufRead + Unpin) -> Result<String> {
         let (mut stream, mut message) = (stream.take(MAX_MESSAGE_BYTES), Vec::new());
         let is_whole = match self {
             Self::EndMarker => read_to_marker(&mut stream, &mut message).await?,

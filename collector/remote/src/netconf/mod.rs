@@ -9,8 +9,8 @@ use std::{io, path::Path, time::Duration};
 use tokio::{io::AsyncWriteExt, time::timeout};
 
 pub use self::ssh::SshLogin;
-pub(crate) use self::xml::Element;
-use self::{framing::Framing, ssh::Ssh, xml::XmlError};
+pub(crate) use self::{framing::Framing, xml::Element};
+use self::{ssh::Ssh, xml::XmlError};
 
 const NAMESPACE: &str = "urn:ietf:params:xml:ns:netconf:base:1.0";
 const CAPABILITIES: &str = "urn:ietf:params:netconf:";

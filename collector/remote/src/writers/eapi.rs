@@ -21,7 +21,7 @@ pub(super) struct Eapi {
 }
 
 /// Where a curve is in the configuration.
-struct Place {
+pub(super) struct Place {
     /// Such as `qos profile P` and `uc-tx-queue 3`.
     modes: [String; 2],
     thresholds: [Threshold; 2],
@@ -152,7 +152,7 @@ fn is_ours(session: &str) -> bool {
 }
 
 /// A curve on an interface itself is a profile of the interface's name, and wins over its `service-profile`.
-fn parse(configuration: &str, queue: u8) -> (Curves, BTreeMap<String, Place>) {
+pub(super) fn parse(configuration: &str, queue: u8) -> (Curves, BTreeMap<String, Place>) {
     let (mut curves, mut places) = (Curves::default(), BTreeMap::new());
     // The section that a line is in, and the line that heads its part of that, with how far it is indented.
     let (mut section, mut part, mut part_depth) = ("", "", usize::MAX);

@@ -5,6 +5,8 @@ mod access;
 mod curves;
 mod dell;
 mod eapi;
+#[doc(hidden)]
+pub mod fuzzing;
 mod h3c;
 mod http;
 mod junos;

@@ -90,15 +90,9 @@ pub struct OpenConfig {
 
 impl OpenConfig {
     pub fn new(client: Arc<Client>, profiles: &Profiles, interval: Duration) -> Self {
-        let counters =
-            profiles.openconfig.counters.0.iter().flat_map(|rule| rule.from.iter().cloned());
-        let settings = SETTINGS.map(|(parent, leaf)| format!("{parent}{leaf}"));
         Self {
             client,
-            wanted: Wanted::new(
-                counters.chain(settings).chain([QUEUE_ID, QUEUE_TYPE].map(str::to_owned)),
-            )
-            .into(),
+            wanted: profiles.openconfig.wanted().into(),
             profile: profiles.openconfig.clone(),
             interval: interval.max(Duration::from_secs(1)),
             streams: OnceCell::new(),
@@ -153,7 +147,7 @@ impl OpenConfig {
         let ids = ids.collect();
         let mut ports: Vec<Port<'_>> = ports
             .into_iter()
-            .map(|(name, leaves)| self.port(name, leaves, &ids))
+            .map(|(name, leaves)| Port::new(name, leaves, &self.wanted, &self.profile, &ids))
             .filter(Port::is_ethernet)
             .collect();
         ports.sort_by_cached_key(|port| natural_order(port.name));
@@ -190,36 +184,6 @@ impl OpenConfig {
         })
     }
 
-    /// `ids` are the queues' own numbers, by name.
-    fn port<'a>(
-        &'a self,
-        name: &'a str,
-        leaves: Vec<&'a PortLeaves>,
-        ids: &BTreeMap<&str, u64>,
-    ) -> Port<'a> {
-        let kind = self.wanted.name(QUEUE_TYPE);
-        let (mut names, mut multicast) = (BTreeSet::new(), BTreeSet::new());
-        for (leaf, value) in leaves.iter().copied().flatten() {
-            let Name::OfQueue(queue, place) = leaf else { continue };
-            names.insert(queue);
-            if matches!(kind, Some(Name::OfQueue(_, at)) if at == *place) && value.text() == "MC" {
-                multicast.insert(queue);
-            }
-        }
-        let unicast = || names.difference(&multicast).copied();
-        let known = unicast().map(|name| Queue {
-            name,
-            declared: self.profile.queues.get(&**name).copied(),
-            id: ids.get(&**name).copied(),
-        });
-        let queues = queues::by_number(name, known).into_iter();
-        let queues: BTreeMap<_, _> = queues
-            .filter_map(|(number, name)| Some((number, unicast().find(|it| &***it == name)?)))
-            .collect();
-        let unnumbered = unicast().next().filter(|_| queues.is_empty()).map(|name| &**name);
-        Port { name, leaves, wanted: &self.wanted, queues, unnumbered }
-    }
-
     fn open(&self) -> (JoinSet<()>, Vec<watch::Receiver<Feed>>) {
         let mut tasks = JoinSet::new();
         let feeds = self.profile.subscriptions.iter().map(|Subtree { path, every, .. }| {
@@ -242,6 +206,27 @@ impl OpenConfig {
     }
 }
 
+/// Lets the fuzzer give a response to the driver without a connection.
+#[doc(hidden)]
+pub fn parse_response(bytes: &[u8], profiles: &Profiles) {
+    let (wanted, mut leaves) = (profiles.openconfig.wanted(), leaves::Leaves::default());
+    let response = <super::messages::RawResponse as prost::Message>::decode(bytes);
+    if let Ok(Some(notification)) = response.map(|response| response.update) {
+        leaves.apply(notification, &wanted);
+    }
+    for (name, leaves) in &leaves.ports {
+        Port::new(name, vec![leaves], &wanted, &profiles.openconfig, &BTreeMap::new()).describe();
+    }
+}
+
+impl Profile {
+    fn wanted(&self) -> Wanted {
+        let counters = self.counters.0.iter().flat_map(|rule| rule.from.iter().cloned());
+        let settings = SETTINGS.map(|(parent, leaf)| format!("{parent}{leaf}"));
+        Wanted::new(counters.chain(settings).chain([QUEUE_ID, QUEUE_TYPE].map(str::to_owned)))
+    }
+}
+
 /// What each stream has said of one interface.
 struct Port<'a> {
     name: &'a str,
@@ -253,7 +238,38 @@ struct Port<'a> {
     unnumbered: Option<&'a str>,
 }
 
-impl Port<'_> {
+impl<'a> Port<'a> {
+    /// `ids` are the queues' own numbers, by name.
+    fn new(
+        name: &'a str,
+        leaves: Vec<&'a PortLeaves>,
+        wanted: &'a Wanted,
+        profile: &Profile,
+        ids: &BTreeMap<&str, u64>,
+    ) -> Self {
+        let kind = wanted.name(QUEUE_TYPE);
+        let (mut names, mut multicast) = (BTreeSet::new(), BTreeSet::new());
+        for (leaf, value) in leaves.iter().copied().flatten() {
+            let Name::OfQueue(queue, place) = leaf else { continue };
+            names.insert(queue);
+            if matches!(kind, Some(Name::OfQueue(_, at)) if at == *place) && value.text() == "MC" {
+                multicast.insert(queue);
+            }
+        }
+        let unicast = || names.difference(&multicast).copied();
+        let known = unicast().map(|name| Queue {
+            name,
+            declared: profile.queues.get(&**name).copied(),
+            id: ids.get(&**name).copied(),
+        });
+        let queues = queues::by_number(name, known).into_iter();
+        let queues: BTreeMap<_, _> = queues
+            .filter_map(|(number, name)| Some((number, unicast().find(|it| &***it == name)?)))
+            .collect();
+        let unnumbered = unicast().next().filter(|_| queues.is_empty()).map(|name| &**name);
+        Self { name, leaves, wanted, queues, unnumbered }
+    }
+
     fn leaf(&self, path: &str) -> Option<Cow<'_, str>> {
         self.named(&self.wanted.name(path)?)
     }
