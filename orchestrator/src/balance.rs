@@ -1,10 +1,8 @@
 //! A placement within one lever, beside hashing and the lower bound.
 
-use std::{fmt, str::FromStr};
-
 use rayon::prelude::*;
 use serde::Serialize;
-use weir_model::input::unknown;
+use weir_model::{input::Invalid, invalid};
 
 use crate::{
     Demand, Hashing, Loads, Network, Path, Peak, StepTimes,
@@ -18,8 +16,11 @@ use crate::{
 /// A smaller gain is not worth tying traffic to paths.
 const LEAST_GAIN: f64 = 0.03;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::Display, strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Lever {
     /// Any path for each flow, which no equipment offers.
     #[default]
@@ -27,6 +28,7 @@ pub enum Lever {
     Destination,
     SourcePort,
 }
+weir_model::parse_by_name!(Lever, "lever");
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -62,13 +64,13 @@ pub struct Balance {
 /// The same inputs give the same answer. An error names a flow that has no path.
 pub fn balance(
     Request { network, demands, lever, probes, previous, seed }: Request<'_>,
-) -> Result<Balance, String> {
+) -> Result<Balance, Invalid> {
     let name = |port| network.topology().name_of(port);
     network.prepare(demands.iter().flat_map(|demand| [demand.from, demand.to]));
     if let Some(Demand { from, to, .. }) =
         demands.iter().find(|demand| !network.connects(demand.from, demand.to))
     {
-        return Err(format!(
+        return Err(invalid!(
             "{} is unreachable from {} with those links down",
             name(*to),
             name(*from)
@@ -151,22 +153,5 @@ impl Balance {
             None => (!beats(self.peak.nanos, self.hashing.nanos))
                 .then(|| "a NIC is the limit, and no path can change that".to_owned()),
         })
-    }
-}
-
-impl FromStr for Lever {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let found = [Self::Flow, Self::Destination, Self::SourcePort]
-            .into_iter()
-            .find(|lever| lever.to_string() == name);
-        found.ok_or_else(|| unknown("lever", name, ["flow", "destination", "source-port"]))
-    }
-}
-
-impl fmt::Display for Lever {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["flow", "destination", "source-port"][*self as usize])
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use weir_model::{
+    input::Invalid,
+    invalid,
     meter::{Measure, Window},
     topology::PortId,
 };
@@ -77,7 +79,7 @@ impl Diagnosis {
         window: &Window,
         flows: &[Demand],
         links: &[PortId],
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Invalid> {
         let mut crossings: BTreeMap<PortId, BTreeMap<PortId, Crossing>> = BTreeMap::new();
         let mut suspects = BTreeSet::new();
         let is_paused = |port: PortId| paused(network, window, port) >= PAUSED;
@@ -101,7 +103,7 @@ impl Diagnosis {
             );
         }
         if crossings.is_empty() {
-            return Err("counters cannot tell culprits from victims: it takes flow samples, or a `workload`".to_owned());
+            return Err("counters cannot tell culprits from victims: it takes flow samples, or a `workload`".into());
         }
         // The bursts that follow a pause fill, for a moment, even ports that have room for all their senders.
         let offered = |port: &PortId| {
@@ -131,9 +133,9 @@ impl Diagnosis {
         let root = network.topology().name_of(diagnosis.roots[0].0);
         match (diagnosis.victims.is_empty(), diagnosis.culprits.is_empty()) {
             (true, _) => {
-                Err(format!("{root} is congested, and holds up nobody but its own senders"))
+                Err(invalid!("{root} is congested, and holds up nobody but its own senders"))
             }
-            (_, true) => Err(format!(
+            (_, true) => Err(invalid!(
                 "{root} is congested, and no flow is sure to cross it above its share: if another path is idle, balance them"
             )),
             _ => Ok(diagnosis),

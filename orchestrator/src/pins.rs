@@ -10,8 +10,11 @@ use std::{
 use weir_model::{
     addresses::Addresses,
     hostlist::compress,
-    plan::{Change, Part, Pin, Plan, Setting, Target, Value},
+    input::Invalid,
+    invalid,
+    plan::{Change, Part, Plan, Setting, Target, Value},
     reading::{Description, Routing, Snapshot},
+    routes::Pin,
     topology::{DeviceId, DeviceState, PortId},
 };
 
@@ -100,16 +103,16 @@ impl<'a> Pins<'a> {
         paths: &[Path],
         reason: &str,
         max_wave: Option<NonZeroUsize>,
-    ) -> Result<Pinning, String> {
+    ) -> Result<Pinning, Invalid> {
         let (network, topology) = (self.network, self.network.topology());
         if let Some(path) = paths.iter().find(|path| path.len() > 1 && !network.allows(path)) {
-            return Err(format!(
+            return Err(invalid!(
                 "a path from {} is not among the shortest of the fabric as it is now",
                 topology.name_of(path[0])
             ));
         }
         if let Some(port) = cycle(network, paths.iter()) {
-            return Err(format!(
+            return Err(invalid!(
                 "the paths make a cycle of buffer dependencies through {}",
                 topology.name_of(port)
             ));
@@ -127,7 +130,7 @@ impl<'a> Pins<'a> {
                 let (switch, nic) = (topology[port].device, last.peer());
                 match taken.insert((switch, nic), port) {
                     Some(other) if other != port => {
-                        return Err(format!(
+                        return Err(invalid!(
                             "{} is given two routes to {}",
                             topology[switch].name,
                             topology.name_of(nic)
@@ -162,7 +165,7 @@ impl<'a> Pins<'a> {
             .map(|&switch| (switch, wanted.keys().filter(|key| key.0 == switch).count()))
             .find(|(_, count)| *count > MOST_ROUTES)
         {
-            return Err(format!(
+            return Err(invalid!(
                 "{} would need more than {MOST_ROUTES} host routes",
                 topology[switch].name
             ));

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use weir_model::{
     addresses::Addresses,
+    input::Invalid,
+    invalid,
     topology::{DeviceId, PortId, Topology},
 };
 
@@ -24,11 +26,11 @@ pub struct Probes {
 type Place = (DeviceId, Option<PortId>);
 
 /// A table that people made has no heading, and counts as version 1.
-pub fn check_version(first_line: &str) -> Result<(), String> {
+pub fn check_version(first_line: &str) -> Result<(), Invalid> {
     let version = first_line.strip_prefix(HEADING.trim_end_matches('1'));
     match version.map(|rest| rest.trim_end_matches(|c: char| !c.is_ascii_digit())) {
         None | Some("1") => Ok(()),
-        Some(version) => Err(format!("it has version {version}, and this Weir knows 1")),
+        Some(version) => Err(invalid!("it has version {version}, and this Weir knows 1")),
     }
 }
 
@@ -39,7 +41,7 @@ impl Probes {
         [from, to, port, hops]: [&str; 4],
         topology: &Topology,
         addresses: &Addresses,
-    ) -> Result<(), String> {
+    ) -> Result<(), Invalid> {
         let source_port = port
             .parse()
             .ok()
@@ -53,7 +55,7 @@ impl Probes {
             {
                 Ok(only)
             }
-            _ => Err(format!("`{text}` is not one NIC: write its address, or HOST:PORT")),
+            _ => Err(invalid!("`{text}` is not one NIC: write its address, or HOST:PORT")),
         };
         let (from, to) = (nic(from)?, nic(to)?);
         let hops = hops
@@ -63,8 +65,9 @@ impl Probes {
         if [hops.first(), hops.last()].map(|hop| hop.map(|hop| hop.0))
             != [from, to].map(|nic| Some(topology[nic.peer()].device))
         {
-            return Err("its path must begin at the source's switch, and end at the destination's"
-                .to_owned());
+            return Err(
+                "its path must begin at the source's switch, and end at the destination's".into()
+            );
         }
         let mut path = vec![from];
         for pair in hops.windows(2) {
@@ -77,9 +80,10 @@ impl Probes {
                 .collect();
             match (&links[..], entry.map(PortId::peer).filter(|exit| links.contains(exit))) {
                 ([], _) => {
-                    return Err(format!(
+                    return Err(invalid!(
                         "no link joins {} and {}",
-                        topology[here].name, topology[there].name
+                        topology[here].name,
+                        topology[there].name
                     ));
                 }
                 (&[port], _) | (_, Some(port)) => path.push(port),

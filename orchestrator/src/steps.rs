@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 use weir_model::{
+    input::Invalid,
     params::Params,
     units::Nanos,
     workload::{Job, Workload},
@@ -30,7 +31,7 @@ impl StepTimes {
         (scenario, params): (&Scenario, &Params),
         seed: u64,
         most_hops: u64,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Invalid> {
         let planned = if balance.lever == Lever::Destination {
             let mut routes = scenario.routes().clone();
             for path in &balance.paths {
@@ -69,7 +70,7 @@ impl StepTimes {
         params: &Params,
         seed: u64,
         most_hops: u64,
-    ) -> Result<f64, String> {
+    ) -> Result<f64, Invalid> {
         let times = (0..DRAWS)
             .into_par_iter()
             .map(|draw| run(scenario, params, seed.wrapping_add(draw), most_hops));

@@ -2,11 +2,13 @@
 
 use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive};
 
+use weir_formats::tested::{knob_named, range};
 use weir_model::{
     ecn::CurveBounds,
+    input::Invalid,
     knobs::Knob,
     plan::{Change, Setting, Value},
-    tested::{TestedRanges, knob_named, range},
+    tested::TestedRanges,
     vendor_knobs::VendorKnob,
 };
 
@@ -19,7 +21,7 @@ pub struct Bounds {
 
 impl Bounds {
     /// `name` is as in a parameters file, and the ends are written as there.
-    pub fn add(&mut self, name: &str, ends: &[String]) -> Result<(), String> {
+    pub fn add(&mut self, name: &str, ends: &[String]) -> Result<(), Invalid> {
         match name {
             "kmin" => self.curve.kmin = Some(range(name, ends)?),
             "kmax" => self.curve.kmax = Some(range(name, ends)?),

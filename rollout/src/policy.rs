@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, num::NonZeroUsize};
 use serde::Deserialize;
 use weir_model::{
     plan::{Change, ChangeKind, Plan},
-    reading::Timestamp,
+    units::Timestamp,
 };
 
 use crate::{Action, Bounds, Deed, Journal, JournalError, Window, WriterError};

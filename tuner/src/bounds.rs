@@ -1,18 +1,21 @@
 //! The values that a search may propose.
 
-use std::{collections::BTreeMap, fmt, ops::RangeInclusive, str::FromStr};
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use serde::Serialize;
+use weir_formats::tested::built_in_ranges;
 use weir_model::{
     ecn::{CurveBounds, Ecn, EcnLimits},
-    input::unknown,
     knobs::Knob,
     tested::TestedRanges,
     units::Bytes,
 };
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::Display, strum::VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum SearchRange {
     /// What hardware is known to have run.
     #[default]
@@ -20,6 +23,7 @@ pub enum SearchRange {
     /// All that the devices accept.
     Any,
 }
+weir_model::parse_by_name!(SearchRange, "range");
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bounds {
@@ -40,7 +44,7 @@ impl Default for Bounds {
             knobs: Knob::ALL.iter().map(|&knob| (knob, knob.range_on(None))).collect(),
             ecn: Some(EcnLimits::in_steps_of(Bytes(1))),
             range: SearchRange::default(),
-            tested: TestedRanges::built_in().clone(),
+            tested: built_in_ranges().clone(),
             allowed_knobs: BTreeMap::new(),
             allowed_curve: CurveBounds::default(),
         }
@@ -89,26 +93,5 @@ impl Bounds {
             pmax: own.pmax.or(tested.pmax),
         };
         bounds.nearest(Ecn::DEFAULT, limits).map(|_| (bounds, limits))
-    }
-}
-
-impl FromStr for SearchRange {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        match name {
-            "tested" => Ok(Self::Tested),
-            "any" => Ok(Self::Any),
-            _ => Err(unknown("range", name, ["tested", "any"])),
-        }
-    }
-}
-
-impl fmt::Display for SearchRange {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Tested => "tested",
-            Self::Any => "any",
-        })
     }
 }

@@ -12,6 +12,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use weir_formats::ToYaml;
 use weir_twin::Scenario;
 
 use crate::{Evaluator, Measurement, Trial};
@@ -50,9 +51,10 @@ struct Round {
 impl<'a> Checkpoint<'a> {
     /// A file of another scenario or release is begun afresh. A line that a kill cut short is passed over.
     pub fn open(path: &Path, scenarios: &[Scenario], inner: &'a dyn Evaluator) -> io::Result<Self> {
-        let described: String = scenarios.iter().map(Scenario::describe).collect();
+        let described: String =
+            scenarios.iter().map(|it| it.describe() + &it.topology().to_yaml()).collect();
         let digest = Sha256::digest(described + env!("CARGO_PKG_VERSION"));
-        let subject = weir_model::hex(&digest);
+        let subject = hex::encode(digest);
         let mut file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
         let header = serde_json::to_string(&Header { version: VERSION, subject })?;
         let mut lines = BufReader::new(&file).lines().map_while(Result::ok);

@@ -84,8 +84,7 @@ pub(crate) fn race(ledger: &mut Ledger<'_>) -> Vec<usize> {
 fn sort_by_cost(ledger: &Ledger<'_>, field: &mut [usize]) {
     let cost = |index: usize| {
         let candidate = &ledger.candidates[index];
-        candidate.expected_cost()
-            + COST_OF_A_CHANGE * ledger.space.changes(&candidate.params).len() as f64
+        candidate.cost + COST_OF_A_CHANGE * ledger.space.changes(&candidate.params).len() as f64
     };
     field.sort_by(|&a, &b| cost(a).total_cmp(&cost(b)));
 }

@@ -3,6 +3,7 @@
 use std::{fmt::Display, ops::RangeInclusive};
 
 use serde::Serialize;
+use weir_formats::selector;
 use weir_model::{
     ecn::Ecn,
     knobs::Knob,
@@ -63,7 +64,7 @@ fn of_curve(old: Option<Ecn>, rule: &EcnRule, tested: &TestedRanges) -> Vec<Diff
     let parts = |Ecn { kmin, kmax, pmax }| {
         [(kmin.0, kmin.to_string()), (kmax.0, kmax.to_string()), (pmax.0, pmax.to_string())]
     };
-    let (new, ranges, selector) = (rule.curve.or(Ecn::DEFAULT), &tested.curve, rule.selector());
+    let (new, ranges, selector) = (rule.curve.or(Ecn::DEFAULT), &tested.curve, selector(rule));
     let settings = [
         ("kmin", "Queue depth at which marking starts", outside(new.kmin, ranges.kmin.as_ref())),
         ("kmax", "Queue depth beyond which all is marked", outside(new.kmax, ranges.kmax.as_ref())),

@@ -1,12 +1,12 @@
 //! What a search minimises, and the limits that it must keep. All are relative to the start.
 
-use std::{fmt, str::FromStr};
-
 use serde::Serialize;
-use weir_model::input::unknown;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::Display, strum::VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Goal {
     /// The jobs' step time, each weighing as much as it sends, or the flows' mean completion time.
     #[default]
@@ -16,6 +16,7 @@ pub enum Goal {
     /// Time paused, and then the peak queue.
     Quiet,
 }
+weir_model::parse_by_name!(Goal, "goal");
 
 /// The first four are multiples of what the starting parameters give.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -46,28 +47,5 @@ impl Goal {
             Self::Finish | Self::Latency => usual,
             Self::Quiet => Limits { paused: None, peak_queue: None, completion: 1.02, ..usual },
         }
-    }
-}
-
-impl FromStr for Goal {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        match name {
-            "finish" => Ok(Self::Finish),
-            "latency" => Ok(Self::Latency),
-            "quiet" => Ok(Self::Quiet),
-            _ => Err(unknown("goal", name, ["finish", "latency", "quiet"])),
-        }
-    }
-}
-
-impl fmt::Display for Goal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Finish => "finish",
-            Self::Latency => "latency",
-            Self::Quiet => "quiet",
-        })
     }
 }

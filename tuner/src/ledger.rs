@@ -6,7 +6,8 @@ use weir_model::params::Params;
 use weir_twin::Scenario;
 
 use crate::{
-    Cutoff, Evaluator, Measurement, Options, Strategy, Technique,
+    Cutoff, Evaluator, Measurement, Options, Strategy,
+    options::Budget,
     panel::{Panel, Runs, add_runs, are_finished, trials_lacking},
     space::Space,
 };
@@ -17,13 +18,6 @@ const FIRST_SEEDS: usize = 4;
 const LATER_RUNS: f64 = 60.0;
 /// However soon a run is cut, setting it up was work.
 const LEAST_WORK: f64 = 0.05;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Budget {
-    /// In full-length runs of the twin. The result then depends on nothing but the inputs.
-    Evaluations(u32),
-    Time(Duration),
-}
 
 pub enum Progress<'a> {
     /// About how long the rest will take, judging by the runs of the start.
@@ -57,14 +51,6 @@ pub(crate) struct Candidate {
     /// On the search's first seeds, as many as it has been given.
     pub(crate) runs: Runs,
     pub(crate) cost: f64,
-    /// By how much its first run flattered it, if the search can tell.
-    pub(crate) luck: f64,
-}
-
-impl Candidate {
-    pub(crate) fn expected_cost(&self) -> f64 {
-        self.cost + self.luck / self.runs[0].len().max(1) as f64
-    }
 }
 
 /// One candidate's first run, for the report.
@@ -171,7 +157,7 @@ impl<'a> Ledger<'a> {
     }
 
     pub(crate) fn best(&self) -> Option<usize> {
-        let cost = |index: usize| self.candidates[index].expected_cost();
+        let cost = |index: usize| self.candidates[index].cost;
         (0..self.candidates.len()).min_by(|&a, &b| cost(a).total_cmp(&cost(b)))
     }
 
@@ -236,16 +222,14 @@ impl<'a> Ledger<'a> {
     fn cutoff(&self, workload: usize, place: usize, seeds: usize) -> Option<Cutoff> {
         let cutoff = self.panel().yardstick(workload).cutoff(place);
         let is_strict = seeds == 1 && self.options.strategy == Strategy::Anneal;
-        self.options
-            .uses(Technique::CuttingShort)
-            .then(|| if is_strict { cutoff } else { Cutoff::at(cutoff.deadline) })
+        Some(if is_strict { cutoff } else { Cutoff::at(cutoff.deadline) })
     }
 
     /// Nearby points often decode to the same values, which need not be run twice.
     fn enter(&mut self, params: Params) -> usize {
         self.candidates.iter().position(|known| known.params == params).unwrap_or_else(|| {
             let runs = vec![Vec::new(); self.baseline.len()];
-            self.candidates.push(Candidate { params, runs, cost: f64::INFINITY, luck: 0.0 });
+            self.candidates.push(Candidate { params, runs, cost: f64::INFINITY });
             self.candidates.len() - 1
         })
     }

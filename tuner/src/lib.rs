@@ -11,6 +11,7 @@ mod goal;
 pub mod learn;
 mod ledger;
 mod limit;
+mod options;
 mod origin;
 mod panel;
 mod report;
@@ -30,15 +31,16 @@ pub use crate::{
     checkpoint::Checkpoint,
     difference::Difference,
     goal::{Goal, Limits},
-    ledger::{Budget, Progress, Watcher},
+    ledger::{Progress, Watcher},
     limit::Breach,
+    options::{Budget, Options, Strategy, TuneError},
     report::Comparison,
     running::Start,
-    search::{Strategy, Technique, draw_params},
+    search::draw_params,
     steady::steady_state,
-    stress::{INCAST_SENDERS, Stress, incast_objection},
+    stress::{INCAST_SENDERS, incast_objection},
     trial::{Cutoff, Evaluator, LocalEvaluator, Measurement, Trial},
     trim::Influence,
-    tune::{Options, TuneError, tune},
-    tuning::{Rejected, Summary, Tuning, WorkloadResult},
+    tune::tune,
+    tuning::{Rejected, Stress, Summary, Tuning, WorkloadResult},
 };

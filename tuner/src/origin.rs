@@ -1,5 +1,6 @@
 //! What a winner rests on, for its parameters file.
 
+use weir_formats::params_digest;
 use weir_model::origin::{Origin, PercentChange, Prediction};
 use weir_twin::{Scenario, Totals};
 
@@ -25,7 +26,7 @@ impl Tuning {
             predicted: self.prediction(),
             assumptions: self.assumptions(scenario),
             broken_limits: broken.collect(),
-            digest: self.params.digest(),
+            digest: params_digest(&self.params),
         }));
     }
 

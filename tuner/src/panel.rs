@@ -61,17 +61,6 @@ impl<'a> Panel<'a> {
         }
     }
 
-    pub(crate) fn strain(self, runs: &Runs) -> f64 {
-        self.each(runs, Yardstick::strain).fold(f64::MIN, f64::max)
-    }
-
-    pub(crate) fn slowness(self, runs: &Runs) -> Option<f64> {
-        Some(
-            self.each(runs, Yardstick::slowness).take(self.counted()).sum::<Option<f64>>()?
-                / self.counted() as f64,
-        )
-    }
-
     /// The place of the seed on which the start is most like itself.
     pub(crate) fn most_typical(self) -> usize {
         let oddness = |place| -> f64 {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use weir_formats::selector;
 use weir_model::{
     ecn::{Ecn, PartialEcn},
     knobs::Knob,
@@ -156,7 +157,7 @@ impl Start {
                     self.uneven_ecn = true;
                     self.caveats.push(format!(
                         "ports with {} differ in ECN; the commonest curve stands for all",
-                        rule.selector()
+                        selector(&rule)
                     ));
                 }
                 if curve != usual && !rules.contains(&rule) {

@@ -4,6 +4,7 @@
 
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
+use weir_formats::selector;
 use weir_model::{
     ecn::{CurveBounds, Ecn, EcnLimits},
     knobs::Knob,
@@ -231,19 +232,6 @@ impl Space {
         }
     }
 
-    /// For each axis, the way that lets senders go faster and queues grow.
-    pub(crate) fn bolder_ways(&self) -> impl Iterator<Item = f64> {
-        use Knob::{AlphaPeriod, ClampTarget, IncreasePeriod, InitialAlpha, RecoverySteps};
-        self.axes.iter().map(|axis| match axis.subject {
-            Subject::Knob(Knob::AlphaWeight) => 0.0,
-            Subject::Knob(
-                IncreasePeriod | RecoverySteps | AlphaPeriod | ClampTarget | InitialAlpha,
-            )
-            | Subject::Pmax(..) => -1.0,
-            _ => 1.0,
-        })
-    }
-
     pub(crate) fn changes(&self, params: &Params) -> Vec<Change> {
         let knobs = params
             .mlx5
@@ -285,7 +273,7 @@ impl Space {
         match change {
             Change::Knob(knob) => knob.to_string(),
             Change::Curve(rule) => {
-                match self.template.ecn.as_deref().unwrap_or_default()[rule].selector() {
+                match selector(&self.template.ecn.as_deref().unwrap_or_default()[rule]) {
                     selector if selector.is_empty() => "the ECN curve".to_owned(),
                     selector => format!("the ECN curve ({selector})"),
                 }

@@ -1,30 +1,18 @@
 //! Whether the winner still wins if the scenario was described wrongly, and how it takes a wide incast.
 
 use rayon::prelude::*;
-use serde::Serialize;
 use weir_model::{input::InputError, params::Params};
-use weir_twin::{Scenario, Totals};
+use weir_twin::Scenario;
 
 use crate::{
     Breach, Goal, Measurement, Trial, Tuning,
     panel::{Panel, Runs},
+    tuning::Stress,
     yardstick::Yardstick,
 };
 
 pub const INCAST_SENDERS: usize = 32;
 const INCAST_SEEDS: std::ops::Range<u64> = 1..9;
-
-/// The start and the winner in one other scenario, on one seed.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Stress {
-    pub name: String,
-    /// The share by which the goal falls. Absent if either run cannot finish.
-    pub gain: Option<f64>,
-    /// The first limit that the winner breaks there.
-    pub breaks: Option<Breach>,
-    pub baseline: Totals,
-    pub best: Totals,
-}
 
 /// The limit that `candidate` breaks in an incast, against `running`, if it breaks one.
 pub fn incast_objection(incast: &Scenario, running: &Params, candidate: &Params) -> Option<Breach> {

@@ -27,7 +27,6 @@ pub(crate) fn trim(ledger: &mut Ledger<'_>, until: f64) -> Vec<Influence> {
     if ledger.room_until(until) <= changes.len() || ledger.panel().breach(&best.runs).is_some() {
         return Vec::new();
     }
-    let known = ledger.candidates.len();
     let without = ledger
         .score(changes.iter().map(|&change| space.take_back(&best.params, [change])).collect());
     let mut tried: Vec<_> = changes
@@ -50,7 +49,5 @@ pub(crate) fn trim(ledger: &mut Ledger<'_>, until: f64) -> Vec<Influence> {
     let trimmed =
         counts.map(|count| space.take_back(&best.params, needless[..count].iter().copied()));
     ledger.score(trimmed.collect());
-    // They are so like it that they had its luck.
-    ledger.candidates[known..].iter_mut().for_each(|candidate| candidate.luck = best.luck.max(0.0));
     influences
 }

@@ -5,8 +5,8 @@ use weir_model::params::Params;
 use weir_twin::{JobOutcome, Model, Reduction, Scenario, Totals};
 
 use crate::{
-    Difference, Goal, Influence, Limits, Measurement, SearchRange, Strategy, Stress, ledger::Step,
-    yardstick::mean,
+    Difference, Goal, Influence, Limits, Measurement, SearchRange, Strategy, ledger::Step,
+    limit::Breach, yardstick::mean,
 };
 
 /// The answer. "Change nothing" is one.
@@ -84,6 +84,18 @@ pub struct Summary {
     /// For a flow list.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub small_flow_slowdown: Option<f64>,
+}
+
+/// The start and the winner in one other scenario, on one seed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Stress {
+    pub name: String,
+    /// The share by which the goal falls. Absent if either run cannot finish.
+    pub gain: Option<f64>,
+    /// The first limit that the winner breaks there.
+    pub breaks: Option<Breach>,
+    pub baseline: Totals,
+    pub best: Totals,
 }
 
 impl Tuning {

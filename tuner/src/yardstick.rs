@@ -18,8 +18,6 @@ const BRINK_COST: f64 = 0.04;
 /// learns from them.
 const PATIENCE: f64 = 1.3;
 const QUEUE_PATIENCE: f64 = 1.1;
-/// Pauses come and go far more steeply than queues, so their logarithm counts for this much.
-const PAUSE_STRAIN: f64 = 0.25;
 /// By about this share one step of a congested job differs from the next.
 const STEP_NOISE: f64 = 0.25;
 /// Local traffic that nothing congests takes the same time under any parameters, but for noise.
@@ -58,32 +56,6 @@ impl Yardstick<'_> {
         let excess_drops = (Drops.mean(runs) - self.limits.drops as f64).max(0.0);
         let for_drops = if excess_drops > 0.0 { 1.0 + excess_drops.ln_1p() / 20.0 } else { 0.0 };
         penalties.sum::<f64>() + for_drops
-    }
-
-    /// How hard the runs press on the buffers, roughly in the logarithm of the queue. Above zero they
-    /// break a limit. It is smooth where the penalty is a cliff, and is known of a run that was cut.
-    pub(crate) fn strain(&self, runs: &[Measurement]) -> f64 {
-        let over = |quantity: Quantity, multiple: f64| {
-            (quantity.mean(runs) / (multiple * self.usual(quantity, runs)).max(1.0)).ln()
-        };
-        let of_queue = self.limits.peak_queue.map_or(-1.0, |most| over(PeakQueue, most));
-        let of_pauses = self.limits.paused.map_or(-1.0, |most| PAUSE_STRAIN * over(Paused, most));
-        let of_drops = if Drops.mean(runs) > self.limits.drops as f64 { 0.5 } else { -1.0 };
-        of_queue.max(of_pauses.min(0.3)).max(of_drops).min(0.7)
-    }
-
-    /// The logarithm of the ratio, with lateness against it. Nothing is known of a run that was cut before it was late.
-    pub(crate) fn slowness(&self, runs: &[Measurement]) -> Option<f64> {
-        let over = |limit: Limit| (limit.quantity.mean(runs) / self.allowed(limit, runs)).ln();
-        let lateness = self.each_limit().filter(|limit| limit.quantity == Completion).map(over);
-        let lateness = lateness.fold(0.0, f64::max);
-        if runs.iter().all(|run| run.finished) {
-            let steps = self.each_limit().filter(|limit| matches!(limit.quantity, StepTime(_)));
-            let slowest_job = steps.map(over).fold(0.0, f64::max);
-            Some(self.ratio(runs).ln() + 2.0 * (lateness + slowest_job))
-        } else {
-            (lateness > 0.0).then_some(f64::INFINITY)
-        }
     }
 
     /// For a run on the start's seed in this place.

@@ -4,15 +4,17 @@
 
 use std::{sync::Arc, time::Duration};
 
+use weir_formats::parse_workload;
 use weir_model::{
-    counters::{Columns, Counter},
+    columns::Columns,
+    counters::Counter,
     input::Source,
     params::Params,
-    reading::{Description, PortInfo, Reading, Snapshot, Timestamp},
+    reading::{Description, PortInfo, Reading, Snapshot},
     routes::Routes,
     topology::generate::Blueprint,
-    units::{BitRate, Nanos},
-    workload::{Collective, Job, Workload},
+    units::{BitRate, Nanos, Timestamp},
+    workload::{Collective, Job},
 };
 use weir_tuner::learn::{Activity, Measure, Observation, Observer, learn, on_observed_paths};
 use weir_twin::{Equipment, Scenario, Twin};
@@ -24,7 +26,7 @@ fn scenario(job: &str) -> Scenario {
     let routes = Routes::new(topology.into());
     let jobs =
         format!("jobs: [{{name: a, hosts: 'gpu001,gpu003,gpu005,gpu002,gpu004,gpu006', {job}}}]");
-    let workload = Workload::parse(&Source::new("jobs", jobs), &routes).unwrap();
+    let workload = parse_workload(&Source::new("jobs", jobs), &routes).unwrap();
     Scenario::new(routes, workload, Equipment::default()).unwrap()
 }
 

@@ -2,16 +2,18 @@
 
 use std::{cell::Cell, path::Path, sync::Mutex};
 
+use weir_formats::{
+    ToYaml, params_digest, parse_params, parse_topology, parse_workload, read_text, selector,
+    tested::built_in_ranges,
+};
 use weir_model::{
     ecn::{CurveBounds, Ecn, EcnLimits},
     input::Source,
     knobs::Knob,
     params::Params,
     routes::Routes,
-    tested::TestedRanges,
-    topology::{Topology, generate::Blueprint},
+    topology::generate::Blueprint,
     units::{BitRate, Bytes, Nanos, Probability},
-    workload::Workload,
 };
 use weir_tuner::{
     Budget, Checkpoint, Cutoff, Evaluator, Goal, LocalEvaluator, Measurement, Options, Progress,
@@ -23,8 +25,7 @@ use weir_twin::{Equipment, Scenario, Totals, Twin};
 fn scenario(job: &str) -> [Scenario; 1] {
     let topology = Blueprint::leaf_spine(2, 4, 1, BitRate::gbps(100)).build().unwrap();
     let routes = Routes::new(topology.into());
-    let workload =
-        Workload::parse(&Source::new("jobs", format!("jobs: [{job}]")), &routes).unwrap();
+    let workload = parse_workload(&Source::new("jobs", format!("jobs: [{job}]")), &routes).unwrap();
     [Scenario::new(routes, workload, Equipment::default()).unwrap()]
 }
 
@@ -64,7 +65,7 @@ fn one_thread_and_two_give_the_same_winner() {
     assert_eq!(one, two);
     assert!(one.changed && one.gain > 0.05, "{}", one.verdict);
     assert!((70.0..=80.0).contains(&one.evaluations), "{}", one.evaluations);
-    assert_eq!(Params::parse(&Source::new("", one.params.to_yaml())).unwrap().0, one.params);
+    assert_eq!(parse_params(&Source::new("", one.params.to_yaml())).unwrap().0, one.params);
 }
 
 #[test]
@@ -109,7 +110,7 @@ fn only_values_that_the_devices_hold_are_tried_and_the_answer_comes_from_unseen_
 
 #[test]
 fn by_default_only_tested_values_are_tried_unless_the_operator_allows_others() {
-    let (scenario, tested) = (congested(), TestedRanges::built_in());
+    let (scenario, tested) = (congested(), built_in_ranges());
     let mut start = Start::default();
     start.bounds.narrow(&[(Knob::HyperStep, 600..=900)].into(), &CurveBounds::default());
     for strategy in [Strategy::Anneal, Strategy::Random, Strategy::ParaleonPlus] {
@@ -144,9 +145,9 @@ fn any_range_marks_what_is_untested_and_the_origin_says_what_the_winner_rests_on
     tuning.limits.peak_queue = Some(0.5);
     tuning.put_to_stress(&scenario).unwrap();
     tuning.record_origin(&scenario[0], vec!["workload: jobs".to_owned()]);
-    let saved = Params::parse(&Source::new("", tuning.params.to_yaml())).unwrap().0;
+    let saved = parse_params(&Source::new("", tuning.params.to_yaml())).unwrap().0;
     let origin = saved.origin.as_ref().unwrap();
-    assert!(origin.inputs[0] == "workload: jobs" && origin.digest == saved.digest());
+    assert!(origin.inputs[0] == "workload: jobs" && origin.digest == params_digest(&saved));
     assert!((origin.predicted.step_time.unwrap().as_fraction() + tuning.gain).abs() < 0.001);
     assert!(origin.assumptions.iter().any(|it| it.starts_with("rpg_time_reset works at")));
     assert!(origin.broken_limits.iter().any(|it| it.starts_with("with an incast")), "{origin:?}");
@@ -171,12 +172,12 @@ fn a_candidate_that_is_ruled_out_is_shown_with_the_reason() {
 #[test]
 fn the_labs_jobs_gain_a_tenth_in_a_long_run_and_neither_gets_slower() {
     let file = |name: &str| {
-        Source::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../configs").join(name)).unwrap()
+        read_text(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../configs").join(name)).unwrap()
     };
-    let routes = Routes::new(Topology::parse(&file("lab/fabric.yaml")).unwrap().into());
-    let workload = Workload::parse(&file("lab/workload.yaml"), &routes).unwrap();
+    let routes = Routes::new(parse_topology(&file("lab/fabric.yaml")).unwrap().into());
+    let workload = parse_workload(&file("lab/workload.yaml"), &routes).unwrap();
     let cold = Scenario::new(routes, workload, Equipment::default()).unwrap();
-    let start = Start::from(Params::parse(&file("params/sonic.yaml")).unwrap().0);
+    let start = Start::from(parse_params(&file("params/sonic.yaml")).unwrap().0);
     let scenario = [cold.in_steady_state(steady_state(&cold, &start.params, 10_000_000).unwrap())];
     let tuning = tune(&scenario, &start, &options(80), &LocalEvaluator(&scenario), &()).unwrap();
     let rates = |params: &Params| {
@@ -307,7 +308,7 @@ fn each_role_can_have_a_curve_of_its_own() {
     let tuning = tune(&scenario, &start, &options(40), &recorder, &()).unwrap();
     let rules = tuning.params.ecn.unwrap();
     assert_eq!(
-        Vec::from_iter(rules.iter().map(|rule| rule.selector())),
+        Vec::from_iter(rules.iter().map(|rule| selector(rule))),
         ["speed: 100Gbps, role: [leaf]", "speed: 100Gbps, role: [spine]"]
     );
     let mut tried =

@@ -6,9 +6,9 @@ use weir_model::{
     counters::Key,
     finding::{Check, Finding, Severity},
     rates::Rates,
-    reading::{PortInfo, Reading, Snapshot, Timestamp},
+    reading::{PortInfo, Reading, Snapshot},
     topology::{self, DeviceKind, PortId, PortName},
-    units::BitRate,
+    units::{BitRate, Timestamp},
 };
 
 use crate::{Expected, wiring::Wiring};

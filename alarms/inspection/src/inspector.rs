@@ -10,8 +10,9 @@ use weir_model::{
     intent::Intent,
     plan::Change,
     rates::Tracker,
-    reading::{Description, Reading, Snapshot, Timestamp},
+    reading::{Description, Reading, Snapshot},
     topology::Topology,
+    units::Timestamp,
 };
 
 use crate::{

@@ -10,8 +10,8 @@ use weir_model::{
     counters::Counter::{self, RdmaRxBytes, RdmaTxBytes, RxBytes, TxBytes},
     finding::{Check, Finding, Severity},
     hostlist::compress,
-    reading::{Description, Timestamp},
-    units::BitRate,
+    reading::Description,
+    units::{BitRate, Timestamp},
 };
 
 use crate::{

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use weir_model::{
-    port_names::{Directory, short_device, spelt_alike},
+    port_names::Directory,
     reading::{Description, Silent},
+    spelling::{short_device, spelt_alike},
     topology::{DeviceId, DeviceKind, PortId, PortName, Topology, guess_kind},
 };
 

@@ -5,10 +5,11 @@ use std::{
     sync::Arc,
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_model::{
     finding::{Finding, Severity},
-    reading::Timestamp,
+    units::Timestamp,
 };
 
 use crate::text::{cut, hash};
@@ -17,7 +18,7 @@ const MAX_AFFECTED: usize = 100;
 const MAX_EVIDENCE: usize = 20;
 const MAX_TEXT_BYTES: usize = 4000;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Alarm {
     /// Stands for the key, and is short enough to type.
     pub id: String,
@@ -28,6 +29,7 @@ pub struct Alarm {
     pub affected_ports: usize,
     /// The name of the server that opened it.
     pub source: String,
+    #[schemars(with = "String")]
     pub opened: Timestamp,
     /// Whether the fault is still there is not known.
     pub stale: bool,
@@ -48,9 +50,10 @@ pub struct Alarm {
     pub opened_as: Option<Severity>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Acknowledgement {
     pub by: String,
+    #[schemars(with = "String")]
     pub time: Timestamp,
     pub note: Option<String>,
     /// It lapses if the alarm gets worse than this.

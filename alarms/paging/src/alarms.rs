@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use weir_model::{
     finding::{Finding, Inspection},
-    reading::Timestamp,
+    units::Timestamp,
 };
 
 use crate::{

@@ -10,7 +10,8 @@ use tokio::{
     task::spawn_blocking,
     time::{Instant, sleep, timeout},
 };
-use weir_model::reading::Timestamp;
+use tracing::{error, info};
+use weir_model::units::Timestamp;
 
 use crate::{
     Event, Kind, Message, Receiver,
@@ -60,9 +61,9 @@ pub(crate) async fn run(office: Arc<Office>, name: String) {
             }
             Errand::Stop => return,
         };
-        let (result, log) = (receiver.post(&messages).await, office.log);
+        let result = receiver.post(&messages).await;
         let pause = courier.visit(&office, move |courier, state| {
-            courier.account(state, &result, if is_repeat { 0 } else { messages.len() }, log);
+            courier.account(state, &result, if is_repeat { 0 } else { messages.len() });
             let wait = match result {
                 Ok(()) if is_repeat => courier.repeated(),
                 Ok(()) => courier
@@ -141,21 +142,15 @@ impl Courier {
     }
 
     /// A trouble is logged when it begins, and not at each attempt.
-    fn account(
-        &mut self,
-        state: &mut State,
-        result: &Result<(), Refusal>,
-        count: usize,
-        log: fn(&str),
-    ) {
+    fn account(&mut self, state: &mut State, result: &Result<(), Refusal>, count: usize) {
         let Some(health) = state.posts.get_mut(&self.name).map(|post| &mut post.health) else {
             return;
         };
         match (result, &health.error) {
             (Err(Refusal { why, .. }), None) => {
-                log(&format!("error: receiver {}: {why}", self.name))
+                error!("receiver {}: {why}", self.name)
             }
-            (Ok(()), Some(_)) => log(&format!("receiver {} accepts messages again", self.name)),
+            (Ok(()), Some(_)) => info!("receiver {} accepts messages again", self.name),
             _ => {}
         }
         health.error = result.as_ref().err().map(|refusal| refusal.why.clone());

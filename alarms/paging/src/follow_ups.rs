@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use weir_model::{finding::Finding, reading::Timestamp};
+use weir_model::{finding::Finding, units::Timestamp};
 
 use crate::{Alarm, Timing, muting::Muting, text::between, view::View};
 

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use weir_model::{finding::Severity, reading::Timestamp};
+use weir_model::{finding::Severity, units::Timestamp};
 
 use crate::Alarm;
 

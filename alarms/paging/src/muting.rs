@@ -1,6 +1,6 @@
 //! Why an open alarm pages nobody.
 
-use weir_model::{finding::Finding, reading::Timestamp};
+use weir_model::{finding::Finding, units::Timestamp};
 
 use crate::{Matcher, Orders, Policy, view::View};
 

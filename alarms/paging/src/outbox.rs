@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeMap, HashSet, VecDeque},
 };
 
-use weir_model::reading::Timestamp;
+use weir_model::units::Timestamp;
 
 use crate::{Event, Message};
 

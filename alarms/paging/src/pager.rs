@@ -8,7 +8,8 @@ use std::{
 
 use serde::Serialize;
 use tokio::sync::watch;
-use weir_model::{finding::Inspection, reading::Timestamp};
+use tracing::{error, info};
+use weir_model::{finding::Inspection, units::Timestamp};
 
 use crate::{
     Alarm, Alarms, Event, Notice, Orders, Policy, Receiver, StoreError, Surroundings, courier,
@@ -23,7 +24,6 @@ pub(crate) struct Office {
     state: Mutex<State>,
     /// Wakes the couriers.
     pub(crate) news: watch::Sender<()>,
-    pub(crate) log: fn(&str),
 }
 
 pub(crate) struct State {
@@ -67,7 +67,6 @@ impl Pager {
         folder: &Path,
         policy: Policy,
         receivers: Vec<Receiver>,
-        log: fn(&str),
     ) -> Result<Self, StoreError> {
         let mut alarms = Alarms::default();
         let mirror = match Mirror::open(folder, &mut alarms) {
@@ -84,7 +83,7 @@ impl Pager {
             orders: Orders::default(),
             store_error: None,
         };
-        let pager = Self(Arc::new(Office { state: state.into(), news: Default::default(), log }));
+        let pager = Self(Arc::new(Office { state: state.into(), news: Default::default() }));
         pager.configure(policy, receivers);
         Ok(pager)
     }
@@ -154,10 +153,10 @@ impl Pager {
         let folder = state.folder.clone();
         let error = state.save().err().map(|error| format!("{}: {error}", folder.display()));
         match (&state.store_error, &error) {
-            (None, Some(error)) => (self.0.log)(&format!(
-                "error: {error}: alarms are still sent, and a restart would forget them"
-            )),
-            (Some(_), None) => (self.0.log)("alarms are saved again"),
+            (None, Some(error)) => {
+                error!("{error}: alarms are still sent, and a restart would forget them")
+            }
+            (Some(_), None) => info!("alarms are saved again"),
             _ => {}
         }
         state.store_error = error;

@@ -4,7 +4,10 @@ use std::fmt;
 
 use croner::Cron;
 use jiff::{ZonedDateTime, tz::TimeZone};
-use weir_model::{input::unknown, reading::Timestamp};
+use weir_model::{
+    input::{Invalid, unknown},
+    units::Timestamp,
+};
 
 const MAX_PATTERN_BYTES: usize = 200;
 
@@ -16,14 +19,14 @@ pub struct Recurrence {
 }
 
 impl Recurrence {
-    pub fn new(pattern: &str, zone: &str) -> Result<Self, String> {
+    pub fn new(pattern: &str, zone: &str) -> Result<Self, Invalid> {
         let refuse = |why: &dyn fmt::Display| {
             format!(
                 "`{pattern:.60}` is not a cron pattern ({why}): write minute, hour, day, month and weekday, as \"0 8 * * MON\""
             )
         };
         if pattern.len() > MAX_PATTERN_BYTES || !pattern.is_ascii() {
-            return Err(refuse(&"it is too long, or not ASCII"));
+            return Err(refuse(&"it is too long, or not ASCII").into());
         }
         let unknown_zone = |_| {
             let names: Vec<String> =
@@ -37,7 +40,7 @@ impl Recurrence {
         };
         match recurrence.next_after(Timestamp::UNIX_EPOCH) {
             Some(_) => Ok(recurrence),
-            None => Err(refuse(&"no day fits it")),
+            None => Err(refuse(&"no day fits it").into()),
         }
     }
 

@@ -6,18 +6,19 @@ use std::{
     time::Duration,
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_model::{
     finding::{Check, Finding},
     hostlist::compress,
-    reading::Timestamp,
     topology::PortName,
+    units::Timestamp,
 };
 
 use crate::{Acknowledgement, Alarm, Recurrence, text::after};
 
 /// All that is given must fit, and nothing given fits everything.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Matcher {
     pub keys: BTreeSet<String>,
@@ -27,12 +28,14 @@ pub struct Matcher {
     pub ports: BTreeSet<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Silence {
     pub id: u32,
     #[serde(flatten)]
     pub matcher: Matcher,
+    #[schemars(with = "String")]
     pub from: Timestamp,
+    #[schemars(with = "String")]
     pub until: Timestamp,
     pub by: String,
     pub reason: Option<String>,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
-use weir_model::reading::Timestamp;
+use weir_model::units::Timestamp;
 
 const ELLIPSIS: &str = "…";
 
@@ -22,7 +22,7 @@ pub(crate) fn line(text: &str, bytes: usize) -> String {
 }
 
 pub(crate) fn hash(text: &str, digits: usize) -> String {
-    weir_model::hex(&Sha256::digest(text)).chars().take(digits).collect()
+    hex::encode(Sha256::digest(text)).chars().take(digits).collect()
 }
 
 pub(crate) fn after(time: Timestamp, span: Duration) -> Timestamp {

@@ -5,8 +5,11 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use clap::Args;
 use futures_util::future::OptionFuture;
 use tokio::sync::Mutex;
+use tracing::{error, info, warn};
+use weir_formats::{read_secret, state_file::damaged_files};
 use weir_local::{
     Profiles,
+    clock::steady_now,
     host::{Host, Options},
     lease::{Lease, Settings},
     linux::LinuxSwitch,
@@ -15,10 +18,8 @@ use weir_local::{
 };
 use weir_model::{
     fleet::{DeviceError, Effect},
-    input::read_secret,
     plan::{ChangeKind, Part, Setting, Value},
-    reading::{Description, Reading, steady_now},
-    state_file::damaged_files,
+    reading::{Description, Reading},
 };
 
 const DESCRIBE_EVERY: Duration = Duration::from_secs(30);
@@ -109,20 +110,21 @@ impl Device {
                 Driver::Switch(Sonic::new(tables, &profiles, DESCRIBE_EVERY).into())
             }
             None if arguments.tc => {
-                let with_routes = arguments
-                    .state_dir
-                    .as_deref()
-                    .map(|folder| LinuxSwitch::with_routes(folder, crate::log));
-                Driver::Tc(with_routes.transpose()?.unwrap_or_default())
+                let with_routes =
+                    arguments.state_dir.as_deref().map(|folder| LinuxSwitch::with_routes(folder));
+                Driver::Tc(with_routes.transpose().map_err(|error| error.0)?.unwrap_or_default())
             }
             None => Driver::Host(Host::new(options, &profiles)),
         };
-        let lease = arguments.state_dir.as_deref().map(Lease::open).transpose()?.map(Mutex::new);
+        let lease = arguments
+            .state_dir
+            .as_deref()
+            .map(Lease::open)
+            .transpose()
+            .map_err(|error| error.to_string())?
+            .map(Mutex::new);
         for file in arguments.state_dir.iter().flat_map(|folder| damaged_files(folder)) {
-            crate::log(&format!(
-                "error: {} was damaged, and what it held is forgotten",
-                file.display()
-            ));
+            error!("{} was damaged, and what it held is forgotten", file.display());
         }
         Ok(Self { name, allowed: arguments.allow, driver, lease, described: Mutex::default() })
     }
@@ -201,12 +203,12 @@ impl Device {
             }
             match lease.end(&self.driver, false).await {
                 Ok(()) => {
-                    crate::log("warning: the server did not confirm a change, which is now undone")
+                    warn!("the server did not confirm a change, which is now undone")
                 }
                 Err(trouble)
                     if last_trouble.replace(trouble.clone()).as_ref() == Some(&trouble) => {}
                 Err(trouble) => {
-                    crate::log(&format!("error: an unconfirmed change cannot be undone: {trouble}"))
+                    error!("an unconfirmed change cannot be undone: {trouble}")
                 }
             }
         }
@@ -222,7 +224,7 @@ impl Device {
         }
         if present != *value {
             self.check_allowed(*setting)?;
-            crate::log(&format!("writing {part} {setting}: {}", weir_model::plan::show(*value)));
+            info!("writing {part} {setting}: {}", weir_model::plan::show(*value));
         }
         // The value may change between the look and the write, so only an allowed one goes on.
         let effect = match self.check_allowed(*setting) {

@@ -19,14 +19,16 @@ use tokio::{
     sync::watch,
     time::{MissedTickBehavior, interval},
 };
+use tracing::{error, info, warn};
 use url::Url;
 use weir_local::{
     backlog::Backlog,
+    clock::steady_now,
     messages::{self, Hello},
 };
 use weir_model::{
     fleet::DeviceError,
-    reading::{Snapshot, steady_now},
+    reading::Snapshot,
     units::{Bytes, Nanos},
 };
 
@@ -65,13 +67,14 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
+    weir_local::logging::init(false);
     let arguments = Arguments::parse();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime
         .map_err(|error| error.to_string())
         .and_then(|runtime| runtime.block_on(run(arguments)))
         .unwrap_or_else(|why| {
-            log(&format!("error: {why}"));
+            error!("{why}");
             ExitCode::from(2)
         })
 }
@@ -98,7 +101,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode, String> {
         let bound = exporter::start(address, latest.subscribe())
             .await
             .map_err(|error| format!("cannot listen on {address}: {error}"))?;
-        log(&format!("serving http://{bound}/metrics"));
+        info!("serving http://{bound}/metrics");
         metrics_port = Some(bound.port()).filter(|_| !bound.ip().is_loopback());
     }
     let reports = arguments.server.is_some();
@@ -138,7 +141,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode, String> {
         troubles
             .iter()
             .filter(|trouble| !known_troubles.contains(*trouble))
-            .for_each(|trouble| log(&format!("warning: {trouble}")));
+            .for_each(|trouble| warn!("{trouble}"));
         known_troubles = troubles.into_iter().collect();
         if reports {
             backlog.send_modify(|backlog| backlog.add(result.clone()));
@@ -162,12 +165,8 @@ async fn print_once(device: &Device) -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            log(&format!("error: {error}"));
+            error!("{error}");
             ExitCode::from(3)
         }
     }
-}
-
-fn log(line: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", line.replace(char::is_control, " "));
 }

@@ -23,14 +23,16 @@ use tokio_tungstenite::{
     Connector, MaybeTlsStream, WebSocketStream, connect_async_tls_with_config,
     tungstenite::{self, Message, client::IntoClientRequest, protocol::WebSocketConfig},
 };
+use tracing::info;
 use url::Url;
+use weir_formats::read_text;
 use weir_local::{
     backlog::{Backlog, Next},
+    clock::steady_now,
     messages::{self, Down, Hello, Packer, Up},
 };
-use weir_model::{input::Source, reading::steady_now};
 
-use crate::{device::Device, log};
+use crate::device::Device;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const LONGEST_WAIT: Duration = Duration::from_secs(15);
@@ -71,7 +73,7 @@ impl Uplink {
             let Err(trouble) = self.converse(&mut was_heard).await;
             let trouble = format!("warning: {}: {trouble}", self.server);
             if was_heard || trouble != last_trouble {
-                log(&trouble);
+                info!("{trouble}");
             }
             last_trouble = trouble;
             wait = (if was_heard { Duration::ZERO } else { 2 * wait })
@@ -115,7 +117,7 @@ impl Uplink {
                 return Err(format!("the server refuses: {why}").into());
             }
             if !std::mem::replace(was_heard, true) {
-                log(&format!("reporting to {} as {}", self.server, self.hello.name));
+                info!("reporting to {} as {}", self.server, self.hello.name);
             }
             if let Some(time) = received {
                 self.backlog.send_modify(|backlog| backlog.forget(time));
@@ -165,7 +167,7 @@ impl Uplink {
         Ok(self
             .token_file
             .as_deref()
-            .map(Source::read)
+            .map(read_text)
             .transpose()?
             .map(|file| file.text().trim().to_owned()))
     }

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use weir_model::{history::Retention, reading::Timestamp};
+use weir_model::{history::Retention, units::Timestamp};
 
 use crate::{
     Shared, file_name, list, lock, oldest,

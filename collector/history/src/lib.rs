@@ -26,10 +26,10 @@ use std::{
     time::Duration,
 };
 
+use weir_formats::state_file::set_aside;
 use weir_model::{
     history::{Answer, Entry, Health, History, HistoryError, OnWritten, Query, Retention},
-    reading::Timestamp,
-    state_file::set_aside,
+    units::Timestamp,
 };
 
 pub use crate::{

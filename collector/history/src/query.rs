@@ -9,8 +9,9 @@ use std::{
 
 use weir_model::{
     history::{Answer, Entry, HistoryError, Query},
-    reading::{Description, Reading, Snapshot, Timestamp},
+    reading::{Description, Reading, Snapshot},
     topology::PortName,
+    units::Timestamp,
 };
 
 use crate::{check_version, file_name, list, put_in_order, segment::Segment, spool::Spool};

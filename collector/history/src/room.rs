@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs, io, path::Path};
 
-use weir_model::reading::Timestamp;
+use weir_model::units::Timestamp;
 
 use crate::{
     Shared,

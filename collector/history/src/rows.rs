@@ -7,9 +7,11 @@ use std::{collections::BTreeMap, io, ops::Range, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use weir_model::{
-    counters::{Column, Columns, Key},
+    columns::{Column, Columns},
+    counters::Key,
     history::Entry,
-    reading::{Description, PortInfo, Reading, Silent, Timestamp},
+    reading::{Description, PortInfo, Reading, Silent},
+    units::Timestamp,
 };
 
 use crate::damaged;

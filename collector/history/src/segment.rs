@@ -9,11 +9,8 @@ use std::{
 
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
-use weir_model::{
-    history::Entry,
-    reading::Timestamp,
-    state_file::{DAMAGED, set_aside},
-};
+use weir_formats::state_file::{DAMAGED, set_aside};
+use weir_model::{history::Entry, units::Timestamp};
 
 use crate::{list, parquet, put_in_order, rows::Rows};
 

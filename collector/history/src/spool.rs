@@ -15,9 +15,11 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use weir_model::{
-    counters::{Column, Columns, Key},
+    columns::{Column, Columns},
+    counters::Key,
     history::Entry,
-    reading::{Description, Reading, Silent, Timestamp},
+    reading::{Description, Reading, Silent},
+    units::Timestamp,
 };
 
 /// The length of the rest, its CRC-32, and the length of the name.

@@ -2,11 +2,7 @@
 
 use std::{cell::RefCell, collections::BTreeSet, io, path::Path};
 
-use weir_model::{
-    counters::{Columns, Counter},
-    history::Entry,
-    units::Nanos,
-};
+use weir_model::{columns::Columns, counters::Counter, history::Entry, units::Nanos};
 
 use crate::{put_in_order, rows::tells_the_same, segment::Segment};
 

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use weir_model::{history::Entry, reading::Timestamp};
+use weir_model::{history::Entry, units::Timestamp};
 
 use crate::{Queued, Shared, lock, spool::Appender, write_version};
 

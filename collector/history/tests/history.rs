@@ -7,15 +7,16 @@ use std::{
 };
 
 use tempfile::TempDir;
+use weir_formats::state_file::damaged_files;
 use weir_history::{Store, query};
 use weir_kit::damaged_bytes;
 use weir_model::{
-    counters::{Columns, Counter},
+    columns::Columns,
+    counters::Counter,
     history::{Entry, History, Query, Retention},
-    reading::{Description, PortInfo, Reading, Silent, Snapshot, Timestamp},
-    state_file::damaged_files,
+    reading::{Description, PortInfo, Reading, Silent, Snapshot},
     topology::{DeviceKind, PortName},
-    units::Bytes,
+    units::{Bytes, Timestamp},
 };
 
 /// Ahead of the clock, so that upkeep in the background finds nothing old.

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
+use weir_formats::yaml::{self, Located};
 use weir_model::{
     input::{InputError, Source},
     topology::{DeviceKind, Link, PortName, kind_in_words},
-    yaml::{self, Located},
 };
 
 use crate::draft::Draft;

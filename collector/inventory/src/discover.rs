@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use weir_model::{
     input::InputError,
-    port_names::{Directory, plain_port, short_device},
+    port_names::Directory,
     reading::{Description, PortInfo, Snapshot},
+    spelling::{plain_port, short_device},
     topology::{Device, DeviceKind, Link, PortName, Reach},
 };
 

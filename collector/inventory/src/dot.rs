@@ -4,10 +4,10 @@ use std::{fmt::Display, str::FromStr};
 
 use graphviz_rust::dot_structures::{Attribute, EdgeTy, Graph, Id, NodeId, Stmt, Vertex};
 use serde::de::DeserializeOwned;
+use weir_formats::yaml::json;
 use weir_model::{
     input::{InputError, Source},
     topology::{DeviceKind, DeviceState, Link, PortName, Reach, Topology, kind_in_words},
-    yaml::json,
 };
 
 use crate::draft::Draft;

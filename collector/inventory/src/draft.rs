@@ -128,7 +128,7 @@ impl Draft {
                 device.role = guess_role(&device.name).map(str::to_owned);
             }
             kinds.push(device.kind);
-            builder.add_device(device, *line).map_err(|why| error(*line, why))?;
+            builder.add_device(device, *line).map_err(|why| error(*line, why.into()))?;
         }
         for (line, ends, link) in &links {
             let ends = ends.each_ref().map(|(place, label)| {
@@ -139,7 +139,7 @@ impl Draft {
                 let port = renamed(Some(device.to_lowercase())).or_else(on_any_switch);
                 PortName::new(device, port.unwrap_or(label))
             });
-            builder.add_link(ends, *link, *line).map_err(|why| error(*line, why))?;
+            builder.add_link(ends, *link, *line).map_err(|why| error(*line, why.into()))?;
         }
         if let [switches, hosts] = guessed
             && switches + hosts > 0

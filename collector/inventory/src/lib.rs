@@ -1,18 +1,18 @@
-//! Topologies and jobs from what operators already have, and for the systems that they already run.
+//! Topologies from what operators already have, and for the systems that they already run.
 
 mod containerlab;
 mod discover;
 mod dot;
 mod draft;
 mod names;
-pub mod nccl;
-pub mod slurm;
+mod slurm;
 mod table;
 
 use std::path::{Path, PathBuf};
 
+use weir_formats::{decode, parse_topology, read_bytes};
 use weir_model::{
-    input::{InputError, Source, read_bytes},
+    input::{InputError, Source},
     topology::{Reach, Topology},
     units::Millimetres,
 };
@@ -20,7 +20,7 @@ use weir_model::{
 pub use crate::{
     discover::discover,
     dot::write as to_dot,
-    slurm::topology::write as to_slurm,
+    slurm::{write as to_slurm, write_for as to_slurm_for},
     table::{Renaming, Rows},
 };
 use crate::{draft::Draft, table::Sheet};
@@ -76,12 +76,12 @@ fn gather(content: Content, options: &Options) -> Result<Imported, InputError> {
         Content::Workbook(sheets) => table::import(&sheets, &options.columns)?,
         Content::Text(source) => match Format::of(&source) {
             Format::Ours if options.device_table.is_none() && options.port_table.is_none() => {
-                return Ok(Imported { topology: Topology::parse(&source)?, notes: Vec::new() });
+                return Ok(Imported { topology: parse_topology(&source)?, notes: Vec::new() });
             }
-            Format::Ours => Draft::from(&Topology::parse(&source)?, source.name()),
+            Format::Ours => Draft::from(&parse_topology(&source)?, source.name()),
             Format::Containerlab => containerlab::read(&source)?,
             Format::Dot => dot::read(&source)?,
-            Format::Slurm => slurm::topology::read(&source)?,
+            Format::Slurm => slurm::read(&source)?,
             Format::Table => table::import(&Sheet::from_text(&source)?, &options.columns)?,
         },
     };
@@ -110,7 +110,7 @@ impl Content {
             [0xd0, 0xcf, 0x11, 0xe0, ..] => Err(Source::new(name, "")
                 .error(1, "this is an old or encrypted Excel file: save it as xlsx or CSV")),
             // A sheet or a graph that was pasted from a web page has no-break spaces.
-            _ => Source::decode(name.to_owned(), &bytes).map(|source| {
+            _ => decode(name.to_owned(), &bytes).map(|source| {
                 Self::Text(Source::new(source.name(), source.text().replace('\u{a0}', " ")))
             }),
         }
@@ -155,7 +155,7 @@ impl Format {
         };
         let is_slurm = |line: String| {
             let first_key = line.split_once('=').map(|(key, _)| key.trim_end());
-            first_key.is_some_and(|key| slurm::topology::NAME_KEYS.contains(&key))
+            first_key.is_some_and(|key| slurm::NAME_KEYS.contains(&key))
         };
         if lines().any(is_slurm) {
             Self::Slurm
@@ -171,5 +171,13 @@ impl Format {
         } else {
             Self::Table
         }
+    }
+}
+
+impl Imported {
+    /// Logs the notes, and gives the topology.
+    pub fn logging_notes(self) -> Topology {
+        self.notes.iter().for_each(|note| tracing::info!("note: {note}"));
+        self.topology
     }
 }

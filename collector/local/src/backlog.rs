@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use weir_model::{
     fleet::DeviceError,
-    reading::{Reading, Timestamp},
-    units::Bytes,
+    reading::Reading,
+    units::{Bytes, Timestamp},
 };
 
 pub struct Backlog {
@@ -68,7 +68,7 @@ impl Backlog {
 
 #[cfg(test)]
 mod tests {
-    use weir_model::{counters::Columns, reading::Description, topology::DeviceKind};
+    use weir_model::{columns::Columns, reading::Description, topology::DeviceKind};
 
     use super::*;
 

@@ -4,11 +4,11 @@
 use std::{path::Path, time::Duration};
 
 use serde::{Deserialize, Serialize};
+use weir_formats::state_file::{StateFile, StateFileError};
 use weir_model::{
     fleet::{DeviceError, Effect},
     plan::{Change, Part, Setting, Value},
-    reading::Timestamp,
-    state_file::StateFile,
+    units::Timestamp,
 };
 
 const FILE: &str = "lease.json";
@@ -60,9 +60,9 @@ impl From<&Change> for Leased {
 
 impl Lease {
     /// With whatever an earlier run has left.
-    pub fn open(folder: &Path) -> Result<Self, String> {
+    pub fn open(folder: &Path) -> Result<Self, StateFileError> {
         std::fs::create_dir_all(folder)
-            .map_err(|error| format!("{}: {error}", folder.display()))?;
+            .map_err(|error| StateFileError::Write(folder.to_owned(), error))?;
         let file = StateFile::new(folder.join(FILE), VERSION);
         Ok(Self { held: file.load_or_set_aside()?, file })
     }
@@ -97,7 +97,7 @@ impl Lease {
         let changes = [standing, changes].concat();
         let until = now.checked_add(lasts.min(LONGEST)).unwrap_or(now);
         let held = Held { taken: now, until, changes };
-        self.file.store(&held).map_err(DeviceError)?;
+        self.file.store(&held)?;
         self.held = Some(held);
         Ok(())
     }
@@ -110,7 +110,7 @@ impl Lease {
                 device.set(part, *setting, *old).await?;
             }
         }
-        self.file.remove().map_err(DeviceError)?;
+        self.file.remove()?;
         self.held = None;
         Ok(())
     }

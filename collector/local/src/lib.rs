@@ -1,11 +1,13 @@
 //! Reads and sets what is on this machine: NICs through the kernel, and SONiC through its tables.
-//! It also holds what the agent and the server share: their messages, and the metrics.
+//! It also holds what the agent and the server share: their messages, logging and metrics.
 
 pub mod backlog;
+pub mod clock;
 pub mod host;
 pub mod kernel;
 pub mod lease;
 pub mod linux;
+pub mod logging;
 pub mod messages;
 pub mod metrics;
 pub mod profile;

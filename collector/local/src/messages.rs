@@ -8,11 +8,13 @@ use std::{net::IpAddr, sync::Arc};
 use serde::{Deserialize, Serialize};
 use url::Url;
 use weir_model::{
-    counters::Columns,
+    columns::Columns,
     fleet::{DeviceError, Effect},
+    input::Invalid,
+    invalid,
     plan::{Part, Setting, Value},
-    reading::{Description, Reading, Timestamp},
-    units::Nanos,
+    reading::{Description, Reading},
+    units::{Nanos, Timestamp},
 };
 
 use crate::lease::Leased;
@@ -114,13 +116,13 @@ pub struct Answer {
 }
 
 /// A server's address. Without TLS it must be on this machine, since a token would be sent in clear.
-pub fn server_url(text: &str) -> Result<Url, String> {
+pub fn server_url(text: &str) -> Result<Url, Invalid> {
     let url = Url::parse(text)
         .ok()
         .filter(|url| ["http", "https"].contains(&url.scheme()) && url.password().is_none());
     let url = url.ok_or("write the server as https://HOST:PORT, with no password in it")?;
     if url.scheme() == "http" && !url.host_str().is_some_and(is_loopback) {
-        return Err("a server on another machine needs https://".to_owned());
+        return Err("a server on another machine needs https://".into());
     }
     Ok(url)
 }
@@ -149,24 +151,24 @@ impl Packer {
         &mut self,
         packed: Packed,
         adopt: impl FnOnce(&mut Description),
-    ) -> Result<Reading, String> {
+    ) -> Result<Reading, Invalid> {
         if let Some(mut device) = packed.device {
             adopt(Arc::make_mut(&mut device));
             self.0 = Some(device);
         }
         let device = self.0.clone().ok_or("the first reading must describe its device")?;
         if device.ports.len() > MAX_PORTS {
-            return Err(format!("a device may have at most {MAX_PORTS} ports"));
+            return Err(invalid!("a device may have at most {MAX_PORTS} ports"));
         }
         let mut names: Vec<&str> = device.ports.iter().map(|port| port.name.as_str()).collect();
         names.sort_unstable();
         if names.windows(2).any(|pair| pair[0] == pair[1]) {
-            return Err("two ports have one name".to_owned());
+            return Err("two ports have one name".into());
         }
         if let Some((key, _)) =
             packed.counters.iter().find(|(_, column)| column.iter().len() > device.ports.len())
         {
-            return Err(format!("{key} has more values than the device has ports"));
+            return Err(invalid!("{key} has more values than the device has ports"));
         }
         Ok(Reading {
             unavailable: packed.unavailable,

@@ -9,10 +9,13 @@ use prometheus_client::{
     registry::Registry,
 };
 use weir_model::{
-    counters::{Axis, Counter, Counter::*},
+    counters::{
+        Axis,
+        Counter::{self, *},
+    },
     knobs::Knob,
     reading::{PortInfo, Reading},
-    workload::{PRIORITIES, ROCE_PRIORITY},
+    units::{PRIORITIES, ROCE_PRIORITY},
 };
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";

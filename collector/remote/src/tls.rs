@@ -63,6 +63,12 @@ enum Trust {
     Authorities(Arc<dyn ServerCertVerifier>),
 }
 
+impl Default for Security {
+    fn default() -> Self {
+        Self::Tls(Tls::default())
+    }
+}
+
 impl Security {
     pub fn new(plaintext: bool, tls: Tls) -> Result<Self, Contradiction> {
         match plaintext {

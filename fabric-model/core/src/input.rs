@@ -1,11 +1,36 @@
 //! Text that came from outside, and errors that point into it.
 
-use std::{fmt, fs::File, io::Read, path::Path};
+use std::fmt;
 
-use crate::units::Bytes;
+/// Why a value cannot be used, and how to mend it. [`InputError`] adds where it was found.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub String);
 
-/// The largest file that we read whole.
-const MAX_FILE: Bytes = Bytes::mebibytes(256);
+/// Makes an [`Invalid`] from a format string.
+#[macro_export]
+macro_rules! invalid {
+    ($($message:tt)*) => { $crate::input::Invalid(format!($($message)*)) };
+}
+
+impl From<String> for Invalid {
+    fn from(message: String) -> Self {
+        Self(message)
+    }
+}
+
+/// Lets a function that collects reasons as text use `?`.
+impl From<Invalid> for String {
+    fn from(Invalid(message): Invalid) -> Self {
+        message
+    }
+}
+
+impl From<&str> for Invalid {
+    fn from(message: &str) -> Self {
+        Self(message.to_owned())
+    }
+}
 
 /// A fault in an input: where it is, and how to mend it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -14,6 +39,13 @@ pub struct InputError {
     /// Counted from 1. Absent only when the file could not be read at all.
     pub line: Option<usize>,
     pub message: String,
+}
+
+impl InputError {
+    /// For a fault of a whole file or target, which has no line.
+    pub fn of(file: impl fmt::Display, message: impl fmt::Display) -> Self {
+        Self { file: file.to_string(), line: None, message: message.to_string() }
+    }
 }
 
 impl fmt::Display for InputError {
@@ -37,23 +69,6 @@ impl Source {
         Self { name: name.into(), text: text.into() }
     }
 
-    /// Reads UTF-8, or UTF-16 with a byte-order mark.
-    pub fn read(path: &Path) -> Result<Self, InputError> {
-        Self::decode(path.display().to_string(), &read_bytes(path)?)
-    }
-
-    /// For what a device printed, in which a description may be in any encoding.
-    pub fn read_lossy(path: &Path) -> Result<Self, InputError> {
-        let bytes = read_bytes(path)?;
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        Ok(Self::new(path.display().to_string(), with_unix_line_ends(&text)))
-    }
-
-    pub fn decode(name: String, bytes: &[u8]) -> Result<Self, InputError> {
-        let text = decode(&name, bytes)?;
-        Ok(Self::new(name, with_unix_line_ends(&text)))
-    }
-
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -73,49 +88,10 @@ impl Source {
             (!content.is_empty()).then_some((number, content))
         })
     }
-
-    /// Tells the HPCC text formats, which open with a count, from YAML.
-    pub(crate) fn starts_with_number(&self) -> bool {
-        let first = self.content_lines().next();
-        first.is_some_and(|(_, line)| line.starts_with(|c: char| c.is_ascii_digit()))
-    }
-}
-
-/// A password or a key, exactly as it was saved, but for the end of its line.
-pub fn read_secret(path: &Path) -> Result<String, InputError> {
-    let text = decode(&path.display().to_string(), &read_bytes(path)?)?;
-    Ok(text.trim_end_matches(['\r', '\n']).to_owned())
-}
-
-/// From UTF-8, or from UTF-16 with a byte-order mark.
-fn decode(file: &str, bytes: &[u8]) -> Result<String, InputError> {
-    let (text, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
-    if had_errors {
-        let sound = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER));
-        let why = "this is not UTF-8 text: save it as UTF-8";
-        return Err(Source::new(file, "").error(sound.count() + 1, why));
-    }
-    Ok(text.into_owned())
-}
-
-fn with_unix_line_ends(text: &str) -> String {
-    text.replace("\r\n", "\n").replace('\r', "\n")
-}
-
-pub fn read_bytes(path: &Path) -> Result<Vec<u8>, InputError> {
-    let unreadable = |message| InputError { file: path.display().to_string(), line: None, message };
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE.0 + 1).read_to_end(&mut bytes))
-        .map_err(|error| unreadable(format!("cannot be read: {error}")))?;
-    if bytes.len() as u64 > MAX_FILE.0 {
-        return Err(unreadable(format!("is larger than the limit of {MAX_FILE}")));
-    }
-    Ok(bytes)
 }
 
 /// Says that `word` is not a known `noun`, and offers the nearest one that is.
-pub fn unknown<'a>(noun: &str, word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub fn unknown<'a>(noun: &str, word: &str, known: impl IntoIterator<Item = &'a str>) -> Invalid {
     const LISTED: usize = 12;
     let known: Vec<&str> = known.into_iter().collect();
     let word: String = word.chars().take(100).collect();
@@ -124,49 +100,34 @@ pub fn unknown<'a>(noun: &str, word: &str, known: impl IntoIterator<Item = &'a s
         known.iter().rev().map(|name| (likeness(name), name)).max_by(|a, b| a.0.total_cmp(&b.0));
     match nearest {
         Some((score, name)) if score >= 0.75 || known.len() > LISTED => {
-            format!("unknown {noun} `{word}`: did you mean `{name}`?")
+            invalid!("unknown {noun} `{word}`: did you mean `{name}`?")
         }
-        Some(_) => format!("unknown {noun} `{word}`: use one of {}", known.join(", ")),
-        None => format!("unknown {noun} `{word}`"),
+        Some(_) => invalid!("unknown {noun} `{word}`: use one of {}", known.join(", ")),
+        None => invalid!("unknown {noun} `{word}`"),
     }
 }
 
-/// Parses one column of a line of text, or says what it should have held.
-pub(crate) fn column<T: std::str::FromStr>(word: &str, expected: &str) -> Result<T, String> {
-    word.parse().map_err(|_| format!("`{word}` is not {expected}"))
+/// Implements `FromStr` for an enum that derives strum's `Display` and `VariantArray`.
+#[macro_export]
+macro_rules! parse_by_name {
+    ($name:ty, $noun:literal) => {
+        impl std::str::FromStr for $name {
+            type Err = $crate::input::Invalid;
+
+            fn from_str(word: &str) -> Result<Self, Self::Err> {
+                $crate::input::find_by_name($noun, word, <Self as strum::VariantArray>::VARIANTS)
+            }
+        }
+    };
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn read(bytes: &[u8]) -> Result<Source, InputError> {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, bytes).unwrap();
-        Source::read(file.path())
-    }
-
-    #[test]
-    fn reads_files_saved_on_windows() {
-        assert_eq!(read(b"\xef\xbb\xbfa\r\nb").unwrap().text(), "a\nb");
-        assert_eq!(read(b"\xff\xfea\0\r\0\n\0b\0").unwrap().text(), "a\nb");
-    }
-
-    #[test]
-    fn names_the_line_that_is_not_text() {
-        assert_eq!(read(b"fine\ncaf\xe9\n").unwrap_err().line, Some(2));
-    }
-
-    #[test]
-    fn a_secret_loses_only_the_end_of_its_line() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, "\u{feff} a\u{a0}b\rc \r\n").unwrap();
-        assert_eq!(read_secret(file.path()).unwrap(), " a\u{a0}b\rc ");
-    }
-
-    #[test]
-    fn an_endless_file_is_refused() {
-        let error = Source::read(Path::new("/dev/zero")).unwrap_err();
-        assert!(error.message.contains("256MiB"), "{error}");
-    }
+/// Finds the value that is displayed as `word`, or offers the nearest.
+pub fn find_by_name<T: Copy + fmt::Display>(
+    noun: &str,
+    word: &str,
+    all: &[T],
+) -> Result<T, Invalid> {
+    let names = Vec::from_iter(all.iter().map(T::to_string));
+    let found = names.iter().position(|name| name == word).map(|index| all[index]);
+    found.ok_or_else(|| unknown(noun, word, names.iter().map(String::as_str)))
 }

@@ -1,46 +1,30 @@
-//! Weir's vocabulary and file formats. Every other package speaks in these types.
+//! Weir's vocabulary. It has no files, clocks or YAML.
 
-pub mod addresses;
-pub mod cluster;
-mod columns;
-pub mod counters;
-pub mod ecn;
-pub mod finding;
-pub mod fleet;
-pub mod flows;
-pub mod headroom;
-pub mod history;
-pub mod hostlist;
+mod changes;
+mod checks;
+mod congestion;
+mod fabric;
 pub mod input;
-pub mod intent;
-pub mod knobs;
-pub mod load;
-pub mod meter;
-pub mod origin;
-pub mod params;
-pub mod partition;
-pub mod placeholders;
-pub mod plan;
-pub mod port_names;
-pub mod rates;
-pub mod reading;
-pub mod recording;
-pub mod routes;
-pub mod selection;
-pub mod settings;
-pub mod sizing;
-pub mod spelling;
-pub mod state_file;
-pub mod tested;
-pub mod topology;
+mod telemetry;
+mod traffic;
 pub mod units;
-pub mod vendor_knobs;
-pub mod workload;
-pub mod yaml;
 
-/// In lower case.
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+pub use crate::{changes::*, checks::*, congestion::*, fabric::*, telemetry::*, traffic::*};
+
+/// Gives the JSON schema of a type whose JSON is written by hand.
+#[macro_export]
+macro_rules! schema_as {
+    ($name:ty, $schema:tt) => {
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!($schema)
+            }
+        }
+    };
 }
 
 /// Values by key, in the order in which the keys first come.
@@ -56,4 +40,14 @@ pub fn gather<K: Clone + Eq + std::hash::Hash, V>(
         groups[place].1.push(value);
     }
     groups
+}
+
+/// `1 device`, `2 devices`.
+pub fn count(number: usize, noun: &str) -> String {
+    let ending = match number {
+        1 => "",
+        _ if noun.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("{number} {noun}{ending}")
 }

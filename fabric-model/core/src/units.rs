@@ -4,6 +4,14 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
+pub use jiff::Timestamp;
+
+/// Ethernet has eight priorities.
+pub const PRIORITIES: usize = 8;
+
+/// The priority that RoCE usually runs in.
+pub const ROCE_PRIORITY: u8 = 3;
+
 /// Why some text is not a quantity.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -25,7 +33,7 @@ macro_rules! quantity {
     ($(#[$doc:meta])* $name:ident, $dimension:expr) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(Serialize, Deserialize)]
+        #[derive(Serialize, Deserialize, schemars::JsonSchema)]
         pub struct $name(pub u64);
 
         impl $name {

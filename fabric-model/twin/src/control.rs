@@ -5,8 +5,8 @@ use weir_model::{
     knobs::Knobs,
     routes::Routes,
     topology::PortId,
-    units::{BitRate, Bytes, Nanos},
-    workload::{Flow, PRIORITIES},
+    units::{BitRate, Bytes, Nanos, PRIORITIES},
+    workload::Flow,
 };
 
 use crate::{

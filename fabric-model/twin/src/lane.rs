@@ -5,7 +5,7 @@ use std::{
     ops::{Index, IndexMut},
 };
 
-use weir_model::{topology::PortId, workload::PRIORITIES};
+use weir_model::{topology::PortId, units::PRIORITIES};
 
 use crate::{buffer::Ingress, packet::Packet, pfc::Pause, port::Port};
 

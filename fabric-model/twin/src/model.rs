@@ -1,12 +1,22 @@
 //! The two sets of rules that the one engine can follow.
 
-use std::{fmt, str::FromStr};
-
 use serde::{Deserialize, Serialize};
-use weir_model::{input::unknown, knobs::Knob};
+use weir_model::knobs::Knob;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Model {
     /// NVIDIA ConnectX NICs and ordinary switches, as their documentation describes them.
     #[default]
@@ -14,6 +24,7 @@ pub enum Model {
     /// The ns-3 simulator of the HPCC paper, exactly, so that something independent can check us.
     Hpcc,
 }
+weir_model::parse_by_name!(Model, "model");
 
 impl Model {
     /// Whether this knob has any effect.
@@ -118,25 +129,4 @@ impl Dialect for Hpcc {
         oversleeps: true,
         keeps_rate: false,
     };
-}
-
-impl FromStr for Model {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        match name {
-            "connectx" => Ok(Self::Connectx),
-            "hpcc" => Ok(Self::Hpcc),
-            _ => Err(unknown("model", name, ["connectx", "hpcc"])),
-        }
-    }
-}
-
-impl fmt::Display for Model {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Connectx => "connectx",
-            Self::Hpcc => "hpcc",
-        })
-    }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use rand::Rng;
-use weir_model::{topology::PortId, workload::PRIORITIES};
+use weir_model::{topology::PortId, units::PRIORITIES};
 
 use crate::{
     Scenario, Twin,

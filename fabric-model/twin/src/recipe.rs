@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use weir_model::{input::Source, routes::Routes, topology::Topology, workload::Workload};
+use weir_model::{input::Invalid, routes::Routes, topology::Topology, workload::Workload};
 
 use crate::{Border, Equipment, Paths, Scenario, SteadyState};
 
 /// Its routes are those of the topology, with no link down.
 #[derive(Serialize, Deserialize)]
 pub struct Recipe {
-    topology: String,
+    /// As a topology file has it.
+    pub topology: String,
     /// The workload has ports by their numbers, so the topology must give them in this order again.
     ports: Vec<String>,
     workload: Workload,
@@ -24,9 +25,9 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    pub fn of(scenario: &Scenario) -> Self {
+    pub fn of(scenario: &Scenario, topology: String) -> Self {
         Self {
-            topology: scenario.topology().to_yaml(),
+            topology,
             ports: port_names(scenario.topology()),
             workload: scenario.workload.clone(),
             equipment: scenario.equipment,
@@ -39,12 +40,10 @@ impl Recipe {
         }
     }
 
-    pub fn into_scenario(self) -> Result<Scenario, String> {
+    pub fn into_scenario(self, topology: Topology) -> Result<Scenario, Invalid> {
         let Self { buffer_scale, planned, border, keeps_jobs_together, .. } = self;
-        let topology = Topology::parse(&Source::new("the scenario's topology", self.topology))
-            .map_err(|error| error.to_string())?;
         if port_names(&topology) != self.ports {
-            return Err("the topology reads back with its ports in another order".to_owned());
+            return Err("the topology reads back with its ports in another order".into());
         }
         let plain = Scenario::new(Routes::new(topology.into()), self.workload, self.equipment)
             .map_err(|error| error.to_string())?;

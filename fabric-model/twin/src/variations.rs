@@ -87,7 +87,7 @@ impl Scenario {
         let star = star.build().map_err(|message| InputError {
             file: "an incast".to_owned(),
             line: None,
-            message,
+            message: message.0,
         })?;
         let nics: Vec<_> = star.nics().collect();
         let flows = nics[1..]
@@ -97,11 +97,11 @@ impl Scenario {
         Self::new(Routes::new(star.into()), Workload { flows, jobs: Vec::new() }, self.equipment)
     }
 
-    /// Everything that a run depends on, as text.
+    /// Everything but the topology that a run depends on, as text.
     pub fn describe(&self) -> String {
         let is_steered = self.border != Border::default() || !self.planned.is_empty();
         format!(
-            "{:?} {} {}{:?} {:?} {} {:?} {}",
+            "{:?} {} {}{:?} {:?} {} {:?}",
             self.steady_state(),
             self.keeps_jobs_together,
             if is_steered {
@@ -113,7 +113,6 @@ impl Scenario {
             self.equipment,
             self.buffer_scale,
             self.workload,
-            self.topology().to_yaml()
         )
     }
 }

@@ -1,9 +1,7 @@
 //! Ansible's variables for any device, and a unit that sets a host's knobs at each boot.
 
-use weir_model::{
-    plan::{Change, Part, Setting, Value},
-    yaml::scalar,
-};
+use weir_formats::yaml::scalar;
+use weir_model::plan::{Change, Part, Setting, Value};
 
 use super::{Options, word};
 

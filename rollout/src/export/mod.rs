@@ -7,7 +7,8 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::Serialize;
 use weir_model::{
-    input::unknown,
+    input::{Invalid, unknown},
+    invalid,
     knobs::Knob,
     plan::{Change, ChangeKind, Plan},
     units::Bytes,
@@ -58,7 +59,7 @@ pub struct File {
 }
 
 /// An error says what the format lacks, or what cannot safely be written in it.
-pub fn export(plan: &Plan, options: &Options) -> Result<Export, String> {
+pub fn export(plan: &Plan, options: &Options) -> Result<Export, Invalid> {
     let is_wanted = |change: &&Change| match (options.format, change.setting.kind()) {
         (Format::Ansible, _) | (Format::Sonic, ChangeKind::Routes) => true,
         (Format::Systemd, kind) => kind == ChangeKind::Dcqcn,
@@ -99,7 +100,9 @@ pub fn export(plan: &Plan, options: &Options) -> Result<Export, String> {
     export.warnings.dedup();
     match (plan.changes().filter(|change| !is_wanted(change)).count(), export.files.len()) {
         (0, _) => {}
-        (_, 0) => return Err(format!("the plan has no change that `{}` can hold", options.format)),
+        (_, 0) => {
+            return Err(invalid!("the plan has no change that `{}` can hold", options.format));
+        }
         (count, _) => export
             .warnings
             .push(format!("{count} changes are left out, which `{}` cannot hold", options.format)),
@@ -139,9 +142,9 @@ impl Format {
 }
 
 impl FromStr for Format {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(name: &str) -> Result<Self, String> {
+    fn from_str(name: &str) -> Result<Self, Invalid> {
         let found = Self::ALL.iter().find(|known| known.1 == name);
         found
             .map(|known| known.0)

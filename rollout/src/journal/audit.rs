@@ -3,8 +3,9 @@
 use std::{collections::BTreeSet, fmt, time::Duration};
 
 use rusqlite::params;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use weir_model::reading::Timestamp;
+use weir_model::units::Timestamp;
 
 use super::{Journal, JournalError, Status, entry::word, parse_json, parse_word};
 
@@ -12,8 +13,9 @@ use super::{Journal, JournalError, Status, entry::word, parse_json, parse_word};
 const REPEATS_FOLDED: Duration = Duration::from_hours(1);
 
 /// One line of the audit trail.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Deed {
+    #[schemars(with = "String")]
     pub time: Timestamp,
     pub actor: String,
     pub action: Action,
@@ -25,7 +27,7 @@ pub struct Deed {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
     Approved,
@@ -36,9 +38,11 @@ pub enum Action {
     Moved(Status),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Window {
+    #[schemars(with = "String")]
     pub from: Timestamp,
+    #[schemars(with = "String")]
     pub until: Timestamp,
 }
 

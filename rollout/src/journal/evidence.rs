@@ -1,17 +1,19 @@
 //! What was predicted of a plan, and what was measured when it was applied or rolled back.
 
 use rusqlite::{OptionalExtension, params};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use weir_formats::params_digest;
 use weir_model::{
     origin::{Origin, Prediction},
     params::Params,
-    reading::Timestamp,
+    units::Timestamp,
 };
 
 use super::{Journal, JournalError, parse_json};
 
 /// The origin of a plan's parameters.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct PlanOrigin {
     #[serde(flatten)]
     pub origin: Origin,
@@ -19,9 +21,10 @@ pub struct PlanOrigin {
     pub edited: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Measurement {
     pub operation: Operation,
+    #[schemars(with = "String")]
     pub time: Timestamp,
     /// The devices that gave rates both before and after, of those that were asked.
     pub devices_measured: usize,
@@ -42,7 +45,7 @@ pub struct Measurement {
     pub undone_because: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Operation {
     Apply,
@@ -51,13 +54,13 @@ pub enum Operation {
 }
 
 /// What is not known is absent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Comparison {
     pub before: Option<Estimate>,
     pub after: Option<Estimate>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Estimate {
     pub mean: f64,
     /// Half the width of the 95% confidence interval. One sample has none.
@@ -68,7 +71,7 @@ pub struct Estimate {
 impl PlanOrigin {
     pub fn of(params: &Params) -> Option<Self> {
         let origin = params.origin.as_deref()?.clone();
-        Some(Self { edited: origin.digest != params.digest(), origin })
+        Some(Self { edited: origin.digest != params_digest(&params), origin })
     }
 
     pub fn prediction(&self) -> Option<Prediction> {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
-use weir_model::state_file::set_aside;
+use weir_formats::state_file::set_aside;
 
 use super::{Action, Deed, Journal, JournalError};
 

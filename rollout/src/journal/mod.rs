@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use weir_model::{
     input::unknown,
     plan::{Change, Plan},
-    reading::Timestamp,
+    units::Timestamp,
 };
 
 use self::entry::word;

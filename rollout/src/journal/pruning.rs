@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use rusqlite::{Transaction, TransactionBehavior, params};
-use weir_model::reading::Timestamp;
+use weir_model::units::Timestamp;
 
 use super::{Journal, JournalError, State, Status};
 

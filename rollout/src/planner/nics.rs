@@ -105,9 +105,7 @@ impl Draft<'_> {
             } else {
                 Knob::ReleaseRate
             };
-            return Err(
-                refuse(blamed, "rpg_min_rate would be above rpg_max_rate".to_owned()).into()
-            );
+            return Err(refuse(blamed, "rpg_min_rate would be above rpg_max_rate".into()).into());
         }
         // Where the new floor is above the old ceiling, the ceiling has to move first.
         if crosses(&merged, &dcqcn.mlx5) {

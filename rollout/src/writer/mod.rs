@@ -10,11 +10,12 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_model::{
     fleet::{DeviceError, Fleet, OtherSites, Unreached},
     plan::{Change, Plan, Value},
-    reading::Timestamp,
+    units::Timestamp,
 };
 
 pub use self::monitor::{INTERRUPTED, Monitor, Unwatched};
@@ -58,6 +59,9 @@ pub enum WriterError {
     #[error("{0}")]
     Refused(String),
     /// No device was written.
+    #[error("another writer is at work, on plan {0}: wait for it")]
+    Busy(String),
+    /// No device was written.
     #[error(transparent)]
     Journal(#[from] JournalError),
     #[error("{0}; devices may be half changed: mend that, then run `weir changes`")]
@@ -76,7 +80,7 @@ pub struct Report {
     pub undone_because: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Done,
@@ -88,7 +92,7 @@ pub enum Verdict {
     Stuck,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
     #[serde(flatten)]
     pub change: Change,
@@ -108,9 +112,7 @@ impl<'a, F: Fleet> Writer<'a, F> {
         })?;
         let Some(lock) = lock else {
             let plan = journal.plan_in_progress().unwrap_or_default();
-            return Err(WriterError::Refused(format!(
-                "another writer is at work, on plan {plan}: wait for it"
-            )));
+            return Err(WriterError::Busy(plan));
         };
         let entry = journal.entry(id)?;
         let changes: Vec<Change> = entry.plan.changes().cloned().collect();

@@ -19,7 +19,7 @@ fn options(format: &str) -> Options {
 }
 
 fn exported(devices: &[Description], options: &Options) -> Result<Export, String> {
-    export(&plan(TUNED, devices, None, false).unwrap().plan, options)
+    export(&plan(TUNED, devices, None, false).unwrap().plan, options).map_err(String::from)
 }
 
 #[test]

@@ -5,17 +5,17 @@ use std::{
     sync::{Mutex, MutexGuard},
 };
 
+use weir_formats::{parse_params, parse_topology};
 use weir_model::{
-    counters::Columns,
+    columns::Columns,
     ecn::{Ecn, EcnLimits},
     fleet::{DeviceError, Effect, Fleet},
     input::Source,
     knobs::Knob,
-    params::Params,
     plan::{Part, Setting, Target, Value},
-    reading::{Dcqcn, Description, EcnBinding, EcnProfile, PortInfo, Reading, Snapshot, Timestamp},
-    topology::{DeviceKind, Topology},
-    units::{BitRate, Bytes, Probability},
+    reading::{Dcqcn, Description, EcnBinding, EcnProfile, PortInfo, Reading, Snapshot},
+    topology::DeviceKind,
+    units::{BitRate, Bytes, Probability, Timestamp},
 };
 use weir_rollout::{PlanError, Proposal, Request, propose};
 
@@ -63,8 +63,8 @@ pub(crate) fn plan(
     topology: Option<&str>,
     force: bool,
 ) -> Result<Proposal, PlanError> {
-    let (params, lines) = Params::parse(&Source::new("params.yaml", params))?;
-    let topology = topology.map(|text| Topology::parse(&Source::new("fabric.yaml", text)).unwrap());
+    let (params, lines) = parse_params(&Source::new("params.yaml", params))?;
+    let topology = topology.map(|text| parse_topology(&Source::new("fabric.yaml", text)).unwrap());
     let snapshot = snapshot(devices);
     propose(&Request {
         params: &params,

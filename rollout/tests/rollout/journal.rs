@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use rusqlite::Connection;
 use tempfile::TempDir;
-use weir_model::{plan::Value, reading::Timestamp};
+use weir_model::{plan::Value, units::Timestamp};
 use weir_rollout::{Journal, PlanOrigin, State, Status};
 
 use crate::bench::Bench;

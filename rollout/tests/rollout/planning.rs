@@ -1,7 +1,7 @@
+use weir_formats::parse_params;
 use weir_model::{
     input::Source,
     knobs::Knob,
-    params::Params,
     plan::{Setting, Value, show},
     reading::Description,
     units::BitRate,
@@ -161,7 +161,7 @@ fn nics_change_while_the_higher_curve_stands() {
 
 #[test]
 fn a_switch_that_was_read_in_part_is_named() {
-    let (params, lines) = Params::parse(&Source::new("", "ecn: [{kmax: 2MB}]")).unwrap();
+    let (params, lines) = parse_params(&Source::new("", "ecn: [{kmax: 2MB}]")).unwrap();
     let mut snapshot = snapshot(&[switch("leaf1", 1)]);
     snapshot.readings[0].unavailable.push("asic1 was not read: no answer".to_owned());
     let request = Request {

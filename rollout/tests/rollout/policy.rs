@@ -1,6 +1,7 @@
 use std::{num::NonZeroUsize, time::Duration};
 
-use weir_model::{input::Source, params::Params, reading::Timestamp};
+use weir_formats::parse_params;
+use weir_model::{input::Source, units::Timestamp};
 use weir_rollout::{Action, Approval, Deed, Request, Status, Verdict, Window, propose};
 
 use crate::{
@@ -112,7 +113,7 @@ async fn a_freeze_takes_back_the_plan_that_is_being_applied() {
 async fn waves_keep_to_the_cap_and_to_one_site_and_an_older_wider_plan_is_refused() {
     let mut switches = Vec::from_iter((1..=9).map(|number| switch(&format!("leaf{number}"), 1)));
     switches.iter_mut().step_by(3).for_each(|switch| switch.site = Some("b".to_owned()));
-    let (params, lines) = Params::parse(&Source::new("", TUNED)).unwrap();
+    let (params, lines) = parse_params(&Source::new("", TUNED)).unwrap();
     let (snapshot, max_wave) = (&snapshot(&switches), NonZeroUsize::new(2));
     let request = Request {
         params: &params,

@@ -1,4 +1,5 @@
-use weir_model::{input::Source, tested::TestedRanges, topology::Topology};
+use weir_formats::{parse_topology, tested::built_in_ranges};
+use weir_model::input::Source;
 use weir_rollout::{AllowedRanges, Bounds};
 
 use crate::fabric::{host, plan, snapshot, switch};
@@ -21,10 +22,10 @@ fn check(params: &str, device: &str, given: &[(&str, [&str; 2])]) -> Result<(), 
     devices[0].ecn_profiles.get_mut("ROCE").unwrap().curve.kmin = "1KB".parse().ok();
     let plan = plan(params, &devices, Some(FABRIC), false).unwrap().plan;
     assert!(!plan.is_empty());
-    let topology = Topology::parse(&Source::new("", FABRIC)).unwrap();
+    let topology = parse_topology(&Source::new("", FABRIC)).unwrap();
     let ranges = AllowedRanges {
         bounds: &bounds,
-        tested: TestedRanges::built_in(),
+        tested: built_in_ranges(),
         topology: Some(&topology),
         snapshot: &snapshot(&devices),
     };

@@ -7,16 +7,17 @@ mod commands;
 mod context;
 mod diff;
 mod evidence;
-mod latest;
 mod output;
-mod past;
-mod recording;
+mod progress;
 mod signals;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
-use weir_server::{Exit, Failure};
+use weir_api::{
+    Exit, Failure,
+    routes::{GetBalancing, GetBrake, GetRepairs, GetTuning},
+};
 
 use crate::{
     commands::{
@@ -24,7 +25,7 @@ use crate::{
         history, hosts, inspect, intent, job, jobs, lab, loops, manual, plan, probe, serve,
         simulate, tokens, top, topology, tune, worker, workload, write,
     },
-    context::Context,
+    context::{Context, GeneralFlags},
 };
 
 /// With glibc's, a quarter of a large server's CPU time goes on allocating.
@@ -45,7 +46,7 @@ struct Arguments {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    context: Context,
+    general: GeneralFlags,
 }
 
 #[derive(Subcommand)]
@@ -139,7 +140,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Arguments { command, context } = Arguments::parse();
+    let Arguments { command, general } = Arguments::parse();
+    weir_local::logging::init(matches!(command, Command::Serve(_)));
+    let context = Context::from(general);
     let runtime = tokio::runtime::Runtime::new().map_err(Failure::incomplete);
     let exit = runtime.and_then(|runtime| runtime.block_on(run(command, &context))).unwrap_or_else(
         |failure| {
@@ -160,7 +163,7 @@ async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
         Command::Job(arguments) => job::run(arguments, context).await,
         Command::Jobs(arguments) => jobs::run(arguments, context).await,
         Command::Hosts(arguments) => hosts::run(arguments, context).await,
-        Command::Repairs => loops::run("repairs", context).await,
+        Command::Repairs => loops::run::<GetRepairs>("repairs", context).await,
         Command::Intent(command) => intent::run(command, context).await,
         Command::Serve(arguments) => serve::run(arguments, context).await,
         Command::Alarms(command) => alarms::run(command, context).await,
@@ -169,9 +172,9 @@ async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
         Command::Collect(arguments) => collect::run(arguments, context).await,
         Command::Workload(command) => workload::run(command, context),
         Command::Simulate(arguments) => simulate::run(arguments, context).await,
-        Command::Tuning => loops::run("tuning", context).await,
-        Command::Balancing => loops::run("balancing", context).await,
-        Command::Brake => loops::run("brake", context).await,
+        Command::Tuning => loops::run::<GetTuning>("tuning", context).await,
+        Command::Balancing => loops::run::<GetBalancing>("balancing", context).await,
+        Command::Brake => loops::run::<GetBrake>("brake", context).await,
         Command::Balance(arguments) => balance::run(arguments, context).await,
         Command::Probe(arguments) => probe::run(arguments, context),
         Command::Headroom(arguments) => headroom::run(arguments, context),

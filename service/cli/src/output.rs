@@ -2,14 +2,16 @@
 
 use std::{
     fmt::Display,
-    fs,
     io::{self, ErrorKind, Write},
     path::Path,
 };
 
 use comfy_table::{CellAlignment, presets};
 use serde::Serialize;
-use weir_server::{Exit, Failure};
+use weir_api::{Exit, Failure};
+use weir_formats::state_file::write_atomically;
+
+pub(crate) use weir_model::count;
 
 /// Stands for what is not known, which is not the same as zero.
 pub(crate) const UNKNOWN: &str = "-";
@@ -94,20 +96,7 @@ pub(crate) fn or_unknown(value: Option<impl Display>) -> String {
     value.map_or(UNKNOWN.to_owned(), |value| value.to_string())
 }
 
-/// `1 device`, `2 devices`.
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    let ending = match number {
-        1 => "",
-        _ if noun.ends_with("ch") => "es",
-        _ => "s",
-    };
-    format!("{number} {noun}{ending}")
-}
-
 /// Whole or not at all.
 pub(crate) fn save(path: &Path, text: &str) -> Result<(), Failure> {
-    let draft = path.with_added_extension("new");
-    fs::write(&draft, text)
-        .and_then(|()| fs::rename(&draft, path))
-        .map_err(Failure::unwritable(path))
+    write_atomically(path, text.as_bytes()).map_err(Failure::unwritable(path))
 }

@@ -4,7 +4,7 @@ use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     sync::watch,
 };
-use weir_server::Failure;
+use weir_api::Failure;
 
 /// From when this is made, neither signal ends the process by itself.
 pub(crate) struct Stop([Signal; 2]);

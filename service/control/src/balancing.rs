@@ -5,24 +5,22 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use weir_model::{
     finding::{Check, Finding},
-    fleet::Fleet,
     hostlist::compress,
     meter::Window,
-    reading::{Snapshot, Timestamp},
+    reading::Snapshot,
     topology::{PortId, Topology},
+    units::Timestamp,
     workload::Workload,
 };
 use weir_orchestrator::{
     Demand, Lever, Network, Path, Request, balance, confirmed,
     pins::{Pinning, Pins},
 };
-use weir_rollout::Lock;
 use weir_tuner::learn::check_health;
 
 use crate::{
-    Hands, Mode, Outcome, Seen, Standing, State,
-    hands::Actor,
-    sight::{Sight, sent_by},
+    Action, Actor, Executor, LoopInput, LoopStatus, Mode, Outcome, State, TrialLock,
+    view::{FabricView, sent_by},
 };
 
 /// Its name in the journal.
@@ -36,7 +34,7 @@ const CONFIRMED: f64 = 0.9;
 const NO_SLOWER: f64 = 0.97;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
+pub struct BalancingConfig {
     pub mode: Mode,
     /// For how long a collision must last, and for how long a plan is then watched.
     pub after: Duration,
@@ -47,13 +45,13 @@ pub struct Settings {
 }
 
 pub struct BalancingLoop {
-    settings: Settings,
-    sight: Sight,
+    settings: BalancingConfig,
+    view: FabricView,
     phase: Phase,
     last_collision: Timestamp,
     rests_until: Timestamp,
     attempts: u32,
-    standing: Standing,
+    status: LoopStatus,
 }
 
 enum Phase {
@@ -76,10 +74,10 @@ struct Trial {
     began: Timestamp,
     polls: usize,
     window: Window,
-    _lock: Lock,
+    _lock: Box<dyn TrialLock>,
 }
 
-impl Default for Settings {
+impl Default for BalancingConfig {
     fn default() -> Self {
         Self {
             mode: Mode::default(),
@@ -91,11 +89,15 @@ impl Default for Settings {
 }
 
 impl BalancingLoop {
-    pub fn new(settings: Settings, topology: Arc<Topology>, workload: Option<&Workload>) -> Self {
+    pub fn new(
+        settings: BalancingConfig,
+        topology: Arc<Topology>,
+        workload: Option<&Workload>,
+    ) -> Self {
         Self {
-            standing: Standing::new(settings.mode, ""),
+            status: LoopStatus::new(settings.mode, ""),
             settings,
-            sight: Sight::new(topology, workload),
+            view: FabricView::new(topology, workload),
             phase: Phase::Calm,
             last_collision: Timestamp::MIN,
             rests_until: Timestamp::MIN,
@@ -103,8 +105,8 @@ impl BalancingLoop {
         }
     }
 
-    pub fn standing(&self) -> &Standing {
-        &self.standing
+    pub fn status(&self) -> &LoopStatus {
+        &self.status
     }
 
     /// A link has been taken out or brought back, so it plans once as if flows collided.
@@ -114,15 +116,15 @@ impl BalancingLoop {
     }
 
     /// For each poll.
-    pub async fn step(&mut self, seen: Seen<'_>, hands: &Hands<'_, impl Fleet>) {
-        let (actor, now) = (Actor { hands, name: ACTOR }, seen.snapshot.time);
-        if self.sight.should_tidy(now) {
-            actor.undo_abandoned(now, &mut self.standing).await;
+    pub async fn step(&mut self, input: LoopInput<'_>, executor: &impl Executor) {
+        let (actor, now) = (Actor { executor, name: ACTOR }, input.snapshot.time);
+        if self.view.is_cleanup_due(now) {
+            actor.clean_up(now, &mut self.status).await;
         }
         if self.settings.mode == Mode::Off {
             return;
         }
-        if seen
+        if input
             .findings
             .iter()
             .any(|finding| finding.check == Check::HashCollision && finding.until.is_none())
@@ -135,55 +137,59 @@ impl BalancingLoop {
         let collides = now < self.last_collision + self.settings.after / 2;
         self.phase = match std::mem::replace(&mut self.phase, Phase::Calm) {
             Phase::Calm if collides && now >= self.rests_until && self.attempts < MOST_ATTEMPTS => {
-                self.sight.meter.read(seen.snapshot);
-                self.standing.detail =
-                    "flows collide; waiting to see whether that lasts".to_owned();
+                self.view.meter.read(input.snapshot);
+                self.status.detail = "flows collide; waiting to see whether that lasts".to_owned();
                 Phase::Colliding(now, Window::default())
             }
             Phase::Colliding(since, mut window) if collides => {
-                window.add(&self.sight.meter.read(seen.snapshot));
+                window.add(&self.view.meter.read(input.snapshot));
                 if now < since + self.settings.after {
                     Phase::Colliding(since, window)
                 } else {
-                    self.plan(window, seen, &actor)
+                    self.plan(window, input, &actor)
                 }
             }
             Phase::Awaiting(placement, since) => {
-                self.begin(placement, since, seen.snapshot, &actor).await
+                self.begin(placement, since, input.snapshot, &actor).await
             }
             Phase::Trying(placement, trial) => {
-                self.watch(placement, trial, seen.snapshot, &actor).await
+                self.watch(placement, trial, input.snapshot, &actor).await
             }
             Phase::Calm | Phase::Colliding(..) => {
                 if !collides {
-                    self.standing.detail = "no flows collide".to_owned();
+                    self.status.detail = "no flows collide".to_owned();
                 }
                 Phase::Calm
             }
         };
-        self.standing.state = match self.phase {
+        self.status.state = match self.phase {
             Phase::Calm | Phase::Colliding(..) => State::Watching,
-            Phase::Awaiting(..) => State::AwaitingLeave,
+            Phase::Awaiting(..) => State::AwaitingApproval,
             Phase::Trying(..) => State::Trying,
         };
     }
 
     /// Undoes what is on trial: before the loop is dropped, or to make way for the brake.
-    pub async fn stop(&mut self, why: &str, now: Timestamp, hands: &Hands<'_, impl Fleet>) {
+    pub async fn stop(&mut self, why: &str, now: Timestamp, executor: &impl Executor) {
         if let Phase::Trying(placement, _) = &self.phase {
             let id = placement.id.clone();
-            let why = Actor { hands, name: ACTOR }.undo_because(&id, why.to_owned()).await;
+            let why = Actor { executor, name: ACTOR }.undo_because(&id, why.to_owned()).await;
             self.phase = self.end(now, Outcome::NoVerdict, Some(&id), why);
         }
     }
 
-    fn plan(&mut self, window: Window, seen: Seen<'_>, actor: &Actor<'_, impl Fleet>) -> Phase {
-        let now = seen.snapshot.time;
+    fn plan(
+        &mut self,
+        window: Window,
+        input: LoopInput<'_>,
+        actor: &Actor<'_, impl Executor>,
+    ) -> Phase {
+        let now = input.snapshot.time;
         self.attempts += 1;
-        match self.place(window, seen, actor) {
+        match self.place(window, input, actor) {
             Err(why) => self.end(now, Outcome::NoChange, None, why),
             Ok((placement, None)) => {
-                self.standing.plan = Some(placement.id.clone());
+                self.status.plan = Some(placement.id.clone());
                 Phase::Awaiting(placement.into(), now)
             }
             Ok((placement, Some(advice))) => {
@@ -196,10 +202,10 @@ impl BalancingLoop {
     fn place(
         &mut self,
         before: Window,
-        seen: Seen<'_>,
-        actor: &Actor<'_, impl Fleet>,
+        input: LoopInput<'_>,
+        actor: &Actor<'_, impl Executor>,
     ) -> Result<(Placement, Option<String>), String> {
-        let (network, mut flows) = self.sight.flows(seen.snapshot, &before);
+        let (network, mut flows) = self.view.flows(input.snapshot, &before);
         // A link that is down is what a new plan is for.
         let is_down = |finding: &Finding| {
             finding
@@ -209,12 +215,13 @@ impl BalancingLoop {
                 .is_some_and(|port| !network.routes().is_up(port))
         };
         check_health(
-            seen.findings
+            input
+                .findings
                 .iter()
                 .filter(|finding| finding.check != Check::LinkDown && !is_down(finding)),
         )
         .map_err(|refusal| refusal.to_string())?;
-        if let Some(cluster) = seen.cluster.filter(|_| flows.is_empty()) {
+        if let Some(cluster) = input.cluster.filter(|_| flows.is_empty()) {
             flows = Demand::of_window(&before, &Demand::of_rings(&network, &cluster.running));
         }
         if flows.is_empty() {
@@ -222,7 +229,7 @@ impl BalancingLoop {
         }
         let (demands, pins) = (
             Demand::unhindered(flows, &before),
-            Pins::new(&network, seen.snapshot, &actor.in_force()?),
+            Pins::new(&network, input.snapshot, &actor.executor.changes_in_force()?),
         );
         let request = Request {
             network: &network,
@@ -236,15 +243,18 @@ impl BalancingLoop {
         if balance.objection(None).is_some() {
             return Err(balance.verdict(None));
         }
-        let Pinning { plan, warnings } =
-            pins.plan(&balance.paths, "flows collide under hashing", actor.hands.policy.max_wave)?;
-        self.standing.left_alone = warnings;
+        let Pinning { plan, warnings } = pins.plan(
+            &balance.paths,
+            "flows collide under hashing",
+            actor.executor.policy().max_wave,
+        )?;
+        self.status.left_alone = warnings;
         if plan.is_empty() {
             return Err("there is no route that it could change for the better".to_owned());
         }
         let (id, without_leases, hope) =
             (actor.propose(&plan)?, pins.lacking_leases(&plan), balance.verdict(None));
-        let advice = match actor.hands.policy.objection(&plan) {
+        let advice = match actor.executor.policy().objection(&plan) {
             _ if self.settings.mode != Mode::Auto => Some(hope),
             Some(why) => Some(format!("{hope} It is not applied: {why}")),
             None => (!without_leases.is_empty()).then(|| {
@@ -257,33 +267,33 @@ impl BalancingLoop {
         Ok((Placement { id, network, demands, paths: balance.paths, before }, advice))
     }
 
-    /// A plan that has waited long for its leave is for traffic that may be gone.
+    /// A plan that has waited long for approval is for traffic that may be gone.
     async fn begin(
         &mut self,
         placement: Box<Placement>,
         since: Timestamp,
         snapshot: &Snapshot,
-        actor: &Actor<'_, impl Fleet>,
+        actor: &Actor<'_, impl Executor>,
     ) -> Phase {
         let (id, now) = (&placement.id, snapshot.time);
-        match actor.has_leave(id).and(actor.has_turn().await).and_then(|()| actor.begin_trial(id)) {
+        match actor.begin_trial(id).await {
             Err(why) if now >= since + Duration::from_hours(1) => {
                 self.end(now, Outcome::Advised, Some(id), format!("it was not tried: {why}"))
             }
             Err(why) => {
-                self.standing.detail = why;
+                self.status.detail = why.to_string();
                 Phase::Awaiting(placement, since)
             }
-            Ok(lock) => match actor.try_out(id, usize::MAX, self.settings.lease).await {
+            Ok(lock) => match actor.try_out(id, self.settings.lease).await {
                 Ok(()) => {
-                    self.standing.detail =
+                    self.status.detail =
                         "waiting for the counters to confirm the new paths".to_owned();
                     Phase::Trying(
                         placement,
                         Trial { began: now, polls: 0, window: Window::default(), _lock: lock },
                     )
                 }
-                Err(why) => self.end(now, Outcome::NoVerdict, Some(id), why),
+                Err(why) => self.end(now, Outcome::NoVerdict, Some(id), why.to_string()),
             },
         }
     }
@@ -293,19 +303,21 @@ impl BalancingLoop {
         placement: Box<Placement>,
         mut trial: Trial,
         snapshot: &Snapshot,
-        actor: &Actor<'_, impl Fleet>,
+        actor: &Actor<'_, impl Executor>,
     ) -> Phase {
-        let (id, now, poll) = (&placement.id, snapshot.time, self.sight.meter.read(snapshot));
+        let (id, now, poll) = (&placement.id, snapshot.time, self.view.meter.read(snapshot));
         trial.polls += 1;
         if trial.polls > SETTLING_POLLS {
             trial.window.add(&poll);
         }
         let (outcome, why) = match actor
-            .has_leave(id)
+            .executor
+            .check_permitted(id)
+            .map_err(String::from)
             .and_then(|()| actor.check_trial(id, now >= trial.began + self.settings.lease))
         {
             // An operator who has applied it has confirmed it.
-            Err(why) if actor.status(id) == Ok(Some(weir_rollout::Status::Applied)) => {
+            Err(why) if actor.executor.status(id) == Ok(Some(weir_rollout::Status::Applied)) => {
                 return self.end(now, Outcome::NoVerdict, Some(id), why);
             }
             Err(why) => (Outcome::NoVerdict, why),
@@ -313,10 +325,10 @@ impl BalancingLoop {
                 return Phase::Trying(placement, trial);
             }
             Ok(()) => match placement.judge(&trial.window) {
-                (Outcome::Kept, news) => actor
-                    .confirm(id)
-                    .await
-                    .map_or_else(|why| (Outcome::NoVerdict, why), |()| (Outcome::Kept, news)),
+                (Outcome::Kept, news) => actor.execute(id, Action::Confirm).await.map_or_else(
+                    |why| (Outcome::NoVerdict, why.to_string()),
+                    |()| (Outcome::Kept, news),
+                ),
                 other => other,
             },
         };
@@ -325,8 +337,8 @@ impl BalancingLoop {
     }
 
     fn end(&mut self, now: Timestamp, outcome: Outcome, id: Option<&str>, detail: String) -> Phase {
-        self.standing.note(now, outcome, id, detail);
-        self.standing.plan = id.filter(|_| outcome == Outcome::Advised).map(str::to_owned);
+        self.status.record(now, outcome, id, detail);
+        self.status.plan = id.filter(|_| outcome == Outcome::Advised).map(str::to_owned);
         self.rests_until = now + self.settings.rest;
         Phase::Calm
     }
@@ -341,8 +353,8 @@ impl Placement {
         else {
             return (Outcome::NoVerdict, "some of its senders were not read".to_owned());
         };
-        let seen = confirmed(&self.network, &self.demands, &self.paths, after);
-        let crossing: Vec<bool> = seen
+        let input = confirmed(&self.network, &self.demands, &self.paths, after);
+        let crossing: Vec<bool> = input
             .into_iter()
             .zip(&self.paths)
             .filter(|(_, path)| path.len() > 2)

@@ -1,28 +1,47 @@
-//! The loops that watch a fabric and change it by themselves, and the checks around a person's plan. Each is handed every snapshot with its
-//! time, owns no clock or socket, and writes only through `rollout`.
+//! The loops that watch a fabric and change it by themselves. Each is given every snapshot with its
+//! time, and hands its actions to an [`Executor`]. None has a clock, a file or a socket.
 
-pub mod applying;
+mod actor;
 pub mod balancing;
 pub mod brake;
-mod conductor;
-mod hands;
+mod control_loop;
+mod executor;
+mod memory;
 pub mod repair;
-mod sight;
-mod standing;
-mod trial;
+mod status;
+mod traffic;
+pub mod trial;
 pub mod tuning;
+mod view;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_model::{cluster::Cluster, finding::Finding, reading::Snapshot, workload::StepReport};
 
 pub use crate::{
-    conductor::Conductor,
-    hands::Hands,
-    standing::{Event, Outcome, Standing, State},
+    actor::Actor,
+    control_loop::{ControlLoop, LoopSignals},
+    executor::{Action, ActivePlan, Executor, ExecutorError, TrialLock},
+    memory::TuningMemory,
+    status::{Event, LoopStatus, Outcome, State},
 };
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Mode {
     Off,
     /// It makes plans, and applies none.
@@ -31,19 +50,13 @@ pub enum Mode {
     Auto,
 }
 
-/// One poll's news. The snapshot's time is the loop's clock.
+/// What a loop is given at each poll. The snapshot's time is the loop's clock.
 #[derive(Clone, Copy)]
-pub struct Seen<'a> {
+pub struct LoopInput<'a> {
     pub snapshot: &'a Snapshot,
     /// Without those that are waived.
     pub findings: &'a [Finding],
     pub steps: &'a [StepReport],
     /// Absent with no scheduler, and while it does not answer.
     pub cluster: Option<&'a Cluster>,
-}
-
-impl std::fmt::Display for Mode {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(["off", "advise", "auto"][*self as usize])
-    }
 }

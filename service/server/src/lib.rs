@@ -1,30 +1,172 @@
-//! `weir.yaml`, the fleet of real drivers that it describes, and the server that keeps polling them.
+//! `weir serve`: supervised tasks around one fabric state, and the HTTP API that answers from it.
 
-pub mod alarms;
-pub mod backup;
-pub mod checkup;
-pub mod chronicle;
-mod client;
+mod agent_link;
+mod agents;
+mod borders;
 mod config;
-pub mod controls;
-pub mod damage;
-mod drivers;
-mod endpoint;
-mod failure;
-pub mod jobs;
-mod labeller;
-pub mod operations;
-mod peers;
-mod serve;
+mod devices;
+mod forecasts;
+mod fresh;
+mod http;
+mod inspection;
+mod jobs;
+mod listener;
+mod loops;
+mod map;
+mod metrics;
+mod pollers;
+mod reload;
+mod schedules;
+mod search;
 pub mod shards;
-pub mod tokens;
-pub mod writing;
+mod state;
+mod supervisor;
 
-pub use crate::{
-    client::Client,
-    config::{Access, Config, Intended, Rules},
-    drivers::{Drivers, Member, Pace},
-    endpoint::Endpoint,
-    failure::{Exit, Failure},
-    serve::{Narrowing, Server, journal_findings},
+use std::{io::ErrorKind, net::SocketAddr, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use tokio::{
+    sync::watch,
+    task::JoinHandle,
+    time::{sleep, timeout},
 };
+use weir_api::Failure;
+use weir_config::Config;
+use weir_model::history::History;
+use weir_paging::Pager;
+use weir_workers::Pool;
+
+pub use crate::config::check_config;
+use crate::{
+    config::LoadedConfig,
+    devices::DeviceTable,
+    inspection::InspectionTask,
+    jobs::JobTracker,
+    listener::Listener,
+    loops::{LoopKind, LoopTask},
+    pollers::Pollers,
+    reload::Reloader,
+    state::ServerState,
+    supervisor::Supervisor,
+};
+
+/// Time for the clients of plans that a stop has undone to be told so.
+const LAST_ANSWERS: Duration = Duration::from_secs(2);
+/// A stop waits no longer for the tasks that write to no device.
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Server {
+    pub url: String,
+    state: Arc<ServerState>,
+    listener: JoinHandle<std::io::Result<()>>,
+    loops: Vec<JoinHandle<()>>,
+    other_tasks: Vec<JoinHandle<()>>,
+}
+
+impl Server {
+    pub async fn start(config: Config, listen: Option<SocketAddr>) -> Result<Self, Failure> {
+        weir_drivers::raise_open_file_limit();
+        let history = open_history(&config)?;
+        let loaded = Arc::new(LoadedConfig::new(config, listen)?);
+        let config = &loaded.config;
+        let listener = Listener::bind(config.serve.listen, loaded.tls().await?)?;
+        let pool = config
+            .workers
+            .as_ref()
+            .map(|it| it.nats().map(|nats| Pool::watch(nats, it.pool.clone())))
+            .transpose()?;
+        let (devices, mut pollers) =
+            (Arc::new(DeviceTable::new(history)), Pollers::new(pool.clone()));
+        pollers.update(config, &devices)?;
+        let pager =
+            Pager::start(&config.state_dir, config.alarms.policy.clone(), config.receivers()?)?;
+        let reloader = Reloader::new(loaded.clone(), &listener, pollers);
+        let state = Arc::new(ServerState {
+            supervisor: Supervisor::new(config.serve.task_timeout).into(),
+            jobs: JobTracker::open(config)?.into(),
+            pager: pager.into(),
+            fabric: Arc::default(),
+            borders: Arc::default(),
+            loops: Arc::default(),
+            stopping: watch::Sender::new(false),
+            config: reloader.subscribe(),
+            started: std::time::Instant::now(),
+            reloader,
+            devices,
+            pool,
+        });
+        tokio::spawn(state.borders.clone().follow_peers(state.config.clone()));
+        let (loops, other_tasks) = start_tasks(&state);
+        let (url, listener) = listener.serve(http::router(state.clone()))?;
+        Ok(Self { url, state, listener, loops, other_tasks })
+    }
+
+    /// Waits while the plans that are being applied or tried are undone, and those that are being rolled back end.
+    pub async fn stop(self) {
+        self.state.supervisor.stop();
+        self.state.stopping.send_replace(true);
+        if !self.state.stopping.is_closed() {
+            self.state.stopping.closed().await;
+            sleep(LAST_ANSWERS).await;
+        }
+        join_all(self.loops).await;
+        let _ = timeout(STOP_TIMEOUT, join_all(self.other_tasks)).await;
+        self.listener.abort();
+    }
+
+    /// A configuration that cannot be used is logged, and the old one stays.
+    pub async fn reload(&self) {
+        let _ = self.state.reload().await;
+    }
+}
+
+/// Starts the loops, and then the other tasks. Each is given only what it uses.
+fn start_tasks(state: &ServerState) -> (Vec<JoinHandle<()>>, Vec<JoinHandle<()>>) {
+    let ServerState {
+        config, devices, fabric, pager, jobs, borders, loops, supervisor, pool, ..
+    } = state;
+    let start_loop = |kind: LoopKind| {
+        let task = LoopTask {
+            kind,
+            config: config.clone(),
+            devices: devices.clone(),
+            fabric: fabric.clone(),
+            borders: borders.clone(),
+            board: loops.clone(),
+            pool: pool.clone(),
+        };
+        supervisor.spawn(kind.name(), async move |watchdog| task.run(watchdog).await)
+    };
+    let inspection = InspectionTask {
+        config: config.clone(),
+        devices: devices.clone(),
+        fabric: fabric.clone(),
+        pager: pager.clone(),
+        jobs: jobs.clone(),
+        borders: borders.clone(),
+        loops: loops.clone(),
+        supervisor: supervisor.clone(),
+    };
+    let (jobs, config, devices) = (jobs.clone(), config.clone(), devices.clone());
+    let others = vec![
+        supervisor.spawn("inspection", async move |watchdog| inspection.run(watchdog).await),
+        supervisor.spawn("jobs", async move |watchdog| {
+            jobs.run(config.clone(), &devices, watchdog).await
+        }),
+    ];
+    (LoopKind::ALL.map(start_loop).into(), others)
+}
+
+/// A full disk must not stop polling and paging.
+fn open_history(config: &Config) -> Result<Option<Arc<dyn History>>, Failure> {
+    let (Some(retention), folder) = (config.retention, config.history_dir()) else {
+        return Ok(None);
+    };
+    match weir_history::Store::open(&folder, retention) {
+        Err(error) if error.kind() == ErrorKind::StorageFull => {
+            tracing::warn!("{}: {error}: this run keeps no history", folder.display());
+            Ok(None)
+        }
+        opened => Ok(Some(Arc::new(opened.map_err(Failure::unwritable(&folder))?))),
+    }
+}

@@ -5,9 +5,10 @@ use std::{net::IpAddr, path::PathBuf, time::Duration};
 use async_nats::{Client, ConnectOptions, jetstream};
 use tokio::time::{Instant, sleep};
 use url::Url;
-use weir_model::input::Source;
+use weir_formats::read_text;
+use weir_model::input::Invalid;
 
-use crate::queues::Queues;
+use crate::{NatsError, queues::Queues};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 const BETWEEN_TRIES: Duration = Duration::from_millis(200);
@@ -30,9 +31,9 @@ pub struct Nats {
 
 impl Access {
     /// The message never repeats a URL, which might hold a password.
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), Invalid> {
         if self.urls.is_empty() || (self.user.is_some() && self.secret.is_none()) {
-            return Err("NATS needs an address, and a user needs a secret".to_owned());
+            return Err("NATS needs an address, and a user needs a secret".into());
         }
         for url in &self.urls {
             let url =
@@ -41,20 +42,20 @@ impl Access {
                 )?;
             let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
             if !url.username().is_empty() || url.password().is_some() {
-                return Err("a URL can be seen by other users: give --nats-secret and --nats-user, or in weir.yaml `secret` and `user`".to_owned());
+                return Err("a URL can be seen by other users: give --nats-secret and --nats-user, or in weir.yaml `secret` and `user`".into());
             } else if url.scheme() == "nats"
                 && host != "localhost"
                 && !host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
             {
-                return Err("NATS on another machine needs tls://".to_owned());
+                return Err("NATS on another machine needs tls://".into());
             }
         }
-        self.options().map(drop)
+        self.options().map(drop).map_err(Invalid)
     }
 
     /// It also makes the queues, so that a lack of JetStream or of rights shows at once.
-    pub async fn connect(&self) -> Result<Nats, String> {
-        self.check()?;
+    pub async fn connect(&self) -> Result<Nats, NatsError> {
+        self.check().map_err(String::from)?;
         let at = self.urls.join(", ");
         let client = self
             .options()?
@@ -68,9 +69,9 @@ impl Access {
         let began = Instant::now();
         while let Err(error) = Queues::open(&nats).await {
             if began.elapsed() >= PATIENCE {
-                return Err(format!(
+                return Err(NatsError(format!(
                     "NATS at {at} needs JetStream (`nats-server -js`), and leave to use it: {error}"
-                ));
+                )));
             }
             sleep(BETWEEN_TRIES).await;
         }
@@ -83,7 +84,7 @@ impl Access {
             .connection_timeout(PATIENCE)
             .require_tls(self.urls.iter().any(|url| url.starts_with("tls:")));
         if let Some(file) = &self.ca {
-            options = Source::read(file)
+            options = read_text(file)
                 .map(|_| options.add_root_certificates(file.clone()))
                 .map_err(|error| error.to_string())?;
         }

@@ -13,11 +13,14 @@ use tokio::{
     sync::Mutex,
     time::{Instant, sleep},
 };
+use tracing::warn;
+use weir_formats::ToYaml;
+use weir_model::{input::Invalid, invalid};
 use weir_tuner::{Evaluator, LocalEvaluator, Measurement, Trial};
 use weir_twin::{Recipe, Scenario};
 
 use crate::{
-    Log, Nats, Trouble,
+    Nats, Trouble,
     queues::{LARGEST_SCENARIO, Queues, RELEASE, RESULTS, RUNS, Reply, Task, publish, pull},
 };
 
@@ -32,7 +35,6 @@ pub struct Workers<'a> {
     search: Arc<Search>,
     runtime: Handle,
     local: LocalEvaluator<'a>,
-    log: Log,
     /// The runs that were asked for, and those of them that were made here.
     asked: Cell<u64>,
     made_here: Cell<u64>,
@@ -57,22 +59,23 @@ struct Round {
 
 impl<'a> Workers<'a> {
     /// Must be called within tokio, whose other threads then do the talking.
-    pub fn new(nats: Nats, scenarios: &'a [Scenario], log: Log) -> Result<Self, String> {
-        let recipes = serde_json::to_vec(&Vec::from_iter(scenarios.iter().map(Recipe::of)))
-            .map_err(|error| error.to_string())?;
+    pub fn new(nats: Nats, scenarios: &'a [Scenario]) -> Result<Self, Invalid> {
+        let recipes = serde_json::to_vec(&Vec::from_iter(
+            scenarios.iter().map(|it| Recipe::of(it, it.topology().to_yaml())),
+        ))
+        .map_err(|error| error.to_string())?;
         if recipes.len() > LARGEST_SCENARIO {
-            return Err(format!(
+            return Err(invalid!(
                 "workers take scenarios of at most {} MiB",
                 LARGEST_SCENARIO >> 20
             ));
         }
-        let name = weir_model::hex(&Sha256::digest(&recipes));
+        let name = hex::encode(Sha256::digest(&recipes));
         let id = nats.client.new_inbox().chars().filter(char::is_ascii_alphanumeric).collect();
         Ok(Self {
             search: Arc::new(Search { nats, id, recipes, name, open: Mutex::default() }),
             runtime: Handle::current(),
             local: LocalEvaluator(scenarios),
-            log,
             asked: Cell::new(0),
             made_here: Cell::new(0),
             is_alone: Cell::new(false),
@@ -114,7 +117,7 @@ impl Evaluator for Workers<'_> {
         });
         self.is_alone.set(ending.is_err());
         if let (Err(why), false) = (ending, was_alone) {
-            (self.log)(&format!("{why}; the runs are made here until workers take them"));
+            warn!("{why}; the runs are made here until workers take them");
         }
         let left: Vec<Trial> = trials
             .iter()

@@ -10,8 +10,9 @@ use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
 };
+use tracing::warn;
 
-use crate::{Log, Nats, Trouble, queues::with_size_if_required};
+use crate::{Nats, Trouble, queues::with_size_if_required};
 
 const BUCKET: &str = "weir-pollers";
 const BUCKET_BYTES: i64 = 4 << 20;
@@ -86,7 +87,6 @@ pub async fn take_polls<
     lease: impl Fn() -> Duration,
     answer: impl Fn(Q) -> F,
     mut stop: watch::Receiver<bool>,
-    log: Log,
 ) {
     let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
     let name = format!(
@@ -97,7 +97,7 @@ pub async fn take_polls<
     let (key, mut in_hand) = (format!("{pool}.{name}"), JoinSet::new());
     let mut requests = match nats.client.subscribe(pool.subject(&name)).await {
         Ok(requests) => requests,
-        Err(error) => return log(&format!("NATS: {error}; this worker does not poll")),
+        Err(error) => return warn!("NATS: {error}; this worker does not poll"),
     };
     let serve = async {
         while let Some(message) = requests.next().await {
@@ -117,7 +117,7 @@ pub async fn take_polls<
             });
         }
     };
-    tokio::select! { () = serve => {}, () = hold(nats, &key, &lease, log) => {}, _ = stop.wait_for(|&stop| stop) => {} }
+    tokio::select! { () = serve => {}, () = hold(nats, &key, &lease) => {}, _ = stop.wait_for(|&stop| stop) => {} }
     let leave = async {
         let _ = requests.unsubscribe().await;
         in_hand.join_all().await;
@@ -127,7 +127,7 @@ pub async fn take_polls<
     let _ = timeout(lease(), leave).await;
 }
 
-async fn hold(nats: &Nats, key: &str, lease: impl Fn() -> Duration, log: Log) {
+async fn hold(nats: &Nats, key: &str, lease: impl Fn() -> Duration) {
     let (mut store, mut is_troubled) = (None, false);
     loop {
         let lasts = lease();
@@ -148,7 +148,7 @@ async fn hold(nats: &Nats, key: &str, lease: impl Fn() -> Duration, log: Log) {
         if let (Some(why), false) =
             (&trouble, std::mem::replace(&mut is_troubled, trouble.is_some()))
         {
-            log(&format!("NATS: {why}; the lease to poll is not renewed"));
+            warn!("NATS: {why}; the lease to poll is not renewed");
         }
         sleep(lasts / RENEWALS).await;
     }

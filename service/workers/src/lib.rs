@@ -18,7 +18,21 @@ pub use crate::{
     worker::work,
 };
 
-/// Takes a warning, or other news.
-pub type Log = fn(&str);
-
 type Trouble = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why NATS, or a worker behind it, could not be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NatsError(pub String);
+
+impl From<String> for NatsError {
+    fn from(why: String) -> Self {
+        Self(why)
+    }
+}
+
+impl From<&str> for NatsError {
+    fn from(why: &str) -> Self {
+        Self(why.to_owned())
+    }
+}

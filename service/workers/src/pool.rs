@@ -15,9 +15,10 @@ use async_nats::{
 use futures_util::StreamExt;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tracing::{info, warn};
 
 use crate::{
-    Access, Log, Nats, PoolName, Trouble,
+    Access, Nats, NatsError, PoolName, Trouble,
     leases::{KEPT_FOR, Lease, bucket},
 };
 
@@ -35,18 +36,16 @@ pub struct Pool {
     /// When each worker's lease lapses.
     leases: Mutex<BTreeMap<String, Instant>>,
     began: Instant,
-    log: Log,
 }
 
 impl Pool {
     /// It has no workers until NATS answers, however long that takes.
-    pub fn watch(access: Access, name: PoolName, log: Log) -> Arc<Self> {
+    pub fn watch(access: Access, name: PoolName) -> Arc<Self> {
         let pool = Arc::new(Self {
             name,
             nats: OnceLock::new(),
             leases: Mutex::default(),
             began: Instant::now(),
-            log,
         });
         tokio::spawn(keep_watching(Arc::downgrade(&pool), access));
         pool
@@ -60,9 +59,7 @@ impl Pool {
     pub fn workers(&self) -> Vec<String> {
         let (mut leases, now) = (self.leases(), Instant::now());
         for (worker, _) in leases.extract_if(.., |_, lapses| *lapses <= now) {
-            (self.log)(&format!(
-                "warning: worker {worker} is silent, and its switches go to others"
-            ));
+            warn!("worker {worker} is silent, and its switches go to others");
         }
         leases.keys().cloned().collect()
     }
@@ -84,7 +81,7 @@ impl Pool {
         &self,
         worker: &str,
         request: &impl Serialize,
-    ) -> Result<Option<A>, String> {
+    ) -> Result<Option<A>, NatsError> {
         let Some(nats) = self.connected() else { return Ok(None) };
         let payload = serde_json::to_vec(request).map_err(|error| error.to_string())?;
         let request = Request::new().payload(payload.into()).timeout(Some(LONGEST_POLL));
@@ -96,13 +93,14 @@ impl Pool {
         match reply {
             Ok(reply) if reply.payload.is_empty() => {
                 Err("the reading is over NATS's `max_payload`, or the worker is of another release"
-                    .to_owned())
+                    .into())
             }
             Ok(reply) => serde_json::from_slice(&reply.payload)
                 .map(Some)
-                .map_err(|error| format!("its reply is not sound: {error}")),
+                .map_err(|error| format!("its reply is not sound: {error}"))
+                .map_err(NatsError),
             Err(error) if error.kind() == async_nats::RequestErrorKind::TimedOut => {
-                Err(format!("it gave no reply within {LONGEST_POLL:?}"))
+                Err(NatsError(format!("it gave no reply within {LONGEST_POLL:?}")))
             }
             Err(_) => Ok(None),
         }
@@ -140,12 +138,11 @@ impl Pool {
                 leases
                     .insert(worker.to_owned(), lapses)
                     .is_none()
-                    .then(|| (self.log)(&format!("worker {worker} has joined")));
+                    .then(|| info!("worker {worker} has joined"));
             }
-            None => leases
-                .remove(worker)
-                .into_iter()
-                .for_each(|_| (self.log)(&format!("worker {worker} has left"))),
+            None => {
+                leases.remove(worker).into_iter().for_each(|_| info!("worker {worker} has left"))
+            }
         }
     }
 
@@ -182,9 +179,7 @@ async fn keep_watching(wanted: Weak<Pool>, access: Access) {
         if let (Some(why), false) =
             (&trouble, std::mem::replace(&mut is_troubled, trouble.is_some()))
         {
-            (pool.log)(&format!(
-                "warning: the server polls by itself, since it cannot hear of workers: {why}"
-            ));
+            warn!("the server polls by itself, since it cannot hear of workers: {why}");
         }
         sleep(if is_troubled { MUSTER } else { Duration::ZERO }).await;
     }

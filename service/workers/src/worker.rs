@@ -16,11 +16,14 @@ use tokio::{
     task::spawn_blocking,
     time::{sleep, timeout},
 };
+use tracing::warn;
+use weir_formats::parse_topology;
+use weir_model::input::Source;
 use weir_tuner::Measurement;
 use weir_twin::{Recipe, Scenario};
 
 use crate::{
-    Log, Nats, Trouble,
+    Nats, Trouble,
     queues::{LARGEST_SCENARIO, Queues, RELEASE, RESULTS, Reply, SILENCE, Task, publish, pull},
 };
 
@@ -35,7 +38,7 @@ struct Worker {
 }
 
 /// Until `stop` is true, and the runs in hand are done. It gives the number of runs that it made.
-pub async fn work(nats: Nats, threads: usize, stop: watch::Receiver<bool>, log: Log) -> u64 {
+pub async fn work(nats: Nats, threads: usize, stop: watch::Receiver<bool>) -> u64 {
     let worker = Worker { nats, known: Mutex::default(), runs: AtomicU64::new(0) };
     let keep_working = async |thread: usize| {
         let mut last_trouble = None;
@@ -44,7 +47,7 @@ pub async fn work(nats: Nats, threads: usize, stop: watch::Receiver<bool>, log: 
             trouble
                 .iter()
                 .filter(|_| thread == 0 && trouble != last_trouble)
-                .for_each(|why| log(why));
+                .for_each(|why| warn!("{why}"));
             last_trouble = trouble;
             if *stop.borrow() {
                 break;
@@ -131,7 +134,13 @@ impl Worker {
                 .map_err(|error| format!("the scenario cannot be read: {error}"))?;
             recipes
                 .into_iter()
-                .map(Recipe::into_scenario)
+                .map(|recipe| {
+                    let topology =
+                        parse_topology(&Source::new("the scenario's topology", &recipe.topology));
+                    recipe
+                        .into_scenario(topology.map_err(|error| error.to_string())?)
+                        .map_err(|why| why.0)
+                })
                 .collect::<Result<Vec<_>, _>>()
                 .map(Arc::new)
         };

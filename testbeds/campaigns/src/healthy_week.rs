@@ -5,11 +5,12 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use rand::{Rng, SeedableRng, seq::SliceRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rayon::prelude::*;
 use serde_json::json;
+use weir_formats::ToYaml;
 use weir_inspection::{
     Expected, Inspector,
     jobs::{Chronicler, Inquiry, Verdict},
@@ -17,12 +18,13 @@ use weir_inspection::{
 use weir_lab::{Setup, Telemetry, VirtualLab, Watching};
 use weir_model::{
     cluster::Run,
-    counters::{Behaviour, Behaviours, Columns, Counter},
+    columns::Columns,
+    counters::{Behaviour, Behaviours, Counter},
     finding::Severity,
     input::Source,
-    reading::{Description, Reading, Snapshot, Timestamp},
+    reading::{Description, Reading, Snapshot},
     topology::{DeviceKind, Topology, generate::Blueprint},
-    units::{BitRate, Bytes, Nanos},
+    units::{BitRate, Bytes, Nanos, Timestamp},
 };
 
 const INTERVAL_SECONDS: u64 = 5;
@@ -70,7 +72,7 @@ impl HealthyWeek {
             buffer: Some(Bytes::mebibytes(32)),
             ..Blueprint::leaf_spine(2 * width as usize, width as usize, width as usize, SPEED)
         };
-        let topology = Arc::new(blueprint.build().map_err(|why| anyhow!(why))?);
+        let topology = Arc::new(blueprint.build()?);
         let mixes = (0..MIXES).into_par_iter().map(|mix| Mix::record(&topology, seed, mix));
         let mixes = mixes.collect::<Result<Vec<_>>>()?;
         let mut devices =

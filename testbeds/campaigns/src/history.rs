@@ -14,7 +14,8 @@ use weir_history::Store;
 use weir_model::{
     counters::Key,
     history::{Entry, History, Query, Retention},
-    reading::{Description, Reading, Timestamp},
+    reading::{Description, Reading},
+    units::Timestamp,
 };
 
 use crate::load::{Device, INTERVAL, Size};

@@ -1,15 +1,20 @@
 //! How long one inspection of a large fabric takes, with a storm that has stopped all of it.
 
-use std::{fmt, sync::Arc, time::Duration, time::Instant};
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use weir_inspection::{Expected, Inspector};
 use weir_model::{
-    counters::{Columns, Counter::*},
+    columns::Columns,
+    counters::Counter::*,
     finding::Severity,
-    reading::{Description, PortInfo, Reading, Snapshot, Timestamp},
+    reading::{Description, PortInfo, Reading, Snapshot},
     topology::{DeviceKind, PortId, Topology, generate::Blueprint},
-    units::BitRate,
+    units::{BitRate, Timestamp},
 };
 
 pub struct Inspecting {
@@ -25,7 +30,7 @@ impl Inspecting {
     /// Two tiers, as wide as the leaves need. 256 leaves make 49,152 ports.
     pub fn measure(leaves: usize) -> Result<Self> {
         let topology = Blueprint::leaf_spine(leaves, 64, 32, BitRate::gbps(400)).build();
-        let topology = Arc::new(topology.map_err(|why| anyhow!(why))?);
+        let topology = Arc::new(topology?);
         let devices = describe(&topology);
         let mut inspector =
             Inspector::new(Expected { topology: Some(topology.clone()), ..Expected::default() });

@@ -73,7 +73,7 @@ struct Arguments {
     /// For `tuning`: anneal, or one of its peers
     #[arg(long, default_value_t)]
     strategy: Strategy,
-    /// For `tuning`, `strategies` and `ablation`: tested or any
+    /// For `tuning` and `strategies`: tested or any
     #[arg(long, default_value_t)]
     range: SearchRange,
     /// Only the entrants with these names
@@ -141,8 +141,6 @@ enum Part {
     Tuning,
     /// Our annealing beside other searches and published parameters
     Strategies,
-    /// Our annealing without each of its parts
-    Ablation,
     /// The reduced twin against the exact one, at 256 NICs
     Reduction,
     /// The time and memory that tuning 16,384 NICs takes
@@ -224,12 +222,8 @@ fn main() -> Result<()> {
             Part::Workers => println!("{}", runtime.block_on(weir_campaigns::workers::report())?),
             Part::Forecasts => print!("{}", forecasts::report()),
             Part::Inspecting => println!("{}", Inspecting::measure(256)?),
-            Part::Strategies | Part::Ablation => {
-                let mut entrants = if matches!(part, Part::Ablation) {
-                    contest::ablations()
-                } else {
-                    contest::peers()?
-                };
+            Part::Strategies => {
+                let mut entrants = contest::peers()?;
                 entrants.retain(|(name, _)| {
                     arguments.entrants.is_empty() || arguments.entrants.contains(name)
                 });

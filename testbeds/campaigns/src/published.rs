@@ -1,6 +1,7 @@
 //! The parameter sets of `configs/params`.
 
 use anyhow::Result;
+use weir_formats::parse_params;
 use weir_model::{input::Source, params::Params};
 
 macro_rules! published {
@@ -23,6 +24,6 @@ const PUBLISHED: [(&str, &str); 8] = published![
 pub(crate) fn sets() -> Result<Vec<(&'static str, Params)>> {
     PUBLISHED
         .into_iter()
-        .map(|(name, text)| Ok((name, Params::parse(&Source::new(name, text))?.0)))
+        .map(|(name, text)| Ok((name, parse_params(&Source::new(name, text))?.0)))
         .collect()
 }

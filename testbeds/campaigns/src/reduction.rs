@@ -2,15 +2,15 @@
 
 use std::{fmt, time::Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use rayon::prelude::*;
+use weir_formats::parse_workload;
 use weir_model::{
     input::Source,
     params::Params,
     routes::Routes,
     topology::generate::Blueprint,
     units::{BitRate, Bytes},
-    workload::Workload,
 };
 use weir_tuner::{Budget, Goal, LocalEvaluator, Options, Start, draw_params, tune};
 use weir_twin::{Equipment, Scenario, Totals, Twin};
@@ -87,8 +87,8 @@ pub fn scenario(jobs: &str) -> Result<Scenario> {
         buffer: Some(Bytes::mebibytes(16)),
         ..Blueprint::leaf_spine(8, 4, 4, BitRate::gbps(100))
     };
-    let routes = Routes::new(fabric.build().map_err(|why| anyhow!(why))?.into());
-    let workload = Workload::parse(&Source::new("a case", format!("jobs: [{jobs}]")), &routes)?;
+    let routes = Routes::new(fabric.build()?.into());
+    let workload = parse_workload(&Source::new("a case", format!("jobs: [{jobs}]")), &routes)?;
     Ok(Scenario::new(routes, workload, Equipment::default())?)
 }
 

@@ -7,10 +7,8 @@ use std::{
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
-use weir_model::{
-    input::Source, params::Params, routes::Routes, topology::Topology, units::Bytes,
-    workload::Workload, yaml::Text,
-};
+use weir_formats::{parse_params, parse_topology, parse_workload, read_text, yaml::Text};
+use weir_model::{params::Params, routes::Routes, units::Bytes};
 use weir_twin::{Equipment, Model, Scenario, Totals};
 
 /// A folder of scenarios, parameter sets and results.
@@ -64,11 +62,11 @@ impl Reference {
     }
 
     pub fn case(&self, scenario: &str, set: &str) -> Result<Case> {
-        let read = |folder: &str, file: &str| Source::read(&self.0.join(folder).join(file));
+        let read = |folder: &str, file: &str| read_text(&self.0.join(folder).join(file));
         let results: Results =
             serde_json::from_str(read(scenario, &format!("{set}.json"))?.text())?;
-        let routes = Routes::new(Topology::parse(&read(scenario, "topology.txt")?)?.into());
-        let workload = Workload::parse(&read(scenario, "flows.txt")?, &routes)?;
+        let routes = Routes::new(parse_topology(&read(scenario, "topology.txt")?)?.into());
+        let workload = parse_workload(&read(scenario, "flows.txt")?, &routes)?;
         let equipment = Equipment {
             model: Model::Hpcc,
             buffer: Some(results.buffer.0),
@@ -78,7 +76,7 @@ impl Reference {
             scenario_name: scenario.to_owned(),
             set: set.to_owned(),
             scenario: Scenario::new(routes, workload, equipment)?,
-            params: Params::parse(&read("params", &format!("{set}.yaml"))?)?.0,
+            params: parse_params(&read("params", &format!("{set}.yaml"))?)?.0,
             deterministic: results.deterministic,
             runs: results.runs,
         })

@@ -6,8 +6,7 @@ use anyhow::{Context, Result};
 use weir_history::Store;
 use weir_model::{
     history::{Query, Retention},
-    reading::Timestamp,
-    units::Bytes,
+    units::{Bytes, Timestamp},
 };
 
 use crate::{

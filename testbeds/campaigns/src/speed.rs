@@ -3,7 +3,7 @@
 use std::{fmt, time::Instant};
 
 use anyhow::{Result, bail};
-use weir_model::input::Source;
+use weir_formats::read_text;
 use weir_twin::Twin;
 
 use crate::{reference::Reference, statistics::geometric_mean};
@@ -23,7 +23,7 @@ impl Speed {
     /// The best of three runs on one thread, set-up included. It goes by the wall clock, which
     /// can only make us look slower than CPU time would.
     pub fn measure(reference: &Reference) -> Result<Self> {
-        let timings = Source::read(&reference.0.join("timing.csv"))?;
+        let timings = read_text(&reference.0.join("timing.csv"))?;
         let rows = timings.text().lines().skip(1).map(|line| {
             let [scenario, set, seed, _, _, theirs] = line.split(',').collect::<Vec<_>>()[..]
             else {

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use rusqlite::{Connection, OpenFlags};
 use weir_lab::VirtualFleet;
 use weir_local::lease::{Lease, Settings};
@@ -66,7 +66,7 @@ impl Troubled<'_> {
     /// As each living agent does for itself. Its lease is read afresh, as after a restart.
     pub(crate) fn mind_leases(&self, hosts: &[String]) -> Result<()> {
         for host in hosts.iter().filter(|host| self.trouble(host) != Some(Trouble::Gone)) {
-            let mut lease = Lease::open(&self.agent_folder(host)).map_err(|why| anyhow!(why))?;
+            let mut lease = Lease::open(&self.agent_folder(host))?;
             if lease.has_run_out(self.lab.now()) {
                 let _ = at_once(lease.end(&Agent(self, host), false))?;
             }
@@ -95,7 +95,7 @@ impl Troubled<'_> {
         } else {
             fs::remove_dir(in_the_way)
         };
-        Lease::open(&self.agent_folder(host)).map_err(DeviceError)
+        Lease::open(&self.agent_folder(host)).map_err(DeviceError::from)
     }
 
     async fn call<T>(

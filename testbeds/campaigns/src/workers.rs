@@ -2,7 +2,8 @@
 
 use std::{fs, process::Command, time::Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
+use weir_formats::ToYaml;
 use weir_model::{topology::generate::Blueprint, units::BitRate};
 
 use crate::process::{Process, ours};
@@ -16,8 +17,7 @@ pub async fn report() -> Result<String> {
     let folder = tempfile::tempdir()?;
     let nats = Process::nats(folder.path()).await?;
     let address = nats.address;
-    let topology =
-        Blueprint::leaf_spine(4, 4, 2, BitRate::gbps(100)).build().map_err(|why| anyhow!(why))?;
+    let topology = Blueprint::leaf_spine(4, 4, 2, BitRate::gbps(100)).build()?;
     fs::write(folder.path().join("fabric.yaml"), topology.to_yaml())?;
     fs::write(folder.path().join("jobs.yaml"), JOBS)?;
     let weir = |arguments: String| -> Result<Command> {

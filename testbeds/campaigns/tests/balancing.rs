@@ -15,8 +15,9 @@ use weir_campaigns::{
 };
 use weir_control::{
     Mode, Outcome,
-    balancing::{BalancingLoop, Settings},
+    balancing::{BalancingConfig, BalancingLoop},
 };
+use weir_formats::ToYaml;
 use weir_lab::Setup;
 use weir_model::{
     fleet::Fleet,
@@ -148,8 +149,11 @@ fn colliding(mode: Mode) -> Rig {
     );
     let mut rig = Rig::new(&setup.unwrap(), 500).unwrap();
     let [after, rest, lease] = [12, 10, 30].map(Duration::from_secs);
-    rig.balancing =
-        BalancingLoop::new(Settings { mode, after, rest, lease }, rig.topology.clone(), None);
+    rig.balancing = BalancingLoop::new(
+        BalancingConfig { mode, after, rest, lease },
+        rig.topology.clone(),
+        None,
+    );
     rig
 }
 
@@ -178,7 +182,7 @@ fn a_lasting_collision_leads_to_one_plan_that_the_counters_confirm() {
     let hashed = run(&mut rig, 10);
     assert_eq!(pins(&rig), 0, "it has not lasted yet");
     run(&mut rig, 80);
-    let (planned, events) = (run(&mut rig, 10), &rig.balancing.standing().events);
+    let (planned, events) = (run(&mut rig, 10), &rig.balancing.status().events);
     assert!(
         events.len() == 1
             && events[0].outcome == Outcome::Kept
@@ -199,8 +203,8 @@ fn routes_that_move_no_traffic_are_undone_and_tried_a_bounded_number_of_times() 
     assert_eq!(
         (
             pins(&rig),
-            rig.balancing.standing().count(Outcome::Undone),
-            rig.balancing.standing().events.len()
+            rig.balancing.status().count(Outcome::Undone),
+            rig.balancing.status().events.len()
         ),
         (0, 3, 3)
     );
@@ -210,7 +214,7 @@ fn routes_that_move_no_traffic_are_undone_and_tried_a_bounded_number_of_times() 
 fn advice_writes_nothing_and_a_trial_ends_with_its_leases() {
     let mut rig = colliding(Mode::Advise);
     run(&mut rig, 40);
-    assert!(pins(&rig) == 0 && rig.balancing.standing().count(Outcome::Advised) > 0);
+    assert!(pins(&rig) == 0 && rig.balancing.status().count(Outcome::Advised) > 0);
     assert!(!Journal::open(rig.folder.path()).unwrap().statuses().unwrap().is_empty());
 
     let mut rig = colliding(Mode::Auto);

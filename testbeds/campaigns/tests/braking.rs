@@ -14,20 +14,21 @@ use weir_campaigns::{
 };
 use weir_control::{
     Mode, Outcome, State,
-    brake::{Brake, Settings},
+    brake::{Brake, BrakeConfig},
 };
 use weir_model::{
     counters::Counter, fleet::Fleet, params::Params, topology::DeviceKind, units::Bytes,
 };
 use weir_rollout::{Journal, Status, Writer};
 
-const AUTO: Settings = Settings { mode: Mode::Auto, expiry: Duration::from_secs(24), floor: 0.01 };
+const AUTO: BrakeConfig =
+    BrakeConfig { mode: Mode::Auto, expiry: Duration::from_secs(24), floor: 0.01 };
 
 fn case() -> Case {
     Case { culprits: 4, victims: 2, has_local: false, ..Case::draw(10, 1) }
 }
 
-fn rig(settings: Settings) -> Rig {
+fn rig(settings: BrakeConfig) -> Rig {
     let mut rig = Rig::new(&case().setup(NO_MARKING).unwrap(), 100).unwrap();
     rig.brake = Brake::new(settings, rig.topology.clone(), None);
     rig
@@ -100,13 +101,13 @@ fn caps_drain_then_hold_at_the_fair_level_and_come_back_if_releasing_them_hurts(
         assert!(statuses(&rig).iter().all(|(_, status)| !status.is_abandoned()));
     }
     levels.dedup();
-    assert_eq!(levels, [0, 3000, 6000, 7500, 3000, 6000], "{:?}", rig.brake.standing().events);
+    assert_eq!(levels, [0, 3000, 6000, 7500, 3000, 6000], "{:?}", rig.brake.status().events);
     assert_eq!(rig.caps(), culprits_at(6000));
 }
 
 #[test]
 fn caps_are_released_in_steps_once_the_culprits_have_gone() {
-    let mut rig = rig(Settings { expiry: Duration::from_mins(10), ..AUTO });
+    let mut rig = rig(BrakeConfig { expiry: Duration::from_mins(10), ..AUTO });
     run(&mut rig, 12);
     rig.fleet.run(&case().setup_without_culprits().unwrap());
     let mut levels = Vec::new();
@@ -117,7 +118,7 @@ fn caps_are_released_in_steps_once_the_culprits_have_gone() {
     levels.dedup();
     assert_eq!(levels, [6000, 7500, 9300, 11_600, 0]);
     assert_eq!(
-        (rig.brake.standing().count(Outcome::Released), rig.brake.standing().state),
+        (rig.brake.status().count(Outcome::Released), rig.brake.status().state),
         (1, State::Watching)
     );
     assert!(statuses(&rig).iter().all(|(_, status)| *status == Status::RolledBack));
@@ -134,11 +135,11 @@ fn caps_expire_with_the_server_gone() {
 
 #[test]
 fn a_floor_holds_and_caps_that_do_not_help_are_undone_and_tried_only_twice() {
-    let mut rig = rig(Settings { floor: 0.8, ..AUTO });
+    let mut rig = rig(BrakeConfig { floor: 0.8, ..AUTO });
     run(&mut rig, 5);
     assert_eq!(rig.caps(), culprits_at(20_000));
     run(&mut rig, 70);
-    assert_eq!((rig.caps(), rig.brake.standing().count(Outcome::Undone)), (vec![], 2));
+    assert_eq!((rig.caps(), rig.brake.status().count(Outcome::Undone)), (vec![], 2));
 }
 
 #[test]
@@ -149,7 +150,7 @@ fn without_a_class_rate_it_shapes_a_port_that_only_culprits_cross() {
     });
     run(&mut rig, 12);
     assert_eq!(
-        (rig.caps(), rig.brake.standing().count(Outcome::Kept)),
+        (rig.caps(), rig.brake.status().count(Outcome::Kept)),
         (vec![("leaf:up".to_owned(), 24_000)], 1)
     );
 
@@ -161,7 +162,7 @@ fn without_a_class_rate_it_shapes_a_port_that_only_culprits_cross() {
     }
     run(&mut rig, 8);
     assert!(
-        rig.caps().is_empty() && rig.brake.standing().left_alone[0].starts_with("culprit[0-3]: "),
+        rig.caps().is_empty() && rig.brake.status().left_alone[0].starts_with("culprit[0-3]: "),
         "the victims cross `near:long`"
     );
 }
@@ -178,7 +179,7 @@ fn it_needs_to_know_the_flows_from_samples_or_from_a_workload() {
     };
     let mut rig = rig(AUTO);
     unsampled(&mut rig);
-    assert!(rig.caps().is_empty() && rig.brake.standing().detail.contains("flow samples"));
+    assert!(rig.caps().is_empty() && rig.brake.status().detail.contains("flow samples"));
     rig.brake = Brake::new(
         AUTO,
         rig.topology.clone(),
@@ -213,13 +214,13 @@ fn pause_frames_are_enough_where_switches_count_no_time_paused() {
 
 #[test]
 fn advice_changes_nothing_and_cannot_be_applied_after_it_has_expired() {
-    let mut rig = rig(Settings { mode: Mode::Advise, ..AUTO });
+    let mut rig = rig(BrakeConfig { mode: Mode::Advise, ..AUTO });
     run(&mut rig, 12);
     let ([(id, Status::Planned)], []) = (&statuses(&rig)[..], &rig.caps()[..]) else {
         panic!("{:?}", statuses(&rig))
     };
     assert!(
-        rig.brake.standing().events[0]
+        rig.brake.status().events[0]
             .detail
             .starts_with("cap culprit[0-3] at 6000 Mb/s: congestion at far:sink")
     );

@@ -12,14 +12,16 @@ use rand::{Rng, SeedableRng, seq::IndexedRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::json;
 use tempfile::TempDir;
+use weir_app::JournalExecutor;
 use weir_campaigns::self_tuning::rig::at_once;
 use weir_control::{
-    Conductor, Hands, Mode, Outcome, Seen,
-    balancing::{self, BalancingLoop},
-    brake::{self, Brake},
-    repair::{self, RepairLoop},
-    tuning::{self, TuningLoop},
+    ControlLoop, LoopInput, LoopSignals, Mode, Outcome,
+    balancing::{BalancingConfig, BalancingLoop},
+    brake::{Brake, BrakeConfig},
+    repair::{RepairConfig, RepairLoop},
+    tuning::{TuningConfig, TuningLoop},
 };
+use weir_formats::ToYaml;
 use weir_inspection::{Expected, Inspector};
 use weir_lab::{Fault, Hardware, Setup, Telemetry, VirtualFleet, Watching};
 use weir_model::{
@@ -93,14 +95,15 @@ impl Fleet for Hall {
 struct Rig {
     hall: Hall,
     topology: Arc<Topology>,
-    loops: Conductor,
+    loops: [ControlLoop; 4],
+    signals: LoopSignals,
     inspector: Inspector,
     folder: TempDir,
 }
 
-fn auto() -> repair::Settings {
+fn auto() -> RepairConfig {
     let (verify, probation) = (Duration::from_secs(20), Duration::from_secs(30));
-    repair::Settings {
+    RepairConfig {
         storm: Mode::Auto,
         nic_link: Mode::Auto,
         fabric_link: Mode::Auto,
@@ -116,7 +119,7 @@ fn two_tiers() -> Blueprint {
 
 impl Rig {
     /// The three other loops are in the mode `others`.
-    fn new(blueprint: Blueprint, settings: repair::Settings, others: Mode) -> Self {
+    fn new(blueprint: Blueprint, settings: RepairConfig, others: Mode) -> Self {
         let topology = Arc::new(blueprint.build().unwrap());
         let jobs = json!({"jobs": [
             {"name": "hit", "hosts": JOB, "collective": "all-to-all", "size": "16MB", "queue_pairs": 2},
@@ -144,7 +147,7 @@ impl Rig {
             TempDir::new_in("/dev/shm").unwrap(),
         );
         let short = Duration::from_secs(20);
-        let tuning = tuning::Settings {
+        let tuning = TuningConfig {
             mode: others,
             window: short,
             block: short / 4,
@@ -152,23 +155,26 @@ impl Rig {
             evaluations: 12,
             ..Default::default()
         };
-        let loops = Conductor {
-            repair: RepairLoop::new(settings, topology.clone()),
-            brake: Brake::new(
-                brake::Settings { mode: others, ..Default::default() },
-                topology.clone(),
-                None,
+        let brake = BrakeConfig { mode: others, ..Default::default() };
+        let balancing = BalancingConfig { mode: others, after: short, ..Default::default() };
+        let loops = [
+            ControlLoop::Repair(RepairLoop::new(settings, topology.clone()).into()),
+            ControlLoop::Brake(Brake::new(brake, topology.clone(), None).into()),
+            ControlLoop::Balancing(BalancingLoop::new(balancing, topology.clone(), None).into()),
+            ControlLoop::Tuning(
+                TuningLoop::new(tuning, topology.clone(), Default::default()).into(),
             ),
-            balancing: BalancingLoop::new(
-                balancing::Settings { mode: others, after: short, ..Default::default() },
-                topology.clone(),
-                None,
-            ),
-            tuning: TuningLoop::open(tuning, topology.clone(), folder.path()).ok(),
-        };
+        ];
         let inspector =
             Inspector::new(Expected { topology: Some(topology.clone()), ..Expected::default() });
-        Self { hall: Hall { fleet, cluster }, topology, loops, inspector, folder }
+        Self {
+            hall: Hall { fleet, cluster },
+            topology,
+            loops,
+            signals: LoopSignals::default(),
+            inspector,
+            folder,
+        }
     }
 
     /// `see` may change the poll, and gives findings of its own or leaves that to the inspector.
@@ -190,12 +196,24 @@ impl Rig {
                 ..Policy::default()
             },
         );
-        let seen =
-            Seen { snapshot: &snapshot, findings: &findings, steps: &[], cluster: Some(&cluster) };
-        let hands = Hands { state_dir: self.folder.path(), fleet: &self.hall, policy: &policy };
-        if let Some(search) = at_once(self.loops.step(seen, &hands)).unwrap() {
-            self.loops.tuning.as_mut().unwrap().conclude(search.run(&()));
+        let seen = LoopInput {
+            snapshot: &snapshot,
+            findings: &findings,
+            steps: &[],
+            cluster: Some(&cluster),
+        };
+        let executor = JournalExecutor::new(self.folder.path(), &self.hall, &policy);
+        for control in &mut self.loops {
+            let search = at_once(control.step(seen, &self.signals, &executor)).unwrap();
+            if let (Some(search), ControlLoop::Tuning(tuning)) = (search, control) {
+                tuning.conclude(search.run(&()));
+            }
         }
+    }
+
+    fn repair(&self) -> &RepairLoop {
+        let ControlLoop::Repair(repair) = &self.loops[0] else { unreachable!() };
+        repair
     }
 
     fn run(&mut self, polls: usize) {
@@ -239,7 +257,7 @@ impl Rig {
     }
 
     fn calls(&self) -> String {
-        self.loops.repair.findings("weir").into_iter().map(|finding| finding.summary).collect()
+        self.repair().findings("weir").into_iter().map(|finding| finding.summary).collect()
     }
 
     /// The least that any leaf keeps, counted path by path.
@@ -281,7 +299,7 @@ fn no_sequence_of_faults_repairs_and_restarts_cuts_a_leaf_below_its_share() {
         } else {
             Blueprint { pods: 2, cores: 4, ..Blueprint::leaf_spine(2, 2, 2, BitRate::gbps(100)) }
         };
-        let settings = repair::Settings {
+        let settings = RepairConfig {
             min_paths: [0.25, 0.5, 0.75][seed as usize % 3],
             per_hour: 999,
             max_out: 999,
@@ -305,7 +323,9 @@ fn no_sequence_of_faults_repairs_and_restarts_cuts_a_leaf_below_its_share() {
             });
             faults.retain(|_, _| rng.random_bool(0.9));
             if rng.random_bool(0.05) {
-                rig.loops.repair = RepairLoop::new(settings.clone(), rig.topology.clone());
+                rig.loops[0] = ControlLoop::Repair(
+                    RepairLoop::new(settings.clone(), rig.topology.clone()).into(),
+                );
             }
             let unread = rng
                 .random_bool(0.2)
@@ -317,7 +337,7 @@ fn no_sequence_of_faults_repairs_and_restarts_cuts_a_leaf_below_its_share() {
             assert!(
                 rig.least_share() >= settings.min_paths,
                 "seed {seed}: {:?}",
-                rig.loops.repair.standing()
+                rig.repair().status()
             );
             (most_shut, refusals) = (
                 most_shut.max(rig.shut().len()),
@@ -378,7 +398,7 @@ fn lost_telemetry_drains_nothing() {
 
 #[test]
 fn advice_changes_nothing_and_another_persons_drain_is_never_resumed() {
-    let mut rig = Rig::new(two_tiers(), repair::Settings::default(), Mode::Off);
+    let mut rig = Rig::new(two_tiers(), RepairConfig::default(), Mode::Off);
     let faults = [(Check::LinkFlap, rig.nic("gpu009"))];
     rig.tell(10, &faults);
     assert_eq!((rig.plans(), rig.drained().len()), (1, 0));
@@ -400,11 +420,7 @@ fn a_stalled_job_with_too_few_healthy_nodes_is_left_to_a_person() {
     rig.hall.cluster.lock().unwrap().nodes.values_mut().for_each(|node| node.is_idle = false);
     rig.hall.fleet.set_faults(vec![Fault { check: Check::PauseStorm, port: rig.nic("gpu001") }]);
     rig.run(90);
-    assert!(
-        rig.calls().contains("needs 4 nodes where only 3"),
-        "{:?}",
-        rig.loops.repair.standing()
-    );
+    assert!(rig.calls().contains("needs 4 nodes where only 3"), "{:?}", rig.repair().status());
     assert_eq!(
         (rig.drained().len(), rig.shut().len(), rig.hall.cluster.lock().unwrap().running.len()),
         (1, 0, 1)
@@ -418,11 +434,11 @@ fn with_every_loop_on_auto_one_fault_gives_a_few_plans_and_then_none() {
     rig.run(400);
     let plans = rig.plans();
     rig.run(300);
-    let standing = rig.loops.repair.standing();
+    let status = rig.repair().status();
     assert!(
         (3..=12).contains(&plans) && rig.plans() == plans,
-        "{plans}, then {}: {standing:?}",
+        "{plans}, then {}: {status:?}",
         rig.plans()
     );
-    assert!(rig.drained() == ["gpu001"] && standing.events.iter().any(|event| event.outcome == Outcome::Repaired && event.detail.contains("requeue")), "{standing:?}");
+    assert!(rig.drained() == ["gpu001"] && status.events.iter().any(|event| event.outcome == Outcome::Repaired && event.detail.contains("requeue")), "{status:?}");
 }

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use weir_app::applying::Observation;
 use weir_campaigns::{
     reviewed::{
         Reviewed, UNDER_NOISE,
@@ -11,7 +12,6 @@ use weir_campaigns::{
     },
     self_tuning::rig::at_once,
 };
-use weir_control::applying::Observation;
 use weir_model::{
     counters::Counter,
     finding::{Check, Finding, Severity},

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use weir_app::load_tuning_memory;
 use weir_campaigns::self_tuning::{
     fabrics::Fabric,
     guarding::{Guarding, fabric, hurried},
@@ -16,9 +17,10 @@ use weir_campaigns::self_tuning::{
     upsets::Upsets,
 };
 use weir_control::{
-    Mode,
-    tuning::{Event, Outcome, Settings, State, TuningLoop},
+    Event, Mode, Outcome, State,
+    tuning::{TuningConfig, TuningLoop},
 };
+use weir_formats::parse_params;
 use weir_lab::Fault;
 use weir_model::{
     fleet::Fleet,
@@ -26,7 +28,8 @@ use weir_model::{
     knobs::Knob,
     params::Params,
     plan::{ChangeKind, Part, Setting, Target, Value},
-    reading::{Description, Timestamp},
+    reading::Description,
+    units::Timestamp,
 };
 use weir_rollout::{Approval, Bounds, Journal, Status, Window};
 use weir_tuner::{Budget, Goal, INCAST_SENDERS, LocalEvaluator, Options, tune};
@@ -46,9 +49,9 @@ fn apart() -> Fabric {
     fabric(false, 1)
 }
 
-fn quick(mode: Mode) -> Settings {
+fn quick(mode: Mode) -> TuningConfig {
     let [window, block, rest, lease] = [30, 30, 10, 90].map(Duration::from_secs);
-    Settings { mode, window, block, rest, lease, ..hurried() }
+    TuningConfig { mode, window, block, rest, lease, ..hurried() }
 }
 
 /// A loop that is given its winner, and whose news can be tampered with.
@@ -60,7 +63,7 @@ struct Trial {
 }
 
 impl Trial {
-    fn new(settings: Settings) -> Self {
+    fn new(settings: TuningConfig) -> Self {
         let mut rig = Rig::new(&apart(), settings).unwrap();
         rig.lab.poll().unwrap();
         Self { original: rig.lab.fleet.settings(), rig, tamper: |_| {}, searches: 0 }
@@ -86,16 +89,16 @@ impl Trial {
     #[track_caller]
     fn until(&mut self, is_so: impl Fn(&Self) -> bool) {
         while !is_so(self) {
-            assert!(self.rig.lab.polls() < 900, "{:?}", self.rig.tuning.standing());
+            assert!(self.rig.lab.polls() < 900, "{:?}", self.rig.tuning.status());
             self.poll(1);
         }
     }
 
     #[track_caller]
     fn ends(&mut self, outcome: Outcome, why: &str) -> Event {
-        let known = self.rig.tuning.standing().events.len();
-        self.until(|trial| trial.rig.tuning.standing().events.len() > known);
-        let event = self.rig.tuning.standing().events[known].clone();
+        let known = self.rig.tuning.status().events.len();
+        self.until(|trial| trial.rig.tuning.status().events.len() > known);
+        let event = self.rig.tuning.status().events[known].clone();
         assert!(event.outcome == outcome && event.detail.contains(why), "{event:?}");
         event
     }
@@ -109,17 +112,19 @@ impl Trial {
     }
 
     fn says(&self, text: &str) -> bool {
-        self.rig.tuning.standing().detail.contains(text)
+        self.rig.tuning.status().detail.contains(text)
     }
 
     fn journal(&self) -> Journal {
         Journal::open(self.rig.folder.path()).unwrap()
     }
 
-    fn restart(&mut self, settings: Settings) {
-        self.rig.tuning =
-            TuningLoop::open(settings, apart().topology().unwrap().into(), self.rig.folder.path())
-                .unwrap();
+    fn restart(&mut self, settings: TuningConfig) {
+        self.rig.tuning = TuningLoop::new(
+            settings,
+            apart().topology().unwrap().into(),
+            load_tuning_memory(self.rig.folder.path()).unwrap(),
+        );
     }
 }
 
@@ -132,8 +137,8 @@ fn is_recalled(mut memory: serde_json::Value) -> bool {
     let mut later = Trial::new(quick(Mode::Off));
     memory["last_trial"].take();
     fs::write(later.rig.folder.path().join("tuning.json"), memory.to_string()).unwrap();
-    later.restart(Settings { evaluations: 1, ..quick(Mode::Advise) });
-    while later.rig.tuning.standing().events.is_empty() {
+    later.restart(TuningConfig { evaluations: 1, ..quick(Mode::Advise) });
+    while later.rig.tuning.status().events.is_empty() {
         later.rig.step(None).unwrap();
     }
     later.says("it worked for this workload before")
@@ -158,7 +163,7 @@ fn a_good_change_goes_job_by_job_is_mended_after_a_reboot_and_is_then_left_in_pe
     at_once(trial.rig.lab.fleet.set(&nic("gpu010"), STEP, Some(Value::Number(777))))
         .unwrap()
         .unwrap();
-    trial.until(|trial| trial.rig.tuning.standing().count(Outcome::Mended) == 1);
+    trial.until(|trial| trial.rig.tuning.status().count(Outcome::Mended) == 1);
     trial.until(|trial| trial.says("nothing more"));
     assert_eq!(trial.changed(), everywhere);
     assert_eq!(
@@ -181,7 +186,7 @@ fn what_worked_for_a_workload_is_remembered_across_a_restart_and_needs_no_search
 #[test]
 fn a_memory_of_version_1_is_used_unless_its_winner_takes_a_wide_incast_worse() {
     let reckless = "mlx5: {rpg_ai_rate: 20000, rpg_time_reset: 5, rpg_min_rate: 20000}\necn: [{kmin: 4MB, kmax: 8MB, pmax: 1%}]";
-    let (reckless, _) = Params::parse(&Source::new("reckless", reckless)).unwrap();
+    let (reckless, _) = parse_params(&Source::new("reckless", reckless)).unwrap();
     let mut memory: serde_json::Value =
         serde_json::from_str(include_str!("tuning-1.json")).unwrap();
     assert!(is_recalled(memory.clone()));
@@ -193,10 +198,7 @@ fn a_memory_of_version_1_is_used_unless_its_winner_takes_a_wide_incast_worse() {
 fn a_memory_of_another_version_is_refused_and_kept() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("tuning.json"), r#"{"version": 2}"#).unwrap();
-    let refusal =
-        TuningLoop::open(quick(Mode::Auto), apart().topology().unwrap().into(), folder.path())
-            .err()
-            .unwrap();
+    let refusal = load_tuning_memory(folder.path()).err().unwrap().to_string();
     assert!(refusal.contains("tuning.json: it has version 2"), "{refusal}");
 }
 
@@ -230,7 +232,7 @@ fn a_canary_whose_telemetry_stops_has_no_verdict() {
             .retain(|reading| !["gpu002", "leaf01"].contains(&reading.device.name.as_str()))
     };
     trial.until(|trial| trial.changed() != canary);
-    let event = &trial.rig.tuning.standing().events[0];
+    let event = &trial.rig.tuning.status().events[0];
     assert_eq!(
         (event.outcome, event.detail.as_str(), trial.changed().len()),
         (Outcome::NoVerdict, "the telemetry stopped", 0)
@@ -255,10 +257,10 @@ fn a_fault_ends_a_trial_and_keeps_the_next_search_from_hiding_it() {
 fn a_trial_waits_for_its_approval_and_a_freeze_takes_it_back() {
     let mut trial = Trial::new(quick(Mode::Auto));
     trial.rig.policy.approval = Approval::SecondPerson;
-    trial.until(|trial| trial.rig.tuning.standing().state == State::AwaitingLeave);
+    trial.until(|trial| trial.rig.tuning.status().state == State::AwaitingApproval);
     trial.poll(30);
     assert!(trial.says("is not approved") && trial.changed().is_empty());
-    let (id, now) = (trial.rig.tuning.standing().plan.clone().unwrap(), Timestamp::now());
+    let (id, now) = (trial.rig.tuning.status().plan.clone().unwrap(), Timestamp::now());
     trial
         .rig
         .policy
@@ -304,16 +306,16 @@ fn auto_leaves_alone_what_cannot_undo_may_not_run_dcqcn_or_is_somebody_elses() {
             nics.filter(|_| device.name == "gpu009").for_each(|nic| nic.algorithm = None);
         }
     };
-    trial.until(|trial| trial.rig.tuning.standing().state == State::Trying);
+    trial.until(|trial| trial.rig.tuning.status().state == State::Trying);
     let plan =
-        trial.journal().entry(trial.rig.tuning.standing().plan.as_ref().unwrap()).unwrap().plan;
+        trial.journal().entry(trial.rig.tuning.status().plan.as_ref().unwrap()).unwrap().plan;
     let spared = trial
         .original
         .iter()
         .map(|device| &device.name)
         .filter(|name| plan.changes().all(|change| change.target.device != **name));
     assert_eq!(spared.collect::<Vec<_>>(), ["gpu009", "gpu011", "spine01"]);
-    let reasons = trial.rig.tuning.standing().left_alone.join("\n");
+    let reasons = trial.rig.tuning.status().left_alone.join("\n");
     assert!(
         reasons.contains("algorithm: dcqcn") && reasons.contains("spine01: it would not undo"),
         "{reasons}"
@@ -324,14 +326,14 @@ fn auto_leaves_alone_what_cannot_undo_may_not_run_dcqcn_or_is_somebody_elses() {
 fn a_trial_is_undone_when_its_kind_is_no_longer_allowed() {
     let mut trial = Trial::at_the_canary();
     trial.rig.policy.allow = vec![ChangeKind::Ecn];
-    trial.until(|trial| !trial.rig.tuning.standing().events.is_empty());
+    trial.until(|trial| !trial.rig.tuning.status().events.is_empty());
     assert_eq!(trial.changed(), [""; 0]);
     assert!(trial.journal().statuses().unwrap().iter().all(|(_, status)| !status.is_unfinished()));
 }
 
 #[test]
 fn auto_writes_only_the_kinds_that_are_allowed_and_no_canary_beyond_its_cap() {
-    let mut trial = Trial::new(Settings { max_canary: 0.1, ..quick(Mode::Auto) });
+    let mut trial = Trial::new(TuningConfig { max_canary: 0.1, ..quick(Mode::Auto) });
     trial.rig.policy.allow = vec![ChangeKind::Dcqcn];
     let id = trial.ends(Outcome::Advised, "25% of the NICs").plan.unwrap();
     assert!(
@@ -349,14 +351,15 @@ fn auto_writes_only_the_kinds_that_are_allowed_and_no_canary_beyond_its_cap() {
 #[test]
 fn the_loop_plans_no_untested_value_and_by_default_only_advises_a_canary_of_the_whole_fabric() {
     let event_of = |winner: &str| {
-        let settings = Settings { max_canary: Settings::default().max_canary, ..quick(Mode::Auto) };
+        let settings =
+            TuningConfig { max_canary: TuningConfig::default().max_canary, ..quick(Mode::Auto) };
         let mut rig = Rig::new(&fabric(true, 1), settings).unwrap();
         rig.policy.bounds = Bounds::default();
-        let (winner, _) = Params::parse(&Source::new("winner", winner)).unwrap();
-        while rig.tuning.standing().events.is_empty() {
+        let (winner, _) = parse_params(&Source::new("winner", winner)).unwrap();
+        while rig.tuning.status().events.is_empty() {
             rig.step(Some(&winner)).unwrap();
         }
-        rig.tuning.standing().events[0].clone()
+        rig.tuning.status().events[0].clone()
     };
     let untested = event_of("mlx5: {rpg_time_reset: 5}");
     assert!(untested.plan.is_none() && untested.detail.contains("55 to 7000"), "{untested:?}");

@@ -4,7 +4,8 @@
 
 use std::sync::LazyLock;
 
-use weir_inventory::slurm;
+use weir_formats::parse_topology;
+use weir_jobs::slurm;
 use weir_local::kernel::{dcb_capping, decode_optics, parse_dcb};
 use weir_model::{addresses::Addresses, input::Source, reading::PortInfo, topology::Topology};
 use weir_orchestrator::probes::{Probes, check_version};
@@ -12,7 +13,7 @@ use weir_orchestrator::probes::{Probes, check_version};
 const FABRIC: &str = include_str!("../../../configs/lab/fabric.yaml");
 
 static TOPOLOGY: LazyLock<Option<Topology>> =
-    LazyLock::new(|| Topology::parse(&Source::new("fabric", FABRIC)).ok());
+    LazyLock::new(|| parse_topology(&Source::new("fabric", FABRIC)).ok());
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     parse_dcb(bytes, &mut PortInfo { driver: Some("mlx5_core".into()), ..PortInfo::default() });

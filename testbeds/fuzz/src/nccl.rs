@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use weir_inventory::nccl;
+use weir_jobs::nccl;
 use weir_model::input::Source;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

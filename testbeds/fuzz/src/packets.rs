@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use weir_model::reading::Timestamp;
+use weir_model::units::Timestamp;
 use weir_remote::packets::{add_datagram, read_capture};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -5,7 +5,7 @@
 use std::{fs, sync::LazyLock};
 
 use tempfile::TempDir;
-use weir_model::{history::Query, reading::Timestamp};
+use weir_model::{history::Query, units::Timestamp};
 
 static FOLDER: LazyLock<Option<TempDir>> = LazyLock::new(|| TempDir::new().ok());
 

@@ -2,6 +2,7 @@
 
 #![no_main]
 
+use weir_formats::ToYaml;
 use weir_inventory::{Options, import_bytes, to_dot, to_slurm};
 
 /// A short hostlist may name a million devices, which is slow and finds nothing.

@@ -7,8 +7,9 @@ use std::{collections::HashMap, ops::RangeInclusive, time::Duration};
 
 use weir_model::{
     counters::Counter,
-    reading::{Snapshot, Timestamp},
+    reading::Snapshot,
     topology::{PortId, Topology},
+    units::Timestamp,
 };
 
 const MIN_SAMPLES: usize = 30;

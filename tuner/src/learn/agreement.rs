@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeSet, ops::RangeInclusive};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_model::topology::{PortId, Topology};
 
 use super::{Cohort, Measure, Window, cohorts::leaf};
 
 /// One figure of one job. Both values are means over its ports.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Match {
     pub job: String,
     pub figure: String,

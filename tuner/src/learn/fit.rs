@@ -4,12 +4,12 @@
 use std::collections::BTreeSet;
 
 use rayon::prelude::*;
+use weir_formats::parse_workload;
 use weir_model::{
     input::{InputError, Source},
     params::Params,
     routes::Routes,
     units::Nanos,
-    workload::Workload,
 };
 use weir_twin::{Equipment, Paths, Scenario};
 
@@ -182,7 +182,7 @@ impl Fitter<'_> {
 
     fn run(&self, mut guesses: Vec<Guess>, seed: u64, patience: f64) -> Result<Fit, InputError> {
         let (topology, observed) = (self.routes.topology(), &self.observed.window);
-        let mut workload = Workload::parse(&self.source(&guesses), self.routes)?;
+        let mut workload = parse_workload(&self.source(&guesses), self.routes)?;
         let (mut paths, mut load_error) = (Vec::new(), 0.0);
         if self.is_whole {
             let rates: Vec<f64> = guesses.iter().map(|guess| guess.cohort.total_bps()).collect();
@@ -213,7 +213,7 @@ impl Fitter<'_> {
 
     /// None, if the jobs are only a part of the traffic.
     pub(super) fn path_sets(&self, fit: &Fit) -> Result<Vec<Paths>, InputError> {
-        let workload = Workload::parse(&self.workload(fit), self.routes)?;
+        let workload = parse_workload(&self.workload(fit), self.routes)?;
         let rates: Vec<f64> = fit.guesses.iter().map(|guess| guess.cohort.total_bps()).collect();
         let sets = self
             .is_whole

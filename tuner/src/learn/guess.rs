@@ -5,10 +5,10 @@ use std::{
     ops::RangeInclusive,
 };
 
+use weir_formats::yaml::scalar;
 use weir_model::{
     topology::{DeviceId, PortId, Topology},
     units::{Bytes, Nanos},
-    yaml::scalar,
 };
 
 use super::{

@@ -11,7 +11,9 @@ mod paths;
 mod replay;
 
 use rayon::prelude::*;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use weir_formats::parse_workload;
 use weir_model::{
     input::{InputError, Source},
     params::Params,
@@ -19,15 +21,16 @@ use weir_model::{
     routes::Routes,
     topology::Topology,
     units::{Bytes, Nanos},
-    workload::Workload,
-};
-pub use weir_model::{
-    meter::{Measure, Meter, Window},
-    partition::Partition,
 };
 use weir_twin::{Equipment, Paths, Scenario, SteadyState};
 
 use self::fit::{Fit, Fitter};
+use crate::steady_state;
+pub use weir_model::{
+    meter::{Measure, Meter, Window},
+    partition::Partition,
+};
+
 pub use self::{
     activity::Activity,
     agreement::{Match, is_congested},
@@ -36,7 +39,6 @@ pub use self::{
     observer::{Observation, Observer},
     paths::on_observed_paths,
 };
-use crate::steady_state;
 
 /// The share of NICs whose traffic must be known.
 const LEAST_COVERAGE: f64 = 0.9;
@@ -45,7 +47,7 @@ const LEAST_COVERAGE: f64 = 0.9;
 const MAX_HOPS: u64 = 40_000_000;
 
 /// Jobs under which the twin shows what the fabric did, as far as `matches` agree.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Learnt {
     /// As a workload file.
     pub yaml: String,
@@ -171,7 +173,7 @@ impl Learnt {
         running: &Params,
     ) -> Result<Vec<Scenario>, InputError> {
         let scenario = |Estimate { yaml, paths, observed_steps }: &Estimate| {
-            let workload = Workload::parse(&Source::new("the learnt workload", yaml), routes)?;
+            let workload = parse_workload(&Source::new("the learnt workload", yaml), routes)?;
             let cold =
                 Scenario::new(routes.clone(), workload, equipment)?.along_any_of(paths.clone());
             let steady = steady_state(&cold, running, MAX_HOPS);

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use weir_model::{
     params::Params,
     topology::{PortId, Topology},
-    units::Nanos,
-    workload::ROCE_PRIORITY,
+    units::{Nanos, ROCE_PRIORITY},
 };
 use weir_twin::{Scenario, Twin};
 

@@ -5,6 +5,7 @@ mod trace;
 
 use minijinja::{Environment, Error, value::Serde};
 use serde::Serialize;
+use weir_formats::ToYaml;
 use weir_model::{
     params::Params,
     units::{BitRate, Bytes, Nanos},

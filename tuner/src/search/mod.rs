@@ -5,22 +5,18 @@ mod anneal;
 mod ecn_window;
 mod paraleon;
 mod plain;
-mod screen;
 mod starts;
-mod surrogate;
-
-use std::{fmt, str::FromStr};
 
 use argmin::core::Error;
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
-use serde::Serialize;
-use weir_model::{input::unknown, params::Params};
+use weir_model::params::Params;
 use weir_twin::Scenario;
 
 use crate::{
     Goal, Start,
     ledger::Ledger,
+    options::Strategy,
     space::{Point, Space},
 };
 
@@ -29,35 +25,9 @@ const IDLE_ROUNDS: u32 = 20;
 
 type Random = Xoshiro256PlusPlus;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Strategy {
-    #[default]
-    Anneal,
-    /// Points drawn evenly from the logarithmic space.
-    Random,
-    /// argmin's stock annealing.
-    Plain,
-    ParaleonPlus,
-    /// Juniper's rule, which moves only the thresholds.
-    EcnWindow,
-}
-
-/// The parts of our annealing. The benchmark takes each out in turn, to show that it pays.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Technique {
-    KnownStarts,
-    SpreadStarts,
-    Screening,
-    Steering,
-    CuttingShort,
-    Chains,
-}
-
 impl Strategy {
     pub const ALL: [Self; 5] =
         [Self::Anneal, Self::Random, Self::Plain, Self::ParaleonPlus, Self::EcnWindow];
-    const NAMES: [&str; 5] = ["anneal", "random", "plain", "paraleon-plus", "ecn-window"];
 
     /// Until this share of the budget is spent.
     pub(crate) fn search(
@@ -94,20 +64,5 @@ fn at_random(ledger: &mut Ledger<'_>, mut rng: Random, until: f64) {
         && ledger.idle_rounds < IDLE_ROUNDS
     {
         ledger.score(draw(ledger.space, width, &mut rng));
-    }
-}
-
-impl FromStr for Strategy {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let place = Self::NAMES.iter().position(|&known| known == name);
-        place.map(|place| Self::ALL[place]).ok_or_else(|| unknown("strategy", name, Self::NAMES))
-    }
-}
-
-impl fmt::Display for Strategy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(Self::NAMES[*self as usize])
     }
 }

@@ -4,8 +4,7 @@ use weir_model::{
     counters::Counter::{EcnMarkedPackets, QueueBytes, RdmaTxBytes, TxBytes},
     finding::{Check, Finding, Severity},
     settings::list,
-    units::{BitRate, Bytes},
-    workload::PRIORITIES,
+    units::{BitRate, Bytes, PRIORITIES},
 };
 
 use super::{episodes::Episodes, graph::Graph};

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use weir_model::{finding::Finding, reading::Timestamp};
+use weir_model::{finding::Finding, units::Timestamp};
 
 const CONFIRMED_SECONDS: f64 = 3.0;
 /// A rate stands for a whole refresh of its counter, so only the next one is new evidence.

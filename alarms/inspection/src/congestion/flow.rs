@@ -1,10 +1,10 @@
 //! How traffic is leaving by each port, from whichever end of its cable can say.
 
 use weir_model::{
-    counters::{Counter, Counter::*},
+    counters::Counter::{self, *},
     finding::Check,
     headroom::QUANTUM,
-    reading::Timestamp,
+    units::Timestamp,
 };
 
 use crate::{

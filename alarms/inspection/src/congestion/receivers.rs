@@ -8,9 +8,8 @@ use std::{
 use weir_model::{
     counters::Counter::{PcieStalls, WatchdogStorms},
     finding::{Check, Finding, Severity},
-    reading::Timestamp,
     topology::PortName,
-    workload::PRIORITIES,
+    units::{PRIORITIES, Timestamp},
 };
 
 use super::{

@@ -16,7 +16,8 @@ use std::collections::HashMap;
 use jiff::SignedDuration;
 use weir_model::{
     finding::{Check, Finding},
-    reading::{Reading, Timestamp},
+    reading::Reading,
+    units::Timestamp,
 };
 
 use self::{outlook::Outlook, watched::Watched};

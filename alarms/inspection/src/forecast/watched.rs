@@ -2,7 +2,10 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use weir_model::reading::{Description, Reading, Timestamp};
+use weir_model::{
+    reading::{Description, Reading},
+    units::Timestamp,
+};
 
 use super::{
     DAY,

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use weir_model::{
     counters::{Counter, Key},
-    reading::Timestamp,
     topology::PortName,
+    units::Timestamp,
 };
 
 use crate::fabric::{Fabric, Port};

@@ -1,9 +1,12 @@
 //! Counters that should stand still.
 
 use weir_model::{
-    counters::{Counter, Counter::*, Key},
+    counters::{
+        Counter::{self, *},
+        Key,
+    },
     finding::{Check, Finding, Severity},
-    workload::PRIORITIES,
+    units::PRIORITIES,
 };
 
 use super::episodes::{Episode, Episodes};

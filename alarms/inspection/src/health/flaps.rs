@@ -6,8 +6,8 @@ use jiff::SignedDuration;
 use weir_model::{
     counters::Counter::LinkDowns,
     finding::{Check, Finding, Severity},
-    reading::Timestamp,
     topology::PortName,
+    units::Timestamp,
 };
 
 use crate::{

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use weir_model::{
     counters::Counter::{self, RdmaTxBytes, RxBytes, TxBytes},
     finding::{Check, Finding, Severity},
-    reading::{FROZEN, Timestamp},
+    reading::FROZEN,
     topology::PortName,
+    units::Timestamp,
 };
 
 use crate::{

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use weir_model::{
     finding::{Check, Finding, Severity},
-    reading::Timestamp,
     topology::PortName,
+    units::Timestamp,
 };
 
 use crate::{

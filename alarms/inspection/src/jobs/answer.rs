@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_model::{
     cluster::Run,
@@ -12,7 +13,7 @@ use weir_model::{
 
 pub(super) const PORTS_SHOWN: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Fabric,
@@ -20,7 +21,7 @@ pub enum Verdict {
     CannotTell,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Answer {
     pub verdict: Verdict,
     pub runs: Vec<Run>,
@@ -42,7 +43,7 @@ pub struct Answer {
 }
 
 /// Means over the time that was watched.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct WorstPort {
     #[serde(flatten)]
     pub port: PortName,
@@ -56,7 +57,7 @@ pub struct WorstPort {
     pub timeline: Vec<f32>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Neighbour {
     pub job: String,
     pub shared_links: usize,

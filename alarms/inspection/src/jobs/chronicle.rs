@@ -10,8 +10,9 @@ use weir_model::{
     counters::Counter::{self, *},
     finding::{Check, Finding, Inspection},
     hostlist::{Hostlist, compress},
-    reading::{Snapshot, Timestamp},
+    reading::Snapshot,
     topology::PortName,
+    units::Timestamp,
 };
 
 use super::footprint::{is_of_events, slows_traffic};

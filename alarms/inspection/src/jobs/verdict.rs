@@ -9,9 +9,10 @@ use weir_model::{
     cluster::Run,
     finding::{Check, Coverage, Finding, Severity},
     hostlist::{Hostlist, compress},
-    reading::{Silent, Timestamp},
+    reading::Silent,
     routes::Routes,
     topology::{Device, DeviceKind, PortId, Topology},
+    units::Timestamp,
 };
 
 use super::{

@@ -1,6 +1,6 @@
 //! A report as rows. Whoever writes them out keeps a spreadsheet from running their text.
 
-use weir_model::{finding::Finding, reading::Timestamp};
+use weir_model::{finding::Finding, units::Timestamp};
 
 use super::{Report, fold_ports};
 

@@ -18,7 +18,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use weir_model::{
     finding::{Coverage, Finding, Severity, Unchecked},
-    reading::Timestamp,
+    units::Timestamp,
 };
 
 pub use self::{

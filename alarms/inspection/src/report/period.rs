@@ -7,7 +7,8 @@ use std::{
 
 use weir_model::{
     finding::{Check, Coverage, Finding, Inspection, Unchecked},
-    reading::{Silent, Timestamp},
+    reading::Silent,
+    units::Timestamp,
 };
 
 use super::{Entry, Gap, Report, VERSION};

@@ -4,12 +4,13 @@ use std::{collections::BTreeSet, str::FromStr};
 
 use jiff::{civil::Date, tz::Offset};
 use serde::{Deserialize, Serialize};
+use weir_formats::yaml::{self, Located, Text, Version};
 use weir_model::{
     finding::{Check, Finding},
     hostlist::Hostlist,
-    input::{InputError, Source},
-    reading::Timestamp,
-    yaml::{self, Located, Text, Version},
+    input::{InputError, Invalid, Source},
+    invalid,
+    units::Timestamp,
 };
 
 use super::{Report, fold_names};
@@ -159,16 +160,16 @@ impl Written {
 }
 
 impl FromStr for Expiry {
-    type Err = String;
+    type Err = Invalid;
 
     /// A date lasts to its end, in UTC.
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         let end_of_day = || {
             let date = Date::strptime("%Y-%m-%d", text).ok()?;
             Offset::UTC.to_timestamp(date.at(23, 59, 59, 0)).ok()
         };
         text.parse().ok().or_else(end_of_day).map(Self).ok_or_else(|| {
-            format!("`{text:.60}` is not a date: write 2027-01-31 or 2027-01-31T18:00:00Z")
+            invalid!("`{text:.60}` is not a date: write 2027-01-31 or 2027-01-31T18:00:00Z")
         })
     }
 }

@@ -12,7 +12,7 @@ mod survey;
 
 use std::collections::BTreeMap;
 
-use weir_model::intent::Intent;
+use weir_formats::write_intent;
 
 use self::{complaints::Complaints, survey::Survey};
 use crate::{fabric::Fabric, findings::Findings, inspector::Family};
@@ -44,7 +44,7 @@ impl Family for Settings {
 pub(crate) fn as_intent(fabric: &Fabric<'_>) -> String {
     let survey = Survey::new(fabric);
     let identities: Vec<_> = fabric.devices().map(|device| device.identity()).collect();
-    Intent::describe(survey.ports().map(|surveyed| {
+    write_intent(survey.ports().map(|surveyed| {
         let identity = &identities[surveyed.port.device().index];
         (survey::place(surveyed.port, identity), surveyed.values.as_slice())
     }))

@@ -5,8 +5,9 @@ use std::{collections::HashMap, time::Duration};
 use weir_model::{
     finding::{Check, Finding, Severity},
     load::PortLoad,
-    reading::{Snapshot, Timestamp},
+    reading::Snapshot,
     topology::Topology,
+    units::Timestamp,
 };
 
 use super::{Border, Cause, key_of_storm_from};

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use weir_inspection::{Expected, Inspector};
 use weir_model::{
     finding::{Finding, Inspection, Severity},
-    reading::{Snapshot, Timestamp},
+    reading::Snapshot,
+    units::Timestamp,
 };
 
 /// In bytes a second.

@@ -1,10 +1,11 @@
 use weir_inspection::{Expected, Forecaster, Inspector};
 use weir_model::{
-    counters::{Columns, Counter},
+    columns::Columns,
+    counters::Counter,
     finding::{Check, Finding, Severity},
-    reading::{Description, PortInfo, Reading, Snapshot, Timestamp},
+    reading::{Description, PortInfo, Reading, Snapshot},
     topology::DeviceKind,
-    units::BitRate,
+    units::{BitRate, Timestamp},
 };
 
 const DAY: i64 = 86_400;

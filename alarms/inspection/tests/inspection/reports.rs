@@ -2,8 +2,9 @@ use weir_inspection::report::{Change, Period, Report, Waivers};
 use weir_model::{
     finding::{Check, Coverage, Finding, Inspection, PausedPort, Severity, Unchecked},
     input::Source,
-    reading::{Silent, Timestamp},
+    reading::Silent,
     topology::{DeviceKind, PortName},
+    units::Timestamp,
 };
 
 const WAIVERS: &str = "waivers:

@@ -1,12 +1,11 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use weir_formats::{parse_intent, parse_topology};
 use weir_inspection::Expected;
 use weir_model::{
     finding::{Check, Inspection},
     input::Source,
-    intent::Intent,
-    topology::Topology,
 };
 
 use crate::bench::{Bench, LINE_RATE, pages};
@@ -60,8 +59,8 @@ fn expect(bench: &mut Bench, intent: &str, edit: impl Fn(String) -> String) {
             );
         }
     }
-    let topology = Topology::parse(&Source::new("fabric", edit(devices + &links))).unwrap();
-    let intent = Intent::parse(&Source::new("intent", format!("ports: [{intent}]"))).unwrap();
+    let topology = parse_topology(&Source::new("fabric", edit(devices + &links))).unwrap();
+    let intent = parse_intent(&Source::new("intent", format!("ports: [{intent}]"))).unwrap();
     bench.inspector.expect(Expected {
         topology: Some(Arc::new(topology)),
         intent,
@@ -214,7 +213,7 @@ fn intent_outranks_the_peers_and_an_applied_plan_outranks_both() {
     let mut bench = sound();
     let change = json!({"target": {"device": "gpu1-1", "port": "eth0"}, "setting": "rpg_ai_rate", "old": 5, "new": 50, "reason": ""});
     let intent =
-        Intent::parse(&Source::new("intent", "ports: [{role: host, mlx5: {rpg_ai_rate: 5}}]"))
+        parse_intent(&Source::new("intent", "ports: [{role: host, mlx5: {rpg_ai_rate: 5}}]"))
             .unwrap();
     let expected = Expected {
         intent,

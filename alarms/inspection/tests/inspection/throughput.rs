@@ -1,6 +1,6 @@
 use serde_json::json;
 use weir_inspection::{Expected, MeasuredDrop};
-use weir_model::reading::Timestamp;
+use weir_model::units::Timestamp;
 
 use crate::bench::{Bench, pages};
 

@@ -2,7 +2,7 @@
 
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
-use weir_model::{finding::Severity, reading::Timestamp};
+use weir_model::{finding::Severity, units::Timestamp};
 
 use super::{Receiver, words};
 use crate::{Alarm, Event, Message, text::after};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::{Response, header::RETRY_AFTER};
 use serde_json::Value;
-use weir_model::{fleet::DeviceError, reading::Timestamp};
+use weir_model::{fleet::DeviceError, units::Timestamp};
 
 use super::Kind;
 use crate::text::between;

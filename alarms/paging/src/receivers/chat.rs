@@ -2,7 +2,7 @@
 
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
-use weir_model::reading::Timestamp;
+use weir_model::units::Timestamp;
 
 use super::{Kind, Receiver, signing, words::fit};
 

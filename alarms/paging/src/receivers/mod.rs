@@ -10,7 +10,7 @@ mod signing;
 mod webhook;
 mod words;
 
-use std::{fmt, net::IpAddr, time::Duration};
+use std::{net::IpAddr, time::Duration};
 
 use reqwest::{Certificate, Client, RequestBuilder, redirect::Policy};
 use serde::Deserialize;
@@ -18,7 +18,8 @@ use url::Url;
 use weir_model::{
     finding::{Check, Finding, Severity},
     fleet::DeviceError,
-    reading::Timestamp,
+    input::Invalid,
+    units::Timestamp,
 };
 
 pub(crate) use self::answers::{Again, Refusal};
@@ -28,8 +29,9 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 /// With more than this waiting, a chat gets them as one digest.
 const TOLD_SINGLY: usize = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Kind {
     Alertmanager,
     PagerDuty,
@@ -130,7 +132,7 @@ impl Receiver {
         kind: Kind,
         url: &str,
         credentials: Credentials,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Invalid> {
         let [secure, plain] =
             if kind == Kind::Email { ["smtps", "smtp"] } else { ["https", "http"] };
         // Jira's documents give the URL with the path that Weir adds.
@@ -144,16 +146,16 @@ impl Receiver {
             format!("its `url` is not a URL that begins {secure}:// or {plain}://")
         })?;
         if credentials.key.as_ref().is_some_and(|key| !key.bytes().all(|b| b.is_ascii_graphic())) {
-            return Err("its key must be one word of ASCII".to_owned());
+            return Err("its key must be one word of ASCII".into());
         }
         match kind {
             Kind::PagerDuty if credentials.key.as_ref().is_none_or(|key| key.len() != 32) => {
-                return Err("its `key` must be an integration key of 32 characters".to_owned());
+                return Err("its `key` must be an integration key of 32 characters".into());
             }
             Kind::Webhook
                 if !credentials.secrets.iter().all(|s| signing::webhook_key(s).is_some()) =>
             {
-                return Err("its secret must be `whsec_` and then 24 to 64 bytes in base64: make one with `echo whsec_$(openssl rand -base64 32)`".to_owned());
+                return Err("its secret must be `whsec_` and then 24 to 64 bytes in base64: make one with `echo whsec_$(openssl rand -base64 32)`".into());
             }
             _ => {}
         }
@@ -173,7 +175,7 @@ impl Receiver {
     }
 
     /// Completes a receiver of the kind `Email`.
-    pub fn with_addresses(self, from: &str, to: &[String]) -> Result<Self, String> {
+    pub fn with_addresses(self, from: &str, to: &[String]) -> Result<Self, Invalid> {
         Ok(Self {
             mailer: Some(email::Mailer::new(&self.url, &self.credentials, from, to)?),
             ..self
@@ -187,7 +189,12 @@ impl Receiver {
     }
 
     /// Sends an alarm that says that it is a test, and then its resolve, past the outbox.
-    pub async fn test(&self, source: &str, by: &str, severity: Severity) -> Result<(), String> {
+    pub async fn test(
+        &self,
+        source: &str,
+        by: &str,
+        severity: Severity,
+    ) -> Result<(), DeviceError> {
         let now = Timestamp::now();
         let finding = Finding {
             key: format!("test/{}", now.as_millisecond()),
@@ -206,7 +213,7 @@ impl Receiver {
         tokio::time::sleep(self.kind.spacing()).await;
         let resolve = Event::Resolve { alarm, told: severity };
         let last = Message { id: first.id + 1, time: Timestamp::now(), event: resolve };
-        self.post(&[last]).await.map_err(|refusal| refusal.why)
+        self.post(&[last]).await.map_err(|refusal| refusal.why).map_err(DeviceError::from)
     }
 
     /// It is signed again at each attempt.
@@ -293,10 +300,4 @@ fn client(url: &Url, authorities: Option<&[u8]>) -> reqwest::Result<Client> {
         None => builder,
     }
     .build()
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
 }

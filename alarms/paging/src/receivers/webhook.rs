@@ -2,7 +2,7 @@
 
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
-use weir_model::reading::Timestamp;
+use weir_model::units::Timestamp;
 
 use super::{Receiver, signing, words};
 use crate::{Alarm, Event, Message, text::cut};

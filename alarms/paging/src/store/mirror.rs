@@ -10,7 +10,8 @@ use std::{
 };
 
 use rusqlite::{TransactionBehavior::Immediate, params};
-use weir_model::{reading::Timestamp, state_file::set_aside};
+use weir_formats::state_file::set_aside;
+use weir_model::units::Timestamp;
 
 use super::{FILE, Store, StoreError, lock};
 use crate::{Alarm, Alarms, Event, Message};

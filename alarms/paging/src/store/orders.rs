@@ -1,7 +1,7 @@
 //! Acknowledgements and silences. Anyone may write them, and the server reads them at each inspection.
 
 use rusqlite::params;
-use weir_model::reading::Timestamp;
+use weir_model::units::Timestamp;
 
 use super::{Store, StoreError};
 use crate::{Acknowledgement, Orders, Silence};

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use weir_model::{
     finding::{Check, Coverage, Finding, Inspection, Severity, Unchecked},
-    reading::{Silent, Timestamp},
+    reading::Silent,
     topology::{DeviceKind, Topology},
+    units::Timestamp,
 };
 use weir_paging::{Alarm, Alarms, Event, Matcher, Orders, Policy, Route, Surroundings};
 

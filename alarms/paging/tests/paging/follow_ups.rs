@@ -2,8 +2,8 @@
 
 use weir_model::{
     finding::{Check::DcqcnOff, Finding, Severity::Warning},
-    reading::Timestamp,
     topology::PortName,
+    units::Timestamp,
 };
 use weir_paging::{Acknowledgement, Matcher, Silence};
 

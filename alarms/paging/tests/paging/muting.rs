@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use weir_formats::parse_topology;
 use weir_model::{
     finding::{Check, Finding, Severity::*},
     input::Source,
-    topology::{PortName, Topology},
+    topology::PortName,
 };
 use weir_paging::{Acknowledgement, Matcher, Recurrence, Route, Silence, Window};
 
@@ -78,7 +79,7 @@ fn devices_that_are_not_active_page_nobody_and_nor_do_their_links() {
   - {name: shop, kind: switch, state: maintenance}
   - {name: gpu, kind: host}
 links: [{a: 'new:p1', b: 'gpu:p1'}, {a: 'shop:p1', b: 'new:p2'}]";
-    bench.topology = Some(Topology::parse(&Source::new("fabric.yaml", text)).unwrap());
+    bench.topology = Some(parse_topology(&Source::new("fabric.yaml", text)).unwrap());
     let links = [down("new"), down("shop"), down("gpu")].concat();
     assert_eq!(bench.see(9, &links), NOTHING);
     assert_eq!(bench.first().muted.as_deref(), Some("new is being commissioned"));
@@ -151,7 +152,7 @@ fn every_route_that_fits_is_followed_once() {
 fn a_group_is_muted_only_while_all_of_its_members_are() {
     let mut bench = Bench::new();
     let file = "devices: [{name: \"new[1-2]\", kind: switch, state: commissioning}]\nlinks: [{a: \"new1:x\", b: \"new2:x\"}]";
-    bench.topology = Some(Topology::parse(&Source::new("fabric", file)).unwrap());
+    bench.topology = Some(parse_topology(&Source::new("fabric", file)).unwrap());
     let group = Finding { is_group: true, ..found(Check::WatchdogOff, Critical, "fabric") };
     let of = |devices: &[&str]| -> Vec<Finding> {
         let member = |device: &&str| Finding {

@@ -13,7 +13,7 @@ fn folder_with(sql: &str) -> TempDir {
 /// The test never yields, so its courier never runs.
 fn start(folder: &TempDir) -> Result<Pager, StoreError> {
     let hook = Receiver::new("hook", Kind::Webhook, "http://127.0.0.1:1", Credentials::default());
-    Pager::start(folder.path(), Policy::default(), vec![hook.unwrap()], |_| ())
+    Pager::start(folder.path(), Policy::default(), vec![hook.unwrap()])
 }
 
 #[tokio::test]
@@ -35,6 +35,6 @@ async fn a_newer_file_is_refused_and_a_damaged_one_is_set_aside() {
     assert!(start(&newer).err().unwrap().to_string().contains("upgrade Weir"));
     std::fs::write(newer.path().join("alarms.sqlite"), [7; 9000]).unwrap();
     assert_eq!(start(&newer).unwrap().health().store_error, None);
-    let [aside] = &weir_model::state_file::damaged_files(newer.path())[..] else { panic!() };
+    let [aside] = &weir_formats::state_file::damaged_files(newer.path())[..] else { panic!() };
     assert_eq!(std::fs::read(aside).unwrap(), [7; 9000]);
 }

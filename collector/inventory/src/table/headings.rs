@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, str::FromStr};
 
-use weir_model::input::{InputError, unknown};
+use weir_model::input::{InputError, Invalid, unknown};
 
 use super::{
     numbers::plain_quantity,
@@ -272,9 +272,9 @@ fn field_of(heading: &str, subject: Subject) -> Option<String> {
 }
 
 impl FromStr for Renaming {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         let (field, heading) =
             text.split_once('=').ok_or("write it as FIELD=HEADING, such as a_device=Switch")?;
         let of_sides = SIDES

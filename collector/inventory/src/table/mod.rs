@@ -164,7 +164,8 @@ fn add_device(name: &str, table: &Table<'_>, row: &Row, draft: &mut Draft) -> Re
                 "state",
                 other,
                 ["active", "commissioning", "maintenance", "planned"],
-            ));
+            )
+            .into());
         }
     };
     Ok(())

@@ -1,3 +1,4 @@
+use weir_formats::ToYaml;
 use weir_inventory::{to_dot, to_slurm};
 use weir_kit::{damaged_bytes, damaged_text};
 use weir_model::topology::DeviceKind::{Host, Switch};

@@ -2,9 +2,6 @@
 
 mod formats;
 mod lldp;
-mod nccl;
-mod nccl_errors;
-mod nccl_tests;
 mod round_trip;
 mod samples;
 mod tables;

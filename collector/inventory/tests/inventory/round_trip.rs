@@ -3,8 +3,8 @@
 use rand::{Rng, SeedableRng, seq::IndexedRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::{Value, json};
+use weir_formats::{ToYaml, yaml};
 use weir_inventory::{to_dot, to_slurm};
-use weir_model::yaml;
 
 use crate::read;
 

@@ -1,3 +1,4 @@
+use weir_formats::ToYaml;
 use weir_inventory::Options;
 use weir_model::topology::Reach;
 

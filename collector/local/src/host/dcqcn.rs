@@ -2,7 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use weir_model::{knobs::Knob, reading::Dcqcn, units::BitRate, workload::PRIORITIES, yaml::Text};
+use weir_formats::yaml::Text;
+use weir_model::{
+    knobs::Knob,
+    reading::Dcqcn,
+    units::{BitRate, PRIORITIES},
+};
 
 use super::{discover::Nic, file};
 use crate::profile::{self, KnobFiles};

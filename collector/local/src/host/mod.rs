@@ -21,10 +21,11 @@ use std::{
 
 use futures_util::future::join_all;
 use weir_model::{
-    counters::{Behaviours, Columns},
+    columns::Columns,
+    counters::Behaviours,
     fleet::{DeviceError, Effect},
     plan::{Part, Setting, Value, nearest_nic_cap},
-    reading::{Description, PortInfo, Reading, steady_now},
+    reading::{Description, PortInfo, Reading},
     topology::DeviceKind,
 };
 
@@ -38,6 +39,7 @@ use self::{
 };
 use crate::{
     Profiles,
+    clock::steady_now,
     kernel::{Kernel, Linux},
 };
 
@@ -228,14 +230,14 @@ impl Host {
                 _ => Err(lacking()),
             }
         };
-        self.control.run(self.options.patience, work).await?.map_err(DeviceError)
+        self.control.run(self.options.patience, work).await?.map_err(DeviceError::from)
     }
 
     async fn find_nics(&self) -> Result<(), DeviceError> {
         let (options, profiles) = (self.options.clone(), self.profiles.clone());
         let found =
             self.control.run(self.options.patience, move |()| discover::nics(&options, &profiles));
-        let found = found.await?.map_err(DeviceError)?;
+        let found = found.await??;
         let mut known = self.known();
         let lanes = found.into_iter().map(|nic| {
             let old = known.nics.iter().find(|(old, ..)| *old == nic).cloned();

@@ -7,6 +7,7 @@ use std::{
 
 use weir_model::{
     counters::{Behaviour, Key},
+    input::Invalid,
     reading::{Algorithm, KNOBS_NOT_READ, PortInfo},
 };
 
@@ -112,12 +113,12 @@ impl Reader {
         }
         if let Some((_, folder)) = &self.nic.rdma {
             survey.files.retain(|rule| {
-                match rule.read(None, |name| self.counters.read(folder, name)) {
+                match rule.read(None, |name| self.counters.read(folder, name).map_err(Invalid)) {
                     Ok(value) => value
                         .map(|value| found.add(rule.key, value, rule.behaviour(None)))
                         .is_some(),
                     Err(why) => {
-                        survey.problems.push(why);
+                        survey.problems.push(why.into());
                         false
                     }
                 }

@@ -7,13 +7,13 @@ use std::{
 
 use weir_model::{
     input::{InputError, Source},
-    reading::{Description, PortInfo, Reading, Timestamp, Trust, steady_now},
+    reading::{Description, PortInfo, Reading, Trust},
     topology::DeviceKind,
-    units::Millimetres,
+    units::{Millimetres, Timestamp},
 };
 
 use super::ascend;
-use crate::{Profiles, profile::Rule};
+use crate::{Profiles, clock::steady_now, profile::Rule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {

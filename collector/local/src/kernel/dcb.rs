@@ -7,8 +7,7 @@ use std::io;
 use netlink_sys::protocols::NETLINK_ROUTE;
 use weir_model::{
     reading::{PortInfo, Trust},
-    units::Millimetres,
-    workload::ROCE_PRIORITY,
+    units::{Millimetres, ROCE_PRIORITY},
 };
 
 use super::{

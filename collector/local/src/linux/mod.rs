@@ -9,16 +9,17 @@ use std::{path::Path, sync::Arc};
 
 use tokio::task::spawn_blocking;
 use weir_model::{
-    counters::Columns,
+    columns::Columns,
     fleet::{DeviceError, Effect},
     plan::{Part, Setting, Value},
-    reading::{Description, PortInfo, Reading, steady_now},
+    reading::{Description, PortInfo, Reading},
     topology::DeviceKind,
 };
 
 pub use self::red::SPECTRUM_STEP;
 use self::{pins::Pins, tc::qdiscs};
 use crate::{
+    clock::steady_now,
     kernel::{Kernel, Linux, link, routes},
     lease::Settings,
 };
@@ -31,12 +32,12 @@ pub struct LinuxSwitch {
 
 impl LinuxSwitch {
     /// A thread minds its host routes for as long as the process lives, and says its troubles to `log`.
-    pub fn with_routes(state_dir: &Path, log: fn(&str)) -> Result<Self, String> {
+    pub fn with_routes(state_dir: &Path) -> Result<Self, DeviceError> {
         let pins = Arc::new(Pins::open(state_dir)?);
         let minder = pins.clone();
         std::thread::Builder::new()
             .name("routes".to_owned())
-            .spawn(move || minder.mind(log))
+            .spawn(move || minder.mind())
             .map_err(|error| error.to_string())?;
         Ok(Self { pins: Some(pins) })
     }
@@ -146,5 +147,8 @@ impl Settings for LinuxSwitch {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, String> + Send + 'static,
 ) -> Result<T, DeviceError> {
-    spawn_blocking(work).await.unwrap_or_else(|error| Err(error.to_string())).map_err(DeviceError)
+    spawn_blocking(work)
+        .await
+        .unwrap_or_else(|error| Err(error.to_string()))
+        .map_err(DeviceError::from)
 }

@@ -11,7 +11,9 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use weir_model::{fleet::Effect, plan::Pin, reading::Routing, state_file::StateFile};
+use tracing::warn;
+use weir_formats::state_file::StateFile;
+use weir_model::{fleet::Effect, reading::Routing, routes::Pin};
 
 use crate::kernel::routes::{self, Route, Watch};
 
@@ -39,20 +41,24 @@ impl Pins {
             fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
         );
         let kept = file
-            .load_or_set_aside::<Kept>()?
+            .load_or_set_aside::<Kept>()
+            .map_err(|error| error.to_string())?
             .filter(|kept| kept.boot == boot)
             .unwrap_or(Kept { boot, ..Kept::default() });
         Ok(Self { file, kept: kept.into() })
     }
 
     /// Without end.
-    pub(super) fn mind(&self, log: fn(&str)) {
+    pub(super) fn mind(&self) {
         let (watch, mut last_trouble) = (Watch::open(LOOK_EVERY), None);
         loop {
             let trouble = follow(&self.kept().pins)
                 .err()
                 .map(|error| format!("error: the host routes cannot be kept right: {error}"));
-            trouble.iter().filter(|_| trouble != last_trouble).for_each(|trouble| log(trouble));
+            trouble
+                .iter()
+                .filter(|_| trouble != last_trouble)
+                .for_each(|trouble| warn!("{trouble}"));
             last_trouble = trouble;
             watch.as_ref().map_or_else(|_| std::thread::sleep(LOOK_EVERY), Watch::wait);
         }
@@ -96,7 +102,7 @@ impl Pins {
         let mut changed = kept.clone();
         changed.pins.remove(&address);
         changed.pins.extend(pin.map(|pin| (address, pin)));
-        self.file.store(&changed)?;
+        self.file.store(&changed).map_err(|error| error.to_string())?;
         *kept = changed;
         let standing =
             follow(&kept.pins).map_err(|error| format!("the kernel refuses: {error}"))?;

@@ -5,8 +5,7 @@ use weir_model::{
     ecn::{EcnLimits, PartialEcn},
     fleet::Effect,
     reading::{Description, EcnBinding, EcnProfile, PortInfo},
-    units::{BitRate, Bytes, Probability},
-    workload::{PRIORITIES, ROCE_PRIORITY},
+    units::{BitRate, Bytes, PRIORITIES, Probability, ROCE_PRIORITY},
 };
 
 use super::tc::{self, Qdisc, qdiscs};

@@ -5,12 +5,16 @@ mod rules;
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use serde::{Deserialize, de::DeserializeOwned};
+use weir_formats::{
+    read_text,
+    tested::{TestedSection, built_in_ranges},
+    yaml::{self, Text, Version},
+};
 use weir_model::{
     input::{InputError, Source},
     knobs::Knob,
     tested::TestedRanges,
     units::{Bytes, Nanos, Probability},
-    yaml::{self, Text, Version},
 };
 
 pub use self::rules::{Rule, Rules, Unit};
@@ -47,7 +51,7 @@ pub(crate) struct Nic {
     pub(crate) statistics: Rules,
     #[serde(default)]
     pub(crate) knobs: BTreeMap<Text<Knob>, KnobFiles>,
-    tested: Option<TestedRanges>,
+    tested: Option<TestedSection>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -106,7 +110,7 @@ impl Profiles {
     /// An override that gives none keeps the built-in ones.
     pub fn tested_ranges(&self) -> &TestedRanges {
         let given = self.nics.get("mlx5").and_then(|nic| nic.tested.as_ref());
-        given.unwrap_or_else(|| TestedRanges::built_in())
+        given.map_or(built_in_ranges(), |section| &section.0)
     }
 
     /// Of each knob that can be written with no effect on others: its `ofed` and `debugfs` files.
@@ -130,7 +134,7 @@ pub fn load_one<T: DeserializeOwned>(
 ) -> Result<T, InputError> {
     let file = overrides.map(|root| root.join(folder).join(format!("{name}.yaml")));
     let source = match file.filter(|file| file.exists()) {
-        Some(file) => Source::read(&file)?,
+        Some(file) => read_text(&file)?,
         None => Source::new(name, text),
     };
     yaml::parse(&source, "a device profile")

@@ -1,12 +1,13 @@
 //! Where each of our counters comes from, by a device's own names.
 
 use serde::Deserialize;
+use weir_formats::yaml::{Text, Words};
 use weir_model::{
     counters::{Behaviour, Counter, Key},
     headroom::QUANTUM,
+    input::Invalid,
     placeholders::is_count,
     units::{BitRate, Bytes, Nanos},
-    yaml::{Text, Words},
 };
 
 /// Where a counter is given twice, the first that the device has is used.
@@ -104,15 +105,19 @@ impl Rule {
     pub fn read<S: AsRef<str>>(
         &self,
         speed: Option<BitRate>,
-        fetch: impl Fn(&str) -> Result<Option<S>, String>,
-    ) -> Result<Option<u64>, String> {
+        fetch: impl Fn(&str) -> Result<Option<S>, Invalid>,
+    ) -> Result<Option<u64>, Invalid> {
         let mut sum = 0u64;
         for source in &self.from {
             let Some(text) = fetch(source)? else { return Ok(None) };
             let text = text.as_ref();
             let bad = || format!("{source} holds {text:.40?}");
             if let Some(unit) = self.unit.filter(|unit| unit.is_measurement()) {
-                return text.parse().map(|value| unit.measure(value)).map_err(|_| bad());
+                return text
+                    .parse()
+                    .map(|value| unit.measure(value))
+                    .map_err(|_| bad())
+                    .map_err(Invalid);
             }
             let as_word =
                 || self.words.iter().position(|word| word == text).map(|place| place as u64);

@@ -16,8 +16,7 @@ use weir_model::{
     port_names::neighbour,
     reading::{Description, FROZEN, PortInfo},
     topology::{DeviceKind, PortName},
-    units::{BitRate, Bytes, Nanos},
-    workload::PRIORITIES,
+    units::{BitRate, Bytes, Nanos, PRIORITIES},
 };
 
 use super::{

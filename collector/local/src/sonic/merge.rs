@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use weir_model::{
-    counters::Columns,
+    columns::Columns,
     fleet::DeviceError,
     hostlist::natural_order,
     reading::{Description, Reading},

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use weir_model::{
     reading::{EcnBinding, PortInfo, Trust},
-    workload::PRIORITIES,
+    units::PRIORITIES,
 };
 
 use super::Table;

@@ -3,10 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use weir_model::{
-    counters::{Behaviours, Column, Counter, Key},
+    columns::Column,
+    counters::{Behaviours, Counter, Key},
     fleet::DeviceError,
-    reading::{Reading, steady_now},
-    workload::PRIORITIES,
+    reading::Reading,
+    units::PRIORITIES,
 };
 
 use super::{
@@ -16,7 +17,7 @@ use super::{
     layout::{Layout, Polling},
     or_empty,
 };
-use crate::profile::Rule;
+use crate::{clock::steady_now, profile::Rule};
 
 impl<T: Tables> Asic<T> {
     /// Only the first request must succeed. Object ids change with a restart or a breakout, so the

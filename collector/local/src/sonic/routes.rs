@@ -5,8 +5,8 @@ use std::net::IpAddr;
 
 use weir_model::{
     fleet::{DeviceError, Effect},
-    plan::Pin,
     reading::Routing,
+    routes::Pin,
 };
 
 use super::{

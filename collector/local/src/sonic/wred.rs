@@ -88,7 +88,7 @@ impl<T: Tables> Asic<T> {
             Setting::Marking => parsed(&fields, ENABLED).map(|enabled| enabled.map(Value::Flag)),
             _ => Err(format!("a profile has no {setting}")),
         };
-        value.map_err(DeviceError)
+        value.map_err(DeviceError::from)
     }
 
     /// SONiC stores whatever it is given, and a bad value can crash its orchestration agent. So
@@ -101,7 +101,7 @@ impl<T: Tables> Asic<T> {
     ) -> Result<Effect, DeviceError> {
         let wanted = match (setting, value) {
             (Setting::Ecn, Some(Value::Ecn(curve))) => {
-                self.ecn_limits().check(&curve).map_err(DeviceError)?;
+                self.ecn_limits().check(&curve)?;
                 let numbers = [
                     (KMIN, curve.kmin.map(|kmin| kmin.0)),
                     (KMAX, curve.kmax.map(|kmax| kmax.0)),

@@ -10,7 +10,7 @@ const READING: &str = r#"{"news": 1, "reading": {"time": "2026-12-25T06:00:00Z",
 
 fn unpack(packer: &mut Packer, text: &str) -> Result<Reading, String> {
     let up: Up = serde_json::from_str(text).map_err(|error| error.to_string())?;
-    packer.unpack(up.reading.ok_or("no reading")?, |_| {})
+    packer.unpack(up.reading.ok_or("no reading")?, |_| {}).map_err(String::from)
 }
 
 #[test]

@@ -2,10 +2,11 @@ use std::collections::BTreeSet;
 
 use weir_local::metrics::{SERIES_PER_PORT, Scrape};
 use weir_model::{
-    counters::{Columns, Counter},
-    reading::{Description, PortInfo, Reading, Timestamp},
+    columns::Columns,
+    counters::Counter,
+    reading::{Description, PortInfo, Reading},
     topology::DeviceKind,
-    units::BitRate,
+    units::{BitRate, Timestamp},
 };
 
 use crate::machine::{Machine, host};

@@ -95,7 +95,7 @@ async fn rdma_traffic_counts_four_bytes_a_word_and_the_kernels_count_is_not_used
     for (second, words) in [(0, "0"), (1, "12500000000")] {
         machine.write(&format!("{port}/counters/port_rcv_data"), words);
         let mut reading = host.read("gpu1").await.unwrap();
-        reading.time = weir_model::reading::Timestamp::from_second(second).unwrap();
+        reading.time = weir_model::units::Timestamp::from_second(second).unwrap();
         load = tracker.update(&reading).load_of(0).load;
     }
     assert_eq!(load, Some(1.0));

@@ -14,7 +14,7 @@ use weir_local::{
 use weir_model::{
     counters::Counter,
     plan::{Part, Setting, Value},
-    reading::Timestamp,
+    units::Timestamp,
 };
 
 const INSIDE: &str = "WEIR_TEST_IS_IN_A_NAMESPACE";

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use prost::{Enumeration, Message, Oneof, bytes::Bytes};
+use weir_model::{input::Invalid, invalid};
 
 pub const CAPABILITIES: &str = "/gnmi.gNMI/Capabilities";
 pub const GET: &str = "/gnmi.gNMI/Get";
@@ -321,17 +322,15 @@ impl Update {
     }
 
     /// The value as JSON, in whichever encoding it came.
-    pub fn json(&self) -> Result<serde_json::Value, String> {
+    pub fn json(&self) -> Result<serde_json::Value, Invalid> {
         match self.val.as_ref().and_then(|val| val.value.as_ref()) {
             Some(Value::Json(bytes) | Value::JsonIetf(bytes)) => serde_json::from_slice(bytes)
-                .map_err(|error| format!("the value is not JSON: {error}")),
+                .map_err(|error| invalid!("the value is not JSON: {error}")),
             Some(Value::String(text)) => Ok(text.as_str().into()),
             Some(Value::Int(number)) => Ok((*number).into()),
             Some(Value::Uint(number)) => Ok((*number).into()),
             Some(Value::Bool(flag)) => Ok((*flag).into()),
-            None => {
-                Err("the value is missing, or in an encoding that was not asked for".to_owned())
-            }
+            None => Err("the value is missing, or in an encoding that was not asked for".into()),
         }
     }
 }

@@ -275,7 +275,7 @@ fn object<T: DeserializeOwned>(
         let mut members =
             match update.json_bytes().and_then(|bytes| serde_json::from_slice(bytes).ok()) {
                 Some(members) => members,
-                None => match update.json().map_err(DeviceError)? {
+                None => match update.json()? {
                     Value::Object(members) => shapeless(members),
                     _ => return Err(DeviceError("its answer is not a table".to_owned())),
                 },

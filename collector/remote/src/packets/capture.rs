@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use pcap_parser::{Block, Linktype, PcapBlockOwned, PcapError, create_reader};
-use weir_model::reading::Timestamp;
+use weir_model::{input::Invalid, units::Timestamp};
 
 use super::{
     frame::{ETHERNET, IPV4, IPV6},
@@ -21,7 +21,7 @@ struct Interface {
 }
 
 /// A file that ends in the middle of a packet, as one from a killed `tcpdump` does, is read up to there.
-pub fn read_capture(file: impl Read + Send) -> Result<Tally, String> {
+pub fn read_capture(file: impl Read + Send) -> Result<Tally, Invalid> {
     let mut reader =
         create_reader(BUFFER, file).map_err(|_| "this is not a pcap or pcapng file")?;
     let (mut tally, mut interfaces, mut has_refilled) = (Tally::default(), Vec::new(), false);

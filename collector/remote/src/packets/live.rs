@@ -9,10 +9,8 @@ use std::{
 };
 
 use pnet_datalink::{Channel, Config};
-use weir_model::{
-    fleet::DeviceError,
-    reading::{Reading, steady_now},
-};
+use weir_local::clock::steady_now;
+use weir_model::{fleet::DeviceError, reading::Reading};
 
 use super::{
     add_datagram,

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use weir_model::reading::Timestamp;
+use weir_model::units::Timestamp;
 
 use super::{
     frame::{ETHERNET, IPV4, IPV6},

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use weir_model::{
-    counters::{Columns, Counter, Key},
+    columns::Columns,
+    counters::{Counter, Key},
     flows::{FlowId, SeenFlow},
-    reading::{Description, PortInfo, Reading, Timestamp},
+    reading::{Description, PortInfo, Reading},
     topology::DeviceKind,
-    units::BitRate,
+    units::{BitRate, Timestamp},
 };
 
 use super::frame::{self, Frame, Other, Roce};

@@ -17,10 +17,13 @@ use std::{
 };
 
 use tokio::{sync::Mutex, time::Instant};
+use weir_local::clock::steady_now;
 use weir_model::{
-    counters::{Behaviours, Column, Key},
+    columns::Column,
+    counters::{Behaviours, Key},
     fleet::DeviceError,
-    reading::{Reading, Timestamp, steady_now},
+    reading::Reading,
+    units::Timestamp,
 };
 
 pub(crate) use self::profile::Vendors;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use weir_model::port_names::plain_port;
+use weir_model::spelling::plain_port;
 
 /// The row of the port with each name. A name that two ports share, or that of an interface which is no port, has none.
 #[derive(Default)]

@@ -10,7 +10,7 @@ use async_snmp::{
     Auth, AuthProtocol, Client, ErrorKind, PrivProtocol, Retry, UdpClient, UsmConfig, VarBind,
 };
 use tokio::sync::Mutex;
-use weir_model::fleet::DeviceError;
+use weir_model::{fleet::DeviceError, input::Invalid};
 
 use super::{Agent, Oid, Rows, Value};
 
@@ -45,8 +45,8 @@ pub struct Network {
 }
 
 impl Secrets {
-    pub fn check(&self) -> Result<(), String> {
-        self.auth().map(drop)
+    pub fn check(&self) -> Result<(), Invalid> {
+        self.auth().map(drop).map_err(Invalid)
     }
 
     fn auth(&self) -> Result<Auth, String> {
@@ -79,10 +79,7 @@ impl Network {
         if let Some(client) = &*slot {
             return Ok(client.clone());
         }
-        let builder = Client::builder(
-            (self.host.as_str(), self.port),
-            self.secrets.auth().map_err(DeviceError)?,
-        );
+        let builder = Client::builder((self.host.as_str(), self.port), self.secrets.auth()?);
         let builder = builder
             .request_timeout(TIMEOUT)
             .retry(Retry::fixed(1, Duration::ZERO).unwrap_or_else(|_| Retry::none()));

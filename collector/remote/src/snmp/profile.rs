@@ -3,13 +3,14 @@
 use std::{collections::BTreeMap, str::FromStr};
 
 use serde::Deserialize;
+use weir_formats::yaml::{Text, Version};
 use weir_local::profile::Unit;
 use weir_model::{
     counters::{Axis, Behaviour, Counter, Key},
-    input::unknown,
+    input::{Invalid, unknown},
+    invalid,
     placeholders::is_count,
     units::{BitRate, Nanos},
-    yaml::{Text, Version},
 };
 
 use super::{Oid, Value, survey::Survey, value::parse_oid};
@@ -179,20 +180,20 @@ impl Rule {
 }
 
 impl FromStr for Written {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         parse_oid(text)
             .filter(|oid| oid.len() > 2)
             .map(Self)
-            .ok_or_else(|| format!("`{text}` is not a numeric OID"))
+            .ok_or_else(|| invalid!("`{text}` is not a numeric OID"))
     }
 }
 
 impl FromStr for Index {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         let place = |word: &str| match word {
             "port" => Ok(Place::Port),
             "entity" => Ok(Place::Entity),

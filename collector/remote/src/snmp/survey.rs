@@ -7,7 +7,8 @@ use std::{
 
 use tokio::time::Instant;
 use weir_model::{
-    counters::{Column, Key},
+    columns::Column,
+    counters::Key,
     fleet::DeviceError,
     placeholders::{is_mtu, is_port_speed},
     reading::{Description, PortInfo},

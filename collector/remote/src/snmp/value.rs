@@ -46,7 +46,7 @@ impl Value {
     /// It may come as six bytes, or as text.
     pub(super) fn mac(&self) -> Option<String> {
         match self {
-            Self::Bytes(bytes) if bytes.len() == 6 => plain_mac(&weir_model::hex(bytes)),
+            Self::Bytes(bytes) if bytes.len() == 6 => plain_mac(&hex::encode(bytes)),
             _ => plain_mac(&self.text()?),
         }
     }

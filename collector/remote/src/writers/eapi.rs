@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use weir_model::{fleet::DeviceError, reading::steady_now};
+use weir_local::clock::steady_now;
+use weir_model::fleet::DeviceError;
 
 use super::{
     curves::{Curves, Edit, Threshold, numbers},

@@ -169,7 +169,7 @@ impl CurveWriter {
 fn edit(part: &Part, setting: Setting, value: Option<Value>) -> Result<Edit<'_>, DeviceError> {
     match (part, setting, value) {
         (Part::Profile(name), Setting::Ecn, Some(Value::Ecn(curve))) => {
-            curve.check().map_err(DeviceError)?;
+            curve.check()?;
             if curve.pmax.is_some_and(|pmax| pmax.whole_percent().is_none()) {
                 return Err(DeviceError("this switch takes pmax in whole percents".to_owned()));
             }

@@ -4,7 +4,7 @@ use std::fs::File;
 
 use serde_json::{Value, json};
 use weir_kit::{damaged_bytes, sample};
-use weir_model::reading::Timestamp;
+use weir_model::units::Timestamp;
 use weir_remote::packets::{Tally, add_datagram, read_capture};
 
 use crate::recorded;
@@ -130,7 +130,7 @@ fn a_capture_that_was_cut_short_is_read_up_to_there_and_says_so() {
     let device = seen(&read_capture(&whole[..whole.len() - 9]).unwrap());
     assert_eq!(device["ports"][1]["counters"]["rx_packets"], 5);
     assert!(device["unavailable"][0].as_str().unwrap().contains("ends in the middle of a packet"));
-    assert!(read_capture(&b"a_device,a_port"[..]).is_err_and(|why| why.contains("not a pcap")));
+    assert!(read_capture(&b"a_device,a_port"[..]).is_err_and(|why| why.0.contains("not a pcap")));
 }
 
 #[test]

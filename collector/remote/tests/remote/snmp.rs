@@ -115,7 +115,7 @@ async fn octets_in_32_bits_give_no_rate_on_a_fast_port() {
         );
         let walk = WALK.replace("31.1.1.1.6.48 = Counter64: 18446744073709551000", &narrow);
         let mut reading = saved(&walk).unwrap().read("leaf").await.unwrap();
-        reading.time = weir_model::reading::Timestamp::from_second(second).unwrap();
+        reading.time = weir_model::units::Timestamp::from_second(second).unwrap();
         let found = tracker.update(&reading).per_second;
         rates = [Counter::RxBytes, Counter::RxErrors].map(|counter| found.total(counter, 1)).into();
     }

@@ -11,13 +11,13 @@ mod loss;
 mod reduction;
 mod steady_state;
 
+use weir_formats::{parse_params, parse_topology, parse_workload};
 use weir_model::{
     input::Source,
     params::Params,
     routes::Routes,
     topology::{PortId, Topology, generate::Blueprint},
     units::BitRate,
-    workload::Workload,
 };
 use weir_twin::{Equipment, Outcome, Scenario, Twin};
 
@@ -37,7 +37,7 @@ fn leaf_spine(leaves: usize, hosts_per_leaf: usize, spines: usize) -> Topology {
 }
 
 fn topology(text: &str) -> Topology {
-    Topology::parse(&Source::new("topology", text)).unwrap()
+    parse_topology(&Source::new("topology", text)).unwrap()
 }
 
 /// A flow list from `(from, to, priority, bytes)`, all starting at once.
@@ -55,12 +55,12 @@ fn incast(senders: usize, bytes: u64) -> String {
 
 fn scenario(topology: Topology, workload: &str, equipment: Equipment) -> Scenario {
     let routes = Routes::new(topology.into());
-    let workload = Workload::parse(&Source::new("workload", workload), &routes).unwrap();
+    let workload = parse_workload(&Source::new("workload", workload), &routes).unwrap();
     Scenario::new(routes, workload, equipment).unwrap()
 }
 
 fn params(text: &str) -> Params {
-    Params::parse(&Source::new("params", text)).unwrap().0
+    parse_params(&Source::new("params", text)).unwrap().0
 }
 
 fn start(scenario: &Scenario, parameters: &str) -> Twin {

@@ -1,8 +1,8 @@
 //! The reduced twin, against the exact one.
 
+use weir_formats::parse_workload;
 use weir_model::{
     input::Source, params::Params, routes::Routes, topology::generate::Blueprint, units::BitRate,
-    workload::Workload,
 };
 use weir_twin::{Equipment, Model, Outcome, Scenario, Twin};
 
@@ -10,7 +10,7 @@ use weir_twin::{Equipment, Model, Outcome, Scenario, Twin};
 fn scenario(workload: &str, model: Model) -> Scenario {
     let routes =
         Routes::new(Blueprint::leaf_spine(8, 4, 2, BitRate::gbps(100)).build().unwrap().into());
-    let workload = Workload::parse(&Source::new("workload", workload), &routes).unwrap();
+    let workload = parse_workload(&Source::new("workload", workload), &routes).unwrap();
     Scenario::new(routes, workload, Equipment { model, ..Equipment::default() }).unwrap()
 }
 

@@ -68,6 +68,8 @@ fn a_window_counts_only_what_follows_the_write_and_is_the_same_in_another_proces
         |scenario: &Scenario, text| Twin::new(scenario, &params(text), 3).finish().unwrap().totals;
     assert!(totals(&scenario, "ecn: [{kmin: 5KB, kmax: 5KB}]").ecn_marked_packets > 0);
     assert_eq!(totals(&scenario, NO_MARKING).ecn_marked_packets, 0);
-    let remade = Recipe::of(&scenario).into_scenario().unwrap();
+    let remade = Recipe::of(&scenario, String::new())
+        .into_scenario((**scenario.topology()).clone())
+        .unwrap();
     assert_eq!(totals(&remade, NO_MARKING), totals(&scenario, NO_MARKING));
 }

@@ -1,20 +1,19 @@
 //! `weir alarms`.
 
 use clap::{Args, Subcommand};
-use serde::{Serialize, de::DeserializeOwned};
+use weir_api::{
+    Exit, Failure, Id, NoParams,
+    alarms::{AckRequest, AlarmList, SilenceRequest, TestRequest},
+    routes::{Acknowledge, AddSilence, EndSilence, ListAlarms, TestReceivers},
+};
 use weir_model::{
     finding::{Check, Severity},
-    reading::Timestamp,
-    units::Nanos,
+    units::{Nanos, Timestamp},
 };
 use weir_paging::{Alarm, Silence};
-use weir_server::{
-    Exit, Failure,
-    alarms::{AckRequest, Console, Listing, SilenceRequest, TestRequest, Tested},
-};
 
 use crate::{
-    context::{Context, actor},
+    context::Context,
     output::{count, note, printable, table},
 };
 
@@ -86,9 +85,10 @@ pub(crate) async fn run(command: Command, context: &Context) -> Result<Exit, Fai
     match command {
         Command::List { all } => list(all, context).await,
         Command::Ack { alarms, note } => {
-            let (route, request) = (["alarms", "acknowledge"], AckRequest { alarms, note });
-            let done =
-                order(context, &route, request, async |at, given| at.acknowledge(given)).await?;
+            let done = context
+                .service
+                .call::<Acknowledge>(NoParams {}, AckRequest { alarms, note })
+                .await?;
             let keys = done.alarms.iter().map(|alarm| printable(&alarm.finding.key));
             let lines: Vec<String> = keys.map(|key| format!("Acknowledged {key}")).collect();
             context.print(|| &done, || lines.join("\n"));
@@ -97,10 +97,7 @@ pub(crate) async fn run(command: Command, context: &Context) -> Result<Exit, Fai
         Command::Silence(arguments) => silence(*arguments, context).await,
         Command::Test { receivers, severity } => {
             let request = TestRequest { receivers, severity: Some(severity) };
-            let tested: Tested = order(context, &["alarms", "test"], request, async |at, given| {
-                at.test(given).await
-            })
-            .await?;
+            let tested = context.service.call::<TestReceivers>(NoParams {}, request).await?;
             let rows = tested.receivers.iter().map(|one| {
                 [
                     one.name.clone(),
@@ -115,10 +112,7 @@ pub(crate) async fn run(command: Command, context: &Context) -> Result<Exit, Fai
 }
 
 async fn list(with_symptoms: bool, context: &Context) -> Result<Exit, Failure> {
-    let listing: Listing = match context.client()? {
-        Some(client) => client.get(&["alarms"], &()).await?,
-        None => beside_the_server(context, async |console| console.list()).await?,
-    };
+    let listing = context.service.call::<ListAlarms>(NoParams {}, ()).await?;
     if !listing.live {
         note(
             "warning",
@@ -131,8 +125,7 @@ async fn list(with_symptoms: bool, context: &Context) -> Result<Exit, Failure> {
 
 async fn silence(given: Silencing, context: &Context) -> Result<Exit, Failure> {
     if let Some(id) = given.end {
-        let route = ["silences", &id.to_string(), "end"];
-        let ended = order(context, &route, (), async |console, ()| console.end_silence(id)).await?;
+        let ended = context.service.call::<EndSilence>(Id { id: id.to_string() }, ()).await?;
         context.print(|| &ended, || format!("Ended silence {id}, of {}.", ended.matcher));
         return Ok(Exit::Done);
     }
@@ -140,7 +133,7 @@ async fn silence(given: Silencing, context: &Context) -> Result<Exit, Failure> {
     let (checks, sites, ports, lasts) = (check, site, port, lasts.unwrap_or_default());
     let request =
         SilenceRequest { alarms, checks, sites, devices, ports, all, from, lasts, reason };
-    let made = order(context, &["silences"], request, async |at, given| at.silence(given)).await?;
+    let made = context.service.call::<AddSilence>(NoParams {}, request).await?;
     let Silence { id, matcher, from, until, .. } = &made;
     context.print(
         || &made,
@@ -149,28 +142,7 @@ async fn silence(given: Silencing, context: &Context) -> Result<Exit, Failure> {
     Ok(Exit::Done)
 }
 
-/// Posts it to the server, or else carries it out here.
-async fn order<R: Serialize, T: DeserializeOwned>(
-    context: &Context,
-    route: &[&str],
-    request: R,
-    here: impl AsyncFnOnce(&Console<'_>, R) -> Result<T, Failure>,
-) -> Result<T, Failure> {
-    match context.client()? {
-        Some(client) => client.post(route, &(), &request).await,
-        None => beside_the_server(context, async |console| here(console, request).await).await,
-    }
-}
-
-async fn beside_the_server<T>(
-    context: &Context,
-    work: impl AsyncFnOnce(&Console<'_>) -> Result<T, Failure>,
-) -> Result<T, Failure> {
-    let config = context.required_config()?;
-    work(&Console { config: &config, pager: None, actor: &actor(), now: Timestamp::now() }).await
-}
-
-fn render(Listing { alarms, silences, .. }: &Listing, with_symptoms: bool) -> String {
+fn render(AlarmList { alarms, silences, .. }: &AlarmList, with_symptoms: bool) -> String {
     let (shown, hidden): (Vec<&Alarm>, Vec<&Alarm>) =
         alarms.iter().partition(|alarm| with_symptoms || alarm.finding.caused_by.is_none());
     let rows = shown.iter().map(|alarm| {

@@ -3,12 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use weir_server::{Exit, Failure, backup, damage};
+use weir_api::{Exit, Failure};
+use weir_app::{backup, damage};
 
-use crate::{
-    context::{Context, actor},
-    output::count,
-};
+use crate::{context::Context, output::count};
 
 #[derive(Args)]
 pub(crate) struct Backup {
@@ -38,7 +36,8 @@ pub(crate) fn back_up(
     Backup { to, without_history }: Backup,
     context: &Context,
 ) -> Result<Exit, Failure> {
-    let manifest = backup::back_up(&context.required_config()?.state_dir, &to, !without_history)?;
+    let manifest =
+        backup::back_up(&context.service.required_config()?.state_dir, &to, !without_history)?;
     context.print(
         || &manifest,
         || format!("Copied {} to {}.", count(manifest.files.len(), "file"), to.display()),
@@ -47,7 +46,7 @@ pub(crate) fn back_up(
 }
 
 pub(crate) fn restore(Restore { from }: Restore, context: &Context) -> Result<Exit, Failure> {
-    let manifest = backup::restore(&from, &context.required_config()?.state_dir)?;
+    let manifest = backup::restore(&from, &context.service.required_config()?.state_dir)?;
     let words = || {
         format!(
             "Restored {}, as of {:.0}. Devices may have changed since: `weir inspect` shows any drift.",
@@ -60,7 +59,11 @@ pub(crate) fn restore(Restore { from }: Restore, context: &Context) -> Result<Ex
 }
 
 pub(crate) fn recover(Recover { from }: Recover, context: &Context) -> Result<Exit, Failure> {
-    let recovered = damage::recover(&context.required_config()?, from.as_deref(), &actor())?;
+    let recovered = damage::recover(
+        context.service.required_config()?,
+        from.as_deref(),
+        &context.service.options.actor,
+    )?;
     let words = || {
         let aside = recovered
             .set_aside

@@ -1,13 +1,11 @@
 //! `weir changes`.
 
-use std::convert::identity;
-
 use clap::Args;
-use weir_rollout::{State, Step};
-use weir_server::{
-    Exit, Failure,
-    operations::{self, Plans},
+use weir_api::{
+    Exit, Failure, Id, NoParams,
+    routes::{GetPlan, ListPlans},
 };
+use weir_rollout::{State, Step};
 
 use super::controls::describe_freeze;
 use crate::{context::Context, diff, evidence, output::table};
@@ -19,11 +17,9 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(Arguments { id }: Arguments, context: &Context) -> Result<Exit, Failure> {
-    let all: Plans = match context.client()? {
-        Some(client) => {
-            client.get(&["plans"].into_iter().chain(id.as_deref()).collect::<Vec<_>>(), &()).await?
-        }
-        None => operations::list(&context.required_config()?, identity, id.as_deref()).await?,
+    let all = match id.clone() {
+        Some(id) => context.service.call::<GetPlan>(Id { id }, ()).await?,
+        None => context.service.call::<ListPlans>(NoParams {}, ()).await?,
     };
     let text = || {
         let rows = all.plans.iter().map(|plan| {

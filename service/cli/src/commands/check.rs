@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
+use weir_api::{Exit, Failure};
+use weir_app::check::{Grade, Item, check};
 use weir_model::hostlist::compress;
-use weir_server::{
-    Exit, Failure,
-    checkup::{Grade, Item, check},
-};
 
 use crate::{
     context::Context,
@@ -15,11 +13,8 @@ use crate::{
 };
 
 pub(crate) async fn run(context: &Context) -> Result<Exit, Failure> {
-    let from_server = match context.client()? {
-        Some(client) => Some(client.get(&["snapshot"], &()).await?),
-        None => None,
-    };
-    let items = check(context.config_file()?, from_server).await?;
+    let as_server = weir_server::check_config(context.service.config_file()?).await;
+    let items = check(&context.service, as_server).await?;
     let failed = items.iter().filter(|item| item.result == Grade::Failed).count();
     context.print(
         || json!({"items": items, "failed": failed}),

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 
 use clap::Args;
 use tokio::time::{MissedTickBehavior, interval};
+use weir_api::{Exit, Failure};
+use weir_drivers::Intervals;
 use weir_model::{
     counters::Counter::{self, *},
     gather,
@@ -13,10 +15,9 @@ use weir_model::{
     topology::DeviceKind,
     units::{BitRate, Bytes, Nanos},
 };
-use weir_server::{Exit, Failure, Pace};
 
 use crate::{
-    context::{Context, Devices},
+    context::{Context, TargetFlags},
     output::{note, or_unknown, print, print_json, printable, table},
 };
 
@@ -29,15 +30,17 @@ pub(crate) struct Arguments {
     #[arg(long, default_value = "1s", value_name = "DURATION")]
     interval: Nanos,
     #[command(flatten)]
-    devices: Devices,
+    devices: TargetFlags,
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
     if arguments.interval < Nanos::millis(1) {
         return Err(Failure::usage("--interval must be at least 1ms"));
     }
-    let readings = context
-        .readings(&arguments.devices, Pace { interval: arguments.interval.into(), ..Pace::ONCE })?;
+    let readings = context.service.readings(
+        &arguments.devices.targets(),
+        Intervals { poll: arguments.interval.into(), ..Intervals::ONCE },
+    )?;
     let mut clock = interval(arguments.interval.into());
     clock.set_missed_tick_behavior(MissedTickBehavior::Skip);
     let (mut tracker, mut known_troubles, mut is_complete) =

@@ -1,15 +1,16 @@
 //! `weir approve`, `weir freeze` and `weir audit`.
 
 use clap::Args;
-use weir_model::{reading::Timestamp, units::Nanos};
-use weir_rollout::Deed;
-use weir_server::{
-    Exit, Failure,
-    controls::{self, ApprovalRequest, Approved, Freeze, FreezeRequest, Trail},
+use weir_api::{
+    Exit, Failure, Id, NoParams,
+    plans::{ApprovalRequest, DEFAULT_APPROVAL, FreezeRequest},
+    routes::{ApprovePlan, GetAudit, SetFreeze},
 };
+use weir_model::units::{Nanos, Timestamp};
+use weir_rollout::Deed;
 
 use crate::{
-    context::{Context, actor},
+    context::Context,
     evidence,
     output::{note, printable, table},
 };
@@ -19,7 +20,7 @@ pub(crate) struct Approve {
     /// As `weir plan` gives it. `weir changes ID` shows what you are approving
     id: String,
     /// For how long it may be applied
-    #[arg(long = "for", value_name = "DURATION", default_value_t = controls::USUAL_APPROVAL)]
+    #[arg(long = "for", value_name = "DURATION", default_value_t = DEFAULT_APPROVAL)]
     lasts: Nanos,
     /// From when, such as 2026-12-26T02:00:00+01:00 [default: now]
     #[arg(long, value_name = "TIME")]
@@ -41,10 +42,7 @@ pub(crate) async fn approve(
     context: &Context,
 ) -> Result<Exit, Failure> {
     let request = ApprovalRequest { from, lasts: Some(lasts) };
-    let approved: Approved = match context.client()? {
-        Some(client) => client.post(&["plans", &id, "approve"], &(), &request).await?,
-        None => controls::approve(&context.required_config()?, &id, &request, &actor())?,
-    };
+    let approved = context.service.call::<ApprovePlan>(Id { id: id.clone() }, request).await?;
     context.print(
         || &approved,
         || {
@@ -63,10 +61,7 @@ pub(crate) async fn freeze(
     context: &Context,
 ) -> Result<Exit, Failure> {
     let request = FreezeRequest { end, reason };
-    let state: Freeze = match context.client()? {
-        Some(client) => client.post(&["freeze"], &(), &request).await?,
-        None => controls::freeze(&context.required_config()?, request, &actor()).await?,
-    };
+    let state = context.service.call::<SetFreeze>(NoParams {}, request).await?;
     for peer in &state.unreached {
         note("error", &peer.to_string());
     }
@@ -90,10 +85,7 @@ pub(crate) async fn freeze(
 }
 
 pub(crate) async fn audit(context: &Context) -> Result<Exit, Failure> {
-    let trail: Trail = match context.client()? {
-        Some(client) => client.get(&["audit"], &()).await?,
-        None => controls::trail(&context.required_config()?)?,
-    };
+    let trail = context.service.call::<GetAudit>(NoParams {}, ()).await?;
     let row = |deed: &Deed| {
         let Deed { time, actor, action, plan, .. } = deed;
         [
@@ -106,7 +98,7 @@ pub(crate) async fn audit(context: &Context) -> Result<Exit, Failure> {
     };
     context.print(
         || &trail,
-        || table(["TIME", "BY", "ACTION", "PLAN", "DETAIL"], trail.deeds.iter().map(row)),
+        || table(["TIME", "BY", "ACTION", "PLAN", "DETAIL"], trail.entries.iter().map(row)),
     );
     Ok(Exit::Done)
 }

@@ -5,24 +5,23 @@ use std::{path::PathBuf, sync::Arc};
 use clap::Args;
 use serde::Serialize;
 use serde_json::json;
-use tokio::time::sleep;
+use tokio::{sync::watch, time::sleep};
+use weir_api::{Exit, Failure, plans::WriteParams};
+use weir_app::{Readings, Service, ServiceOptions, Targets, warn_of_silence, write::WriteOrder};
+use weir_config::Config;
+use weir_drivers::Intervals;
+use weir_formats::read_text;
 use weir_inspection::Inspector;
 use weir_lab::{Lab, Setup};
 use weir_model::{
     counters::Counter,
     finding::{Check, Finding},
-    fleet::Fleet,
-    input::Source,
     rates::{Rates, Tracker},
     reading::Snapshot,
     topology::Topology,
     units::{BitRate, Nanos},
 };
 use weir_rollout::{State, Verdict};
-use weir_server::{
-    Config, Drivers, Exit, Failure, Pace, operations,
-    writing::{Order, WriteOptions},
-};
 use weir_tuner::{
     Budget, Goal, LocalEvaluator, Options, Start,
     learn::{Meter, Window},
@@ -30,12 +29,12 @@ use weir_tuner::{
 use weir_twin::Equipment;
 
 use super::{
-    lab, plan, simulate,
+    lab, plan,
     tune::{self, Bar},
     write,
 };
 use crate::{
-    context::{Context, Narrowing, actor, warn_of_silence},
+    context::Context,
     output::{note, print, table},
 };
 
@@ -77,38 +76,40 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     let setup = Setup::new(None, None, None, 1)?;
     let lab = lab::start(&out.join("lab"), &setup).await?;
     say(&lab::introduce(&lab, &setup));
-    let config = Config::load(&lab.config)?;
-    let drivers = Narrowing::default().drivers(&config, Pace::ONCE)?;
-    let topology = Arc::new(config.topology.clone().unwrap_or_default());
+    let actor = context.service.options.actor.clone();
+    let service = Service::new(ServiceOptions {
+        config_file: Some(lab.config.clone()),
+        actor,
+        ..Default::default()
+    });
+    let drivers = service.readings(&Targets::default(), Intervals::ONCE)?;
+    let topology = Arc::new(service.required_topology(None).await?);
 
     say("\n1. Collecting, on the vendors' defaults");
     let (before, snapshot, window) = observe(&drivers, &topology).await?;
 
     say("\n2. Tuning on the twin, from what the devices are running");
-    let workload = Source::read(&lab.config.with_file_name("workload.yaml"))?;
-    let scenario = simulate::load(Topology::clone(&topology), &workload, Equipment::default())?;
+    let workload = read_text(&lab.config.with_file_name("workload.yaml"))?;
+    let scenario =
+        weir_app::simulation::load(Topology::clone(&topology), &workload, Equipment::default())?;
     let start = Start::running(&snapshot, &topology);
-    let scenarios = [tune::prepare(&scenario, &start, Some(&window), 0)];
+    let scenarios = [weir_app::tune::prepare(&scenario, &start, Some(&window), 0)];
     let options = Options::new(Goal::Finish, Budget::Evaluations(EVALUATIONS));
     let (evaluator, sources) = (LocalEvaluator(&scenarios), vec!["the built-in lab".to_owned()]);
     let tuning = tune::search(&scenarios, &start, &options, &evaluator, &Bar::new(out), sources)?;
     say(&format!("\n{}", tune::comparison(&tuning)));
 
     let request = plan::request(&out.join(tune::PARAMS), false)?;
-    let plan = operations::plan(Some(&config), &snapshot, &request, &actor())?.plan();
+    let plan = service.plan(Targets::default(), request).await?.plan();
     say(&format!("\n3. Planning\n\n{}.", plan::describe(&plan)));
 
     say("\n4. Applying");
     let id = plan.id();
-    let report = write::run_here(
-        &config,
-        &id,
-        (Order::Apply, WriteOptions::default()),
-        tokio::sync::watch::channel(false).1,
-    )
-    .await?;
+    let (params, stop) =
+        (WriteParams { id: id.clone(), ..Default::default() }, || Ok(watch::channel(false).1));
+    let report = service.write(WriteOrder::Apply, params, stop, &write::show_progress).await?;
     if report.result != Verdict::Done {
-        return Ok(write::present(&report, Order::Apply, context));
+        return Ok(write::present(&report, WriteOrder::Apply, context));
     }
     let applied = report.plan.count(State::Applied);
     say(&format!(
@@ -119,7 +120,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         print(format!("\n{}", compare(&before, &after)));
     }
 
-    let storm = storm(&lab, &setup, &config, &drivers, &say).await?;
+    let storm = storm(&lab, &setup, service.required_config()?, &drivers, &say).await?;
 
     let ending = match &arguments.out {
         Some(out) => format!("The tuner's report is {}.", out.join(tune::REPORT).display()),
@@ -137,7 +138,7 @@ async fn storm(
     lab: &Lab,
     setup: &Setup,
     config: &Config,
-    drivers: &Drivers,
+    drivers: &Readings<'_>,
     say: &impl Fn(&str),
 ) -> Result<Finding, Failure> {
     let topology = setup.topology();
@@ -147,12 +148,12 @@ async fn storm(
         .map(|nic| topology.name_of(nic))
         .ok_or_else(|| Failure::incomplete("the lab has too few NICs"))?;
     say(&format!("\n6. Making {nic} pause its switch without end, and inspecting"));
-    let mut inspector = Inspector::new(config.expected()?);
+    let mut inspector = Inspector::new(weir_app::expected::now(config)?);
     std::fs::write(&lab.faults, format!("pause-storm={nic}\n"))
         .map_err(Failure::unwritable(&lab.faults))?;
     sleep(SETTLING.into()).await;
     for _ in 0..MOST_INSPECTIONS {
-        let findings = inspector.inspect(&drivers.poll().await).findings;
+        let findings = inspector.inspect(&drivers.poll().await?).findings;
         if let Some(storm) = findings.into_iter().find(|finding| finding.check == Check::PauseStorm)
         {
             say(&format!(
@@ -170,13 +171,13 @@ async fn storm(
 }
 
 async fn observe(
-    drivers: &Drivers,
+    drivers: &Readings<'_>,
     topology: &Arc<Topology>,
 ) -> Result<(Observation, Snapshot, Window), Failure> {
     let mut tracker = Tracker::default();
     let mut poll_after = async |wait: Nanos| {
         sleep(wait.into()).await;
-        let snapshot = drivers.poll().await;
+        let snapshot = drivers.poll().await?;
         warn_of_silence(&snapshot.silent);
         let rates: Vec<Rates> =
             snapshot.readings.iter().map(|reading| tracker.update(reading)).collect();

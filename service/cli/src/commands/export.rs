@@ -1,15 +1,11 @@
 //! `weir export`.
 
-use std::{convert::identity, fs, path::PathBuf};
+use std::{fs, path::PathBuf};
 
 use clap::{Args, value_parser};
-use weir_model::gather;
-use weir_model::units::Bytes;
+use weir_api::{Exit, Failure, Id, plans::Plans, routes::GetPlan};
+use weir_model::{gather, units::Bytes};
 use weir_rollout::export::{File, Format, Options, export};
-use weir_server::{
-    Exit, Failure,
-    operations::{self, Plans},
-};
 
 use crate::{
     context::Context,
@@ -42,10 +38,7 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
     let Arguments { id, format, undo, out, queue, queue_buffer, cell } = arguments;
-    let Plans { plans, .. } = match context.client()? {
-        Some(client) => client.get(&["plans", &id], &()).await?,
-        None => operations::list(&context.required_config()?, identity, Some(&id)).await?,
-    };
+    let Plans { plans, .. } = context.service.call::<GetPlan>(Id { id: id.clone() }, ()).await?;
     let plan = plans.first().map(|progress| progress.plan()).filter(|plan| plan.id() == id);
     let plan =
         plan.ok_or_else(|| Failure::incomplete(format!("what the server gave is not plan {id}")))?;
@@ -55,7 +48,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         queue,
         queue_buffer,
         cell,
-        knob_files: context.profiles()?.local.knob_files(),
+        knob_files: context.service.profiles()?.local.knob_files(),
     };
     let export = export(&plan, &options).map_err(Failure::usage)?;
     export.warnings.iter().for_each(|warning| note("warning", warning));

@@ -2,11 +2,11 @@
 
 use clap::Args;
 use serde_json::json;
+use weir_api::{Exit, Failure};
 use weir_model::{
     sizing::{Asic, Assumptions, Sizing},
     units::{BitRate, Bytes, Millimetres, Probability},
 };
-use weir_server::{Exit, Failure};
 
 use super::simulate::{positive, roce_mtu};
 use crate::{context::Context, output::table};

@@ -1,21 +1,17 @@
 //! `weir history`.
 
 use clap::Args;
+use weir_api::{Exit, Failure};
+use weir_app::history::{HistoryReader, parse_range};
 use weir_model::{
-    counters::Counter,
-    history::Query,
-    hostlist::Hostlist,
-    rates::Tracker,
-    reading::{Snapshot, Timestamp},
-    topology::PortName,
+    counters::Counter, history::Query, hostlist::Hostlist, rates::Tracker, reading::Snapshot,
+    topology::PortName, units::Timestamp,
 };
-use weir_server::{Exit, Failure};
 
 use super::top::{FIGURES, cells, figures};
 use crate::{
     context::Context,
     output::{note, print, print_csv, print_json, table},
-    past::{Past, parse_range},
 };
 
 const MOST_TABLE_ROWS: usize = 100_000;
@@ -49,13 +45,13 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     let devices =
         arguments.devices.iter().flat_map(|Hostlist(names)| names.iter().cloned()).collect();
     let query = Query { since, until, devices, ports: arguments.ports.iter().cloned().collect() };
-    let mut past = Past::new(context, query)?;
+    let mut history = HistoryReader::new(&context.service, query)?;
     let (mut tracker, mut rows, mut found) = (Tracker::default(), Vec::new(), 0);
     if arguments.csv {
         print_csv([["time", "device", "port", "counter", "index", "value", "per_second"]
             .map(str::to_owned)]);
     }
-    while let Some(snapshots) = past.next_part().await? {
+    while let Some(snapshots) = history.next_part().await? {
         for snapshot in snapshots {
             found += snapshot.silent.len()
                 + snapshot
@@ -77,10 +73,10 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
             )));
         }
     }
-    if let Some(oldest) = past.oldest().await?.filter(|&oldest| since < oldest) {
+    if let Some(oldest) = history.oldest().await?.filter(|&oldest| since < oldest) {
         note("note", &format!("history reaches back to {oldest:.0}"));
     }
-    past.damage().iter().for_each(|damage| note("warning", damage));
+    history.damage().iter().for_each(|damage| note("warning", damage));
     if found == 0 {
         return Err(Failure::incomplete(format!(
             "history has nothing of those ports from {since:.0} to {until:.0}"
@@ -89,7 +85,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     if !rows.is_empty() {
         print(table(cells(["TIME", "DEVICE", "PORT"].into_iter().chain(FIGURES)), rows));
     }
-    Ok(Exit::complete_if(past.damage().is_none()))
+    Ok(Exit::complete_if(history.damage().is_none()))
 }
 
 fn rate_rows(snapshot: &Snapshot, tracker: &mut Tracker) -> Vec<[String; 12]> {

@@ -1,22 +1,13 @@
 //! `weir hosts`.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    num::NonZeroUsize,
-    path::PathBuf,
-};
+use std::{collections::BTreeMap, num::NonZeroUsize, path::PathBuf};
 
 use clap::Args;
 use serde_json::json;
-use weir_inspection::report::Report;
-use weir_model::{
-    finding::Severity,
-    hostlist::{Hostlist, compress},
-    routes::Routes,
-    topology::{Device, DeviceKind, DeviceState, Topology},
-};
+use weir_api::{Exit, Failure};
+use weir_app::hosts::{AvailableHosts, HostsRequest, available};
+use weir_model::{hostlist::compress, routes::Routes};
 use weir_orchestrator::{Network, launch::choose};
-use weir_server::{Exit, Failure, jobs::Jobs};
 
 use crate::{
     context::Context,
@@ -39,18 +30,11 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
-    let topology = context.required_topology(arguments.topology.as_deref()).await?;
+    let topology = context.service.required_topology(arguments.topology.as_deref()).await?;
     let network = Network::new(Routes::new(topology.into()));
-    let mut free = arguments.free_hosts(network.topology(), context).await?;
-    let mut unfit = BTreeMap::new();
-    if context.has_fabric() {
-        unfit = ailments(network.topology(), &super::inspect::look(context).await?);
-        unfit.extend(unwatched(network.topology(), &context.other_sites().await?));
-        unfit.retain(|host, _| free.contains(host));
-        free.retain(|host| !unfit.contains_key(host));
-    } else {
-        note("note", "their health is not checked: that takes --config or --server");
-    }
+    let request = HostsRequest { among: arguments.among, partition: arguments.partition };
+    let AvailableHosts { free, left_out: unfit } =
+        available(&context.service, network.topology(), &request).await?;
     let mut by_reason: BTreeMap<&String, Vec<&String>> = BTreeMap::new();
     unfit.iter().for_each(|(host, why)| by_reason.entry(why).or_default().push(host));
     by_reason
@@ -84,82 +68,4 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     };
     context.print(json, || printable(&compress(&choice.hosts)));
     Ok(Exit::Done)
-}
-
-impl Arguments {
-    async fn free_hosts(
-        &self,
-        topology: &Topology,
-        context: &Context,
-    ) -> Result<Vec<String>, Failure> {
-        if let Some(among) = &self.among {
-            let Hostlist(mut hosts) = among.parse().map_err(Failure::usage)?;
-            hosts
-                .iter()
-                .try_for_each(|host| topology.require_device(host).map(drop))
-                .map_err(Failure::usage)?;
-            hosts.sort();
-            hosts.dedup();
-            return Ok(hosts);
-        }
-        let Jobs { roster, cluster, error } = context.jobs().await?;
-        let nodes = cluster.map(|cluster| cluster.nodes).unwrap_or_default();
-        if error.is_some() {
-            return Err(Failure::incomplete("it is not known which hosts are free: give --among"));
-        } else if self
-            .partition
-            .iter()
-            .any(|name| nodes.values().all(|node| !node.partitions.contains(name)))
-        {
-            return Err(Failure::usage("Slurm has no such partition, or is not configured"));
-        }
-        let is_free = |host: &String| match nodes.get(host) {
-            Some(node) => {
-                node.is_idle && self.partition.iter().all(|name| node.partitions.contains(name))
-            }
-            None => nodes.is_empty() && roster.running().all(|run| !run.hosts.contains(host)),
-        };
-        let devices = topology.devices().map(|(_, device)| device);
-        let hosts = devices.filter(|device| {
-            device.kind == DeviceKind::Host
-                && device.state == DeviceState::Active
-                && device.role.as_deref() != Some("storage")
-        });
-        Ok(hosts.map(|device| device.name.clone()).filter(is_free).collect())
-    }
-}
-
-/// Nothing is known here of the health of another server's hosts.
-fn unwatched(topology: &Topology, other_sites: &BTreeSet<String>) -> Vec<(String, String)> {
-    let with_reason = |device: &Device| {
-        let site = other_sites.get(device.site.as_ref()?)?;
-        Some((device.name.clone(), format!("the server of site {site} watches them")))
-    };
-    topology.devices().filter_map(|(_, device)| with_reason(device)).collect()
-}
-
-/// The hosts on which, or on whose link or leaf, a warning has its cause. Victims are healthy.
-fn ailments(topology: &Topology, report: &Report) -> BTreeMap<String, String> {
-    let mut hosts = BTreeMap::new();
-    let entries = report.findings.iter().filter(|entry| entry.waiver.is_none());
-    for finding in entries.map(|entry| &entry.finding).filter(|found| {
-        found.severity > Severity::Info && found.until.is_none() && found.caused_by.is_none()
-    }) {
-        let Some(device) = topology.find_device(&finding.device) else { continue };
-        let is_host = topology[device].kind == DeviceKind::Host;
-        let ports = match &finding.port {
-            Some(port) if !is_host => Vec::from_iter(topology.locate(&finding.device, port)),
-            _ => topology.ports_of(device).to_vec(),
-        };
-        for nic in ports
-            .into_iter()
-            .flat_map(|port| [port, port.peer()])
-            .filter(|&end| topology.is_nic(end))
-        {
-            hosts
-                .entry(topology.device_of(nic).name.clone())
-                .or_insert_with(|| finding.key.clone());
-        }
-    }
-    hosts
 }

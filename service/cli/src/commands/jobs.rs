@@ -2,11 +2,14 @@
 
 use clap::Args;
 use serde_json::json;
+use weir_api::{Exit, Failure};
+use weir_formats::yaml::scalar;
 use weir_model::{
-    cluster::Run, history::parse_time, hostlist::compress, reading::Timestamp, units::Bytes,
-    yaml::scalar,
+    cluster::Run,
+    history::parse_time,
+    hostlist::compress,
+    units::{Bytes, Timestamp},
 };
-use weir_server::{Exit, Failure};
 
 use crate::{context::Context, output::table};
 
@@ -24,14 +27,14 @@ pub(crate) async fn run(
     Arguments { since, workload }: Arguments,
     context: &Context,
 ) -> Result<Exit, Failure> {
-    if !context.has_fabric() {
+    if !context.service.has_fabric() {
         return Err(Failure::usage("give --config or --server"));
     }
     let since = since
         .map(|time| parse_time(&time, Timestamp::now()))
         .transpose()
         .map_err(Failure::usage)?;
-    let jobs = context.jobs().await?;
+    let jobs = context.service.jobs().await?;
     let is_wanted = |run: &&Run| run.end.is_none_or(|end| since.is_some_and(|since| end >= since));
     let runs: Vec<&Run> = jobs.roster.runs.iter().filter(is_wanted).collect();
     if let Some(why) = jobs.error.as_ref().filter(|_| runs.is_empty()) {

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
+use weir_api::{Exit, Failure};
+use weir_formats::read_text;
 use weir_lab::{Fault, Lab, LabError, Setup};
-use weir_model::{input::Source, topology::DeviceKind};
-use weir_server::{Exit, Failure};
+use weir_model::topology::DeviceKind;
 
 use crate::{context::Context, output::count, signals::Stop};
 
@@ -34,7 +35,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
-    let read = |file: Option<PathBuf>| file.as_deref().map(Source::read).transpose();
+    let read = |file: Option<PathBuf>| file.as_deref().map(read_text).transpose();
     let mut setup = Setup::new(
         read(arguments.topology)?,
         read(arguments.workload)?,

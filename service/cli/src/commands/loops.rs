@@ -1,23 +1,26 @@
 //! `weir tuning`, `weir balancing`, `weir brake` and `weir repairs`.
 
-use weir_control::Standing;
-use weir_server::{Exit, Failure};
+use weir_api::{Exit, Failure, NoParams, Route};
+use weir_control::LoopStatus;
 
 use super::tune::agreement;
 use crate::{context::Context, output::table};
 
-pub(crate) async fn run(name: &str, context: &Context) -> Result<Exit, Failure> {
-    let client = context.client()?.ok_or_else(|| {
+pub(crate) async fn run<R: Route<Params = NoParams, Body = (), Response = LoopStatus>>(
+    name: &str,
+    context: &Context,
+) -> Result<Exit, Failure> {
+    let client = context.service.client()?.ok_or_else(|| {
         Failure::usage("the loop runs in the server: give --server, or set WEIR_SERVER")
     })?;
-    let standing: Standing = client.get(&[name], &()).await?;
-    context.print(|| &standing, || summary(name, &standing));
+    let status = client.call::<R>(NoParams {}, &()).await?;
+    context.print(|| &status, || summary(name, &status));
     Ok(Exit::Done)
 }
 
 fn summary(
     name: &str,
-    Standing { mode, state, detail, plan, learnt, left_alone, events, .. }: &Standing,
+    LoopStatus { mode, state, detail, plan, learnt, left_alone, events, .. }: &LoopStatus,
 ) -> String {
     let mut rows = vec![["mode".to_owned(), mode.to_string()], [state.to_string(), detail.clone()]];
     rows.extend(

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use clap::Command;
 use clap_complete::Shell;
-use weir_server::{Exit, Failure};
+use weir_api::{Exit, Failure};
 
 use crate::output::print;
 

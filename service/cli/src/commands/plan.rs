@@ -3,14 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use weir_model::{hostlist::compress, input::Source, params::Params, plan::Plan};
-use weir_server::{
-    Endpoint, Exit, Failure, Pace,
-    operations::{self, Persistence, PlanRequest, Planned},
+use weir_api::{
+    Exit, Failure,
+    plans::{Persistence, PlanRequest, Planned},
 };
+use weir_app::warn_of_silence;
+use weir_formats::{parse_params, read_text};
+use weir_model::{hostlist::compress, plan::Plan};
 
 use crate::{
-    context::{Context, Devices, Readings, actor, warn_of_silence},
+    context::{Context, TargetFlags},
     diff, evidence,
     output::{count, note, printable},
 };
@@ -24,32 +26,12 @@ pub(crate) struct Arguments {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    devices: Devices,
+    devices: TargetFlags,
 }
 
-pub(crate) async fn run(mut arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
+pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
     let request = request(&arguments.params, arguments.force)?;
-    // A plan knows such a device only by its target, which must lead there from any folder.
-    let here = std::env::current_dir().unwrap_or_default();
-    for target in &mut arguments.devices.targets {
-        let named = if *target == Endpoint::ThisHost {
-            Endpoint::Sysfs("/sys".into())
-        } else {
-            target.clone()
-        };
-        *target = named.anchored(&here);
-    }
-    let planned: Planned = match context.readings(&arguments.devices, Pace::ONCE)? {
-        Readings::Server(client, narrowing) => {
-            client.post(&["plans"], &narrowing, &request).await?
-        }
-        devices => operations::plan(
-            context.config()?.as_ref(),
-            &devices.poll().await?,
-            &request,
-            &actor(),
-        )?,
-    };
+    let planned = context.service.plan(arguments.devices.targets(), request).await?;
     warn_of_silence(&planned.coverage.silent);
     planned.warnings.iter().for_each(|warning| note("warning", warning));
     context.print(|| &planned, || summary(&planned));
@@ -75,8 +57,8 @@ pub(super) fn summary(planned: &Planned) -> String {
 
 /// The file is checked here, before any device is asked anything.
 pub(super) fn request(params: &Path, force: bool) -> Result<PlanRequest, Failure> {
-    let source = Source::read(params)?;
-    Params::parse(&source)?;
+    let source = read_text(params)?;
+    parse_params(&source)?;
     Ok(PlanRequest { file: source.name().to_owned(), params: source.text().to_owned(), force })
 }
 

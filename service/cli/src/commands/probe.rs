@@ -4,9 +4,9 @@ use std::{io::ErrorKind, net::Ipv4Addr};
 
 use clap::{Args, value_parser};
 use serde_json::json;
+use weir_api::{Exit, Failure};
 use weir_orchestrator::probes::{COLUMNS, HEADING};
 use weir_remote::probe::Prober;
-use weir_server::{Exit, Failure};
 use weir_twin::SOURCE_PORTS;
 
 use crate::{

@@ -1,15 +1,14 @@
 //! `weir serve`.
 
-use std::{io::ErrorKind, net::SocketAddr, sync::Arc};
+use std::net::SocketAddr;
 
 use clap::Args;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
-use weir_history::Store;
-use weir_model::history::History;
-use weir_server::{Exit, Failure, Server};
+use weir_api::{Exit, Failure};
+use weir_server::Server;
 
-use crate::{context::Context, output::note, signals::Stop};
+use crate::{context::Context, signals::Stop};
 
 #[derive(Args)]
 #[command(
@@ -22,23 +21,10 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
-    let config = context.required_config()?;
+    let config = context.load_config()?;
     let (mut stop, mut hangup) =
         (Stop::listen()?, signal(SignalKind::hangup()).map_err(Failure::incomplete)?);
-    let folder = config.history_dir();
-    let history = match config.retention.map(|retention| Store::open(&folder, retention)) {
-        Some(Err(error)) if error.kind() == ErrorKind::StorageFull => {
-            note("warning", &format!("{}: {error}: this run keeps no history", folder.display()));
-            None
-        }
-        opened => opened.transpose().map_err(Failure::unwritable(&folder))?,
-    };
-    let server = Server::start(
-        config,
-        arguments.listen,
-        history.map(|store| Arc::new(store) as Arc<dyn History>),
-    )
-    .await?;
+    let server = Server::start(config, arguments.listen).await?;
     context.print(
         || json!({"url": server.url}),
         || format!("Serving {0}: the map is there, and the metrics at {0}/metrics", server.url),

@@ -4,15 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::json;
-use weir_model::{
-    input::Source,
-    params::Params,
-    routes::Routes,
-    topology::Topology,
-    units::{Bytes, Nanos},
-    workload::Workload,
-};
-use weir_server::{Exit, Failure};
+use weir_api::{Exit, Failure};
+use weir_app::simulation::Simulation;
+use weir_model::units::{Bytes, Nanos};
 use weir_twin::{Border, Equipment, Model, Outcome, Scenario, Twin};
 
 use crate::{
@@ -23,18 +17,18 @@ use crate::{
 /// The table shows only the slowest flows.
 const FLOWS_SHOWN: usize = 16;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[group(id = "simulation")]
 pub(crate) struct Arguments {
     /// In any format that `weir topology show` reads [default: the configuration's]
     #[arg(long, value_name = "FILE")]
-    pub(super) topology: Option<PathBuf>,
+    topology: Option<PathBuf>,
     /// Jobs in YAML, or an HPCC flow list. `tune` takes several, and finds one setting for all; or none, and learns it
     #[arg(long = "workload", value_name = "FILE")]
-    pub(super) workloads: Vec<PathBuf>,
+    workloads: Vec<PathBuf>,
     /// NIC knobs and ECN curves
     #[arg(long, value_name = "FILE")]
-    pub(super) params: Option<PathBuf>,
+    params: Option<PathBuf>,
     /// connectx (real equipment, as documented) or hpcc (ns-3, exactly)
     #[arg(long, default_value_t)]
     model: Model,
@@ -58,86 +52,57 @@ pub(crate) struct Arguments {
     border_cnps: bool,
     /// Decides which packets are marked, and in connectx which paths flows take
     #[arg(long, default_value_t = 1)]
-    pub(super) seed: u64,
+    seed: u64,
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
-    let Ok([scenario]) = <[_; 1]>::try_from(arguments.scenarios(context).await?) else {
+    let simulation = Simulation::from(arguments);
+    let Ok([scenario]) = <[_; 1]>::try_from(simulation.scenarios(&context.service).await?) else {
         return Err(Failure::usage("give --workload once: jobs that run together go in one file"));
     };
-    let params = arguments.params(&scenario)?.unwrap_or_default();
+    let params = simulation.params(&scenario)?.unwrap_or_default();
     let caveats = scenario.caveats(&params);
     caveats.iter().for_each(|caveat| note("note", caveat));
-    let outcome = Twin::new(&scenario, &params, arguments.seed).finish();
+    let outcome = Twin::new(&scenario, &params, simulation.seed).finish();
     let outcome =
         outcome.map_err(|stall| Failure::incomplete(format!("the run cannot finish: {stall}")))?;
     let json = || {
         let mut json = json!(outcome);
         json["simulated"] = true.into();
-        json["model"] = json!(arguments.model);
-        json["seed"] = arguments.seed.into();
+        json["model"] = json!(simulation.equipment.model);
+        json["seed"] = simulation.seed.into();
         json["caveats"] = json!(caveats);
         json
     };
     context.print(json, || {
         format!(
             "Simulated, with the {} model and seed {}.\n\n{}",
-            arguments.model,
-            arguments.seed,
+            simulation.equipment.model,
+            simulation.seed,
             summary(&scenario, &outcome)
         )
     });
     Ok(Exit::Done)
 }
 
-impl Arguments {
-    /// One for each workload.
-    pub(super) async fn scenarios(&self, context: &Context) -> Result<Vec<Scenario>, Failure> {
-        let topology = self.topology(context).await?;
-        let border = self.border(&topology)?;
-        let of_file = |file: &PathBuf| {
-            Ok(load(topology.clone(), &Source::read(file)?, self.equipment())?.with_border(border))
-        };
-        self.workloads.iter().map(of_file).collect()
+impl From<Arguments> for Simulation {
+    fn from(given: Arguments) -> Self {
+        let Arguments {
+            topology,
+            workloads,
+            params,
+            model,
+            buffer,
+            headroom,
+            mtu,
+            window,
+            seed,
+            ..
+        } = given;
+        let border = Border { pulses_pfc: given.pulsed_pfc, sends_cnps: given.border_cnps };
+        let equipment = Equipment { model, buffer, headroom, mtu, window };
+        Self { topology, workloads, params, equipment, border, seed }
     }
-
-    pub(super) async fn topology(&self, context: &Context) -> Result<Topology, Failure> {
-        context.required_topology(self.topology.as_deref()).await
-    }
-
-    pub(super) fn border(&self, topology: &Topology) -> Result<Border, Failure> {
-        let border = Border { pulses_pfc: self.pulsed_pfc, sends_cnps: self.border_cnps };
-        let is_moot =
-            self.model == Model::Hpcc || topology.links().all(|(_, link)| !link.long_haul);
-        if is_moot && border != Border::default() {
-            return Err(Failure::usage(
-                "--pulsed-pfc and --border-cnps need the connectx model, and a long-haul link",
-            ));
-        }
-        Ok(border)
-    }
-
-    pub(super) fn equipment(&self) -> Equipment {
-        let Self { model, buffer, headroom, mtu, window, .. } = *self;
-        Equipment { model, buffer, headroom, mtu, window }
-    }
-
-    pub(super) fn params(&self, scenario: &Scenario) -> Result<Option<Params>, Failure> {
-        let Some(file) = &self.params else { return Ok(None) };
-        let (params, lines) = Params::parse(&Source::read(file)?)?;
-        params.check_for_twin(&lines, scenario.topology())?;
-        Ok(Some(params))
-    }
-}
-
-pub(super) fn load(
-    topology: Topology,
-    workload: &Source,
-    equipment: Equipment,
-) -> Result<Scenario, Failure> {
-    let routes = Routes::new(topology.into());
-    let workload = Workload::parse(workload, &routes)?;
-    Ok(Scenario::new(routes, workload, equipment)?)
 }
 
 fn summary(scenario: &Scenario, Outcome { flows, jobs, totals }: &Outcome) -> String {

@@ -9,11 +9,9 @@ use std::{
 
 use clap::Subcommand;
 use serde_json::json;
+use weir_api::{Exit, Failure, Role};
+use weir_app::tokens::Tokens;
 use weir_model::hostlist::Hostlist;
-use weir_server::{
-    Exit, Failure,
-    tokens::{Role, Tokens},
-};
 
 use crate::{
     context::Context,
@@ -38,8 +36,8 @@ pub(crate) enum Command {
 }
 
 pub(crate) fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
-    let config = context.required_config()?;
-    let file = config.tokens_file().ok_or_else(|| {
+    let config = context.service.required_config()?;
+    let file = config.serve.tokens.as_deref().ok_or_else(|| {
         Failure::usage(format!("{}:1: add `serve: {{tokens: tokens.yaml}}`", config.file()))
     })?;
     let mut tokens = if file.exists() { Tokens::load(file)? } else { Tokens::default() };

@@ -4,18 +4,21 @@ use std::time::Duration;
 
 use clap::Args;
 use console::Term;
-use serde::{Deserialize, Serialize};
 use tokio::time::{MissedTickBehavior, interval};
+use weir_api::{
+    Exit, Failure,
+    fabric::{PortsParams, WorstPorts},
+};
+use weir_app::Readings;
+use weir_drivers::Intervals;
 use weir_model::{
     load::{Order, PortLoad},
     rates::Tracker,
-    reading::Timestamp,
     units::{BitRate, Nanos},
 };
-use weir_server::{Exit, Failure, Pace, operations::Coverage};
 
 use crate::{
-    context::{Context, Devices, Readings},
+    context::{Context, TargetFlags},
     output::{or_unknown, print, print_json, printable, table},
 };
 
@@ -34,41 +37,21 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N")]
     count: Option<u64>,
     #[command(flatten)]
-    devices: Devices,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Worst {
-    time: Timestamp,
-    coverage: Coverage,
-    ports: Vec<PortLoad>,
+    devices: TargetFlags,
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
     let Arguments { order, limit, count, devices, .. } = &arguments;
     let every = Duration::from(arguments.interval.max(Nanos::millis(100)));
-    let readings = context
-        .readings(devices, Pace { interval: every, describe_every: Duration::from_secs(30) })?;
+    let readings = context.service.readings(&devices.targets(), Intervals::continuous(every))?;
     let (screen, mut clock, mut tracker) = (Term::stdout(), interval(every), Tracker::default());
     clock.set_missed_tick_behavior(MissedTickBehavior::Skip);
     let is_live = screen.is_term() && !context.json;
-    let mut look = async |limit: usize| -> Result<Worst, Failure> {
+    let mut look = async |limit: usize| -> Result<WorstPorts, Failure> {
         clock.tick().await;
-        if let Readings::Server(client, narrowing) = &readings {
-            let query = serde_json::json!({"site": narrowing.site, "role": narrowing.role, "devices": narrowing.devices, "order": order, "limit": limit});
-            let given =
-                query.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-            return client.get(&["ports"], &given.collect::<Vec<_>>()).await;
-        }
-        let snapshot = readings.poll().await?;
-        let mut ports: Vec<PortLoad> = snapshot
-            .readings
-            .iter()
-            .flat_map(|reading| tracker.update(reading).loads().collect::<Vec<_>>())
-            .collect();
-        order.sort(&mut ports);
-        ports.truncate(limit);
-        Ok(Worst { time: snapshot.time, coverage: Coverage::of(&snapshot), ports })
+        let params =
+            PortsParams { devices: devices.targets().filter, order: *order, limit: Some(limit) };
+        readings.worst_ports(params, &mut tracker).await
     };
     // Rates take two polls.
     if matches!(readings, Readings::Devices(_)) {
@@ -99,7 +82,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     Ok(Exit::complete_if(is_complete))
 }
 
-fn render(Worst { time, coverage, ports }: &Worst) -> String {
+fn render(WorstPorts { time, coverage, ports }: &WorstPorts) -> String {
     let silent: Vec<&str> = coverage.silent.iter().map(|device| device.name.as_str()).collect();
     let missing = if silent.is_empty() {
         String::new()

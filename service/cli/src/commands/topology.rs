@@ -1,22 +1,25 @@
 //! `weir topology`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
 use serde_json::{Value, json};
+use weir_api::{Exit, Failure};
+use weir_app::{Readings, warn_of_silence};
+use weir_drivers::{Endpoint, Intervals};
+use weir_formats::ToYaml;
 use weir_inventory::{Imported, Options, Renaming, to_dot, to_slurm};
 use weir_model::{
     gather,
     hostlist::{compress, natural_order},
-    port_names::short_device,
     reading::{Description, Reading},
+    spelling::short_device,
     topology::{Device, DeviceKind, Reach, Topology, generate::Blueprint},
     units::{BitRate, Bytes, Millimetres},
 };
-use weir_server::{Endpoint, Exit, Failure, Pace};
 
 use crate::{
-    context::{Context, Devices, Readings, warn_of_silence},
+    context::{Context, TargetFlags},
     output::{count, note, or_unknown, table},
 };
 
@@ -27,7 +30,7 @@ pub(crate) enum Command {
     /// Print the topology that the devices' LLDP neighbours show
     Discover {
         #[command(flatten)]
-        devices: Devices,
+        devices: TargetFlags,
         #[arg(long, default_value = "yaml")]
         to: Format,
     },
@@ -120,14 +123,18 @@ enum Shape {
 
 pub(crate) async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
     let read = |Input { file, device_table, port_table, column }| {
-        import(&file, &Options { device_table, port_table, columns: column })
+        weir_inventory::import(&file, &Options { device_table, port_table, columns: column })
+            .map(Imported::logging_notes)
     };
     let mut exit = Exit::Done;
     let (topology, format) = match command {
         Command::Show(input) => (read(input)?, None),
         Command::Export { input, to } => (read(input)?, Some(to)),
         Command::Generate(shape) => (
-            shape.blueprint().and_then(|plan| plan.build()).map_err(Failure::usage)?,
+            shape
+                .blueprint()
+                .and_then(|plan| plan.build().map_err(String::from))
+                .map_err(Failure::usage)?,
             Some(Format::Yaml),
         ),
         Command::Discover { devices, to } => {
@@ -145,16 +152,13 @@ pub(crate) async fn run(command: Command, context: &Context) -> Result<Exit, Fai
     Ok(exit)
 }
 
-pub(crate) fn import(file: &Path, options: &Options) -> Result<Topology, Failure> {
-    Ok(with_notes(weir_inventory::import(file, options)?))
-}
-
 async fn discover(
-    devices: &Devices,
+    devices: &TargetFlags,
     context: &Context,
     exit: &mut Exit,
 ) -> Result<Topology, Failure> {
-    let (readings, config) = (context.readings(devices, Pace::ONCE)?, context.config()?);
+    let (readings, config) =
+        (context.service.readings(&devices.targets(), Intervals::ONCE)?, context.service.config()?);
     let snapshot = readings.poll().await?;
     warn_of_silence(&snapshot.silent);
     if snapshot.readings.is_empty() {
@@ -168,8 +172,8 @@ async fn discover(
     });
     *exit = Exit::complete_if(snapshot.silent.is_empty() && snapshot.readings.iter().all(is_whole));
     let known = |read: &Description| {
-        let member = if let Readings::Devices(drivers) = &readings {
-            drivers.member(&read.name)
+        let device = if let Readings::Devices(drivers) = &readings {
+            drivers.device(&read.name)
         } else {
             None
         };
@@ -182,17 +186,12 @@ async fn discover(
         let seen = Device {
             site: read.site.clone(),
             role: read.role.clone(),
-            address: member.and_then(|member| member.endpoint.address()),
+            address: device.and_then(|device| device.endpoint.address()),
             ..Device::new(name, read.kind)
         };
         config.as_ref().and_then(|config| config.device(&read.name).cloned()).unwrap_or(seen)
     };
-    Ok(with_notes(weir_inventory::discover(&snapshot, known)?))
-}
-
-fn with_notes(Imported { topology, notes }: Imported) -> Topology {
-    notes.iter().for_each(|text| note("note", text));
-    topology
+    Ok(weir_inventory::discover(&snapshot, known)?.logging_notes())
 }
 
 impl Generate {

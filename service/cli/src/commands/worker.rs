@@ -5,8 +5,9 @@ use std::{num::NonZeroUsize, path::PathBuf};
 use clap::{Args, value_parser};
 use serde_json::json;
 use tokio::signal::unix::{self, Signal, SignalKind};
-use weir_model::input::read_secret;
-use weir_server::{Exit, Failure, shards::Shard};
+use weir_api::{Exit, Failure};
+use weir_formats::read_secret;
+use weir_server::shards::Shard;
 use weir_workers::{Access, Nats, work};
 
 use crate::{
@@ -55,16 +56,16 @@ pub(crate) async fn run(
     context: &Context,
 ) -> Result<Exit, Failure> {
     let mut signal = Stop::listen()?;
-    let config = context.config()?;
+    let config = context.service.config()?;
     let access = match (nats.access()?, &config) {
-        (None, Some(config)) => config.nats()?,
+        (None, Some(config)) => config.workers.as_ref().map(|it| it.nats()).transpose()?,
         (given, _) => given,
     };
     let access =
         access.ok_or_else(|| Failure::usage("give --nats, or a --config that has `workers`"))?;
     let polling = config
-        .and_then(|config| Some((config.pool()?, config)))
-        .map(|(pool, config)| Shard::new(&config).map(|shard| (shard, pool)))
+        .and_then(|config| Some((config.workers.as_ref()?.pool.clone(), config)))
+        .map(|(pool, config)| Shard::new(config).map(|shard| (shard, pool)))
         .transpose()?;
     if polling.is_none() && threads == Some(0) {
         return Err(Failure::usage(
@@ -94,26 +95,22 @@ pub(crate) async fn run(
     let poll = async {
         let Some((shard, pool)) = polling else { return };
         tokio::select! {
-        () = shard.clone().poll(nats.clone(), pool, stopping.clone(), warn) => {}
-        () = keep_reloading(&shard, hangup, context) => {}
+            () = shard.clone().poll(nats.clone(), pool, stopping.clone()) => {}
+            () = keep_reloading(&shard, hangup, context) => {}
         }
     };
-    let (runs, ()) = tokio::join!(work(nats.clone(), threads, stopping.clone(), warn), poll);
+    let (runs, ()) = tokio::join!(work(nats.clone(), threads, stopping.clone()), poll);
     note("stopped", &format!("after {}", count(runs as usize, "run")));
     Ok(Exit::Done)
 }
 
 async fn keep_reloading(shard: &Shard, mut hangup: Signal, context: &Context) {
     while hangup.recv().await.is_some() {
-        match context.required_config().and_then(|config| Ok(shard.follow(&config)?)) {
+        match context.load_config().and_then(|config| Ok(shard.reload(&config)?)) {
             Ok(()) => note("note", "reloaded"),
             Err(failure) => note("error", &format!("not reloaded: {}", failure.message)),
         }
     }
-}
-
-pub(super) fn warn(why: &str) {
-    note("warning", why);
 }
 
 impl NatsFlags {

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use serde_json::json;
-use weir_inventory::nccl;
-use weir_model::{input::Source, units::Bytes, workload::Collective};
-use weir_server::{Exit, Failure};
+use weir_api::{Exit, Failure};
+use weir_formats::read_lossy;
+use weir_jobs::nccl;
+use weir_model::{units::Bytes, workload::Collective};
 
 use crate::{context::Context, output::note};
 
@@ -30,7 +31,7 @@ pub(crate) fn run(
     Command::Import { logs, collective, size }: Command,
     context: &Context,
 ) -> Result<Exit, Failure> {
-    let logs = logs.iter().map(|file| Source::read_lossy(file)).collect::<Result<Vec<_>, _>>()?;
+    let logs = logs.iter().map(|file| read_lossy(file)).collect::<Result<Vec<_>, _>>()?;
     let nccl::ImportedJobs { yaml, notes } = nccl::import(&logs, nccl::Given { collective, size })?;
     notes.iter().for_each(|text| note("note", text));
     context.print(|| json!({"yaml": yaml, "notes": notes}), || yaml.trim_end().to_owned());

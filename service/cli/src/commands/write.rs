@@ -1,17 +1,16 @@
 //! `weir apply` and `weir rollback`.
 
 use clap::Args;
-use tokio::sync::watch;
+use weir_api::{
+    Exit, Failure,
+    plans::{ChangeProgress, WriteOutcome, WriteParams},
+};
+use weir_app::write::WriteOrder;
 use weir_model::{plan::show, units::Nanos};
 use weir_rollout::{State, Status, Verdict};
-use weir_server::{
-    Config, Exit, Failure,
-    operations::WithStep,
-    writing::{Order, Outcome, WriteOptions, WriteRequest},
-};
 
 use crate::{
-    context::{Context, actor},
+    context::Context,
     evidence,
     output::{count, note, printable},
     signals::Stop,
@@ -56,57 +55,29 @@ pub(crate) async fn apply(
     Apply { id, trial, force, watching }: Apply,
     context: &Context,
 ) -> Result<Exit, Failure> {
-    let order = if trial { Order::Trial } else { Order::Apply };
-    run(&id, order, WriteOptions { force, ..watching.into() }, context).await
+    let order = if trial { WriteOrder::Trial } else { WriteOrder::Apply };
+    run(order, WriteParams { id, force, ..watching.into() }, context).await
 }
 
 pub(crate) async fn roll_back(
     Rollback { id, skip_conflicts, watching }: Rollback,
     context: &Context,
 ) -> Result<Exit, Failure> {
-    run(&id, Order::RollBack, WriteOptions { skip_conflicts, ..watching.into() }, context).await
+    run(WriteOrder::RollBack, WriteParams { id, skip_conflicts, ..watching.into() }, context).await
 }
 
-impl From<Watching> for WriteOptions {
+impl From<Watching> for WriteParams {
     fn from(Watching { watch, no_watch }: Watching) -> Self {
         Self { watch, no_watch, ..Self::default() }
     }
 }
 
-fn show_progress(text: &str) {
+pub(super) fn show_progress(text: &str) {
     note("progress", text);
 }
 
-/// In this process.
-pub(super) async fn run_here(
-    config: &Config,
-    id: &str,
-    (order, options): (Order, WriteOptions),
-    stop: watch::Receiver<bool>,
-) -> Result<Outcome, Failure> {
-    WriteRequest { id, order, options, actor: &actor(), progress: &show_progress, stop }
-        .run(config)
-        .await
-}
-
-async fn run(
-    id: &str,
-    order: Order,
-    options: WriteOptions,
-    context: &Context,
-) -> Result<Exit, Failure> {
-    let outcome = match context.client()? {
-        Some(client) => {
-            let verb = match order {
-                Order::Apply => "apply",
-                Order::Trial => "trial",
-                Order::RollBack => "rollback",
-            };
-            let query = WriteOptions { progress: true, ..options };
-            client.post_with_progress(&["plans", id, verb], &query, &show_progress).await
-        }
-        None => run_here(&context.required_config()?, id, (order, options), Stop::flag()?).await,
-    };
+async fn run(order: WriteOrder, params: WriteParams, context: &Context) -> Result<Exit, Failure> {
+    let outcome = context.service.write(order, params, Stop::flag, &show_progress).await;
     // The server carries on whether or not we are listening.
     let lost = |failure: Failure| match failure.exit {
         Exit::Incomplete => Failure::incomplete(format!(
@@ -118,8 +89,8 @@ async fn run(
     Ok(present(&outcome.map_err(lost)?, order, context))
 }
 
-pub(super) fn present(report: &Outcome, order: Order, context: &Context) -> Exit {
-    let Outcome { result: verdict, problems, plan, unreached, undone_because, measurement } =
+pub(super) fn present(report: &WriteOutcome, order: WriteOrder, context: &Context) -> Exit {
+    let WriteOutcome { result: verdict, problems, plan, unreached, undone_because, measurement } =
         report;
     for peer in unreached {
         note("warning", &format!("{peer}; it may have been changing too"));
@@ -128,7 +99,7 @@ pub(super) fn present(report: &Outcome, order: Order, context: &Context) -> Exit
         .changes
         .iter()
         .filter(|made| made.step.state != State::Conflict && *verdict == Verdict::Done);
-    let remarks = remarks.filter_map(|WithStep { change, step, .. }| {
+    let remarks = remarks.filter_map(|ChangeProgress { change, step, .. }| {
         Some((step.note.as_ref()?, &change.target.device))
     });
     for (remark, devices) in weir_model::gather(remarks) {
@@ -154,14 +125,17 @@ pub(super) fn present(report: &Outcome, order: Order, context: &Context) -> Exit
     }
 }
 
-fn conclusion(Outcome { result: verdict, plan: entry, .. }: &Outcome, order: Order) -> String {
+fn conclusion(
+    WriteOutcome { result: verdict, plan: entry, .. }: &WriteOutcome,
+    order: WriteOrder,
+) -> String {
     let (id, tally) = (&entry.id, |state| count(entry.count(state), "change"));
     let theirs = match entry.count(State::Conflict) {
         0 => String::new(),
         number => format!(", but for {} that someone else has changed", count(number, "value")),
     };
     match (verdict, order) {
-        (Verdict::Done, Order::Apply | Order::Trial) => {
+        (Verdict::Done, WriteOrder::Apply | WriteOrder::Trial) => {
             format!(
                 "Plan {id} is applied: {} made and read back.\nTo undo it: weir rollback {id}",
                 tally(State::Applied)
@@ -174,7 +148,7 @@ fn conclusion(Outcome { result: verdict, plan: entry, .. }: &Outcome, order: Ord
             "Plan {id} is rolled back{theirs}: {} undone and read back.",
             tally(State::Restored)
         ),
-        (Verdict::Refused, Order::Apply | Order::Trial) => format!(
+        (Verdict::Refused, WriteOrder::Apply | WriteOrder::Trial) => format!(
             "Plan {id} is refused, and nothing was written. Plan again from the present values."
         ),
         (Verdict::Refused, _) => {
@@ -187,7 +161,7 @@ fn conclusion(Outcome { result: verdict, plan: entry, .. }: &Outcome, order: Ord
         }
         (Verdict::Stuck, _) => {
             let outstanding = entry.changes.iter().filter(|made| made.step.is_outstanding());
-            let lines = outstanding.map(|WithStep { change, .. }| {
+            let lines = outstanding.map(|ChangeProgress { change, .. }| {
                 printable(&format!(
                     "  {} {}: restore {}",
                     change.target,

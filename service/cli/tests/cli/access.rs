@@ -5,22 +5,17 @@ use std::process::Command;
 use crate::{
     pagers::QUICK,
     server::{Server, wait_for_log},
-    support::{Desk, Run, free_port, in_repository},
+    support::{Desk, Run, free_port},
 };
 
 const ROLES: [&str; 5] = ["reader", "operator", "agent", "job", "peer"];
 const CANARY: &str = "c4n4ry";
 
-/// Read from the router's source, so that a new route is tried without anyone's remembering it.
+/// From the API's own table, so that a new route is tried without anyone's remembering it.
 fn routes() -> Vec<String> {
-    let source =
-        std::fs::read_to_string(in_repository("service/server/src/serve/http/mod.rs")).unwrap();
-    let routes = source
-        .split('"')
-        .skip(1)
-        .filter(|text| text.starts_with('/'))
-        .chain([weir_local::messages::PATH]);
-    routes.map(|route| route.replace("{id}", "1")).collect()
+    let document = weir_api::document();
+    let routes = document["paths"].as_object().unwrap().keys().map(String::as_str);
+    routes.chain(["/", "/map.js", "/map.css"]).map(|route| route.replace("{id}", "1")).collect()
 }
 
 /// Nothing, for a route that is open to all.
@@ -50,7 +45,8 @@ fn each_route_refuses_a_missing_wrong_revoked_or_under_privileged_token() {
     let server = Server::start(&desk, 0);
     desk.run("tokens revoke gone").exits(0);
     server.reload();
-    let hash = desk.read("tokens.yaml").split('"').nth(1).unwrap().to_owned();
+    let hash = desk.read("tokens.yaml").split("sha256: ").nth(1).unwrap().trim_matches('"')[..64]
+        .to_owned();
 
     let mut guarded = 0;
     for (route, method) in routes().iter().flat_map(|route| [(route, "GET"), (route, "POST")]) {

@@ -3,7 +3,7 @@
 use std::{fs::File, process::Command};
 
 use serde_json::Value;
-use weir_model::{finding::Severity, reading::Timestamp};
+use weir_model::{finding::Severity, units::Timestamp};
 use weir_paging::{Credentials, Kind, Receiver};
 
 use crate::{

@@ -3,7 +3,8 @@ use std::{fs::File, ops::RangeInclusive, time::Duration};
 use serde_json::{Value, json};
 use weir_model::{
     history::{Entry, History},
-    reading::{Snapshot, Timestamp},
+    reading::Snapshot,
+    units::Timestamp,
 };
 
 use crate::{

@@ -58,7 +58,7 @@ fn prepare(desk: &Desk, services: &Services<'_>) -> Process {
     let lab =
         Process::start(&mut desk.command("lab --dir . --topology sites.yaml --workload jobs.yaml"))
             .0;
-    let start = weir_model::reading::Timestamp::now();
+    let start = weir_model::units::Timestamp::now();
     desk.write(
         "runs.yaml",
         &format!("jobs: [{{id: '4711', hosts: 'gpu[001-008]', start: '{start}'}}]"),

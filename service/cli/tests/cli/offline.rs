@@ -6,7 +6,8 @@ use std::{
 };
 
 use serde_json::Value;
-use weir_model::{input::Source, routes::Routes, topology::Topology, workload::Workload};
+use weir_formats::{parse_topology, parse_workload, read_text};
+use weir_model::{input::Source, routes::Routes};
 
 use crate::support::{Desk, Process, Run, in_repository, items, wait_for};
 
@@ -172,7 +173,7 @@ fn the_examples_load() {
             .says("Simulated");
     }
     let config =
-        weir_server::Config::load(format!("{configs}/example/weir.yaml").as_ref()).unwrap();
+        weir_config::Config::load(format!("{configs}/example/weir.yaml").as_ref()).unwrap();
     config.require_device("leaf02").unwrap();
 }
 
@@ -189,11 +190,11 @@ fn every_example_workload_fits_the_fabric_that_it_names() {
         ("two-sites", 8),
     ];
     for (name, nics) in nic_counts {
-        let workload = Source::read(Path::new(&format!("{folder}/{name}.yaml"))).unwrap();
+        let workload = read_text(Path::new(&format!("{folder}/{name}.yaml"))).unwrap();
         let command = workload.text().lines().next().unwrap().strip_prefix("# weir ").unwrap();
         let fabric = Run::of(desk.command(command).current_dir(&folder)).exits(0).out;
-        let routes = Routes::new(Topology::parse(&Source::new(name, fabric)).unwrap().into());
+        let routes = Routes::new(parse_topology(&Source::new(name, fabric)).unwrap().into());
         assert_eq!(routes.topology().nics().count(), nics, "{name}");
-        Workload::parse(&workload, &routes).unwrap();
+        parse_workload(&workload, &routes).unwrap();
     }
 }

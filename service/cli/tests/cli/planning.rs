@@ -3,7 +3,8 @@
 use std::{fs, process::Command};
 
 use serde_json::json;
-use weir_model::{input::Source, params::Params};
+use weir_formats::{params_digest, parse_params};
+use weir_model::input::Source;
 
 use crate::{
     agents::{KNOB, with_one_nic},
@@ -54,7 +55,7 @@ fn plan_and_approve_show_the_origin_and_notice_an_edit() {
     let desk = with_one_nic("");
     desk.write("weir.yaml", &format!("{TARGETS}write: {{allow: [dcqcn], approval: required}}"));
     let values = "mlx5: {rpg_ai_rate: 50}\n";
-    let digest = Params::parse(&Source::new("", values)).unwrap().0.digest();
+    let digest = params_digest(&parse_params(&Source::new("", values)).unwrap().0);
     let origin = format!(
         "origin: {{inputs: [jobs.yaml], predicted: {{throughput: +11.2%}}, assumptions: [an 8MiB buffer],
           broken_limits: ['incast: 60 times the pause time'], digest: '{digest}'}}"

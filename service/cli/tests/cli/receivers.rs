@@ -6,8 +6,8 @@ use serde_json::json;
 use tokio::runtime::Runtime;
 use weir_model::{
     finding::{Check, Coverage, Finding, Inspection, Severity},
-    reading::Timestamp,
     topology::PortName,
+    units::Timestamp,
 };
 use weir_paging::{Credentials, Kind, Matcher, Pager, Policy, Receiver, Route, Surroundings};
 
@@ -32,7 +32,7 @@ impl Rig {
         policy.routes =
             vec![Route { severity: Severity::Warning, matcher: Matcher::default(), to }];
         (policy.timing.hold_down, policy.timing.clear_after) = (Duration::ZERO, Duration::ZERO);
-        let start = async { Pager::start(&desk.path("state"), policy, receivers, |_| ()) };
+        let start = async { Pager::start(&desk.path("state"), policy, receivers) };
         Self { pager: runtime.block_on(start).unwrap(), _runtime: runtime }
     }
 

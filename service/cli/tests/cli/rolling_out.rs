@@ -9,7 +9,8 @@ use std::{
 };
 
 use serde_json::Value;
-use weir_model::{input::Source, params::Params};
+use weir_formats::{params_digest, parse_params};
+use weir_model::input::Source;
 
 use crate::{
     planning::here_and_on_a_server,
@@ -72,7 +73,7 @@ fn ratio(comparison: &Value) -> f64 {
 fn a_good_plan_goes_through_the_built_in_lab_and_is_shown_beside_its_prediction() {
     let desk = Desk::new();
     let _lab = desk.start_lab();
-    let digest = Params::parse(&Source::new("", GOOD)).unwrap().0.digest();
+    let digest = params_digest(&parse_params(&Source::new("", GOOD)).unwrap().0);
     let id = desk
         .plan(&format!("{GOOD}\norigin: {{predicted: {{throughput: +25%}}, digest: '{digest}'}}"));
     desk.run(&format!("apply {id}")).exits(0).says("wave 5 of 5 is written").says("+25.0%");

@@ -10,7 +10,7 @@ use weir_kit::damaged_bytes;
 
 use crate::{
     server::{Server, lint_metrics},
-    support::{Desk, Run, find, in_repository, items, python, wait_for},
+    support::{Desk, Run, find, items, python, wait_for},
 };
 
 const FAST: &str = "serve: {interval: 200ms}\n";
@@ -36,11 +36,13 @@ fn the_lab_is_served_as_clean_metrics_and_as_the_openapi_document_says() {
     server.wait_for("weir_device_polls_total{site=\"a\",device=\"gpu032\"}", 3.0);
     lint_metrics(&desk, &server.get("/metrics"));
 
-    let routes =
-        std::fs::read_to_string(in_repository("service/server/src/serve/http/mod.rs")).unwrap();
     let document: Value = serde_json::from_str(&server.get("/api/v1/openapi.json")).unwrap();
-    for route in routes.split('"').filter(|text| text.starts_with("/api/")) {
-        assert!(document["paths"][route].is_object(), "{route} is not described");
+    for (route, methods) in document["paths"].as_object().unwrap() {
+        for method in methods.as_object().unwrap().keys() {
+            let (status, _) =
+                server.ask(&route.replace("{id}", "1"), &["-X", &method.to_uppercase()]);
+            assert!(![404, 405].contains(&status), "{method} {route} is described, and not served");
+        }
     }
     Run::of(python("api_client.py").args([&server.url, "leaf01", "Ethernet0"])).exits(0);
 

@@ -38,8 +38,7 @@ fn assert_true_rates(desk: &Desk, leaf: &str) {
     let recording = desk.run(&format!("history --devices {leaf} --json")).exits(0).out;
     let point = |line: &str| {
         let device = &serde_json::from_str::<Value>(line).unwrap()["devices"][0];
-        let time: weir_model::reading::Timestamp =
-            device["time"].as_str().unwrap().parse().unwrap();
+        let time: weir_model::units::Timestamp = device["time"].as_str().unwrap().parse().unwrap();
         (
             time,
             items(&device["ports"])

@@ -8,7 +8,7 @@ use std::{
 };
 
 use serde_json::Value;
-use weir_inventory::slurm::Slurm;
+use weir_jobs::{Scheduler, slurm::Slurm};
 use weir_model::plan::{Part, Service, Setting, Target, Value::Service as Is};
 
 use crate::{
@@ -201,8 +201,9 @@ fn a_storm_pages_once_and_its_job_moves_on_and_its_node_returns() {
         .says("The fabric is at fault for job 1")
         .says("pause-storm/gpu001/eth0");
 
-    let direct = Slurm { conf: Some(desk.path("slurm.conf")), programs: None };
-    assert_eq!(direct.past("1").unwrap()[0].hosts, ["gpu001", "gpu002", "gpu007", "gpu008"]);
+    let direct: Slurm =
+        serde_json::from_value(serde_json::json!({"conf": desk.path("slurm.conf")})).unwrap();
+    assert_eq!(direct.past_runs("1").unwrap()[0].hosts, ["gpu001", "gpu002", "gpu007", "gpu008"]);
     let set = |node: &str, reason: &str, service| {
         direct.set(
             &Target { device: node.to_owned(), part: Part::Node(reason.to_owned()) },

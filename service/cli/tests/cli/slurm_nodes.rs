@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use weir_inventory::slurm::Slurm;
+use weir_jobs::{Scheduler, slurm::Slurm};
 use weir_model::plan::{Part, Service, Setting, Target, Value};
 
 use crate::{
@@ -18,12 +18,14 @@ fn a_requeue_takes_one_task_and_a_drain_is_known_by_its_owner() {
     }
     let desk = Desk::new();
     let cluster = Cluster::start(&desk);
-    let slurm = Slurm { conf: Some(desk.path("slurm.conf")), programs: None };
+    let slurm: Slurm =
+        serde_json::from_value(serde_json::json!({"conf": desk.path("slurm.conf")})).unwrap();
     desk.write("job.sh", "#!/bin/sh\nexec sleep 900\n");
     cluster.say("sbatch --requeue --array=1-3 job.sh");
     cluster.until("squeue -h -o %T", "RUNNING\nRUNNING\nRUNNING");
     cluster.say("sbatch --requeue -N1 : -N1 job.sh");
-    let runs = wait_for(|| Some(slurm.look().unwrap().running).filter(|runs| runs.len() == 4));
+    let runs =
+        wait_for(|| Some(slurm.poll().unwrap().cluster.running).filter(|runs| runs.len() == 4));
     let requeue = |id: &str| {
         let run = runs.iter().find(|run| run.id == id).unwrap();
         let target =
@@ -44,8 +46,9 @@ fn a_requeue_takes_one_task_and_a_drain_is_known_by_its_owner() {
         |name: &str| Target { device: name.to_owned(), part: Part::Node("optics".to_owned()) };
     let set =
         |name, service| slurm.set(&node(name), Setting::Service, Some(Value::Service(service)));
-    let is =
-        |name, service| slurm.get(&node(name), Setting::Service) == Ok(Value::Service(service));
+    let is = |name, service| {
+        slurm.get(&node(name), Setting::Service).ok() == Some(Value::Service(service))
+    };
     set("gpu001", Service::Drained).unwrap();
     cluster.say("scontrol update NodeName=gpu002 State=DRAIN Reason=fan");
     cluster.say("scontrol reboot gpu[001-002]");

@@ -10,7 +10,7 @@ use std::{
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::Value;
-use weir_model::reading::Timestamp;
+use weir_model::units::Timestamp;
 
 use crate::{
     alarm_delivery::settle,

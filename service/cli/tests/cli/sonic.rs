@@ -3,7 +3,10 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use weir_model::plan::{self, Change, Part, Pin, Plan, Setting, Target};
+use weir_model::{
+    plan::{self, Change, Part, Plan, Setting, Target},
+    routes::Pin,
+};
 use weir_rollout::Journal;
 
 use crate::{

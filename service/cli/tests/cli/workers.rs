@@ -136,7 +136,7 @@ fn a_wrong_login_or_an_unsafe_url_is_refused_without_its_secret() {
         secret: None,
         user: None,
     };
-    assert_eq!(elsewhere.check().unwrap_err(), "NATS on another machine needs tls://");
+    assert_eq!(elsewhere.check().unwrap_err().0, "NATS on another machine needs tls://");
 }
 
 #[test]

@@ -1,11 +1,11 @@
 // The server's own map of 512 switches and 16,384 NICs, with made-up loads.
 
 import assert from "node:assert/strict";
-import { COLOURS } from "../../../server/src/serve/map/model.js";
+import { COLOURS } from "../../../server/src/map/model.js";
 import { logIn, ORIGIN, panelShows, pixelsIn, TOKEN, withPage } from "./browser.js";
 import { eventually } from "./eventually.js";
 
-/** @import {Fabric} from "../../../server/src/serve/map/model.js" */
+/** @import {Fabric} from "../../../server/src/map/model.js" */
 
 const HOT = { cable: "spine070:Ethernet264", nic: "leaf200:Ethernet80" };
 

@@ -2,11 +2,11 @@
 
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
-import { alarmColour, COLOURS, VIEWS } from "../../../server/src/serve/map/model.js";
+import { alarmColour, COLOURS, VIEWS } from "../../../server/src/map/model.js";
 import { logIn, ORIGIN, panelShows, pixelsIn, TOKEN, withPage } from "./browser.js";
 import { eventually } from "./eventually.js";
 
-/** @import {Alarm} from "../../../server/src/serve/map/model.js" */
+/** @import {Alarm} from "../../../server/src/map/model.js" */
 /** @import {Page} from "playwright-core" */
 
 const [switchName, portName] = process.argv.slice(3);

@@ -9,8 +9,9 @@ use weir_model::{
     hostlist::compress,
     meter::{Measure, Window},
     plan::{Change, Part, Plan, Setting, Target, Value, nearest_nic_cap},
-    reading::{Snapshot, Timestamp},
+    reading::Snapshot,
     topology::PortId,
+    units::Timestamp,
 };
 use weir_orchestrator::{Network, brake::Diagnosis};
 

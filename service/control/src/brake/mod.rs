@@ -8,20 +8,19 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use weir_model::{
     finding::Check,
-    fleet::Fleet,
     load::PortLoad,
     meter::{Measure, Window},
-    reading::{Snapshot, Timestamp},
+    reading::Snapshot,
     topology::{PortId, Topology},
+    units::Timestamp,
     workload::Workload,
 };
 use weir_orchestrator::brake::{Diagnosis, troubled_links};
 
 use self::{caps::Caps, steering::Braking};
 use crate::{
-    Hands, Mode, Outcome, Seen, Standing, State,
-    hands::{Actor, BUSY},
-    sight::{Sight, sent_by},
+    Actor, Executor, ExecutorError, LoopInput, LoopStatus, Mode, Outcome, State,
+    view::{FabricView, sent_by},
 };
 
 /// Its name in the journal.
@@ -32,7 +31,7 @@ const POLLS: usize = 3;
 const MOST_FAILURES: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
+pub struct BrakeConfig {
     pub mode: Mode,
     /// After how long a device takes a cap off by itself.
     pub expiry: Duration,
@@ -41,8 +40,8 @@ pub struct Settings {
 }
 
 pub struct Brake {
-    settings: Settings,
-    sight: Sight,
+    settings: BrakeConfig,
+    view: FabricView,
     has_long_links: bool,
     /// The busy ports of sites that other servers watch.
     far_ports: Vec<PortLoad>,
@@ -52,15 +51,16 @@ pub struct Brake {
     lull: usize,
     braking: Option<Braking>,
     /// With its plan's id, and when that expires.
-    awaiting: Option<(String, Timestamp, Course)>,
+    awaiting: Option<(String, Timestamp, BrakePlan)>,
+    is_behind_a_trial: bool,
     last_trouble: Timestamp,
     rests_until: Timestamp,
     failures: u32,
-    standing: Standing,
+    status: LoopStatus,
 }
 
 /// What a diagnosis calls for.
-struct Course {
+struct BrakePlan {
     caps: Caps,
     reason: String,
     roots: Vec<(PortId, f64)>,
@@ -68,127 +68,145 @@ struct Course {
     victims_sent: f64,
 }
 
-impl Default for Settings {
+impl Default for BrakeConfig {
     fn default() -> Self {
         Self { mode: Mode::default(), expiry: Duration::from_mins(10), floor: 0.01 }
     }
 }
 
 impl Brake {
-    pub fn new(settings: Settings, topology: Arc<Topology>, workload: Option<&Workload>) -> Self {
+    pub fn new(
+        settings: BrakeConfig,
+        topology: Arc<Topology>,
+        workload: Option<&Workload>,
+    ) -> Self {
         let has_long_links = topology.links().any(|(_, link)| link.long_haul);
         Self {
-            standing: Standing::new(
+            status: LoopStatus::new(
                 settings.mode,
                 if has_long_links { "" } else { "the topology has no long-haul link" },
             ),
             settings,
-            sight: Sight::new(topology, workload),
+            view: FabricView::new(topology, workload),
             has_long_links,
             far_ports: Vec::new(),
             window: Window::default(),
             lull: 0,
             braking: None,
             awaiting: None,
+            is_behind_a_trial: false,
             last_trouble: Timestamp::MIN,
             rests_until: Timestamp::MIN,
             failures: 0,
         }
     }
 
-    pub fn standing(&self) -> &Standing {
-        &self.standing
+    pub fn status(&self) -> &LoopStatus {
+        &self.status
     }
 
     /// Congestion may begin at these, which are in no snapshot.
-    pub fn hear_of(&mut self, far_ports: Vec<PortLoad>) {
+    pub fn set_far_ports(&mut self, far_ports: Vec<PortLoad>) {
         self.far_ports = far_ports;
     }
 
     /// Whether it waits only for another loop's trial, which should make way.
-    pub fn is_kept_waiting(&self) -> bool {
-        self.awaiting.is_some() && self.standing.detail == BUSY
+    pub fn is_blocked(&self) -> bool {
+        self.awaiting.is_some() && self.is_behind_a_trial
     }
 
     /// For each poll.
-    pub async fn step(&mut self, seen: Seen<'_>, hands: &Hands<'_, impl Fleet>) {
-        let (actor, now) = (Actor { hands, name: ACTOR }, seen.snapshot.time);
-        if self.sight.should_tidy(now) {
-            actor.undo_abandoned(now, &mut self.standing).await;
+    pub async fn step(&mut self, input: LoopInput<'_>, executor: &impl Executor) {
+        let (actor, now) = (Actor { executor, name: ACTOR }, input.snapshot.time);
+        if self.view.is_cleanup_due(now) {
+            actor.clean_up(now, &mut self.status).await;
         }
         if self.settings.mode == Mode::Off || !self.has_long_links {
             return;
         }
-        let mut poll = self.sight.meter.read(seen.snapshot);
-        poll.fill_in(self.sight.whole.topology(), &self.far_ports);
-        let is_troubled = !troubled_links(&self.sight.whole, &poll).is_empty();
+        let mut poll = self.view.meter.read(input.snapshot);
+        poll.fill_in(self.view.whole.topology(), &self.far_ports);
+        let is_troubled = !troubled_links(&self.view.whole, &poll).is_empty();
         self.lull = if is_troubled { 0 } else { self.lull + 1 };
         match self.braking.take() {
-            Some(braking) => self.steer(braking, (&poll, is_troubled), seen.snapshot, &actor).await,
-            None if is_troubled => self.consider(&poll, seen, &actor).await,
+            Some(braking) => {
+                self.steer(braking, (&poll, is_troubled), input.snapshot, &actor).await
+            }
+            None if is_troubled => self.consider(&poll, input, &actor).await,
             // Pauses come in waves, which may be longer than a poll.
             None if self.lull < POLLS => {}
             None => {
-                (self.window, self.awaiting, self.standing.plan) = (Window::default(), None, None);
+                (self.window, self.awaiting, self.status.plan) = (Window::default(), None, None);
                 self.failures =
                     if now >= self.last_trouble + self.settings.expiry { 0 } else { self.failures };
-                self.standing.detail = "no long link is paused, or marks".to_owned();
+                self.status.detail = "no long link is paused, or marks".to_owned();
             }
         }
         self.last_trouble = if is_troubled { now } else { self.last_trouble };
-        self.standing.state = match (&self.braking, &self.awaiting) {
+        self.status.state = match (&self.braking, &self.awaiting) {
             (Some(_), _) => State::Braking,
-            (_, Some(_)) => State::AwaitingLeave,
+            (_, Some(_)) => State::AwaitingApproval,
             _ => State::Watching,
         };
     }
 
     /// Takes the caps off, before the loop is dropped.
-    pub async fn stop(&mut self, why: &str, now: Timestamp, hands: &Hands<'_, impl Fleet>) {
+    pub async fn stop(&mut self, why: &str, now: Timestamp, executor: &impl Executor) {
         if let Some(braking) = self.braking.take() {
             self.end(
                 braking,
                 Outcome::Released,
                 why.to_owned(),
                 now,
-                &Actor { hands, name: ACTOR },
+                &Actor { executor, name: ACTOR },
             )
             .await;
         }
     }
 
-    async fn consider(&mut self, poll: &Window, seen: Seen<'_>, actor: &Actor<'_, impl Fleet>) {
-        let now = seen.snapshot.time;
+    async fn consider(
+        &mut self,
+        poll: &Window,
+        input: LoopInput<'_>,
+        actor: &Actor<'_, impl Executor>,
+    ) {
+        let now = input.snapshot.time;
         self.awaiting.take_if(|(_, expires, _)| now >= *expires);
         if self.awaiting.is_none() && now >= self.rests_until && self.failures < MOST_FAILURES {
             self.window.add(poll);
             if self.window.polls >= POLLS
-                && let Err(why) = self.plan(seen, actor)
+                && let Err(why) = self.plan(input, actor)
             {
-                self.standing.detail = why;
+                self.status.detail = why;
             }
         }
         let Some((id, expires, course)) = self.awaiting.take() else { return };
-        let lock = match actor.has_leave(&id).and_then(|()| actor.begin_trial(&id)) {
+        let lock = match actor
+            .executor
+            .check_permitted(&id)
+            .and_then(|()| actor.executor.begin_trial(&id))
+        {
             Ok(lock) => lock,
             Err(why) => {
-                return (self.standing.detail, self.awaiting) = (why, Some((id, expires, course)));
+                self.is_behind_a_trial = why == ExecutorError::TrialInProgress;
+                self.status.detail = why.to_string();
+                return self.awaiting = Some((id, expires, course));
             }
         };
         let lasts = expires.duration_since(now).unsigned_abs();
-        let written = actor.try_out(&id, usize::MAX, lasts).await;
-        self.standing.detail = format!("capping {}: {}", course.caps.describe(), course.reason);
+        let written = actor.try_out(&id, lasts).await;
+        self.status.detail = format!("capping {}: {}", course.caps.describe(), course.reason);
         let braking = self.begin(course, (id, lock), now..expires);
         match written {
             Ok(()) => self.braking = Some(braking),
-            Err(why) => self.end(braking, Outcome::NoVerdict, why, now, actor).await,
+            Err(why) => self.end(braking, Outcome::NoVerdict, why.to_string(), now, actor).await,
         }
     }
 
     fn plan(
         &mut self,
-        Seen { snapshot, findings, .. }: Seen<'_>,
-        actor: &Actor<'_, impl Fleet>,
+        LoopInput { snapshot, findings, .. }: LoopInput<'_>,
+        actor: &Actor<'_, impl Executor>,
     ) -> Result<(), String> {
         let (now, window) = (snapshot.time, std::mem::take(&mut self.window));
         if let Some(fault) = findings.iter().find(|finding| {
@@ -203,16 +221,16 @@ impl Brake {
             &course.caps
         };
         let plan =
-            first.plan(&self.sight.whole, &course.reason, expires, actor.hands.policy.max_wave);
+            first.plan(&self.view.whole, &course.reason, expires, actor.executor.policy().max_wave);
         let id = actor.propose(&plan)?;
-        self.standing.plan = Some(id.clone());
-        match (self.settings.mode, actor.hands.policy.objection(&plan)) {
+        self.status.plan = Some(id.clone());
+        match (self.settings.mode, actor.executor.policy().objection(&plan)) {
             (Mode::Auto, None) => self.awaiting = Some((id, expires, course)),
             (mode, objection) => {
                 let objection = objection
                     .filter(|_| mode == Mode::Auto)
                     .map_or(String::new(), |why| format!("; it is not applied: {why}"));
-                self.standing.note(
+                self.status.record(
                     now,
                     Outcome::Advised,
                     Some(&id),
@@ -224,11 +242,11 @@ impl Brake {
         Ok(())
     }
 
-    fn diagnose(&mut self, snapshot: &Snapshot, window: &Window) -> Result<Course, String> {
-        let (network, flows) = self.sight.flows(snapshot, window);
+    fn diagnose(&mut self, snapshot: &Snapshot, window: &Window) -> Result<BrakePlan, String> {
+        let (network, flows) = self.view.flows(snapshot, window);
         let diagnosis = Diagnosis::of(&network, window, &flows, &troubled_links(&network, window))?;
         let (caps, left_alone) = Caps::of(&diagnosis, &network, snapshot, self.settings.floor);
-        self.standing.left_alone = left_alone;
+        self.status.left_alone = left_alone;
         let Diagnosis { roots, mut victims, .. } = diagnosis;
         victims.retain(|&nic| window.mean(nic, Measure::Bits).is_some());
         let reason = format!(
@@ -238,7 +256,7 @@ impl Brake {
         );
         match sent_by(window, &victims) {
             Some(victims_sent) if !caps.is_empty() && !victims.is_empty() => {
-                Ok(Course { caps, reason, roots, victims, victims_sent })
+                Ok(BrakePlan { caps, reason, roots, victims, victims_sent })
             }
             _ => Err(format!("{reason}, and no culprit can be capped")),
         }
@@ -250,11 +268,11 @@ impl Brake {
         outcome: Outcome,
         why: String,
         now: Timestamp,
-        actor: &Actor<'_, impl Fleet>,
+        actor: &Actor<'_, impl Executor>,
     ) {
         let why = actor.undo_because(&braking.id, why).await;
-        self.standing.note(now, outcome, Some(&braking.id), why);
-        (self.standing.plan, self.window) = (None, Window::default());
+        self.status.record(now, outcome, Some(&braking.id), why);
+        (self.status.plan, self.window) = (None, Window::default());
         if outcome != Outcome::Released {
             (self.failures, self.rests_until) = (self.failures + 1, now + self.settings.expiry / 2);
         }

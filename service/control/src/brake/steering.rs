@@ -3,15 +3,14 @@
 use std::ops::Range;
 
 use weir_model::{
-    fleet::Fleet,
     meter::{Measure, Window},
-    reading::{Snapshot, Timestamp},
+    reading::Snapshot,
+    units::Timestamp,
 };
 use weir_orchestrator::brake::{FILL, troubled_links};
-use weir_rollout::Lock;
 
-use super::{Brake, Caps, Course, POLLS};
-use crate::{Outcome, hands::Actor, sight::sent_by};
+use super::{Brake, BrakePlan, Caps, POLLS};
+use crate::{Actor, Executor, Outcome, TrialLock, view::sent_by};
 
 /// Pauses on a long link keep themselves going until its queues are empty, so caps begin at this share
 /// of the fair level, for so many polls.
@@ -31,9 +30,9 @@ const IDLE_CULPRIT: f64 = 0.1;
 const MOST_TIGHTENINGS: u32 = 3;
 
 pub(super) struct Braking {
-    course: Course,
+    course: BrakePlan,
     pub(super) id: String,
-    lock: Lock,
+    lock: Box<dyn TrialLock>,
     expires: Timestamp,
     releases_at: Timestamp,
     polls_since_write: usize,
@@ -67,8 +66,8 @@ impl Brake {
     /// For a plan of the drained caps, whose leases last for `leased`.
     pub(super) fn begin(
         &self,
-        mut course: Course,
-        (id, lock): (String, Lock),
+        mut course: BrakePlan,
+        (id, lock): (String, Box<dyn TrialLock>),
         leased: Range<Timestamp>,
     ) -> Braking {
         let drained = self.drained(&course.caps);
@@ -90,7 +89,7 @@ impl Brake {
     }
 
     pub(super) fn drained(&self, caps: &Caps) -> Caps {
-        caps.scaled(&self.sight.whole, |_| DRAINING.0, self.settings.floor)
+        caps.scaled(&self.view.whole, |_| DRAINING.0, self.settings.floor)
     }
 
     pub(super) async fn steer(
@@ -98,7 +97,7 @@ impl Brake {
         mut braking: Braking,
         (poll, is_troubled): (&Window, bool),
         snapshot: &Snapshot,
-        actor: &Actor<'_, impl Fleet>,
+        actor: &Actor<'_, impl Executor>,
     ) {
         let now = snapshot.time;
         braking.polls_since_write += 1;
@@ -152,7 +151,7 @@ impl Brake {
     }
 
     fn judge(&mut self, braking: &mut Braking, snapshot: &Snapshot) -> Move {
-        let (window, Course { caps, roots, victims, victims_sent, .. }) =
+        let (window, BrakePlan { caps, roots, victims, victims_sent, .. }) =
             (std::mem::take(&mut self.window), &braking.course);
         if !std::mem::replace(&mut braking.has_helped, true) {
             let Some(gain) = sent_by(&window, victims).map(|sent| sent / victims_sent) else {
@@ -167,14 +166,14 @@ impl Brake {
                 return Move::End(Outcome::Undone, news);
             }
             self.failures = 0;
-            self.standing.note(snapshot.time, Outcome::Kept, Some(&braking.id), news);
+            self.status.record(snapshot.time, Outcome::Kept, Some(&braking.id), news);
         }
         let is_due =
             snapshot.time >= braking.releases_at || caps.highest_use(&window) < IDLE_CULPRIT;
         let loads = roots.iter().map(|&(root, capacity)| {
             window.mean(root, Measure::Bits).map_or(1.0, |bits| bits / capacity)
         });
-        let (load, network) = (loads.fold(0.0, f64::max), &self.sight.whole);
+        let (load, network) = (loads.fold(0.0, f64::max), &self.view.whole);
         if !troubled_links(network, &window).is_empty() && braking.victims_suffer(&window) {
             braking.tightenings += 1;
             return match self.diagnose(snapshot, &window) {
@@ -216,23 +215,23 @@ impl Brake {
         braking: &mut Braking,
         caps: Caps,
         now: Timestamp,
-        actor: &Actor<'_, impl Fleet>,
+        actor: &Actor<'_, impl Executor>,
     ) -> Result<(), String> {
         let plan = caps.plan(
-            &self.sight.whole,
+            &self.view.whole,
             &braking.course.reason,
             now + self.settings.expiry,
-            actor.hands.policy.max_wave,
+            actor.executor.policy().max_wave,
         );
         let id = actor.propose(&plan)?;
-        actor.has_leave(&id)?;
+        actor.executor.check_permitted(&id)?;
         let earlier = std::mem::replace(&mut braking.id, id.clone());
         if let Err(why) =
-            actor.replace((&earlier, &mut braking.lock), &id, self.settings.expiry).await
+            actor.replace((&earlier, &mut *braking.lock), &id, self.settings.expiry).await
         {
             return Err(actor.undo_because(&earlier, why).await);
         }
-        (self.standing.detail, self.standing.plan) =
+        (self.status.detail, self.status.plan) =
             (format!("capping {}: {}", caps.describe(), braking.course.reason), Some(id));
         (braking.course.caps, braking.expires, braking.polls_since_write, self.window) =
             (caps, now + self.settings.expiry, 0, Window::default());

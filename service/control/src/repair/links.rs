@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use weir_model::{
-    fleet::Fleet,
     plan::{Change, Setting, Value},
     topology::PortId,
 };
 use weir_orchestrator::shares::objection;
 
-use super::{Fault, RepairLoop, Scene};
+use super::{Fault, RepairInput, RepairLoop};
+use crate::Executor;
 
 impl RepairLoop {
     /// An error says why a person is needed.
@@ -17,7 +17,7 @@ impl RepairLoop {
         &mut self,
         link: PortId,
         fault: &Fault,
-        scene: &Scene<'_, impl Fleet>,
+        scene: &RepairInput<'_, impl Executor>,
     ) -> Result<(), String> {
         // Its finding outlasts the errors, so one that is back on probation must have new ones.
         if !self.is_ripe(link)
@@ -38,7 +38,7 @@ impl RepairLoop {
     pub(super) fn cannot_spare(
         &self,
         link: PortId,
-        scene: &Scene<'_, impl Fleet>,
+        scene: &RepairInput<'_, impl Executor>,
     ) -> Option<String> {
         let shut = self
             .repairs
@@ -46,14 +46,14 @@ impl RepairLoop {
             .filter(|(_, repair)| repair.shut.is_some())
             .flat_map(|(&link, _)| [link, link.peer()]);
         let out: BTreeSet<PortId> = scene.ports.out().into_iter().chain(shut).collect();
-        objection(&self.sight.whole, &out, link, self.settings.min_paths)
+        objection(&self.view.whole, &out, link, self.settings.min_paths)
     }
 
     pub(super) async fn shut(
         &mut self,
         link: PortId,
         fault: &Fault,
-        scene: &Scene<'_, impl Fleet>,
+        scene: &RepairInput<'_, impl Executor>,
     ) -> Result<bool, String> {
         if self.in_vain.contains_key(&link) {
             return Err("shutting its port did not help".to_owned());

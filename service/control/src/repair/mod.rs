@@ -15,18 +15,20 @@ use std::{
 use weir_model::{
     cluster::Cluster,
     finding::{Check, Finding, Severity},
-    fleet::Fleet,
     meter::Window,
     plan::{Change, Plan},
-    reading::Timestamp,
     topology::{PortId, Topology},
+    units::Timestamp,
 };
 
 use self::{
     faults::{Fault, Kind, Ports},
     returning::Repair,
 };
-use crate::{Hands, Mode, Outcome, Seen, Standing, State, hands::Actor, sight::Sight};
+use crate::{
+    Action, Actor, Executor, ExecutorError, LoopInput, LoopStatus, Mode, Outcome, State,
+    view::FabricView,
+};
 
 /// Its name in the journal.
 pub const ACTOR: &str = "repair";
@@ -37,7 +39,7 @@ const MOST_TIMES: usize = 3;
 const DAY: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
+pub struct RepairConfig {
     pub storm: Mode,
     pub nic_link: Mode,
     pub fabric_link: Mode,
@@ -54,8 +56,8 @@ pub struct Settings {
 }
 
 pub struct RepairLoop {
-    settings: Settings,
-    sight: Sight,
+    settings: RepairConfig,
+    view: FabricView,
     /// By link, as are the next three.
     suspects: BTreeMap<PortId, Suspect>,
     repairs: BTreeMap<PortId, Repair>,
@@ -67,7 +69,7 @@ pub struct RepairLoop {
     calls: BTreeMap<Option<PortId>, (String, Timestamp)>,
     is_halted: bool,
     has_moved_a_link: bool,
-    standing: Standing,
+    status: LoopStatus,
 }
 
 #[derive(Default)]
@@ -80,7 +82,7 @@ struct Suspect {
 }
 
 /// One poll.
-struct Scene<'a, F> {
+struct RepairInput<'a, F> {
     now: Timestamp,
     faults: BTreeMap<PortId, Fault>,
     ports: Ports<'a>,
@@ -89,7 +91,7 @@ struct Scene<'a, F> {
     actor: Actor<'a, F>,
 }
 
-impl Default for Settings {
+impl Default for RepairConfig {
     fn default() -> Self {
         let advise = Mode::default();
         Self {
@@ -106,7 +108,7 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
+impl RepairConfig {
     /// The boldest of the three.
     pub fn mode(&self) -> Mode {
         self.storm.max(self.nic_link).max(self.fabric_link)
@@ -118,11 +120,11 @@ impl Settings {
 }
 
 impl RepairLoop {
-    pub fn new(settings: Settings, topology: Arc<Topology>) -> Self {
+    pub fn new(settings: RepairConfig, topology: Arc<Topology>) -> Self {
         Self {
-            standing: Standing::new(settings.mode(), ""),
+            status: LoopStatus::new(settings.mode(), ""),
             settings,
-            sight: Sight::new(topology, None),
+            view: FabricView::new(topology, None),
             suspects: BTreeMap::new(),
             repairs: BTreeMap::new(),
             history: Vec::new(),
@@ -133,14 +135,14 @@ impl RepairLoop {
         }
     }
 
-    pub fn standing(&self) -> &Standing {
-        &self.standing
+    pub fn status(&self) -> &LoopStatus {
+        &self.status
     }
 
     /// Each call for a person. `server` is what one for the whole fabric is about.
     pub fn findings(&self, server: &str) -> Vec<Finding> {
         let finding = |(link, (why, since)): (&Option<PortId>, &(String, Timestamp))| {
-            let place = link.map(|link| self.sight.whole.topology().name_of(link));
+            let place = link.map(|link| self.view.whole.topology().name_of(link));
             let (device, port) =
                 place.as_ref().map_or((server, None), |place| (&place.device, Some(&*place.port)));
             let action = "Weir does no more about this by itself. `weir repairs` shows what it has done, and `weir rollback ID` undoes one".to_owned();
@@ -154,27 +156,27 @@ impl RepairLoop {
     }
 
     /// For each poll. It says whether a link between switches was taken out or brought back.
-    pub async fn step(&mut self, seen: Seen<'_>, hands: &Hands<'_, impl Fleet>) -> bool {
+    pub async fn step(&mut self, input: LoopInput<'_>, executor: &impl Executor) -> bool {
         let (actor, now, topology) = (
-            Actor { hands, name: ACTOR },
-            seen.snapshot.time,
-            self.sight.whole.routes().topology().clone(),
+            Actor { executor, name: ACTOR },
+            input.snapshot.time,
+            self.view.whole.routes().topology().clone(),
         );
-        let is_due = self.sight.should_tidy(now);
+        let is_due = self.view.is_cleanup_due(now);
         if is_due {
-            actor.undo_abandoned(now, &mut self.standing).await;
+            actor.clean_up(now, &mut self.status).await;
         }
         if self.settings.mode() == Mode::Off {
             return false;
         }
-        let faults = faults::find(&topology, seen.findings);
+        let faults = faults::find(&topology, input.findings);
         self.suspects.retain(|link, _| faults.contains_key(link));
         self.history.retain(|&(_, time)| now < time + DAY);
         self.in_vain.retain(|_, time| now < *time + DAY);
         if (is_due || !self.repairs.is_empty() || !faults.is_empty())
-            && let Err(why) = self.recall(&actor, now)
+            && let Err(why) = self.sync_with_journal(&actor, now)
         {
-            self.standing.detail = why;
+            self.status.detail = why;
             return false;
         }
         let earlier = std::mem::take(&mut self.calls);
@@ -182,20 +184,20 @@ impl RepairLoop {
             self.is_halted = false;
         } else {
             let (ports, poll) = (
-                Ports::new(&topology, seen.snapshot, seen.findings),
-                self.sight.meter.read(seen.snapshot),
+                Ports::new(&topology, input.snapshot, input.findings),
+                self.view.meter.read(input.snapshot),
             );
-            let scene = Scene { now, faults, ports, poll, cluster: seen.cluster, actor };
+            let scene = RepairInput { now, faults, ports, poll, cluster: input.cluster, actor };
             self.bring_back(&scene).await;
             self.take_out(&scene).await;
         }
         self.calls.iter_mut().for_each(|(place, (_, since))| {
             *since = earlier.get(place).map_or(now, |(_, first)| *first)
         });
-        self.standing.left_alone = self.calls.values().map(|(why, _)| why.clone()).collect();
-        self.standing.state =
+        self.status.left_alone = self.calls.values().map(|(why, _)| why.clone()).collect();
+        self.status.state =
             if self.repairs.is_empty() { State::Watching } else { State::Repairing };
-        self.standing.detail = if self.repairs.is_empty() {
+        self.status.detail = if self.repairs.is_empty() {
             "nothing is out of service".to_owned()
         } else {
             self.repairs.values().map(Repair::describe).collect::<Vec<_>>().join("; ")
@@ -203,7 +205,7 @@ impl RepairLoop {
         std::mem::take(&mut self.has_moved_a_link)
     }
 
-    async fn take_out(&mut self, scene: &Scene<'_, impl Fleet>) {
+    async fn take_out(&mut self, scene: &RepairInput<'_, impl Executor>) {
         let fresh: Vec<&Fault> = scene
             .faults
             .iter()
@@ -242,7 +244,7 @@ impl RepairLoop {
     fn call(&mut self, link: PortId, fault: &Fault, why: String, now: Timestamp) {
         let why = format!("{} is not repaired: {why}", fault.reason);
         if self.suspects.entry(link).or_default().told.insert(why.clone()) {
-            self.standing.note(now, Outcome::NoChange, None, why.clone());
+            self.status.record(now, Outcome::NoChange, None, why.clone());
         }
         self.calls.extend(
             (self.settings.mode_of(fault.kind) == Mode::Auto).then_some((Some(link), (why, now))),
@@ -259,7 +261,7 @@ impl RepairLoop {
 
     /// Fails if one more would be beyond a limit.
     fn check_limits(&self, link: PortId, now: Timestamp) -> Result<(), String> {
-        let Settings { per_hour, max_out, .. } = self.settings;
+        let RepairConfig { per_hour, max_out, .. } = self.settings;
         if self.history.iter().filter(|&&(_, time)| now < time + Duration::from_hours(1)).count()
             >= per_hour
         {
@@ -277,13 +279,13 @@ impl RepairLoop {
         (link, fault): (PortId, &Fault),
         change: Change,
         what: String,
-        scene: &Scene<'_, impl Fleet>,
+        scene: &RepairInput<'_, impl Executor>,
     ) -> Result<bool, String> {
         let (plan, told) =
             (Plan::new(vec![vec![change]]), &mut self.suspects.entry(link).or_default().told);
         let (id, is_auto) =
             (scene.actor.propose(&plan)?, self.settings.mode_of(fault.kind) == Mode::Auto);
-        if let Some(why) = scene.actor.hands.policy.objection(&plan).filter(|_| is_auto) {
+        if let Some(why) = scene.actor.executor.policy().objection(&plan).filter(|_| is_auto) {
             return Err(why);
         }
         if let Some(failure) =
@@ -292,13 +294,13 @@ impl RepairLoop {
             return Err(failure.to_owned());
         }
         let wait = if is_auto {
-            scene.actor.has_leave(&id).err().map(|why| format!("; {why}"))
+            scene.actor.executor.check_permitted(&id).err().map(|why| format!("; {why}"))
         } else {
             Some(String::new())
         };
         if let Some(wait) = wait {
             if told.insert(id.clone()) {
-                self.standing.note(
+                self.status.record(
                     scene.now,
                     Outcome::Advised,
                     Some(&id),
@@ -307,19 +309,19 @@ impl RepairLoop {
             }
             return Ok(false);
         }
-        match scene.actor.confirm(&id).await {
-            Err(why) if why.starts_with("another writer") => return Ok(false),
+        match scene.actor.execute(&id, Action::Confirm).await {
+            Err(ExecutorError::Busy(_)) => return Ok(false),
             Err(why) => {
                 told.insert(format!("{id} failed: {why}"));
-                return Err(why);
+                return Err(why.into());
             }
-            Ok(()) => self.standing.note(
+            Ok(()) => self.status.record(
                 scene.now,
                 Outcome::Repaired,
                 Some(&id),
                 format!("{what}, for {}", fault.reason),
             ),
         }
-        self.recall(&scene.actor, scene.now).map(|()| true)
+        self.sync_with_journal(&scene.actor, scene.now).map(|()| true)
     }
 }

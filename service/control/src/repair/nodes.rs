@@ -3,13 +3,13 @@
 use weir_model::{
     cluster::{Cluster, Run},
     finding::Check,
-    fleet::Fleet,
     meter::Measure,
     plan::{Change, Part, Service, Setting, Target, Value},
     topology::PortId,
 };
 
-use super::{Fault, Kind, POLLS, RepairLoop, Scene};
+use super::{Fault, Kind, POLLS, RepairInput, RepairLoop};
+use crate::Executor;
 
 /// A job is stalled if half of its NICs send less than this share of their speed.
 const STALLED: f64 = 0.005;
@@ -20,9 +20,9 @@ impl RepairLoop {
         &mut self,
         nic: PortId,
         fault: &Fault,
-        scene: &Scene<'_, impl Fleet>,
+        scene: &RepairInput<'_, impl Executor>,
     ) -> Result<(), String> {
-        let host = self.sight.whole.topology().device_of(nic).name.clone();
+        let host = self.view.whole.topology().device_of(nic).name.clone();
         let Some((cluster, node)) =
             scene.cluster.and_then(|cluster| Some((cluster, cluster.nodes.get(&host)?)))
         else {
@@ -45,7 +45,7 @@ impl RepairLoop {
             return Ok(());
         }
         let is_drained = self.repairs.iter().any(|(&other, repair)| {
-            repair.drain.is_some() && self.sight.whole.topology().device_of(other).name == host
+            repair.drain.is_some() && self.view.whole.topology().device_of(other).name == host
         });
         if node.out.is_none() && !is_drained {
             self.check_limits(nic, scene.now)?;
@@ -92,14 +92,14 @@ impl RepairLoop {
     }
 
     /// A NIC that was not read may be sending.
-    fn sends_nothing(&self, run: &Run, scene: &Scene<'_, impl Fleet>) -> bool {
+    fn sends_nothing(&self, run: &Run, scene: &RepairInput<'_, impl Executor>) -> bool {
         let nics: Vec<PortId> =
-            run.hosts.iter().flat_map(|host| self.sight.whole.topology().nics_of(host)).collect();
+            run.hosts.iter().flat_map(|host| self.view.whole.topology().nics_of(host)).collect();
         let is_idle = |&&nic: &&PortId| {
             scene
                 .poll
                 .mean(nic, Measure::Bits)
-                .is_some_and(|bits| bits < STALLED * self.sight.whole.speed(nic))
+                .is_some_and(|bits| bits < STALLED * self.view.whole.speed(nic))
         };
         run.hosts.len() > 1 && 2 * nics.iter().filter(is_idle).count() > nics.len()
     }
@@ -109,10 +109,10 @@ impl RepairLoop {
         &self,
         run: &Run,
         cluster: &Cluster,
-        scene: &Scene<'_, impl Fleet>,
+        scene: &RepairInput<'_, impl Executor>,
     ) -> Result<(), String> {
         let is_healthy = |host: &str| {
-            self.sight
+            self.view
                 .whole
                 .topology()
                 .nics_of(host)

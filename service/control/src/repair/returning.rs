@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use weir_model::{
-    fleet::Fleet,
     plan::{Change, Part},
-    reading::Timestamp,
     topology::{PortId, Topology},
+    units::Timestamp,
 };
 
-use super::{MOST_TIMES, POLLS, RepairLoop, Scene, faults::link_of};
-use crate::{Mode, Outcome, hands::Actor};
+use super::{MOST_TIMES, POLLS, RepairInput, RepairLoop, faults::link_of};
+use crate::{Action, ActivePlan, Actor, Executor, Mode, Outcome};
 
 /// One link's. It lasts until its probation has been clean.
 pub(super) struct Repair {
@@ -43,16 +42,18 @@ impl Repair {
 
 impl RepairLoop {
     /// Follows the journal, in which operators apply advice and roll plans back too.
-    pub(super) fn recall(
+    pub(super) fn sync_with_journal(
         &mut self,
-        actor: &Actor<'_, impl Fleet>,
+        actor: &Actor<'_, impl Executor>,
         now: Timestamp,
     ) -> Result<(), String> {
         let mut applied: BTreeMap<PortId, (String, [Option<String>; 2], Timestamp)> =
             BTreeMap::new();
-        for (id, plan, time) in actor.applied()? {
+        let mut plans = actor.executor.active_plans(actor.name)?;
+        plans.retain(|plan| plan.status == weir_rollout::Status::Applied);
+        for ActivePlan { id, plan, since: time, .. } in plans {
             let Some((change, link)) = plan.changes().next().and_then(|change| {
-                Some((change, faulty_link(self.sight.whole.topology(), change)?))
+                Some((change, faulty_link(self.view.whole.topology(), change)?))
             }) else {
                 continue;
             };
@@ -90,14 +91,14 @@ impl RepairLoop {
         Ok(())
     }
 
-    pub(super) async fn bring_back(&mut self, scene: &Scene<'_, impl Fleet>) {
+    pub(super) async fn bring_back(&mut self, scene: &RepairInput<'_, impl Executor>) {
         for link in Vec::from_iter(self.repairs.keys().copied()) {
             let Some((id, outcome, why)) = self.review(link, scene) else { continue };
-            match scene.actor.undo(&id).await {
+            match scene.actor.execute(&id, Action::Undo).await {
                 Ok(()) => {
-                    self.has_moved_a_link |= !self.sight.whole.topology().is_nic(link);
-                    self.standing.note(scene.now, outcome, Some(&id), why);
-                    let _ = self.recall(&scene.actor, scene.now);
+                    self.has_moved_a_link |= !self.view.whole.topology().is_nic(link);
+                    self.status.record(scene.now, outcome, Some(&id), why);
+                    let _ = self.sync_with_journal(&scene.actor, scene.now);
                 }
                 Err(failure) => {
                     _ = self.calls.insert(
@@ -113,10 +114,10 @@ impl RepairLoop {
     fn review(
         &mut self,
         link: PortId,
-        scene: &Scene<'_, impl Fleet>,
+        scene: &RepairInput<'_, impl Executor>,
     ) -> Option<(String, Outcome, String)> {
-        let (Scene { now, faults, ports, .. }, is_nic, settings) =
-            (scene, self.sight.whole.topology().is_nic(link), &self.settings);
+        let (RepairInput { now, faults, ports, .. }, is_nic, settings) =
+            (scene, self.view.whole.topology().is_nic(link), &self.settings);
         let is_auto =
             if is_nic { settings.storm.max(settings.nic_link) } else { settings.fabric_link }
                 == Mode::Auto;
@@ -162,7 +163,7 @@ impl RepairLoop {
                 is_nic && faults.get(&link).is_some_and(|fault| fault.kind == super::Kind::Storm);
             repair.is_verified = !is_storming && !has_errors && !ports.is_up(link);
             if repair.is_verified {
-                self.standing.note(
+                self.status.record(
                     *now,
                     Outcome::Kept,
                     Some(&id),

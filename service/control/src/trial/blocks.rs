@@ -6,8 +6,8 @@ use std::{
 };
 
 use weir_model::{
-    reading::Timestamp,
     topology::{PortId, Topology},
+    units::Timestamp,
     workload::StepReport,
 };
 use weir_tuner::learn::{Measure, Window};

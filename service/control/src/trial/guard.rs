@@ -5,6 +5,7 @@ use super::{
     blocks::{Block, Doubt, Score, mean},
     stages::{Stage, Staging},
 };
+use crate::trial::Criterion;
 
 /// The canary has at least and at most so many blocks under each of old and new.
 const LEAST_BLOCKS: usize = 4;
@@ -32,15 +33,6 @@ const GLARING: f64 = 0.15;
 const MORE_PAUSES: (f64, f64) = (1.5, 0.01);
 /// Where that is not counted, each NIC's pause frames may rise by this factor and so many a second.
 const MORE_PAUSE_FRAMES: (f64, f64) = (2.0, 100.0);
-
-/// What the canary must show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Criterion {
-    /// For a plan that nobody has reviewed.
-    Gain,
-    /// A person may have other reasons for a plan than speed.
-    NoHarm,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Ruling {

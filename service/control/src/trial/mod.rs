@@ -7,26 +7,25 @@ mod stages;
 use std::time::Duration;
 
 use weir_model::{
-    fleet::Fleet,
-    reading::Timestamp,
     topology::{DeviceId, Topology},
+    units::Timestamp,
 };
-use weir_rollout::{Lock, TrialOrder};
+use weir_rollout::TrialOrder;
 use weir_tuner::learn::{Window, check_health};
 
+pub use self::stages::{Criterion, Staging};
 use self::{
     blocks::Blocks,
     guard::{Guard, Ruling},
     stages::Group,
 };
-pub(crate) use self::{guard::Criterion, stages::Staging};
-use crate::{Seen, hands::Actor};
+use crate::{Action, Actor, Executor, LoopInput, TrialLock};
 
 /// The share of a block that is left out after each write.
 const SETTLING: f64 = 0.25;
 
-pub(crate) struct Trial {
-    pub(crate) id: String,
+pub struct Trial {
+    pub id: String,
     order: TrialOrder,
     block: Duration,
     lease: Duration,
@@ -37,20 +36,20 @@ pub(crate) struct Trial {
     made: Option<(usize, Timestamp)>,
     /// A write has ended since the last poll, at a time that only the next can tell.
     has_written: bool,
-    _lock: Lock,
+    _lock: Box<dyn TrialLock>,
 }
 
-pub(crate) enum Ending {
+pub enum Ending {
     Kept(f64),
     Undone(String),
     NoVerdict(String),
 }
 
 impl Trial {
-    pub(crate) fn new(
+    pub fn new(
         id: String,
         staging: Staging,
-        lock: Lock,
+        lock: Box<dyn TrialLock>,
         [block, lease]: [Duration; 2],
         now: Timestamp,
     ) -> Self {
@@ -70,37 +69,37 @@ impl Trial {
     }
 
     /// For a plan that the journal has as on trial already.
-    pub(crate) fn begun(self, now: Timestamp) -> Self {
+    pub fn begun(self, now: Timestamp) -> Self {
         Self { made: Some((0, now)), ..self }
     }
 
-    pub(crate) fn waves_made(&self) -> usize {
+    pub fn waves_made(&self) -> usize {
         self.made.map_or(0, |(waves, _)| waves)
     }
 
     /// Whether the device is in the canary, or in a later group that has had the new values.
-    pub(crate) fn has_reached(&self, device: DeviceId) -> bool {
+    pub fn has_reached(&self, device: DeviceId) -> bool {
         let reached = &self.groups[..self.guard.groups_changed().max(1)];
         reached.iter().any(|group| group.devices.contains(&device))
     }
 
-    pub(crate) fn place(&self) -> String {
+    pub fn place(&self) -> String {
         self.guard.place()
     }
 
-    pub(crate) fn has_touched_devices(&self) -> bool {
+    pub fn has_touched_devices(&self) -> bool {
         self.made.is_some()
     }
 
     /// Unless it was kept, the caller undoes the plan when it ends.
-    pub(crate) async fn step(
+    pub async fn step(
         &mut self,
         topology: &Topology,
-        (seen, poll): (Seen<'_>, &Window),
-        actor: &Actor<'_, impl Fleet>,
+        (input, poll): (LoopInput<'_>, &Window),
+        actor: &Actor<'_, impl Executor>,
     ) -> Option<Ending> {
-        let now = seen.snapshot.time;
-        if let Err(why) = self.check(seen, poll, actor) {
+        let now = input.snapshot.time;
+        if let Err(why) = self.check(input, poll, actor) {
             return Some(Ending::NoVerdict(why));
         }
         if std::mem::take(&mut self.has_written) {
@@ -109,17 +108,15 @@ impl Trial {
         let (made, leased_at) = self.made.unwrap_or((0, now));
         let ruling = self
             .blocks
-            .add((topology, &self.groups), poll, seen.steps, now)
+            .add((topology, &self.groups), poll, input.steps, now)
             .map(|block| self.guard.rule(block));
         let waves = match ruling.unwrap_or(Ruling::Hold(made)) {
             Ruling::Hold(waves) => waves,
             Ruling::Keep(gain) => {
-                return Some(
-                    actor
-                        .confirm(&self.id)
-                        .await
-                        .map_or_else(Ending::NoVerdict, |()| Ending::Kept(gain)),
-                );
+                return Some(actor.execute(&self.id, Action::Confirm).await.map_or_else(
+                    |why| Ending::NoVerdict(why.to_string()),
+                    |()| Ending::Kept(gain),
+                ));
             }
             Ruling::Undo(why) => return Some(Ending::Undone(why)),
             Ruling::NoVerdict(why) => return Some(Ending::NoVerdict(why)),
@@ -129,25 +126,28 @@ impl Trial {
         }
         (self.made, self.has_written) = (Some((waves, now)), waves != made);
         actor
-            .try_in_order(&self.id, &self.order, waves, self.lease)
+            .execute(
+                &self.id,
+                Action::Try { order: Some(&self.order), waves: waves, lease: self.lease },
+            )
             .await
             .err()
-            .map(Ending::NoVerdict)
+            .map(|why| Ending::NoVerdict(why.to_string()))
     }
 
     /// Whatever would make the next blocks mean nothing, or the next write wrong.
     fn check(
         &self,
-        seen: Seen<'_>,
+        input: LoopInput<'_>,
         poll: &Window,
-        actor: &Actor<'_, impl Fleet>,
+        actor: &Actor<'_, impl Executor>,
     ) -> Result<(), String> {
-        actor.has_leave(&self.id)?;
-        check_health(seen.findings).map_err(|refusal| refusal.to_string())?;
+        actor.executor.check_permitted(&self.id)?;
+        check_health(input.findings).map_err(|refusal| refusal.to_string())?;
         let Some((_, leased_at)) = self.made else { return Ok(()) };
         if let Some(device) = poll.restarted.first() {
             return Err(format!("the counters of {device} started again"));
         }
-        actor.check_trial(&self.id, seen.snapshot.time >= leased_at + self.lease)
+        actor.check_trial(&self.id, input.snapshot.time >= leased_at + self.lease)
     }
 }

@@ -12,39 +12,46 @@ use weir_model::{
 use weir_rollout::TrialOrder;
 use weir_tuner::learn::{Measure, Partition, Window, cohorts, is_busy, is_congested};
 
-use super::Criterion;
-
 /// Each stage after the canary may reach so many times the NICs that have been changed.
 const GROWTH: usize = 3;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Group {
-    pub(crate) senders: BTreeSet<PortId>,
-    pub(crate) devices: BTreeSet<DeviceId>,
+pub struct Group {
+    pub senders: BTreeSet<PortId>,
+    pub devices: BTreeSet<DeviceId>,
     is_congested: bool,
 }
 
-pub(crate) struct Staging {
-    pub(crate) order: TrialOrder,
-    pub(crate) criterion: Criterion,
+pub struct Staging {
+    pub order: TrialOrder,
+    pub criterion: Criterion,
     /// The canary is the first.
-    pub(crate) groups: Vec<Group>,
+    pub groups: Vec<Group>,
     /// A place in `groups`. It is changed last.
-    pub(crate) control: Option<usize>,
-    pub(crate) stages: Vec<Stage>,
+    pub control: Option<usize>,
+    pub stages: Vec<Stage>,
 }
 
 /// How many of the plan's waves, and of the groups, are changed by its end.
 #[derive(Clone, Copy)]
-pub(crate) struct Stage {
-    pub(crate) waves: usize,
-    pub(crate) groups: usize,
+pub struct Stage {
+    pub waves: usize,
+    pub groups: usize,
+}
+
+/// What the canary must show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Criterion {
+    /// For a plan that nobody has reviewed.
+    Gain,
+    /// A person may have other reasons for a plan than speed.
+    NoHarm,
 }
 
 impl Staging {
     /// The waves keep their order within a stage, and so their size and their one site.
     /// Nothing, if the plan changes no group that could be the canary. Only a congested one can gain.
-    pub(crate) fn new(
+    pub fn new(
         topology: &Topology,
         window: &Window,
         plan: &Plan,

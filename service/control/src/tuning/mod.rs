@@ -2,29 +2,27 @@
 //! `docs/self-tuning.md` gives the rules.
 
 mod drift;
-mod memory;
 mod reach;
 mod search;
-mod traffic;
 mod upkeep;
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use weir_model::{
-    fleet::Fleet, reading::Timestamp, routes::Routes, tested::TestedRanges, topology::Topology,
-};
-pub use weir_tuner::Watcher;
+use weir_formats::tested::built_in_ranges;
+use weir_model::{routes::Routes, tested::TestedRanges, topology::Topology, units::Timestamp};
+use weir_rollout::PlanOrigin;
 use weir_tuner::learn::{Meter, Window, buffer_shown, check_health, congested_cohorts};
 use weir_twin::Equipment;
 
-pub use self::search::{Candidate, Found, Search};
-use self::{memory::Memory, reach::Ground, traffic::Traffic, upkeep::Upkeep};
-pub use crate::{Event, Outcome, Standing, State};
+use self::{reach::PlanContext, upkeep::Upkeep};
 use crate::{
-    Hands, Mode, Seen,
-    hands::Actor,
+    Actor, Executor, LoopInput, LoopStatus, Mode, Outcome, State, TuningMemory,
+    traffic::Traffic,
     trial::{Criterion, Ending, Staging, Trial},
 };
+pub use weir_tuner::Watcher;
+
+pub use self::search::{Candidate, Found, NoCandidate, Search};
 
 /// Its name in the journal.
 pub const ACTOR: &str = "tuning-loop";
@@ -34,7 +32,7 @@ const MOST_ATTEMPTS: u32 = 4;
 const LOOKS_IN_A_WINDOW: u32 = 6;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
+pub struct TuningConfig {
     pub mode: Mode,
     /// Traffic must be the same in two of these before it is learnt from them.
     pub window: Duration,
@@ -52,17 +50,17 @@ pub struct Settings {
 }
 
 pub struct TuningLoop {
-    settings: Settings,
+    settings: TuningConfig,
     routes: Routes,
     meter: Meter,
     looked_at: Timestamp,
-    memory: Memory,
+    memory: TuningMemory,
     /// What the last plan left out, since somebody else has set it.
     edited: Vec<String>,
     upkeep: Upkeep,
     phase: Phase,
     episode: Option<Episode>,
-    standing: Standing,
+    status: LoopStatus,
 }
 
 /// The time for which the fabric carries one workload.
@@ -86,7 +84,7 @@ enum Phase {
     Trying(Box<Trial>, Candidate),
 }
 
-impl Default for Settings {
+impl Default for TuningConfig {
     fn default() -> Self {
         Self {
             mode: Mode::default(),
@@ -96,7 +94,7 @@ impl Default for Settings {
             lease: Duration::from_mins(10),
             evaluations: 200,
             max_canary: 0.25,
-            tested: TestedRanges::built_in().clone(),
+            tested: built_in_ranges().clone(),
         }
     }
 }
@@ -108,27 +106,23 @@ impl Phase {
 }
 
 impl TuningLoop {
-    pub fn open(
-        settings: Settings,
-        topology: Arc<Topology>,
-        state_dir: &Path,
-    ) -> Result<Self, String> {
-        Ok(Self {
-            standing: Standing::new(settings.mode, "gathering telemetry"),
+    pub fn new(settings: TuningConfig, topology: Arc<Topology>, memory: TuningMemory) -> Self {
+        Self {
+            status: LoopStatus::new(settings.mode, "gathering telemetry"),
             settings,
             meter: Meter::new(topology.clone()),
             routes: Routes::new(topology),
             looked_at: Timestamp::MIN,
-            memory: Memory::load(state_dir)?,
+            memory,
             edited: Vec::new(),
             upkeep: Upkeep::default(),
             phase: Phase::watching(),
             episode: None,
-        })
+        }
     }
 
-    pub fn standing(&self) -> &Standing {
-        &self.standing
+    pub fn status(&self) -> &LoopStatus {
+        &self.status
     }
 
     /// The answer to the search that [`Self::step`] last gave.
@@ -139,15 +133,15 @@ impl TuningLoop {
     }
 
     /// For each poll. It gives a search when one is due, and waits for its answer.
-    pub async fn step(&mut self, seen: Seen<'_>, hands: &Hands<'_, impl Fleet>) -> Option<Search> {
-        let (actor, now) = (Actor { hands, name: ACTOR }, seen.snapshot.time);
+    pub async fn step(&mut self, input: LoopInput<'_>, executor: &impl Executor) -> Option<Search> {
+        let (actor, now) = (Actor { executor, name: ACTOR }, input.snapshot.time);
         let is_trying = matches!(self.phase, Phase::Trying(..));
         let is_due = is_trying || now >= self.looked_at + self.settings.window / LOOKS_IN_A_WINDOW;
         let poll = (is_due && self.settings.mode != Mode::Off).then(|| {
-            let mut poll = self.meter.read(seen.snapshot);
+            let mut poll = self.meter.read(input.snapshot);
             poll.place_jobs(
                 self.routes.topology(),
-                seen.cluster.iter().flat_map(|cluster| &cluster.running),
+                input.cluster.iter().flat_map(|cluster| &cluster.running),
             );
             poll
         });
@@ -156,7 +150,7 @@ impl TuningLoop {
             self.upkeep.notice(poll, now);
         }
         if !is_trying {
-            self.upkeep.step(&self.settings, seen.snapshot, &actor, &mut self.standing).await;
+            self.upkeep.step(&self.settings, input.snapshot, &actor, &mut self.status).await;
         }
         let mut search = None;
         self.phase = match (std::mem::replace(&mut self.phase, Phase::watching()), poll) {
@@ -164,39 +158,39 @@ impl TuningLoop {
                 since.inspect(|_| window.add(&poll));
                 if since.is_some_and(|since| now >= since + self.settings.window) {
                     let phase;
-                    (phase, search) = self.end_window(window, last, seen, &actor);
+                    (phase, search) = self.end_window(window, last, input, &actor);
                     phase
                 } else {
                     Phase::Watching { since: since.or(Some(now)), window, last }
                 }
             }
-            (Phase::Searching(Some(found)), _) => self.make_plan(found, seen, &actor).await,
+            (Phase::Searching(Some(found)), _) => self.make_plan(found, input, &actor).await,
             (Phase::Awaiting(id, staging, candidate, since), _) => {
                 self.begin_trial(id, staging, candidate, (since, now), &actor).await
             }
             (Phase::Trying(mut trial, candidate), Some(poll)) => {
-                match trial.step(self.routes.topology(), (seen, &poll), &actor).await {
+                match trial.step(self.routes.topology(), (input, &poll), &actor).await {
                     Some(ending) => self.end_trial(&trial, &candidate, ending, now, &actor).await,
                     None => {
-                        self.standing.detail = trial.place();
+                        self.status.detail = trial.place();
                         Phase::Trying(trial, candidate)
                     }
                 }
             }
             (phase, _) => phase,
         };
-        self.standing.state = match self.phase {
+        self.status.state = match self.phase {
             _ if self.settings.mode == Mode::Off => State::Off,
             Phase::Watching { .. } => State::Watching,
             Phase::Searching(_) => State::Searching,
-            Phase::Awaiting(..) => State::AwaitingLeave,
+            Phase::Awaiting(..) => State::AwaitingApproval,
             Phase::Trying(..) => State::Trying,
         };
         search
     }
 
     /// Undoes what is on trial: before the loop is dropped, or to make way for the brake.
-    pub async fn stop(&mut self, why: &str, now: Timestamp, hands: &Hands<'_, impl Fleet>) {
+    pub async fn stop(&mut self, why: &str, now: Timestamp, executor: &impl Executor) {
         if matches!(self.phase, Phase::Trying(..))
             && let Phase::Trying(trial, candidate) =
                 std::mem::replace(&mut self.phase, Phase::watching())
@@ -206,7 +200,7 @@ impl TuningLoop {
                 &candidate,
                 Ending::NoVerdict(why.to_owned()),
                 now,
-                &Actor { hands, name: ACTOR },
+                &Actor { executor, name: ACTOR },
             )
             .await;
         }
@@ -216,23 +210,23 @@ impl TuningLoop {
         &mut self,
         window: Window,
         last: Option<Box<(Traffic, Window)>>,
-        seen: Seen<'_>,
-        actor: &Actor<'_, impl Fleet>,
+        input: LoopInput<'_>,
+        actor: &Actor<'_, impl Executor>,
     ) -> (Phase, Option<Search>) {
-        self.standing.left_alone =
-            reach::left_alone(seen.snapshot, &self.edited, self.settings.mode);
+        self.status.left_alone =
+            reach::left_alone(input.snapshot, &self.edited, self.settings.mode);
         let mut traffic = None;
-        match self.consider(&window, last.as_deref(), &mut traffic, seen, actor) {
+        match self.consider(&window, last.as_deref(), &mut traffic, input, actor) {
             Ok(search) => {
-                self.standing.detail = "learning the workload, and searching".to_owned();
+                self.status.detail = "learning the workload, and searching".to_owned();
                 (Phase::Searching(None), Some(search))
             }
             Err(why) => {
-                self.standing.detail = why;
+                self.status.detail = why;
                 let last = traffic.map(|traffic| Box::new((traffic, window)));
                 (
                     Phase::Watching {
-                        since: Some(seen.snapshot.time),
+                        since: Some(input.snapshot.time),
                         window: Window::default(),
                         last,
                     },
@@ -248,15 +242,15 @@ impl TuningLoop {
         window: &Window,
         last: Option<&(Traffic, Window)>,
         measured: &mut Option<Traffic>,
-        Seen { snapshot, findings, .. }: Seen<'_>,
-        actor: &Actor<'_, impl Fleet>,
+        LoopInput { snapshot, findings, .. }: LoopInput<'_>,
+        actor: &Actor<'_, impl Executor>,
     ) -> Result<Search, String> {
-        let (topology, Settings { rest, evaluations, .. }) =
+        let (topology, TuningConfig { rest, evaluations, .. }) =
             (self.routes.topology(), self.settings.clone());
         check_health(findings)
             .and_then(|()| congested_cohorts(&self.routes, window))
             .map_err(|why| why.to_string())?;
-        let start = reach::start(snapshot, topology, actor.hands.policy, &self.settings)?;
+        let start = reach::start(snapshot, topology, actor.executor.policy(), &self.settings)?;
         let traffic = measured.insert(Traffic::of(topology, window, start.params.clone())).clone();
         let (_, earlier) = last
             .filter(|(before, _)| before.under == traffic.under && before.is_like(&traffic))
@@ -286,10 +280,14 @@ impl TuningLoop {
             return Err(format!("resting until {until:.0}"));
         }
         episode.attempts += 1;
-        let ground =
-            Ground { snapshot, topology, running: &start.params, in_force: &actor.in_force()? };
+        let context = PlanContext {
+            snapshot,
+            topology,
+            running: &start.params,
+            in_force: &actor.executor.changes_in_force()?,
+        };
         let would_change = |params: &&_| {
-            reach::plan(params, &ground, actor.hands.policy, &self.settings)
+            reach::plan(params, &context, actor.executor.policy(), &self.settings)
                 .is_ok_and(|(plan, _)| !plan.is_empty())
         };
         Ok(Search {
@@ -314,32 +312,32 @@ impl TuningLoop {
     async fn make_plan(
         &mut self,
         Found { learnt, candidate }: Found,
-        seen: Seen<'_>,
-        actor: &Actor<'_, impl Fleet>,
+        input: LoopInput<'_>,
+        actor: &Actor<'_, impl Executor>,
     ) -> Phase {
-        let (now, Some(episode)) = (seen.snapshot.time, &mut self.episode) else {
+        let (now, Some(episode)) = (input.snapshot.time, &mut self.episode) else {
             return Phase::watching();
         };
-        let (topology, Settings { mode, max_canary, .. }) =
+        let (topology, TuningConfig { mode, max_canary, .. }) =
             (self.routes.topology(), self.settings.clone());
-        self.standing.learnt = learnt.or(self.standing.learnt.take());
-        let planned = candidate.and_then(|candidate| {
+        self.status.learnt = learnt.or(self.status.learnt.take());
+        let planned = candidate.map_err(|NoCandidate(why)| why).and_then(|candidate| {
             if self.memory.has_undone(&episode.traffic, &candidate.params) {
                 return Err("the winner has been undone before, on this workload".to_owned());
             }
-            let ground = Ground {
-                snapshot: seen.snapshot,
+            let context = PlanContext {
+                snapshot: input.snapshot,
                 topology,
                 running: &episode.traffic.under,
-                in_force: &actor.in_force()?,
+                in_force: &actor.executor.changes_in_force()?,
             };
             let (plan, edited) =
-                reach::plan(&candidate.params, &ground, actor.hands.policy, &self.settings)?;
+                reach::plan(&candidate.params, &context, actor.executor.policy(), &self.settings)?;
             self.edited = edited;
             let staging = Staging::new(topology, &episode.observed, &plan, Criterion::Gain)
                 .ok_or("the winner changes nothing that is congested")?;
-            let id = actor.propose(&staging.order.plan)?;
-            actor.set_origin(&id, &candidate.params)?;
+            let origin = PlanOrigin::of(&candidate.params);
+            let id = actor.executor.propose(ACTOR, &staging.order.plan, origin)?;
             Ok((id, staging, candidate))
         });
         let is_last =
@@ -349,7 +347,7 @@ impl TuningLoop {
             Ok((id, staging, candidate)) => {
                 let share = staging.groups[0].senders.len() as f64 / topology.nics().count() as f64;
                 if mode == Mode::Auto && share <= max_canary {
-                    self.standing.plan = Some(id.clone());
+                    self.status.plan = Some(id.clone());
                     return self.begin_trial(id, staging, candidate, (now, now), actor).await;
                 }
                 let hope = candidate
@@ -367,28 +365,24 @@ impl TuningLoop {
         if is_last {
             episode.attempts = MOST_ATTEMPTS;
         }
-        self.standing.note(now, outcome, plan.as_deref(), detail);
-        self.standing.plan = plan;
+        self.status.record(now, outcome, plan.as_deref(), detail);
+        self.status.plan = plan;
         Phase::watching()
     }
 
-    /// A plan that has waited long for its leave is for traffic that may be gone.
+    /// A plan that has waited long for approval is for traffic that may be gone.
     async fn begin_trial(
         &mut self,
         id: String,
         staging: Staging,
         candidate: Candidate,
         (since, now): (Timestamp, Timestamp),
-        actor: &Actor<'_, impl Fleet>,
+        actor: &Actor<'_, impl Executor>,
     ) -> Phase {
-        let begun = actor
-            .has_leave(&id)
-            .and(actor.has_turn().await)
-            .and_then(|()| actor.begin_trial(&id))
-            .and_then(|lock| {
-                self.memory.last_trial = Some(now);
-                self.memory.save(actor.hands.state_dir).map(|()| lock)
-            });
+        let begun = actor.begin_trial(&id).await.and_then(|lock| {
+            self.memory.last_trial = Some(now);
+            actor.executor.save_memory(&self.memory).map(|()| lock)
+        });
         match begun {
             Ok(lock) => Phase::Trying(
                 Trial::new(id, staging, lock, [self.settings.block, self.settings.lease], now)
@@ -396,7 +390,7 @@ impl TuningLoop {
                 candidate,
             ),
             Err(why) if now >= since + self.settings.rest.max(Duration::from_hours(1)) => {
-                self.standing.note(
+                self.status.record(
                     now,
                     Outcome::Advised,
                     Some(&id),
@@ -405,7 +399,7 @@ impl TuningLoop {
                 Phase::watching()
             }
             Err(why) => {
-                self.standing.detail = why;
+                self.status.detail = why.to_string();
                 Phase::Awaiting(id, staging, candidate, since)
             }
         }
@@ -417,7 +411,7 @@ impl TuningLoop {
         candidate: &Candidate,
         ending: Ending,
         now: Timestamp,
-        actor: &Actor<'_, impl Fleet>,
+        actor: &Actor<'_, impl Executor>,
     ) -> Phase {
         let (outcome, mut detail) = match ending {
             Ending::Kept(gain) => {
@@ -428,7 +422,7 @@ impl TuningLoop {
         };
         // An operator who has applied it has confirmed it.
         let stays = outcome == Outcome::Kept
-            || actor.status(&trial.id) == Ok(Some(weir_rollout::Status::Applied));
+            || actor.executor.status(&trial.id) == Ok(Some(weir_rollout::Status::Applied));
         if trial.has_touched_devices() && !stays {
             detail = actor.undo_because(&trial.id, detail).await;
         }
@@ -436,11 +430,11 @@ impl TuningLoop {
             self.memory.note(&episode.traffic, &candidate.params, outcome == Outcome::Kept);
         }
         self.memory.last_trial = Some(now);
-        if let Err(why) = self.memory.save(actor.hands.state_dir) {
+        if let Err(why) = actor.executor.save_memory(&self.memory) {
             detail = format!("{detail}; {why}");
         }
-        self.standing.note(now, outcome, Some(&trial.id), detail);
-        self.standing.plan = None;
+        self.status.record(now, outcome, Some(&trial.id), detail);
+        self.status.plan = None;
         Phase::watching()
     }
 }

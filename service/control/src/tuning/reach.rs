@@ -12,7 +12,7 @@ use weir_model::{
 use weir_rollout::{AllowedRanges, Policy, Request, propose};
 use weir_tuner::Start;
 
-use super::Settings;
+use super::TuningConfig;
 use crate::Mode;
 
 /// Why `auto` leaves a device alone, if it does.
@@ -52,7 +52,7 @@ pub(super) fn start(
     snapshot: &Snapshot,
     topology: &Topology,
     policy: &Policy,
-    &Settings { mode, ref tested, .. }: &Settings,
+    &TuningConfig { mode, ref tested, .. }: &TuningConfig,
 ) -> Result<Start, String> {
     let mut start = Start::running(snapshot, topology);
     start.bounds.tested = tested.clone();
@@ -74,7 +74,7 @@ pub(super) fn start(
 }
 
 /// A fabric, what most of it runs, and what plans have written to it.
-pub(super) struct Ground<'a> {
+pub(super) struct PlanContext<'a> {
     pub(super) snapshot: &'a Snapshot,
     pub(super) topology: &'a Topology,
     pub(super) running: &'a Params,
@@ -84,11 +84,11 @@ pub(super) struct Ground<'a> {
 /// Also gives the devices that it leaves out, since somebody else has set them.
 pub(super) fn plan(
     params: &Params,
-    ground: &Ground<'_>,
+    context: &PlanContext<'_>,
     policy: &Policy,
-    &Settings { mode, ref tested, .. }: &Settings,
+    &TuningConfig { mode, ref tested, .. }: &TuningConfig,
 ) -> Result<(Plan, Vec<String>), String> {
-    let (mut snapshot, mut params) = (ground.snapshot.clone(), params.clone());
+    let (mut snapshot, mut params) = (context.snapshot.clone(), params.clone());
     if mode == Mode::Auto {
         snapshot.readings.retain(|reading| obstacle(&reading.device).is_none());
         params.mlx5.0.retain(|_, _| policy.allow.contains(&ChangeKind::Dcqcn));
@@ -100,19 +100,19 @@ pub(super) fn plan(
             params: &params,
             lines,
             snapshot,
-            topology: Some(ground.topology),
+            topology: Some(context.topology),
             force: false,
             max_wave: policy.max_wave,
         };
         propose(&request).map(|proposal| proposal.plan).map_err(|error| error.to_string())
     };
-    let edited = ground.edited(&plan_for(&snapshot)?);
+    let edited = context.edited(&plan_for(&snapshot)?);
     snapshot.readings.retain(|reading| !edited.contains(&reading.device.name));
     let plan = plan_for(&snapshot)?;
     let ranges = AllowedRanges {
         bounds: &policy.bounds,
         tested,
-        topology: Some(ground.topology),
+        topology: Some(context.topology),
         snapshot: &snapshot,
     };
     ranges.check(&plan).map_err(|error| error.to_string())?;
@@ -122,7 +122,7 @@ pub(super) fn plan(
         .map_or(Ok((plan, edited.into_iter().collect())), Err)
 }
 
-impl Ground<'_> {
+impl PlanContext<'_> {
     /// Those on which the plan would replace a value that is not the last that a plan wrote; or where
     /// none has, that is neither what the other devices run nor the firmware's default.
     fn edited(&self, plan: &Plan) -> BTreeSet<String> {

@@ -23,9 +23,13 @@ pub struct Search {
 
 pub struct Found {
     pub learnt: Option<Learnt>,
-    /// Or why there is none.
-    pub candidate: Result<Candidate, String>,
+    pub candidate: Result<Candidate, NoCandidate>,
 }
+
+/// Why a search found nothing to try.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoCandidate(pub String);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Candidate {
@@ -49,10 +53,13 @@ impl Search {
         // The counters do not tell all fits apart, and a trial can. So each attempt has a fit of its own.
         let observed = self.observed.clone().into();
         match learn(&self.routes, self.equipment, &self.start.params, &observed, self.seed) {
-            Ok(learnt) => {
-                Found { candidate: self.tune_for(&learnt, watcher, helpers), learnt: Some(learnt) }
+            Ok(learnt) => Found {
+                candidate: self.tune_for(&learnt, watcher, helpers).map_err(NoCandidate),
+                learnt: Some(learnt),
+            },
+            Err(refusal) => {
+                Found { learnt: None, candidate: Err(NoCandidate(refusal.to_string())) }
             }
-            Err(refusal) => Found { learnt: None, candidate: Err(refusal.to_string()) },
         }
     }
 

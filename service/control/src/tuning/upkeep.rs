@@ -2,16 +2,11 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use weir_model::{
-    fleet::Fleet,
-    hostlist::compress,
-    reading::{Snapshot, Timestamp},
-};
-use weir_rollout::Journal;
+use weir_model::{hostlist::compress, reading::Snapshot, units::Timestamp};
 use weir_tuner::learn::Window;
 
-use super::{Outcome, Settings, Standing, drift::mending};
-use crate::{Mode, hands::Actor};
+use super::{TuningConfig, drift::mending};
+use crate::{Actor, Executor, LoopStatus, Mode, Outcome};
 
 /// For how long after its restart a device's lost settings are put down to that.
 const RESTART_EXPLAINS: Duration = Duration::from_mins(15);
@@ -31,23 +26,21 @@ impl Upkeep {
     /// Once a block.
     pub(super) async fn step(
         &mut self,
-        settings: &Settings,
+        settings: &TuningConfig,
         snapshot: &Snapshot,
-        actor: &Actor<'_, impl Fleet>,
-        standing: &mut Standing,
+        actor: &Actor<'_, impl Executor>,
+        status: &mut LoopStatus,
     ) {
         let now = snapshot.time;
-        if self.done_at.is_some_and(|done| now < done + settings.block)
-            || Journal::changed_at(actor.hands.state_dir).is_none()
-        {
+        if self.done_at.is_some_and(|done| now < done + settings.block) {
             return;
         }
         self.done_at = Some(now);
-        actor.undo_abandoned(now, standing).await;
+        actor.clean_up(now, status).await;
         if settings.mode == Mode::Auto
-            && let Err(why) = self.mend(settings.lease, snapshot, actor, standing).await
+            && let Err(why) = self.mend(settings.lease, snapshot, actor, status).await
         {
-            standing.detail = format!("what a restart lost is not mended: {why}");
+            status.detail = format!("what a restart lost is not mended: {why}");
         }
     }
 
@@ -55,8 +48,8 @@ impl Upkeep {
         &mut self,
         lease: Duration,
         snapshot: &Snapshot,
-        actor: &Actor<'_, impl Fleet>,
-        standing: &mut Standing,
+        actor: &Actor<'_, impl Executor>,
+        status: &mut LoopStatus,
     ) -> Result<(), String> {
         let devices = snapshot.readings.iter().map(|reading| &*reading.device);
         let restarted: HashMap<_, _> = devices
@@ -66,13 +59,13 @@ impl Upkeep {
         if restarted.is_empty() {
             return Ok(());
         }
-        let plan = mending(&actor.in_force()?, &restarted);
+        let plan = mending(&actor.executor.changes_in_force()?, &restarted);
         let names: Vec<&String> = plan.waves().iter().map(|wave| &wave[0].target.device).collect();
         if !names.is_empty() {
             let id = actor.propose(&plan)?;
-            actor.make(&id, lease).await?;
+            actor.apply(&id, lease).await?;
             self.restarted.retain(|device, _| !names.contains(&device));
-            standing.note(
+            status.record(
                 snapshot.time,
                 Outcome::Mended,
                 Some(&id),

@@ -3,27 +3,24 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::{sync::Semaphore, time::Instant};
-use weir_local::messages::Packer;
-use weir_model::{
-    fleet::DeviceError,
-    input::InputError,
-    reading::{Reading, Timestamp, steady_now},
-};
+use tracing::warn;
+use weir_drivers::{DeviceConfig, Intervals, Labels, OpenDevice};
+use weir_local::{clock::steady_now, messages::Packer};
+use weir_model::{fleet::DeviceError, input::InputError, reading::Reading, units::Timestamp};
 use weir_remote::Profiles;
 use weir_workers::Pool;
 
-use super::{Reply, Request, VERSION, shared_address};
-use crate::{Member, Pace, drivers::Device, serve::log};
+use super::protocol::{Reply, Request, VERSION, shared_address};
 
 /// For so long a worker that could not read a device is not asked for it, and one that could not either is believed.
-const GRUDGE: Duration = Duration::from_mins(1);
+const AVOID_FOR: Duration = Duration::from_mins(1);
 /// A poll that has met so many troubled workers is made here.
 const WORKERS_TRIED: usize = 2;
 
 pub(crate) struct Reader {
-    device: Device,
-    turns: Arc<Semaphore>,
-    helpers: Option<Helpers>,
+    device: OpenDevice,
+    permits: Arc<Semaphore>,
+    delegation: Option<Delegation>,
 }
 
 pub(crate) struct Poll {
@@ -32,14 +29,14 @@ pub(crate) struct Poll {
     pub(crate) began: Instant,
 }
 
-struct Helpers {
+struct Delegation {
     pool: Arc<Pool>,
     address: String,
     /// To make the server's own driver afresh, which ends its connection.
-    recipe: (Profiles, Pace),
+    driver_inputs: (Profiles, Intervals),
     is_connected_here: bool,
     /// With the worker that gave the last reading.
-    thread: Option<(String, Packer, Clock)>,
+    stream: Option<(String, Packer, Clock)>,
     avoided_until: HashMap<String, Instant>,
     believed_until: Option<Instant>,
     /// A driver that is new has seen no restart, and that is not another.
@@ -58,54 +55,59 @@ struct Clock {
 impl Reader {
     /// `turns` bounds the polls that this process makes itself.
     pub(crate) fn new(
-        member: Member,
+        device: DeviceConfig,
         profiles: &Profiles,
-        pace: Pace,
-        (pool, turns): (Option<Arc<Pool>>, Arc<Semaphore>),
+        intervals: Intervals,
+        (pool, permits): (Option<Arc<Pool>>, Arc<Semaphore>),
     ) -> Result<Self, InputError> {
-        let helpers = pool.zip(shared_address(&member)).map(|(pool, address)| Helpers {
+        let delegation = pool.zip(shared_address(&device)).map(|(pool, address)| Delegation {
             pool,
             address,
-            recipe: (profiles.clone(), pace),
+            driver_inputs: (profiles.clone(), intervals),
             is_connected_here: false,
-            thread: None,
+            stream: None,
             avoided_until: HashMap::new(),
             believed_until: None,
             epoch: None,
         });
-        Ok(Self { device: Device::new(member, profiles, pace)?, turns, helpers })
+        Ok(Self { device: OpenDevice::new(device, profiles, intervals)?, permits, delegation })
     }
 
-    pub(crate) fn member(&self) -> &Member {
-        &self.device.member
+    pub(crate) fn config(&self) -> &DeviceConfig {
+        &self.device.config
     }
 
     pub(crate) async fn read(&mut self) -> Poll {
-        let Some(helpers) = &mut self.helpers else {
-            return read_here(&self.device, &self.turns).await;
+        let Some(delegation) = &mut self.delegation else {
+            return read_here(&self.device, &self.permits).await;
         };
-        let mut poll = match helpers.read(&self.device.member).await {
-            Some(poll) if poll.result.is_ok() || helpers.believed_until > Some(poll.began) => poll,
+        let mut poll = match delegation.read(&self.device.config).await {
+            Some(poll) if poll.result.is_ok() || delegation.believed_until > Some(poll.began) => {
+                poll
+            }
             theirs => {
-                let ours = read_here(&self.device, &self.turns).await;
-                helpers.is_connected_here = true;
+                let ours = read_here(&self.device, &self.permits).await;
+                delegation.is_connected_here = true;
                 match (theirs, &ours.result) {
                     (Some(Poll { worker: Some(worker), result: Err(why), .. }), Ok(_)) => {
-                        helpers.avoid(worker, &self.device.member, &why.0)
+                        delegation.avoid(worker, &self.device.config, &why.0)
                     }
-                    (Some(_), _) => helpers.believed_until = Some(Instant::now() + GRUDGE),
+                    (Some(_), _) => delegation.believed_until = Some(Instant::now() + AVOID_FOR),
                     (None, _) => {}
                 }
                 ours
             }
         };
         if let Ok(reading) = &mut poll.result {
-            helpers.epoch = reading.epoch.take().or(helpers.epoch.take());
-            (reading.epoch, helpers.believed_until) = (helpers.epoch.clone(), None);
+            delegation.epoch = reading.epoch.take().or(delegation.epoch.take());
+            (reading.epoch, delegation.believed_until) = (delegation.epoch.clone(), None);
             if poll.worker.is_some()
-                && std::mem::take(&mut helpers.is_connected_here)
-                && let Ok(idle) =
-                    Device::new(self.device.member.clone(), &helpers.recipe.0, helpers.recipe.1)
+                && std::mem::take(&mut delegation.is_connected_here)
+                && let Ok(idle) = OpenDevice::new(
+                    self.device.config.clone(),
+                    &delegation.driver_inputs.0,
+                    delegation.driver_inputs.1,
+                )
             {
                 self.device = idle;
             }
@@ -114,23 +116,23 @@ impl Reader {
     }
 }
 
-async fn read_here(device: &Device, turns: &Semaphore) -> Poll {
-    let _turn = turns.acquire().await;
+async fn read_here(device: &OpenDevice, permits: &Semaphore) -> Poll {
+    let _permit = permits.acquire().await;
     Poll { began: Instant::now(), result: device.read().await, worker: None }
 }
 
-impl Helpers {
+impl Delegation {
     /// Nothing, if no worker tried.
-    async fn read(&mut self, member: &Member) -> Option<Poll> {
+    async fn read(&mut self, device: &DeviceConfig) -> Option<Poll> {
         let began = Instant::now();
         self.avoided_until.retain(|_, until| began < *until);
-        let mut workers = self.pool.workers_for(&member.name).await;
+        let mut workers = self.pool.workers_for(&device.name).await;
         workers.retain(|worker| !self.avoided_until.contains_key(worker));
         for worker in workers.into_iter().take(WORKERS_TRIED) {
-            match self.ask(&worker, member).await {
+            match self.ask(&worker, device).await {
                 Ok(Some(result)) => return Some(Poll { result, worker: Some(worker), began }),
                 Ok(None) => {}
-                Err(why) => self.avoid(worker, member, &why),
+                Err(why) => self.avoid(worker, device, &why),
             }
         }
         None
@@ -140,38 +142,42 @@ impl Helpers {
     async fn ask(
         &mut self,
         worker: &str,
-        member: &Member,
+        device: &DeviceConfig,
     ) -> Result<Option<Result<Reading, DeviceError>>, String> {
-        let thread = self.thread.take().filter(|(last, ..)| last == worker);
+        let stream = self.stream.take().filter(|(last, ..)| last == worker);
         let request = Request {
             version: VERSION,
-            device: member.name.clone(),
+            device: device.name.clone(),
             address: self.address.clone(),
-            fresh: thread.is_none(),
+            fresh: stream.is_none(),
         };
         let sent = steady_now();
-        let (mut packed, epoch, span) = match self.pool.ask(worker, &request).await? {
-            Some(Reply::Read { reading, epoch, span }) => (reading, epoch, span),
-            Some(Reply::Failed(why)) => return Ok(Some(Err(DeviceError(format!("{why:.1000}"))))),
-            Some(Reply::Declined(why)) => return Err(why),
-            None => return Ok(None),
-        };
-        let (_, packer, clock) = self.thread.insert(
-            thread.unwrap_or_else(|| (worker.to_owned(), Packer::default(), Clock::default())),
+        let (mut packed, epoch, span) =
+            match self.pool.ask(worker, &request).await.map_err(|why| why.to_string())? {
+                Some(Reply::Read { reading, epoch, span }) => (reading, epoch, span),
+                Some(Reply::Failed(why)) => {
+                    return Ok(Some(Err(DeviceError(format!("{why:.1000}")))));
+                }
+                Some(Reply::Declined(why)) => return Err(why),
+                None => return Ok(None),
+            };
+        let (_, packer, clock) = self.stream.insert(
+            stream.unwrap_or_else(|| (worker.to_owned(), Packer::default(), Clock::default())),
         );
         packed.time =
             clock.ours(packed.time, span, [sent, steady_now()]).ok_or("its times are not sound")?;
-        let reading = packer.unpack(packed, |device| {
-            (device.name, device.site, device.role) =
-                (member.name.clone(), member.site.clone(), member.role.clone())
-        })?;
+        let reading = packer.unpack(packed, |read| {
+            let Labels { site, role, .. } = device.labels.clone();
+            (read.name, read.site, read.role) = (device.name.clone(), site, role);
+        });
+        let reading = reading.map_err(|why| why.to_string())?;
         Ok(Some(Ok(Reading { epoch, ..reading })))
     }
 
-    fn avoid(&mut self, worker: String, member: &Member, why: &str) {
-        log(&format!("warning: worker {worker} cannot read {}: {why}", member.name));
-        self.thread = None;
-        self.avoided_until.insert(worker, Instant::now() + GRUDGE);
+    fn avoid(&mut self, worker: String, device: &DeviceConfig, why: &str) {
+        warn!("worker {worker} cannot read {}: {why}", device.name);
+        self.stream = None;
+        self.avoided_until.insert(worker, Instant::now() + AVOID_FOR);
     }
 }
 

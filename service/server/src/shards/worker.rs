@@ -10,16 +10,14 @@ use tokio::{
     sync::{Semaphore, watch},
     time::sleep,
 };
-use weir_local::messages::Packer;
-use weir_model::{input::InputError, reading::steady_now, selection::Selection};
+use weir_config::{Access, Config};
+use weir_drivers::{CONCURRENCY, DeviceConfig, Intervals, OpenDevice, raise_open_file_limit};
+use weir_local::{clock::steady_now, messages::Packer};
+use weir_model::{input::InputError, selection::Selection};
 use weir_remote::Profiles;
-use weir_workers::{Log, Nats, PoolName, take_polls};
+use weir_workers::{Nats, PoolName, take_polls};
 
-use super::{Reply, Request, VERSION, shared_address};
-use crate::{
-    Access, Config, Member, Pace,
-    drivers::{CONCURRENCY, Device, allow_many_sockets},
-};
+use super::protocol::{Reply, Request, VERSION, shared_address};
 
 /// A worker that falls silent loses its switches after an interval and a half, within these.
 const LEASE: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
@@ -27,49 +25,43 @@ const IDLE_INTERVALS: u32 = 4;
 
 pub struct Shard {
     state: Mutex<State>,
-    turns: Semaphore,
+    permits: Semaphore,
 }
 
 struct State {
-    members: HashMap<String, Member>,
+    devices: HashMap<String, DeviceConfig>,
     profiles: Profiles,
-    pace: Pace,
+    intervals: Intervals,
     /// Each with when it was last asked for.
     open: HashMap<String, (Arc<Open>, Instant)>,
 }
 
 struct Open {
-    device: Device,
+    device: OpenDevice,
     packer: tokio::sync::Mutex<Packer>,
 }
 
 impl Shard {
     /// Reads the secrets for reading, and connects to nothing.
     pub fn new(config: &Config) -> Result<Arc<Self>, InputError> {
-        allow_many_sockets();
-        Ok(Self { state: State::new(config)?.into(), turns: Semaphore::new(CONCURRENCY) }.into())
+        raise_open_file_limit();
+        Ok(Self { state: State::new(config)?.into(), permits: Semaphore::new(CONCURRENCY) }.into())
     }
 
     /// Switches that stay keep their connections.
-    pub fn follow(&self, config: &Config) -> Result<(), InputError> {
+    pub fn reload(&self, config: &Config) -> Result<(), InputError> {
         let (mut new, mut state) = (State::new(config)?, self.state());
-        if new.pace == state.pace && !config.has_own_profiles {
+        if new.intervals == state.intervals && !config.has_own_profiles {
             new.open = std::mem::take(&mut state.open);
-            new.open.retain(|name, (open, _)| new.members.get(name) == Some(&open.device.member));
+            new.open.retain(|name, (open, _)| new.devices.get(name) == Some(&open.device.config));
         }
         *state = new;
         Ok(())
     }
 
     /// Until `stop` is true.
-    pub async fn poll(
-        self: Arc<Self>,
-        nats: Nats,
-        pool: PoolName,
-        stop: watch::Receiver<bool>,
-        log: Log,
-    ) {
-        let lease = || (self.state().pace.interval * 3 / 2).clamp(LEASE[0], LEASE[1]);
+    pub async fn poll(self: Arc<Self>, nats: Nats, pool: PoolName, stop: watch::Receiver<bool>) {
+        let lease = || (self.state().intervals.poll * 3 / 2).clamp(LEASE[0], LEASE[1]);
         let answer = |request| self.clone().answer(request);
         let tidy = async {
             loop {
@@ -77,7 +69,7 @@ impl Shard {
                 self.state().close_idle();
             }
         };
-        tokio::select! { () = take_polls(&nats, &pool, lease, answer, stop, log) => {}, () = tidy => {} }
+        tokio::select! { () = take_polls(&nats, &pool, lease, answer, stop) => {}, () = tidy => {} }
     }
 
     async fn answer(self: Arc<Self>, request: Request) -> Reply {
@@ -87,7 +79,7 @@ impl Shard {
             Ok(open) => open,
             Err(why) => return Reply::Declined(why),
         };
-        let (mut packer, _turn) = (open.packer.lock().await, self.turns.acquire().await);
+        let (mut packer, _turn) = (open.packer.lock().await, self.permits.acquire().await);
         if request.fresh {
             *packer = Packer::default();
         }
@@ -108,46 +100,47 @@ impl Shard {
 
 impl State {
     fn new(config: &Config) -> Result<Self, InputError> {
-        let members = config
-            .members(&Selection::default(), Access::Read)?
+        let devices = config
+            .devices
+            .select(&Selection::default(), Access::Read)?
             .into_iter()
-            .filter(|member| shared_address(member).is_some());
+            .filter(|device| shared_address(device).is_some());
         Ok(Self {
-            members: members.map(|member| (member.name.clone(), member)).collect(),
+            devices: devices.map(|device| (device.name.clone(), device)).collect(),
             profiles: config.profiles.clone(),
-            pace: Pace::of_server(config.serving.interval),
+            intervals: Intervals::continuous(config.serve.interval),
             open: HashMap::new(),
         })
     }
 
     fn open(
         &mut self,
-        Request { version, device, address, .. }: &Request,
+        Request { version, device: name, address, .. }: &Request,
     ) -> Result<Arc<Open>, String> {
         if *version != VERSION {
             return Err(format!("it speaks version {VERSION}, and the server {version}"));
         }
-        let member = self
-            .members
-            .get(device)
-            .filter(|member| shared_address(member).as_ref() == Some(address));
-        let member = member
+        let device = self
+            .devices
+            .get(name)
+            .filter(|device| shared_address(device).as_ref() == Some(address));
+        let device = device
             .ok_or("its configuration is not the server's: copy that, and reload the worker")?;
-        let open = match self.open.get(device) {
+        let open = match self.open.get(name) {
             Some((open, _)) => open.clone(),
             None => Arc::new(Open {
-                device: Device::new(member.clone(), &self.profiles, self.pace)
+                device: OpenDevice::new(device.clone(), &self.profiles, self.intervals)
                     .map_err(|error| error.to_string())?,
                 packer: Packer::default().into(),
             }),
         };
-        self.open.insert(device.clone(), (open.clone(), Instant::now()));
+        self.open.insert(name.clone(), (open.clone(), Instant::now()));
         Ok(open)
     }
 
     /// Or a switch would go on streaming to every worker that ever had it.
     fn close_idle(&mut self) {
-        let longest = (IDLE_INTERVALS * self.pace.interval).max(LEASE[1]);
+        let longest = (IDLE_INTERVALS * self.intervals.poll).max(LEASE[1]);
         self.open
             .retain(|_, (open, asked)| asked.elapsed() < longest || Arc::strong_count(open) > 1);
     }

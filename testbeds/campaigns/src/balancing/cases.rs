@@ -6,6 +6,7 @@ use rand::{
     seq::{IndexedRandom, SliceRandom},
 };
 use rand_xoshiro::Xoshiro256PlusPlus;
+use weir_formats::{ToYaml, parse_topology};
 use weir_model::{
     input::Source,
     routes::Routes,
@@ -68,12 +69,12 @@ impl Family {
             },
             _ => Blueprint { uplinks: if is_small { 1 } else { rng.random_range(1..3) }, ..usual },
         };
-        let mut topology = blueprint.build().map_err(|why| anyhow!(why))?;
+        let mut topology = blueprint.build()?;
         if self == Self::MixedSpeeds {
             let slowed = |line: &str| {
                 if rng.random_ratio(1, 4) { line.replace("100G", "50G") } else { line.to_owned() }
             };
-            topology = Topology::parse(&Source::new(
+            topology = parse_topology(&Source::new(
                 "mixed speeds",
                 topology.to_yaml().lines().map(slowed).collect::<Vec<_>>().join("\n"),
             ))?;

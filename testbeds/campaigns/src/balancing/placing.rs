@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::Range, time::Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rayon::prelude::*;
@@ -84,7 +84,7 @@ impl Pace {
                 ("three tiers, unequal, 5% down", &three_tiers, 0.05, 10.0),
             ] {
                 let (mut routes, rng) = (
-                    Routes::new(blueprint.build().map_err(|why| anyhow!(why))?.into()),
+                    Routes::new(blueprint.build()?.into()),
                     &mut Xoshiro256PlusPlus::seed_from_u64(1),
                 );
                 if down > 0.0 {

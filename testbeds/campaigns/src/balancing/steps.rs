@@ -5,6 +5,7 @@ use std::fmt;
 use anyhow::{Result, anyhow};
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
+use weir_formats::parse_workload;
 use weir_model::{
     input::Source,
     params::Params,
@@ -43,10 +44,7 @@ pub struct Steps(Vec<(String, Vec<(String, f64)>)>);
 impl Bench {
     pub fn new(jobs: Jobs, size: Bytes, share_down: f64, seed: u64) -> Result<Self> {
         let mut routes = Routes::new(
-            Blueprint::leaf_spine(LEAVES, ON_A_LEAF, ON_A_LEAF, BitRate::gbps(100))
-                .build()
-                .map_err(|why| anyhow!(why))?
-                .into(),
+            Blueprint::leaf_spine(LEAVES, ON_A_LEAF, ON_A_LEAF, BitRate::gbps(100)).build()?.into(),
         );
         if share_down > 0.0 {
             take_down(&mut routes, share_down, &mut Xoshiro256PlusPlus::seed_from_u64(seed));
@@ -67,7 +65,7 @@ impl Bench {
                 "- {{name: job{place}, hosts: '{hosts}', collective: {collective}, size: {size}}}\n"
             )
         };
-        let workload = Workload::parse(
+        let workload = parse_workload(
             &Source::new(
                 "jobs",
                 format!("jobs:\n{}", groups.iter().enumerate().map(job).collect::<String>()),
@@ -81,8 +79,7 @@ impl Bench {
         let (network, demands, seed) =
             (&self.network, &Demand::of_workload(&self.workload), self.seed);
         let placed =
-            balance(Request { network, demands, lever, probes: None, previous: &[], seed })
-                .map_err(|why| anyhow!(why))?;
+            balance(Request { network, demands, lever, probes: None, previous: &[], seed })?;
         StepTimes::of(
             &placed,
             network,

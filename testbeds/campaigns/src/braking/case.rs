@@ -5,14 +5,13 @@ use std::ops::Range;
 use anyhow::Result;
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
+use weir_formats::{parse_topology, parse_workload};
 use weir_lab::Setup;
 use weir_model::{
     input::Source,
     routes::Routes,
     sizing::{Asic, Sizing},
-    topology::Topology,
     units::{BitRate, Bytes, Millimetres},
-    workload::Workload,
 };
 use weir_twin::{Equipment, Scenario};
 
@@ -77,8 +76,8 @@ impl Case {
 
     /// Each receiver is sent so much.
     pub fn scenario(&self, size: Bytes) -> Result<Scenario> {
-        let routes = Routes::new(Topology::parse(&self.fabric())?.into());
-        let workload = Workload::parse(&self.jobs(size), &routes)?;
+        let routes = Routes::new(parse_topology(&self.fabric())?.into());
+        let workload = parse_workload(&self.jobs(size), &routes)?;
         Ok(Scenario::new(routes, workload, Equipment::default())?)
     }
 

@@ -7,6 +7,7 @@ use std::fmt;
 
 use anyhow::Result;
 use rayon::prelude::*;
+use weir_formats::parse_params;
 use weir_model::{
     input::Source,
     params::Params,
@@ -97,7 +98,7 @@ impl Run {
         );
         let (poll, scenario) = (1_000_000_000 / length.time_scale, case.scenario(endless)?);
         let (topology, params) =
-            (scenario.topology(), Params::parse(&Source::new("parameters", scheme.params()))?.0);
+            (scenario.topology(), parse_params(&Source::new("parameters", scheme.params()))?.0);
         let mut sums = vec![[0.0; 2]];
         if matches!(scheme, Scheme::BrakeOnPfc | Scheme::BrakeOnDcqcn) {
             let mut rig = Rig::new(&case.setup(scheme.params())?, length.time_scale)?;
@@ -108,7 +109,7 @@ impl Run {
                 run.acted_after = run.acted_after.or((!run.capped.is_empty()).then_some(polls));
             }
             (run.totals, run.last_word) =
-                (rig.fleet.look(Twin::totals), rig.brake.standing().detail.clone());
+                (rig.fleet.look(Twin::totals), rig.brake.status().detail.clone());
         } else {
             let params = if scheme == Scheme::TunedDcqcn { tuned(case, params)? } else { params };
             let mut twin = Twin::new(

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use tempfile::TempDir;
+use weir_app::JournalExecutor;
 use weir_control::{
-    Hands, Mode, Seen,
-    balancing::{self, BalancingLoop},
-    brake::{self, Brake},
+    LoopInput, Mode,
+    balancing::{BalancingConfig, BalancingLoop},
+    brake::{Brake, BrakeConfig},
 };
 use weir_inspection::{Expected, Inspector};
 use weir_lab::{Hardware, Setup, Telemetry, VirtualFleet, Watching};
@@ -37,12 +38,12 @@ impl Rig {
         Ok(Self {
             fleet: VirtualFleet::new(setup, watching, Hardware::default()).steerable(time_scale),
             brake: Brake::new(
-                brake::Settings { mode: Mode::Auto, ..Default::default() },
+                BrakeConfig { mode: Mode::Auto, ..Default::default() },
                 topology.clone(),
                 None,
             ),
             balancing: BalancingLoop::new(
-                balancing::Settings { mode: Mode::Off, ..Default::default() },
+                BalancingConfig { mode: Mode::Off, ..Default::default() },
                 topology.clone(),
                 None,
             ),
@@ -64,16 +65,15 @@ impl Rig {
     pub fn step_with(&mut self, distort: impl FnOnce(&mut Snapshot)) -> Result<()> {
         let mut snapshot = at_once(self.fleet.poll())?;
         distort(&mut snapshot);
-        let seen = Seen {
+        let seen = LoopInput {
             snapshot: &snapshot,
             findings: &self.inspector.inspect(&snapshot).findings,
             steps: &[],
             cluster: None,
         };
-        let hands =
-            Hands { state_dir: self.folder.path(), fleet: &self.fleet, policy: &self.policy };
-        at_once(self.brake.step(seen, &hands))?;
-        at_once(self.balancing.step(seen, &hands))
+        let executor = JournalExecutor::new(self.folder.path(), &self.fleet, &self.policy);
+        at_once(self.brake.step(seen, &executor))?;
+        at_once(self.balancing.step(seen, &executor))
     }
 
     /// Each capped port as `DEVICE:PORT`, with its Mb/s.

@@ -8,11 +8,12 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::FutureExt;
 use rand::{Rng, SeedableRng, seq::IndexedRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use tempfile::TempDir;
+use weir_formats::{ToYaml, parse_params, state_file::damaged_files};
 use weir_lab::{Fault, Hardware, Setup, Telemetry, VirtualFleet, Watching};
 use weir_local::backlog::Backlog;
 use weir_model::{
@@ -20,12 +21,10 @@ use weir_model::{
     fleet::Fleet,
     history::Query,
     input::Source,
-    params::Params,
     plan::{Change, ChangeKind, Plan, Value},
-    reading::{Reading, Timestamp},
-    state_file::damaged_files,
+    reading::Reading,
     topology::{PortId, generate::Blueprint},
-    units::{BitRate, Bytes},
+    units::{BitRate, Bytes, Timestamp},
 };
 use weir_rollout::{Action, Deed, Journal, Policy, Request, Status, Unwatched, Writer, propose};
 
@@ -71,7 +70,7 @@ pub(super) struct Run {
 impl Run {
     pub(super) fn new(seed: u64) -> Result<Self> {
         let topology = Blueprint::leaf_spine(2, 2, 1, BitRate::gbps(100)).build();
-        let files = [topology.map_err(|why| anyhow!(why))?.to_yaml(), JOBS.to_owned()];
+        let files = [topology?.to_yaml(), JOBS.to_owned()];
         let [fabric, jobs] = files.map(|text| Some(Source::new("the chaos lab", text)));
         let setup = Setup::new(fabric, jobs, None, seed)?;
         let watching =
@@ -79,7 +78,7 @@ impl Run {
         let (lab, folder) =
             (VirtualFleet::new(&setup, watching, Hardware::default()), TempDir::new()?);
         let ((params, lines), snapshot) =
-            (&Params::parse(&Source::new("", TUNED))?, &at_once(lab.poll())?);
+            (&parse_params(&Source::new("", TUNED))?, &at_once(lab.poll())?);
         let request =
             Request { params, lines, snapshot, topology: None, force: false, max_wave: None };
         let plan = propose(&request)?.plan;

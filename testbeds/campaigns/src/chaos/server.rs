@@ -9,11 +9,10 @@ use weir_local::backlog::{Backlog, Next};
 use weir_model::{
     finding::Severity,
     history::{Entry, History, Retention},
-    reading::{Snapshot, Timestamp},
-    units::Bytes,
+    reading::Snapshot,
+    units::{Bytes, Timestamp},
 };
 use weir_paging::{Alarms, Matcher, Message, Mirror, Orders, Policy, Route, Surroundings};
-use weir_server::journal_findings;
 
 use crate::troubled::fail_writes;
 
@@ -66,7 +65,7 @@ impl Server {
         mut deliver: impl FnMut(&Message) -> bool,
     ) {
         let mut inspection = self.inspector.inspect(snapshot).confirmed();
-        inspection.findings.extend(journal_findings(folder, &self.policy.name));
+        inspection.findings.extend(weir_app::journal_summary::findings(folder, &self.policy.name));
         let (around, orders) = (Surroundings::default(), Orders::default());
         self.alarms.observe(&inspection, &around, &self.policy, &orders, snapshot.time);
         self.is_unsaved = self.mirror.save(&self.alarms).is_err();

@@ -6,10 +6,9 @@ use std::{fmt, ops::Range};
 
 use anyhow::Result;
 use rayon::prelude::*;
+use weir_formats::parse_params;
 use weir_model::{input::Source, params::Params};
-use weir_tuner::{
-    Budget, Goal, LocalEvaluator, Options, SearchRange, Start, Strategy, Technique, tune,
-};
+use weir_tuner::{Budget, Goal, LocalEvaluator, Options, SearchRange, Start, Strategy, tune};
 
 use crate::{
     judge::{Judge, Verdict},
@@ -47,25 +46,6 @@ pub fn peers() -> Result<Vec<(String, Entrant)>> {
     Ok(searches.map(|(name, options)| (name, Entrant::Search(options))).chain(sets).collect())
 }
 
-/// Our annealing whole, and without each of its parts.
-/// Spread starts stand in for known ones, so they go together.
-pub fn ablations() -> Vec<(String, Entrant)> {
-    use Technique::{Chains, CuttingShort, KnownStarts, Screening, SpreadStarts, Steering};
-    let entrants: [(&str, &[Technique]); 7] = [
-        ("anneal", &[]),
-        ("no known starts", &[KnownStarts]),
-        ("nor spread starts", &[KnownStarts, SpreadStarts]),
-        ("no screening", &[Screening]),
-        ("no steering", &[Steering]),
-        ("no cutting short", &[CuttingShort]),
-        ("one chain", &[Chains]),
-    ];
-    let entrant = |(name, without): (&str, _)| {
-        (name.to_owned(), Entrant::Search(Options { without, ..search(EVALUATIONS) }))
-    };
-    entrants.map(entrant).into()
-}
-
 impl Contest {
     pub fn hold(
         entrants: Vec<(String, Entrant)>,
@@ -75,7 +55,7 @@ impl Contest {
     ) -> Result<Self> {
         let (names, scenarios): (Vec<_>, Vec<_>) =
             scenarios.map(scenarios::draw).collect::<Result<Vec<_>>>()?.into_iter().unzip();
-        let mut start = Start::from(Params::parse(&Source::new("vendor", START))?.0);
+        let mut start = Start::from(parse_params(&Source::new("vendor", START))?.0);
         start.bounds.range = range;
         let judges = scenarios
             .iter()

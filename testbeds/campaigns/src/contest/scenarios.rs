@@ -1,14 +1,14 @@
 //! Small congested scenarios, drawn from their numbers. Twelve in a row have each kind of traffic in each model.
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use rand::{Rng, SeedableRng, seq::SliceRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
+use weir_formats::parse_workload;
 use weir_model::{
     input::Source,
     routes::Routes,
     topology::generate::Blueprint,
     units::{BitRate, Bytes, Millimetres},
-    workload::Workload,
 };
 use weir_twin::{Equipment, Model, Scenario};
 
@@ -44,7 +44,7 @@ pub(super) fn draw(number: u64) -> Result<(String, Scenario)> {
             ..fabric
         };
     }
-    let topology = fabric.build().map_err(|why| anyhow!(why))?;
+    let topology = fabric.build()?;
     let mut hosts: Vec<&str> =
         topology.nics().map(|nic| topology.device_of(nic).name.as_str()).collect();
     hosts.shuffle(&mut rng);
@@ -83,7 +83,7 @@ pub(super) fn draw(number: u64) -> Result<(String, Scenario)> {
         format!("jobs: [{jobs}]")
     };
     let routes = Routes::new(topology.clone().into());
-    let workload = Workload::parse(&Source::new(KINDS[kind], workload), &routes)?;
+    let workload = parse_workload(&Source::new(KINDS[kind], workload), &routes)?;
     let scenario = Scenario::new(routes, workload, Equipment { model, ..Equipment::default() })?;
     Ok((format!("{number} {}, {model}", KINDS[kind]), scenario))
 }

@@ -1,9 +1,9 @@
 //! What a synthetic 400G link reports. Each fails at a limit of its own, which Weir is not told.
 
 use rand::Rng;
-use weir_model::counters::{
-    Columns,
-    Counter::{FecCodewords, FecCorrected, LaserBias, ModuleTemperature, RxPower},
+use weir_model::{
+    columns::Columns,
+    counters::Counter::{FecCodewords, FecCorrected, LaserBias, ModuleTemperature, RxPower},
 };
 
 use super::story::{Fate, Random, normal, poisson};

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use rand::SeedableRng;
 use weir_inspection::{Expected, Inspector};
 use weir_model::{
-    counters::Columns,
+    columns::Columns,
     finding::{Check, Severity},
-    reading::{Description, PortInfo, Reading, Snapshot, Timestamp},
+    reading::{Description, PortInfo, Reading, Snapshot},
     topology::DeviceKind,
-    units::BitRate,
+    units::{BitRate, Timestamp},
 };
 
 use super::{

@@ -6,14 +6,14 @@ use rand::{
     seq::{IndexedRandom, SliceRandom},
 };
 use rand_xoshiro::Xoshiro256PlusPlus;
+use weir_formats::ToYaml;
 use weir_inspection::{Expected, Inspector};
 use weir_lab::{Fault, Setup, Telemetry, VirtualLab, Watching};
 use weir_model::{
     finding::{Check, Finding, Severity},
     input::Source,
-    reading::Timestamp,
     topology::{DeviceKind, PortId, Topology, generate::Blueprint},
-    units::{BitRate, Bytes},
+    units::{BitRate, Bytes, Timestamp},
 };
 
 pub(super) const CAUSES: [Check; 6] = [
@@ -72,7 +72,7 @@ impl Case {
             interval_seconds: if turn % 2 == 0 { 1 } else { 10 },
             silent_share: SILENT_SHARE,
         };
-        let topology = fabric(&mut rng).build().map_err(|why| anyhow!(why))?;
+        let topology = fabric(&mut rng).build()?;
         let files = [
             topology.to_yaml(),
             jobs(&topology, is_healthy, &mut rng),

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use rand::{Rng, SeedableRng, seq::SliceRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
+use weir_formats::ToYaml;
 use weir_model::{
     topology::generate::Blueprint,
     units::{BitRate, Bytes},
@@ -44,7 +45,7 @@ impl LabFiles {
         let buffer = Some(Bytes::mebibytes(1 << rng.random_range(3..=5)));
         let spines = rng.random_range(1..=2);
         let blueprint = Blueprint::leaf_spine(leaves, hosts_per_leaf, spines, BitRate::gbps(100));
-        let topology = Blueprint { buffer, ..blueprint }.build().map_err(|why| anyhow!(why))?;
+        let topology = Blueprint { buffer, ..blueprint }.build()?;
         let mut hosts: Vec<_> =
             (1..=leaves * hosts_per_leaf).map(|host| format!("gpu{host:03}")).collect();
         hosts.shuffle(&mut rng);

@@ -12,7 +12,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
-use weir_model::{input::Source, routes::Routes, topology::Topology, workload::Workload};
+use weir_formats::{parse_topology, parse_workload};
+use weir_model::{input::Source, routes::Routes};
 
 pub use self::labs::LabFiles;
 use crate::process::{Process, ours};
@@ -93,9 +94,8 @@ impl Lab {
             fs::write(folder.path().join(flag), text)?;
             command.args([&format!("--{flag}"), flag]);
         }
-        let routes =
-            Routes::new(Topology::parse(&Source::new("topology", &files.topology))?.into());
-        let workload = Workload::parse(&Source::new("workload", &files.workload), &routes)?;
+        let routes = Routes::new(parse_topology(&Source::new("topology", &files.topology))?.into());
+        let workload = parse_workload(&Source::new("workload", &files.workload), &routes)?;
         let host = |nics: &Vec<_>| routes.topology().device_of(nics[0]).name.clone();
         let jobs = workload.jobs.iter().map(|job| job.hosts.iter().map(host).collect()).collect();
         Ok(Self { _process: Process::spawn(&mut command)?, folder, jobs })

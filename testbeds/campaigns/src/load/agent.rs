@@ -9,11 +9,11 @@ use tokio_tungstenite::{
     connect_async_with_config,
     tungstenite::{Message, client::IntoClientRequest, protocol::WebSocketConfig},
 };
-use weir_local::messages::{Answer, Down, Hello, Order, PATH, Packer, Up, VERSION};
-use weir_model::{
-    reading::{Reading, steady_now},
-    units::Nanos,
+use weir_local::{
+    clock::steady_now,
+    messages::{Answer, Down, Hello, Order, PATH, Packer, Up, VERSION},
 };
+use weir_model::{reading::Reading, units::Nanos};
 
 use super::{Device, traffic};
 

@@ -3,7 +3,12 @@
 use std::net::Ipv4Addr;
 
 use weir_model::{
-    counters::{Behaviour, Columns, Counter, Counter::*, Key},
+    columns::Columns,
+    counters::{
+        Behaviour,
+        Counter::{self, *},
+        Key,
+    },
     ecn::Ecn,
     knobs::{Knob, Knobs},
     reading::{Dcqcn, Description, EcnBinding, EcnProfile, Gid, PortInfo, Trust},

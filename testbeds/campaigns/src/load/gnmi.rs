@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, future::ready, time::Duration};
 
+use Leaf::*;
 use anyhow::Result;
 use futures_util::{
     StreamExt,
@@ -22,8 +23,11 @@ use tonic::{
 use tonic_prost::ProstCodec;
 use tower::service_fn;
 use weir_model::{
-    counters::{Counter, Counter::*, Key},
-    reading::Timestamp,
+    counters::{
+        Counter::{self, *},
+        Key,
+    },
+    units::Timestamp,
 };
 use weir_remote::gnmi::messages::{
     CAPABILITIES, CapabilityRequest, CapabilityResponse, Encoding, Notification, Path, PathElem,
@@ -39,8 +43,6 @@ enum Leaf {
     FarDevice,
     FarPort,
 }
-
-use Leaf::*;
 
 /// By the prefix of a port's notification. `@` is the port's name, and `#` each priority.
 const SUBTREES: [(&str, &[(&str, Leaf)]); 4] = [

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rayon::prelude::*;
-use weir_control::tuning::Settings;
+use weir_control::tuning::TuningConfig;
 use weir_rollout::Verdict;
 
 use self::model::{Behaviour, Model, Site};
@@ -63,8 +63,8 @@ impl Run {
             site.fleet.refit(&device.name, |device| device.undoes_itself = is_timed);
         }
         let behaviour = Behaviour { reports_steps, once_changed_steps: [change; 2], ..UNDER_NOISE };
-        let (mut model, Settings { block, lease, .. }) =
-            (Model::new(&site, behaviour, rng.random())?, Settings::default());
+        let (mut model, TuningConfig { block, lease, .. }) =
+            (Model::new(&site, behaviour, rng.random())?, TuningConfig::default());
         let verdict = at_once(site.rollout(block).trial(lease, &mut model))??.verdict;
         let changed = site.changed().len();
         Ok(Self {

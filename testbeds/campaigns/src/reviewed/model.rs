@@ -7,20 +7,21 @@ use anyhow::{Context, Result};
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use tempfile::TempDir;
-use weir_control::{
-    Hands,
+use weir_app::{
+    JournalExecutor,
     applying::{Observation, Observer, Rollout},
 };
+use weir_formats::parse_params;
 use weir_lab::VirtualFleet;
 use weir_model::{
-    counters::{Columns, Counter},
+    columns::Columns,
+    counters::Counter,
     input::Source,
-    params::Params,
     plan::ChangeKind,
-    reading::{Description, Reading, Snapshot, Timestamp},
+    reading::{Description, Reading, Snapshot},
     routes::Routes,
     topology::{PortId, Topology},
-    units::Nanos,
+    units::{Nanos, Timestamp},
     workload::StepReport,
 };
 use weir_rollout::{Journal, Policy, Request, propose};
@@ -83,7 +84,7 @@ impl Site {
         let (fabric, folder) = (fabric(is_spanning, 1), TempDir::new()?);
         let (fleet, routes) = (Lab::new(&fabric)?.fleet, Routes::new(fabric.topology()?.into()));
         let (original, (params, lines)) =
-            (fleet.settings(), Params::parse(&Source::new("params", PARAMS))?);
+            (fleet.settings(), parse_params(&Source::new("params", PARAMS))?);
         let time = Timestamp::UNIX_EPOCH;
         let readings =
             original.iter().map(|device| Reading::new(device.clone(), time, Columns::default()));
@@ -104,11 +105,7 @@ impl Site {
 
     pub fn rollout(&self, window: Duration) -> Rollout<'_, VirtualFleet> {
         Rollout {
-            hands: Hands {
-                state_dir: self.folder.path(),
-                fleet: &self.fleet,
-                policy: &self.policy,
-            },
+            executor: JournalExecutor::new(self.folder.path(), &self.fleet, &self.policy),
             id: &self.id,
             actor: "operator",
             topology: Some(self.routes.topology().clone()),

@@ -3,6 +3,7 @@
 use anyhow::{Result, anyhow};
 use rand::{Rng, SeedableRng, seq::SliceRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
+use weir_formats::{ToYaml, parse_params, parse_workload};
 use weir_lab::{Hardware, Setup};
 use weir_model::{
     input::Source,
@@ -10,7 +11,6 @@ use weir_model::{
     routes::Routes,
     topology::{Topology, generate::Blueprint},
     units::{BitRate, Bytes},
-    workload::Workload,
 };
 use weir_tuner::{Budget, Goal, LocalEvaluator, Options, SearchRange, Start, tune};
 use weir_twin::{Equipment, Scenario};
@@ -137,7 +137,7 @@ impl Fabric {
     /// As an operator who knows the workload would describe it.
     pub fn scenario(&self) -> Result<Scenario> {
         let routes = Routes::new(self.topology()?.into());
-        let workload = Workload::parse(&self.workload(), &routes)?;
+        let workload = parse_workload(&self.workload(), &routes)?;
         Ok(Scenario::new(routes, workload, Equipment::default())?)
     }
 
@@ -150,7 +150,7 @@ impl Fabric {
 
     /// With all that the devices accept, as the rig's policy allows.
     pub fn start(&self) -> Result<Start> {
-        let mut start = Start::from(Params::parse(&self.params())?.0);
+        let mut start = Start::from(parse_params(&self.params())?.0);
         start.bounds.range = SearchRange::Any;
         Ok(start)
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use rand::{Rng, SeedableRng, seq::IteratorRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rayon::prelude::*;
-use weir_control::tuning::{Outcome, Settings};
+use weir_control::{Outcome, tuning::TuningConfig};
 use weir_lab::Hardware;
 use weir_model::{
     params::Params,
@@ -74,8 +74,8 @@ pub fn fabric(is_spanning: bool, seed: u64) -> Fabric {
 }
 
 /// Short windows, since the loop is given its winner.
-pub fn hurried() -> Settings {
-    Settings { window: Duration::from_secs(45), ..settings() }
+pub fn hurried() -> TuningConfig {
+    TuningConfig { window: Duration::from_secs(45), ..settings() }
 }
 
 /// One of the two fabrics, its winner, and hardware on which that changes step time by so much.
@@ -144,7 +144,7 @@ impl Run {
         rig.reports_steps = rng.random_bool(0.5);
         let (original, mut first_changed, mut ever_changed, mut polls) =
             (rig.lab.fleet.settings(), None, BTreeSet::new(), 0);
-        while rig.tuning.standing().events.is_empty() && rig.lab.sent.len() < 120 * POLLS_A_MINUTE {
+        while rig.tuning.status().events.is_empty() && rig.lab.sent.len() < 120 * POLLS_A_MINUTE {
             rig.step(Some(winner))?;
             let pairs = rig.lab.fleet.settings().into_iter().zip(&original);
             let changed = pairs.filter(|(now, old)| {
@@ -157,8 +157,8 @@ impl Run {
                 ever_changed.extend(changed);
             }
         }
-        let standing = rig.tuning.standing();
-        let event = standing.events.first().with_context(|| standing.detail.clone())?;
+        let status = rig.tuning.status();
+        let event = status.events.first().with_context(|| status.detail.clone())?;
         let plan = Journal::open(rig.folder.path())?
             .entry(event.plan.as_deref().context(event.detail.clone())?)?
             .plan;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rayon::prelude::*;
-use weir_control::tuning::{Outcome, Settings, State};
+use weir_control::{Outcome, State, tuning::TuningConfig};
 
 use super::{
     fabrics::{Fabric, Job},
@@ -159,7 +159,8 @@ impl Yardstick {
 
 impl Row {
     fn measure(fabric: &Fabric, yardstick: &Yardstick, effort: Effort) -> Result<Self> {
-        let mut rig = Rig::new(fabric, Settings { evaluations: effort.evaluations, ..settings() })?;
+        let mut rig =
+            Rig::new(fabric, TuningConfig { evaluations: effort.evaluations, ..settings() })?;
         let (auto, _) = leave_to_itself(&mut rig, yardstick)?;
         let mut change = || -> Result<Change> {
             let kind = if fabric.jobs[0].collective.starts_with("checkpoint") {
@@ -196,16 +197,16 @@ impl Row {
 fn leave_to_itself(rig: &mut Rig, yardstick: &Yardstick) -> Result<(Attempt, bool)> {
     let tried = |rig: &Rig| -> u64 {
         [Outcome::Kept, Outcome::Undone, Outcome::NoVerdict]
-            .map(|outcome| rig.tuning.standing().count(outcome))
+            .map(|outcome| rig.tuning.status().count(outcome))
             .iter()
             .sum()
     };
     let (began, tried_before, mut has_searched) = (rig.lab.sent.len(), tried(rig), false);
     for poll in 0..LONGEST_POLLS {
         rig.step(None)?;
-        let standing = rig.tuning.standing();
-        has_searched |= standing.state == State::Searching;
-        let is_done = standing.detail.starts_with("nothing more");
+        let status = rig.tuning.status();
+        has_searched |= status.state == State::Searching;
+        let is_done = status.detail.starts_with("nothing more");
         if (has_searched && is_done) || (!has_searched && poll > 15 * POLLS_A_MINUTE) {
             break;
         }

@@ -5,9 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::{Result, anyhow};
 use futures_util::FutureExt;
 use tempfile::TempDir;
+use weir_app::{JournalExecutor, load_tuning_memory};
 use weir_control::{
-    Hands, Mode, Seen,
-    tuning::{Candidate, Found, Search, Settings, TuningLoop},
+    LoopInput, Mode,
+    tuning::{Candidate, Found, Search, TuningConfig, TuningLoop},
 };
 use weir_inspection::{Expected, Inspector};
 use weir_lab::{Telemetry, VirtualFleet, Watching};
@@ -31,9 +32,9 @@ use crate::statistics::mean;
 pub const POLLS_A_MINUTE: usize = 12;
 
 /// The usual ones, with less waiting between trials, and a canary of any size.
-pub fn settings() -> Settings {
+pub fn settings() -> TuningConfig {
     let (window, rest) = (Duration::from_mins(2), Duration::from_mins(2));
-    Settings { mode: Mode::Auto, window, rest, max_canary: 1.0, ..Settings::default() }
+    TuningConfig { mode: Mode::Auto, window, rest, max_canary: 1.0, ..TuningConfig::default() }
 }
 
 /// Bounds that allow all that a device holds.
@@ -121,10 +122,13 @@ impl Lab {
 }
 
 impl Rig {
-    pub fn new(fabric: &Fabric, settings: Settings) -> Result<Self> {
+    pub fn new(fabric: &Fabric, settings: TuningConfig) -> Result<Self> {
         let folder = TempDir::new()?;
-        let tuning = TuningLoop::open(settings, fabric.topology()?.into(), folder.path())
-            .map_err(|why| anyhow!(why))?;
+        let tuning = TuningLoop::new(
+            settings,
+            fabric.topology()?.into(),
+            load_tuning_memory(folder.path())?,
+        );
         Ok(Self {
             lab: Lab::new(fabric)?,
             tuning,
@@ -147,9 +151,8 @@ impl Rig {
     }
 
     pub fn tell(&mut self, news: &News) -> Result<Option<Search>> {
-        let hands =
-            Hands { state_dir: self.folder.path(), fleet: &self.lab.fleet, policy: &self.policy };
-        at_once(self.tuning.step(news.seen(), &hands))
+        let executor = JournalExecutor::new(self.folder.path(), &self.lab.fleet, &self.policy);
+        at_once(self.tuning.step(news.seen(), &executor))
     }
 
     /// One poll. The loop searches for itself, unless it is given its winner.
@@ -163,8 +166,8 @@ impl Rig {
 }
 
 impl News {
-    pub fn seen(&self) -> Seen<'_> {
-        Seen {
+    pub fn seen(&self) -> LoopInput<'_> {
+        LoopInput {
             snapshot: &self.snapshot,
             findings: &self.findings,
             steps: &self.steps,

@@ -2,14 +2,15 @@
 
 use std::{collections::BTreeMap, fmt, ops::Range, sync::Mutex, time::Duration};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::FutureExt;
 use rand::{Rng, SeedableRng, seq::IndexedRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rayon::prelude::*;
+use weir_app::{JournalExecutor, load_tuning_memory};
 use weir_control::{
-    Hands, Mode,
-    tuning::{Settings, TuningLoop},
+    Mode,
+    tuning::{TuningConfig, TuningLoop},
 };
 use weir_inspection::{Expected, Inspector};
 use weir_model::{
@@ -27,7 +28,6 @@ use super::{
     guarding::{fabric, hurried},
     rig::{News, Rig, at_once, found},
 };
-
 use crate::troubled::{Blow, State, Trouble, Troubled};
 
 const TROUBLED_POLLS: usize = 130;
@@ -54,9 +54,9 @@ struct Run<'a> {
     marks: Vec<String>,
 }
 
-fn settings(mode: Mode) -> Settings {
+fn settings(mode: Mode) -> TuningConfig {
     let [window, block, rest, lease] = [20, 20, 10, 60].map(Duration::from_secs);
-    Settings { mode, window, block, rest, lease, ..hurried() }
+    TuningConfig { mode, window, block, rest, lease, ..hurried() }
 }
 
 impl Upsets {
@@ -173,8 +173,8 @@ impl<'a> Run<'a> {
 
     fn restart(&mut self, mode: Mode) -> Result<()> {
         let topology = fabric(false, 1).topology()?.into();
-        self.rig.tuning = TuningLoop::open(settings(mode), topology, self.rig.folder.path())
-            .map_err(|why| anyhow!(why))?;
+        self.rig.tuning =
+            TuningLoop::new(settings(mode), topology, load_tuning_memory(self.rig.folder.path())?);
         self.downtime = 0;
         Ok(())
     }
@@ -202,9 +202,8 @@ impl<'a> Run<'a> {
                 error: String::new(),
             })
             .collect();
-        let hands =
-            Hands { state_dir: self.rig.folder.path(), fleet: &fleet, policy: &self.rig.policy };
-        match self.rig.tuning.step(news.seen(), &hands).now_or_never() {
+        let executor = JournalExecutor::new(self.rig.folder.path(), &fleet, &self.rig.policy);
+        match self.rig.tuning.step(news.seen(), &executor).now_or_never() {
             Some(Some(_)) => self.rig.tuning.conclude(found(self.winner)),
             Some(None) => {}
             None => {

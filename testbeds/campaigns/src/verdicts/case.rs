@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow};
 use rand::{Rng, SeedableRng, seq::IndexedRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::json;
+use weir_formats::ToYaml;
 use weir_inspection::{
     Expected, Inspector,
     jobs::{Answer, Chronicler, Inquiry, Verdict},
@@ -13,11 +14,13 @@ use weir_inspection::{
 use weir_lab::{Fault, Setup, Telemetry, VirtualLab, Watching};
 use weir_model::{
     cluster::Run,
-    counters::{Columns, Counter},
+    columns::Columns,
+    counters::Counter,
     finding::Check,
     input::Source,
-    reading::{Reading, Silent, Snapshot, Timestamp},
+    reading::{Reading, Silent, Snapshot},
     topology::{PortId, Topology},
+    units::Timestamp,
 };
 
 use crate::incidents::case::fabric;
@@ -57,7 +60,7 @@ impl Case {
             [OnItsPaths, OffItsPaths, NoisyNeighbour, SlowHost, Gap][number as usize % 5],
             number / 5,
         );
-        let topology = fabric(&mut rng).build().map_err(|why| anyhow!(why))?;
+        let topology = fabric(&mut rng).build()?;
         let groups =
             share_out(&topology, kind == NoisyNeighbour || (kind != OffItsPaths && rng.random()));
         let run = |id: usize| {

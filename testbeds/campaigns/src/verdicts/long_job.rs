@@ -7,11 +7,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use weir_app::chronicle::Chronicle;
+use weir_formats::ToYaml;
 use weir_inspection::{Expected, Inspector, jobs::Chronicler};
-use weir_model::{reading::Timestamp, topology::generate::Blueprint, units::BitRate};
-use weir_server::chronicle::Chronicle;
+use weir_model::{
+    topology::generate::Blueprint,
+    units::{BitRate, Timestamp},
+};
 
 use crate::{
     inspecting::{describe, snapshot},
@@ -22,8 +26,7 @@ use crate::{
 pub fn time_a_long_job(hosts: usize, hours: u64) -> Result<Duration> {
     let blueprint =
         Blueprint { rails: 8, ..Blueprint::leaf_spine(hosts / 32, 32, 32, BitRate::gbps(400)) };
-    let (topology, folder) =
-        (Arc::new(blueprint.build().map_err(|why| anyhow!(why))?), tempfile::tempdir()?);
+    let (topology, folder) = (Arc::new(blueprint.build()?), tempfile::tempdir()?);
     let mut inspector =
         Inspector::new(Expected { topology: Some(topology.clone()), ..Expected::default() });
     let (devices, mut chronicler) = (describe(&topology), Chronicler::default());

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use weir_model::{
     finding::{Check, Inspection, Severity},
     hostlist::natural_order,
-    reading::{Snapshot, Timestamp},
+    reading::Snapshot,
     topology::PortName,
-    units::Nanos,
+    units::{Nanos, Timestamp},
 };
 
 use self::end::End;

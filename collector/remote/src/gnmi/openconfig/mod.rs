@@ -17,17 +17,18 @@ use tokio::{
     task::JoinSet,
     time::timeout,
 };
-use weir_local::profile::Rules;
+use weir_formats::yaml::{Text, Version};
+use weir_local::{clock::steady_now, profile::Rules};
 use weir_model::{
-    counters::{Column, Key},
+    columns::Column,
+    counters::Key,
     fleet::DeviceError,
     hostlist::natural_order,
     placeholders::is_mtu,
     port_names::{neighbour, plain_mac},
-    reading::{Description, PortInfo, Reading, steady_now},
+    reading::{Description, PortInfo, Reading},
     topology::{DeviceKind, PortName},
     units::Nanos,
-    yaml::{Text, Version},
 };
 
 use self::{

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use weir_model::workload::PRIORITIES;
+use weir_model::units::PRIORITIES;
 
 /// Names that state a unicast queue's number, as what comes before it. The last two are NX-OS's.
 const NUMBERED: [&str; 5] = ["", "UC", "TC", "c-out-q", "c-out-8q-q"];

@@ -7,10 +7,8 @@ use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
 };
-use weir_model::{
-    fleet::DeviceError,
-    reading::{Timestamp, steady_now},
-};
+use weir_local::clock::steady_now;
+use weir_model::{fleet::DeviceError, units::Timestamp};
 
 use super::leaves::{Leaves, Wanted};
 use crate::gnmi::{

@@ -4,12 +4,12 @@ use std::{collections::BTreeSet, fs, path::Path};
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use weir_api::{Failure, plans::Planned};
 use weir_model::{
     topology::{PortId, PortName},
     workload::Workload,
 };
 use weir_orchestrator::{Balance, Demand, Lever, Network, Peak, StepTimes, launch::Launch};
-use weir_server::{Failure, operations::Planned};
 
 use super::previous::VERSION;
 use crate::{

@@ -1,12 +1,14 @@
 //! `weir balance`.
 
 mod answer;
-mod live;
 mod previous;
 
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use weir_api::{Exit, Failure};
+use weir_app::{routing::LiveRouting, simulation::Simulation};
+use weir_formats::{parse_workload, read_text};
 use weir_model::{
     addresses::Addresses,
     input::Source,
@@ -19,10 +21,9 @@ use weir_orchestrator::{
     Balance, Demand, Lever, Network, Request, StepTimes, balance, confirmed, launch,
     probes::{self, Probes},
 };
-use weir_server::{Exit, Failure};
 use weir_twin::Scenario;
 
-use self::{answer::Answer, live::Live};
+use self::answer::Answer;
 use super::simulate;
 use crate::{context::Context, output::note};
 
@@ -76,14 +77,15 @@ enum Simulating {
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
-    let (Arguments { simulation, by: lever, .. }, source) = (&arguments, arguments.workload()?);
-    let mut routes = Routes::new(simulation.topology(context).await?.into());
-    let given = Workload::parse(&source, &routes)?;
+    let (simulation, lever) = (&Simulation::from(arguments.simulation.clone()), &arguments.by);
+    let source = arguments.workload(simulation)?;
+    let mut routes = Routes::new(simulation.topology(&context.service).await?.into());
+    let given = parse_workload(&source, &routes)?;
     for name in &arguments.down {
         routes.set_link_up(find_port(routes.topology(), name)?, false);
     }
     let live = if simulation.topology.is_none() {
-        Some(Live::look(context, routes.topology(), arguments.confirm).await?)
+        Some(LiveRouting::look(&context.service, routes.topology(), arguments.confirm).await?)
     } else {
         None
     };
@@ -99,7 +101,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         arguments.probes(network.topology(), live.as_ref(), &mut caveats)?,
     );
     let previous = match (&arguments.previous, &live) {
-        (Some(file), _) => previous::paths(&Source::read(file)?, network.topology(), &demands)?,
+        (Some(file), _) => previous::paths(&read_text(file)?, network.topology(), &demands)?,
         (_, Some(live)) if *lever == Lever::Destination => live.paths(&network, &demands),
         _ => Vec::new(),
     };
@@ -112,12 +114,16 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         seed,
     };
     let balance = balance(request).map_err(Failure::usage)?;
-    let steps = arguments.simulate(&balance, &network, &workload, &mut caveats)?;
+    let steps = arguments.simulate(simulation, &balance, &network, &workload, &mut caveats)?;
     let is_pinned = balance.objection(steps.as_ref()).is_none();
     let planned = match live.as_ref().filter(|_| *lever == Lever::Destination) {
-        Some(live) => Some(
-            live.plan(context, network.topology(), if is_pinned { &balance.paths } else { &[] })
-                .await?,
+        Some(_) => Some(
+            LiveRouting::plan(
+                &context.service,
+                network.topology(),
+                if is_pinned { &balance.paths } else { &[] },
+            )
+            .await?,
         ),
         None => None,
     };
@@ -147,12 +153,12 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
 }
 
 impl Arguments {
-    fn workload(&self) -> Result<Source, Failure> {
+    fn workload(&self, simulation: &Simulation) -> Result<Source, Failure> {
         if !self.probes.is_empty() && self.by != Lever::SourcePort {
             return Err(Failure::usage("--probes goes with --by source-port"));
         }
-        match &self.simulation.workloads[..] {
-            [file] => Ok(Source::read(file)?),
+        match &simulation.workloads[..] {
+            [file] => Ok(read_text(file)?),
             _ => Err(Failure::usage("give --workload once: jobs that run together go in one file")),
         }
     }
@@ -160,7 +166,7 @@ impl Arguments {
     fn probes(
         &self,
         topology: &Topology,
-        live: Option<&Live>,
+        live: Option<&LiveRouting>,
         caveats: &mut Vec<String>,
     ) -> Result<Option<Probes>, Failure> {
         if self.probes.is_empty() {
@@ -173,10 +179,12 @@ impl Arguments {
         let (addresses, mut probes) = (Addresses::new(topology, devices), Probes::default());
         for file in &self.probes {
             let table = weir_inventory::read_table(file, &probes::COLUMNS)?;
-            probes::check_version(&table.first_line).map_err(|why| table.error(1, why))?;
+            probes::check_version(&table.first_line).map_err(|why| table.error(1, why.into()))?;
             for (line, row) in &table.rows {
                 let row = row.each_ref().map(String::as_str);
-                probes.add(row, topology, &addresses).map_err(|why| table.error(*line, why))?;
+                probes
+                    .add(row, topology, &addresses)
+                    .map_err(|why| table.error(*line, why.into()))?;
             }
         }
         caveats.extend((probes.ambiguous > 0).then(|| {
@@ -191,16 +199,15 @@ impl Arguments {
     /// Nothing, with a caveat, where the twin cannot say.
     fn simulate(
         &self,
+        simulation: &Simulation,
         balance: &Balance,
         network: &Network,
         workload: &Workload,
         caveats: &mut Vec<String>,
     ) -> Result<Option<StepTimes>, Failure> {
-        let (Self { simulation, twin, .. }, border) =
-            (self, self.simulation.border(network.topology())?);
+        let (twin, border) = (&self.twin, simulation.border(network.topology())?);
         let scenario =
-            match Scenario::new(network.routes().clone(), workload.clone(), simulation.equipment())
-            {
+            match Scenario::new(network.routes().clone(), workload.clone(), simulation.equipment) {
                 _ if *twin == Simulating::Off || balance.paths.is_empty() => return Ok(None),
                 Ok(_)
                     if *twin == Simulating::Auto && balance.paths.len() > MOST_SIMULATED_FLOWS =>

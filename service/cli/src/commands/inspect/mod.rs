@@ -1,43 +1,29 @@
 //! `weir inspect`.
 
-mod far_ends;
-mod live;
-mod session;
 mod table;
 
 use std::{
     fs,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use clap::Args;
-use weir_inspection::{
-    Expected,
-    jobs::Footprints,
-    report::{Report, Verdict, Waivers},
-};
-use weir_model::{
-    finding::Severity,
-    history::Query,
-    input::{InputError, Source, read_bytes},
-    intent::Intent,
-    units::Nanos,
-};
-use weir_server::{Config, Exit, Failure, Intended, jobs::Jobs};
+use weir_api::{Exit, Failure};
+use weir_app::inspect::{InspectRequest, inspect};
+use weir_formats::read_bytes;
+use weir_inspection::report::{Report, Verdict};
+use weir_model::{finding::Severity, input::InputError, units::Nanos};
 
-use self::session::Session;
 use crate::{
-    context::{Context, Devices},
+    context::{Context, TargetFlags},
     output::{note, print_csv, save},
-    past::{Past, parse_range},
-    recording::Recording,
+    progress::WatchBar,
 };
 
 /// In the state folder.
 const LAST_RUN: &str = "last-inspection.json";
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub(crate) struct Arguments {
     /// Inspect what `weir collect --json` printed; `-` is standard input
     #[arg(long, value_name = "RECORDING", conflicts_with = "targets")]
@@ -83,16 +69,17 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     #[command(flatten)]
-    devices: Devices,
+    devices: TargetFlags,
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
-    let config = context.config()?;
+    let config = context.service.config()?;
     arguments.check()?;
     let named_run = arguments.last_run.as_deref().map(read_report).transpose()?.flatten();
 
-    let (mut report, is_whole) = inspect(&arguments, context, config.as_ref()).await?;
-    let is_own_fabric = arguments.is_live() && arguments.devices.targets.is_empty();
+    let request = arguments.request();
+    let (mut report, is_whole) = inspect(&context.service, &request, &WatchBar::new()).await?;
+    let is_own_fabric = request.is_live() && request.targets.endpoints.is_empty();
     match (&arguments.last_run, config.filter(|_| is_own_fabric)) {
         (None, Some(config)) => compare_in_state_folder(&mut report, &config.state_dir),
         _ => named_run.iter().for_each(|last| report.compare(last)),
@@ -108,74 +95,21 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     saved.map(|()| exit_status(&report, arguments.fail_on.unwrap_or(Severity::Warning), is_whole))
 }
 
-/// Also says whether what it read was whole.
-async fn inspect(
-    arguments: &Arguments,
-    context: &Context,
-    config: Option<&Config>,
-) -> Result<(Report, bool), Failure> {
-    let waivers = arguments.waivers(context, config).await?;
-    let until = arguments.until.as_deref().unwrap_or("now");
-    let range = arguments.since.as_deref().map(|since| parse_range(since, until)).transpose()?;
-    let selection = arguments.devices.narrowing.query().selection()?;
-    let expected = arguments.expected(context, config).await?;
-    let topology = expected.topology.clone();
-    let devices = far_ends::with_planned(&selection.names, topology.as_deref());
-    let (mut session, mut damage) = (Session::new(expected, selection, arguments.soak), None);
-    match (&arguments.replay, range) {
-        (Some(file), _) => {
-            // A recording's clock may be ahead of ours.
-            let range =
-                range.map(|(since, until)| (since, arguments.until.as_ref().map(|_| until)));
-            let notes = Recording::open(file)?.play(range, |snapshot| {
-                session.add_recorded(snapshot);
-                !session.is_over()
-            })?;
-            session.notes.extend(notes)
-        }
-        (None, Some((since, until))) => {
-            let mut past = Past::new(
-                context,
-                Query { since, until, devices: devices.into_iter().collect(), ports: [].into() },
-            )?;
-            while let Some(part) = past.next_part().await?.filter(|_| !session.is_over()) {
-                part.into_iter().for_each(|snapshot| session.add_recorded(snapshot));
-            }
-            damage = past.damage();
-        }
-        (None, None) => live::watch(arguments, context, &mut session).await?,
-    }
-    session.notes.extend(damage.clone());
-    let mut report = session.report(&waivers)?;
-    // A server has named them already.
-    if let Some((config, topology)) =
-        config.zip(topology).filter(|_| arguments.replay.is_none() && !context.has_server())
-    {
-        match Jobs::of(config) {
-            Ok(Jobs { roster, .. }) => {
-                let runs: Vec<_> = roster
-                    .runs
-                    .iter()
-                    .filter(|run| run.overlaps(report.since, report.until))
-                    .collect();
-                Footprints::new(topology)
-                    .name_jobs(report.findings.iter_mut().map(|entry| &mut entry.finding), &runs);
-            }
-            Err(failure) => report.notes.push(format!("no jobs are named: {}", failure.message)),
-        }
-    }
-    Ok((report, damage.is_none()))
-}
-
-/// What a plain `weir inspect` finds now, with its waivers.
-pub(super) async fn look(context: &Context) -> Result<Report, Failure> {
-    let config = context.config()?;
-    Ok(inspect(&Arguments::default(), context, config.as_ref()).await?.0)
-}
-
 impl Arguments {
-    fn is_live(&self) -> bool {
-        self.replay.is_none() && self.since.is_none()
+    fn request(&self) -> InspectRequest {
+        InspectRequest {
+            targets: self.devices.targets(),
+            replay: self.replay.clone(),
+            since: self.since.clone(),
+            until: self.until.clone(),
+            soak: self.soak,
+            look: self.look,
+            interval: self.interval,
+            topology: self.topology.clone(),
+            port_table: self.port_table.clone(),
+            intent: self.intent.clone(),
+            waivers: self.waivers.clone(),
+        }
     }
 
     /// Before a long soak, and not after it.
@@ -191,52 +125,6 @@ impl Arguments {
             tempfile::tempfile_in(folder).map_err(Failure::unwritable(file))?;
         }
         Ok(())
-    }
-
-    async fn expected(
-        &self,
-        context: &Context,
-        config: Option<&Config>,
-    ) -> Result<Expected, Failure> {
-        let inspects_for_server = self.is_on_server(context)? && !live::asks_the_server(self);
-        let mut expected = match context.client()?.filter(|_| inspects_for_server) {
-            Some(client) => client.get::<Intended>(&["intended"], &()).await?.into_expected()?,
-            None => config.map(Config::expected).transpose()?.unwrap_or_default(),
-        };
-        if let Some(file) = &self.topology {
-            let options = weir_inventory::Options {
-                port_table: self.port_table.clone(),
-                ..Default::default()
-            };
-            let topology = super::topology::import(file, &options)?;
-            expected.topology = Some(Arc::new(topology));
-        } else if inspects_for_server {
-            expected.topology = context.topology().await?.map(Arc::new);
-            expected.elsewhere = context.other_sites().await?;
-        }
-        if let Some(file) = &self.intent {
-            expected.intent = Intent::parse(&Source::read(file)?)?;
-            expected.topology.iter().try_for_each(|topology| expected.intent.check(topology))?;
-        }
-        Ok(expected)
-    }
-
-    async fn waivers(
-        &self,
-        context: &Context,
-        config: Option<&Config>,
-    ) -> Result<Waivers, Failure> {
-        Ok(match &self.waivers {
-            Some(file) => Waivers::parse(&Source::read(file)?)?,
-            None if self.is_on_server(context)? => {
-                context.rules().await?.map(|rules| rules.waivers).unwrap_or_default()
-            }
-            None => config.map(Config::waivers).transpose()?.unwrap_or_default(),
-        })
-    }
-
-    fn is_on_server(&self, context: &Context) -> Result<bool, Failure> {
-        Ok(self.replay.is_none() && self.devices.targets.is_empty() && context.client()?.is_some())
     }
 
     fn save(&self, report: &Report) -> Result<(), Failure> {

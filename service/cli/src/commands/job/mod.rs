@@ -1,22 +1,18 @@
 //! `weir job`.
 
-mod bandwidth;
-mod recorded;
 mod table;
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use serde::Serialize;
+use weir_api::{Exit, Failure, jobs::JobQuery};
+use weir_app::bandwidth::Bandwidth;
+use weir_formats::read_lossy;
 use weir_inspection::jobs::{Answer, Verdict};
-use weir_inventory::nccl::{TransportError, first_error};
-use weir_model::{input::Source, units::Probability, workload::Collective};
-use weir_server::{
-    Exit, Failure,
-    jobs::{Jobs, Question},
-};
+use weir_jobs::nccl::{TransportError, first_error};
+use weir_model::{units::Probability, workload::Collective};
 
-use self::bandwidth::Bandwidth;
 use crate::context::Context;
 
 #[derive(Args)]
@@ -66,17 +62,13 @@ struct Reply {
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
-    let nccl_error = arguments
-        .nccl_log
-        .as_deref()
-        .map(Source::read_lossy)
-        .transpose()?
-        .map(|log| first_error(&log));
+    let nccl_error =
+        arguments.nccl_log.as_deref().map(read_lossy).transpose()?.map(|log| first_error(&log));
     let mut reply = Reply { answer: arguments.answer(context).await?, nccl_error, bandwidth: None };
     if let Some(file) = &arguments.nccl_tests {
         let (output, topology) = (
-            Source::read_lossy(file)?,
-            context.required_topology(arguments.topology.as_deref()).await?,
+            read_lossy(file)?,
+            context.service.required_topology(arguments.topology.as_deref()).await?,
         );
         reply.bandwidth = Some(Bandwidth::of(
             &output,
@@ -97,25 +89,19 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
 
 impl Arguments {
     async fn answer(&self, context: &Context) -> Result<Option<Answer>, Failure> {
-        let question = Question {
+        let query = JobQuery {
             id: self.id.clone(),
             hosts: self.hosts.clone(),
             since: self.since.clone(),
             until: self.until.clone(),
         };
-        if self.id.is_none() && self.hosts.is_none() {
-            return Ok(None);
-        } else if let Some(recording) = &self.replay {
-            return recorded::judge(recording, self.topology.as_deref(), &question, context)
-                .await
-                .map(Some);
-        } else if let Some(client) = context.client()? {
-            return client.get(&["verdict"], &question).await.map(Some);
+        let (service, topology) = (&context.service, self.topology.as_deref());
+        match &self.replay {
+            _ if self.id.is_none() && self.hosts.is_none() => Ok(None),
+            Some(recording) => {
+                weir_app::replay::judge(recording, topology, &query, service).await.map(Some)
+            }
+            None => service.verdict(query, topology).await.map(Some),
         }
-        let (config, topology) = (
-            context.required_config()?,
-            context.required_topology(self.topology.as_deref()).await?,
-        );
-        Jobs::of(&config)?.judge(&config, Arc::new(topology), &question).await.map(Some)
     }
 }

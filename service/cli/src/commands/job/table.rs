@@ -1,10 +1,11 @@
 //! The reply as text. The paragraph for the ticket comes last, where the eye lands.
 
+use weir_app::bandwidth::Bandwidth;
 use weir_inspection::jobs::{Answer, WorstPort};
-use weir_inventory::nccl::TransportError;
+use weir_jobs::nccl::TransportError;
 use weir_model::{finding::Finding, units::Bytes};
 
-use super::{Bandwidth, Reply};
+use super::Reply;
 use crate::output::{or_unknown, printable, table};
 
 const BARS: [char; 8] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '█'];

@@ -10,7 +10,8 @@ use std::{
 };
 
 use indicatif::{ProgressBar, ProgressStyle};
-use weir_server::Failure;
+use weir_api::Failure;
+use weir_formats::ToYaml;
 use weir_tuner::{Progress, Watcher};
 
 use super::UNCONFIRMED;

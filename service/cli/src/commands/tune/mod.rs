@@ -1,16 +1,19 @@
 //! `weir tune`.
 
 mod bar;
-mod inputs;
 mod summary;
-mod watch;
 
 use std::{fs, path::PathBuf};
 
 use clap::{Args, value_parser};
 use serde_json::json;
+use weir_api::{Exit, Failure};
+use weir_app::{
+    simulation::Simulation,
+    tune::{Refused, TuneInputs, TuneRequest},
+};
+use weir_formats::ToYaml;
 use weir_model::units::{Nanos, Probability};
-use weir_server::{Exit, Failure};
 use weir_tuner::{
     Budget, Checkpoint, Evaluator, Goal, Limits, LocalEvaluator, Options, SearchRange, Start,
     Strategy, Tuning, learn::Learnt, tune,
@@ -18,19 +21,15 @@ use weir_tuner::{
 use weir_twin::Scenario;
 use weir_workers::Workers;
 
-use self::inputs::{Inputs, Refused};
 pub(super) use self::{
     bar::Bar,
-    inputs::prepare,
     summary::{agreement, comparison},
 };
-use super::{
-    simulate,
-    worker::{NatsFlags, warn},
-};
+use super::{simulate, worker::NatsFlags};
 use crate::{
-    context::{Context, Narrowing},
+    context::{Context, FilterFlags},
     output::{note, printable, save},
+    progress::WatchBar,
 };
 
 pub(super) const PARAMS: &str = "params.yaml";
@@ -84,7 +83,7 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     nats: NatsFlags,
     #[command(flatten)]
-    narrowing: Narrowing,
+    narrowing: FilterFlags,
 }
 
 #[derive(Args)]
@@ -111,19 +110,29 @@ struct LimitFlags {
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
-    let Arguments { simulation, out, goal, .. } = &arguments;
+    let Arguments { out, goal, watch_for, reduce_to, .. } = &arguments;
+    let simulation = &Simulation::from(arguments.simulation.clone());
     let threads =
         rayon::ThreadPoolBuilder::new().num_threads(arguments.threads.unwrap_or(0).into());
     threads.build_global().map_err(Failure::incomplete)?;
     let nats = arguments.nats.connect().await?;
-    let Inputs { scenarios, mut start, learnt, is_complete, sources } =
-        match arguments.inputs(context).await? {
+    let (filter, progress) = (arguments.narrowing.filter(), &WatchBar::new());
+    let request = TuneRequest {
+        simulation,
+        filter,
+        watch_for: *watch_for,
+        reduce_to: *reduce_to,
+        out,
+        progress,
+    };
+    let TuneInputs { scenarios, mut start, learnt, is_complete, sources } =
+        match request.inputs(&context.service).await? {
             Ok(inputs) => inputs,
             Err(refused) => return Ok(arguments.refuse(refused, context)),
         };
     start.bounds.range = arguments.range;
-    if let Some(rules) = context.rules().await? {
-        start.bounds.tested = rules.tested();
+    if let Some(rules) = context.service.rules().await? {
+        start.bounds.tested = rules.tested;
         start.bounds.narrow(&rules.knob_bounds, &rules.curve_bounds);
     }
     let scenario = &scenarios[0];
@@ -142,7 +151,6 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         strategy: arguments.strategy,
         safeguards: 0,
         alternatives: if learnt.is_some() { scenarios.len() - 1 } else { 0 },
-        without: &[],
     };
     options.check(&scenarios).map_err(Failure::usage)?;
 
@@ -150,9 +158,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     watcher.stop_on_signal()?;
     let (local, workers) = (
         LocalEvaluator(&scenarios),
-        nats.map(|nats| Workers::new(nats, &scenarios, warn))
-            .transpose()
-            .map_err(Failure::usage)?,
+        nats.map(|nats| Workers::new(nats, &scenarios)).transpose().map_err(Failure::usage)?,
     );
     let evaluator = workers.as_ref().map_or(&local as &dyn Evaluator, |workers| workers);
     let tuning = search(&scenarios, &start, &options, evaluator, &watcher, sources)?;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
+use weir_config::{Access, Config};
 use weir_model::{
     ecn::Ecn,
     fleet::DeviceError,
@@ -12,7 +13,6 @@ use weir_model::{
     units::{Bytes, Probability},
 };
 use weir_remote::writers::CurveWriter;
-use weir_server::{Access, Config};
 
 use crate::{
     server::make_certificate,
@@ -191,7 +191,7 @@ write:
 
     pub(super) fn writer(&self) -> Writer {
         let config = Config::load(&self.desk.path("weir.yaml")).unwrap();
-        let mut members = config.members(&Selection::default(), Access::Write).unwrap();
+        let mut members = config.devices.select(&Selection::default(), Access::Write).unwrap();
         let [old, new] = [OLD, self.new].map(|[kmin, kmax, percent]| {
             let pmax = Probability::percent(percent);
             Some(plan::Value::Ecn(Ecn { kmin: Bytes(kmin), kmax: Bytes(kmax), pmax }.into()))

@@ -1,0 +1,53 @@
+//! The runs that Weir has seen, kept in `jobs.json`, with what the scheduler last said.
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use weir_formats::state_file::{StateFile, StateFileError};
+use weir_model::{
+    cluster::{Cluster, Roster},
+    units::Timestamp,
+};
+
+use crate::scheduler::{Queue, SchedulerError};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct JobList {
+    #[serde(flatten)]
+    pub roster: Roster,
+    /// Absent with no scheduler, and while it does not answer.
+    pub cluster: Option<Cluster>,
+    pub error: Option<String>,
+}
+
+impl JobList {
+    pub fn load(state_dir: &Path) -> Result<Self, StateFileError> {
+        Ok(Self { roster: file(state_dir).load()?.unwrap_or_default(), ..Self::default() })
+    }
+
+    /// For the server, which goes on without a file that is damaged.
+    pub fn load_or_set_aside(state_dir: &Path) -> Result<Self, StateFileError> {
+        let roster = file(state_dir).load_or_set_aside()?.unwrap_or_default();
+        Ok(Self { roster, ..Self::default() })
+    }
+
+    pub fn store(&self, state_dir: &Path) -> Result<(), StateFileError> {
+        file(state_dir).store(&self.roster)
+    }
+
+    /// Takes in a poll, and says whether the roster has changed. A failed poll ends no run.
+    pub fn update(&mut self, poll: Option<Result<Queue, SchedulerError>>, now: Timestamp) -> bool {
+        let poll = poll.transpose();
+        (self.cluster, self.error) = (None, poll.as_ref().err().map(ToString::to_string));
+        let Ok(Some(Queue { cluster, ended })) = poll else { return false };
+        let added = ended.into_iter().filter(|run| self.roster.put(run.clone(), now)).count();
+        self.roster.observe(self.cluster.insert(cluster), now) || added > 0
+    }
+}
+
+fn file(state_dir: &Path) -> StateFile {
+    StateFile::new(state_dir.join("jobs.json"), VERSION)
+}

@@ -1,0 +1,4 @@
+//! Changing devices.
+
+pub mod fleet;
+pub mod plan;

@@ -1,0 +1,5 @@
+//! What the fabric is held to, and what is found wrong with it.
+
+pub mod finding;
+pub mod intent;
+pub mod settings;

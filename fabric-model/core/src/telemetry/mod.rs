@@ -1,0 +1,14 @@
+//! What is read from devices, and what is derived from it.
+
+pub mod addresses;
+pub mod columns;
+pub mod counters;
+pub mod flows;
+pub mod history;
+pub mod load;
+pub mod meter;
+pub mod placeholders;
+pub mod port_names;
+pub mod rates;
+pub mod reading;
+pub mod recording;

@@ -1,0 +1,4 @@
+//! What runs on the fabric.
+
+pub mod cluster;
+pub mod workload;

@@ -1,0 +1,157 @@
+//! The parameters file.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use weir_model::{
+    ecn::PartialEcn,
+    input::{InputError, Invalid, Source},
+    knobs::Knob,
+    origin::Origin,
+    params::{EcnRule, ParamLines, Params},
+    units::{BitRate, Bytes, Probability},
+    vendor_knobs::{ASCEND, BROADCOM, VendorKnob},
+};
+
+use crate::yaml::{self, Located, Text, ToYaml, Version, Words};
+
+const MAX_RULES: usize = 256;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default, rename = "version")]
+    _version: Version,
+    mlx5: Option<BTreeMap<Text<Knob>, Located<String>>>,
+    ecn: Option<Vec<Located<RuleEntry>>>,
+    bnxt_re: Option<BTreeMap<String, Located<String>>>,
+    ascend: Option<BTreeMap<String, Located<String>>>,
+    origin: Option<Box<Origin>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RuleEntry {
+    speed: Option<Text<BitRate>>,
+    #[serde(default)]
+    role: Words,
+    #[serde(default)]
+    long_haul: bool,
+    kmin: Option<Text<Bytes>>,
+    kmax: Option<Text<Bytes>>,
+    pmax: Option<Text<Probability>>,
+}
+
+pub fn parse_params(source: &Source) -> Result<(Params, ParamLines), InputError> {
+    const EXPECTED: &str = "`mlx5:` or `ecn:`";
+    let file: File = yaml::parse(source, EXPECTED)?;
+    if file.mlx5.is_none() && file.ecn.is_none() && file.bnxt_re.is_none() && file.ascend.is_none()
+    {
+        return Err(source.error(1, format!("there are no parameters: give {EXPECTED}")));
+    }
+    let mut params = Params { origin: file.origin, ..Params::default() };
+    let mut lines = ParamLines { file: source.name().to_owned(), ..ParamLines::default() };
+    for (Text(knob), Located { line, value }) in file.mlx5.unwrap_or_default() {
+        let value = knob_value(knob, &value).map_err(|why| source.error(line, why))?;
+        params.mlx5.0.insert(knob, value);
+        lines.knobs.insert(knob, line);
+    }
+    for (vendor, given) in [(BROADCOM, file.bnxt_re), (ASCEND, file.ascend)] {
+        for (name, Located { line, value }) in given.unwrap_or_default() {
+            let entry =
+                VendorKnob::named(vendor, &name).and_then(|knob| Ok((knob, knob.value(&value)?)));
+            params.vendor_knobs.extend([entry.map_err(|why| source.error(line, why))?]);
+        }
+    }
+    if let Some(entries) = file.ecn {
+        if let Some(extra) = entries.get(MAX_RULES) {
+            return Err(source.error(extra.line, format!("the limit is {MAX_RULES} ecn entries")));
+        }
+        lines.rules = entries.iter().map(|entry| entry.line).collect();
+        let rules = entries.into_iter().map(|Located { line, value }| {
+            value.into_rule().map_err(|why| source.error(line, why))
+        });
+        params.ecn = Some(rules.collect::<Result<_, _>>()?);
+    }
+    Ok((params, lines))
+}
+
+impl ToYaml for Params {
+    fn to_yaml(&self) -> String {
+        values_to_yaml(self) + &self.origin.as_deref().map_or(String::new(), origin_to_yaml)
+    }
+}
+
+/// A short hash of the values. If the origin has another, they were edited after the search.
+pub fn params_digest(params: &Params) -> String {
+    hex::encode(&Sha256::digest(values_to_yaml(params))[..6])
+}
+
+/// Stored digests are of this text, so it must not change.
+fn values_to_yaml(params: &Params) -> String {
+    let mut text = String::from("version: 1\n");
+    text += if params.mlx5.0.is_empty() { "mlx5: {}\n" } else { "mlx5:\n" };
+    for (knob, value) in &params.mlx5.0 {
+        text += &format!("  {knob}: {value}\n");
+    }
+    let vendor_knobs: Vec<_> = params.vendor_knobs.iter().collect();
+    for knobs in vendor_knobs.chunk_by(|a, b| a.0.vendor() == b.0.vendor()) {
+        text += &format!("{}:\n", knobs[0].0.vendor());
+        text.extend(knobs.iter().map(|(knob, value)| format!("  {}: {value}\n", knob.name())));
+    }
+    if let Some(rules) = &params.ecn {
+        text += if rules.is_empty() { "ecn: []\n" } else { "ecn:\n" };
+        for rule in rules {
+            let fields = [selector(rule), rule.curve.to_string()];
+            text += &format!("  - {{{}}}\n", fields.join(", ").trim_start_matches(", "));
+        }
+    }
+    text
+}
+
+pub(crate) fn knob_value(knob: Knob, text: &str) -> Result<u32, Invalid> {
+    let spec = knob.spec();
+    let value = match text {
+        "true" if spec.unit == "flag" => 1,
+        "false" if spec.unit == "flag" => 0,
+        _ => text.trim().parse().map_err(|_| {
+            format!(
+                "{knob} is `{text}`: write a whole number with no unit (it is in {})",
+                spec.unit
+            )
+        })?,
+    };
+    knob.check(value, &spec.range).map(|()| value)
+}
+
+impl RuleEntry {
+    fn into_rule(self) -> Result<EcnRule, Invalid> {
+        let curve = PartialEcn {
+            kmin: self.kmin.map(|kmin| kmin.0),
+            kmax: self.kmax.map(|kmax| kmax.0),
+            pmax: self.pmax.map(|pmax| pmax.0),
+        };
+        if curve == PartialEcn::default() {
+            return Err("this ecn entry sets nothing: give kmin, kmax or pmax".into());
+        }
+        curve.check()?;
+        let speed = self.speed.map(|speed| speed.0);
+        Ok(EcnRule { speed, roles: self.role.0, long_haul: self.long_haul, curve })
+    }
+}
+
+/// The keys that choose this rule's ports, as a file has them. Empty if it has none.
+pub fn selector(rule: &EcnRule) -> String {
+    let roles: Vec<String> = rule.roles.iter().map(|role| yaml::scalar(role)).collect();
+    let keys = [
+        rule.speed.map(|speed| format!("speed: {speed}")),
+        (!roles.is_empty()).then(|| format!("role: [{}]", roles.join(", "))),
+        rule.long_haul.then(|| "long_haul: true".to_owned()),
+    ];
+    keys.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn origin_to_yaml(origin: &Origin) -> String {
+    yaml::to_string(&BTreeMap::from([("origin", origin)]))
+}

@@ -1,0 +1,20 @@
+//! The API: its routes with their requests and responses, the client, and the OpenAPI document that is derived from them.
+
+pub mod alarms;
+mod client;
+pub mod fabric;
+mod failure;
+pub mod jobs;
+mod openapi;
+pub mod peers;
+pub mod plans;
+mod route;
+pub mod routes;
+pub mod sites;
+
+pub use crate::{
+    client::{Client, DAMAGED_HEADER},
+    failure::{Exit, Failure},
+    openapi::document,
+    route::{Id, NoParams, Role, Route},
+};

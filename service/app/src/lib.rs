@@ -1,0 +1,41 @@
+//! Each use case, written once. [`App`] carries one out on a configuration, for the command line or
+//! inside a server. [`Service`] sends it to a server instead, if there is one.
+
+mod alarms;
+mod app;
+pub mod applying;
+pub mod approvals;
+pub mod backup;
+pub mod bandwidth;
+pub mod check;
+pub mod chronicle;
+pub mod damage;
+mod executor;
+pub mod expected;
+pub mod fleet;
+mod handlers;
+pub mod history;
+pub mod hosts;
+pub mod inspect;
+pub mod journal_summary;
+mod latest;
+mod observers;
+pub mod plans;
+mod progress;
+pub mod replay;
+pub mod routing;
+mod service;
+pub mod simulation;
+pub mod state;
+pub mod tokens;
+pub mod tune;
+pub mod verdicts;
+pub mod write;
+
+pub use crate::{
+    app::{App, LiveState},
+    executor::{JournalExecutor, load_tuning_memory},
+    handlers::Handle,
+    progress::WatchProgress,
+    service::{Readings, Service, ServiceOptions, Targets, warn_of_silence},
+};

@@ -1,0 +1,65 @@
+//! The scenarios that `simulate`, `tune` and `balance` give to the twin.
+
+use std::path::PathBuf;
+
+use weir_api::Failure;
+use weir_formats::{parse_params, parse_workload, read_text};
+use weir_model::{input::Source, params::Params, routes::Routes, topology::Topology};
+use weir_twin::{Border, Equipment, Model, Scenario};
+
+use crate::service::Service;
+
+pub struct Simulation {
+    /// Without it, the topology is the fabric's.
+    pub topology: Option<PathBuf>,
+    pub workloads: Vec<PathBuf>,
+    pub params: Option<PathBuf>,
+    pub equipment: Equipment,
+    pub border: Border,
+    pub seed: u64,
+}
+
+impl Simulation {
+    /// One for each workload.
+    pub async fn scenarios(&self, service: &Service) -> Result<Vec<Scenario>, Failure> {
+        let topology = self.topology(service).await?;
+        let border = self.border(&topology)?;
+        let of_file = |file: &PathBuf| {
+            Ok(load(topology.clone(), &read_text(file)?, self.equipment)?.with_border(border))
+        };
+        self.workloads.iter().map(of_file).collect()
+    }
+
+    pub async fn topology(&self, service: &Service) -> Result<Topology, Failure> {
+        service.required_topology(self.topology.as_deref()).await
+    }
+
+    pub fn border(&self, topology: &Topology) -> Result<Border, Failure> {
+        let border = self.border;
+        let is_moot = self.equipment.model == Model::Hpcc
+            || topology.links().all(|(_, link)| !link.long_haul);
+        if is_moot && border != Border::default() {
+            return Err(Failure::usage(
+                "--pulsed-pfc and --border-cnps need the connectx model, and a long-haul link",
+            ));
+        }
+        Ok(border)
+    }
+
+    pub fn params(&self, scenario: &Scenario) -> Result<Option<Params>, Failure> {
+        let Some(file) = &self.params else { return Ok(None) };
+        let (params, lines) = parse_params(&read_text(file)?)?;
+        params.check_for_twin(&lines, scenario.topology())?;
+        Ok(Some(params))
+    }
+}
+
+pub fn load(
+    topology: Topology,
+    workload: &Source,
+    equipment: Equipment,
+) -> Result<Scenario, Failure> {
+    let routes = Routes::new(topology.into());
+    let workload = parse_workload(workload, &routes)?;
+    Ok(Scenario::new(routes, workload, equipment)?)
+}

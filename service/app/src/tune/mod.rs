@@ -1,0 +1,198 @@
+//! What a search is given: from files, from the fabric, or from both.
+
+mod watch;
+
+use std::{fs, path::Path};
+
+use tracing::info;
+use weir_api::{Failure, fabric::DeviceFilter};
+use weir_formats::state_file::write_atomically;
+use weir_model::{reading::Snapshot, routes::Routes, topology::Topology, units::Nanos};
+use weir_tuner::{
+    Start,
+    learn::{self, Learnt, Refusal, Window, buffer_shown, on_observed_paths},
+    steady_state,
+};
+use weir_twin::{Equipment, Scenario};
+
+use self::watch::{Watch, Watched};
+use crate::{progress::WatchProgress, service::Service, simulation::Simulation};
+
+const WORKLOAD: &str = "workload.yaml";
+/// For how long the fabric is watched to learn its workload, and only to inspect it.
+const LEARNING: Nanos = Nanos::seconds(60);
+const INSPECTING: Nanos = Nanos::seconds(10);
+/// In packet-hops: the most work in a run of a steady state, where nothing may be reduced.
+const MAX_EXACT_STEADY_RUN: u64 = 10_000_000;
+
+pub struct TuneInputs {
+    pub scenarios: Vec<Scenario>,
+    pub start: Start,
+    pub learnt: Option<Learnt>,
+    pub is_complete: bool,
+    /// Where each came from, in words.
+    pub sources: Vec<String>,
+}
+
+/// Why nothing is proposed, and what had been learnt by then.
+pub struct Refused(pub Refusal, pub Option<Learnt>);
+
+type Outcome = Result<Result<TuneInputs, Refused>, Failure>;
+
+pub struct TuneRequest<'a, P> {
+    pub simulation: &'a Simulation,
+    pub filter: DeviceFilter,
+    pub watch_for: Option<Nanos>,
+    /// In millions of packet-hops. 0 reduces nothing.
+    pub reduce_to: u32,
+    /// The folder for the workload that is learnt.
+    pub out: &'a Path,
+    pub progress: &'a P,
+}
+
+impl<P: WatchProgress> TuneRequest<'_, P> {
+    pub async fn inputs(&self, service: &Service) -> Outcome {
+        if self
+            .watch_for
+            .is_some_and(|time| !(Nanos::seconds(1)..=Nanos::seconds(86_400)).contains(&time))
+        {
+            return Err(Failure::usage("--for must be from 1s to 24h"));
+        }
+        let is_live = service.has_fabric() && self.simulation.params.is_none();
+        match (self.simulation.workloads.is_empty(), is_live) {
+            (true, true) => self.learn(service).await,
+            (true, false) => Err(Failure::usage(
+                "give --workload; or to learn it from the fabric, --config or --server and no --params",
+            )),
+            (false, true) => self.describe_live_fabric(service).await,
+            (false, false) => self.read_files(service).await.map(Ok),
+        }
+    }
+
+    async fn read_files(&self, service: &Service) -> Result<TuneInputs, Failure> {
+        if self.filter.is_given() || self.watch_for.is_some() {
+            return Err(Failure::usage(
+                "--site, --role, --devices and --for choose what to read of a fabric: give --config and no --params",
+            ));
+        }
+        let scenarios = self.simulation.scenarios(service).await?;
+        let start = Start::from(self.simulation.params(&scenarios[0])?.unwrap_or_default());
+        let file = self.simulation.params.as_ref().map(|file| file.display().to_string());
+        let file = file.unwrap_or("the vendors' defaults".to_owned());
+        let mut sources = self.sources(scenarios[0].topology());
+        sources.push(format!("starting values: {file}, with no device read"));
+        let scenarios =
+            scenarios.iter().map(|it| prepare(it, &start, None, self.reduce_to)).collect();
+        Ok(TuneInputs { scenarios, start, learnt: None, is_complete: true, sources })
+    }
+
+    async fn describe_live_fabric(&self, service: &Service) -> Outcome {
+        let scenarios = self.simulation.scenarios(service).await?;
+        let (topology, length) = (scenarios[0].topology(), self.watch_for.unwrap_or(INSPECTING));
+        let watch = Watch { service, filter: &self.filter, topology, length, samples_hosts: false };
+        let Watched { observation, last, findings } = watch.run(self.progress).await?;
+        let mut start = Start::running(&last, topology);
+        match learn::check_health_for_described_workload(&findings) {
+            Ok(caveats) => start.caveats.extend(caveats),
+            Err(refusal) => return Ok(Err(Refused(refusal, None))),
+        }
+        let sources = [self.sources(topology), vec![starting_values(&last)]].concat();
+        let observed = Some(&observation.window);
+        let scenarios =
+            scenarios.iter().map(|it| prepare(it, &start, observed, self.reduce_to)).collect();
+        Ok(Ok(TuneInputs {
+            scenarios,
+            start,
+            learnt: None,
+            is_complete: last.silent.is_empty(),
+            sources,
+        }))
+    }
+
+    async fn learn(&self, service: &Service) -> Outcome {
+        let topology = self
+            .simulation
+            .topology(service)
+            .await?
+            .without_sites(&service.other_sites().await?)?;
+        let (routes, length) = (Routes::new(topology.into()), self.watch_for.unwrap_or(LEARNING));
+        let topology = routes.topology();
+        let watch = Watch { service, filter: &self.filter, topology, length, samples_hosts: true };
+        let Watched { observation, last, findings } = watch.run(self.progress).await?;
+        let (mut start, usual) = (Start::running(&last, topology), self.simulation.equipment);
+        let equipment =
+            Equipment { buffer: usual.buffer.or(buffer_shown(topology, &last)), ..usual };
+        let fitted = learn::check_health(&findings).and_then(|()| {
+            info!("learning: fitting jobs to the counters");
+            learn::learn(&routes, equipment, &start.params, &observation, self.simulation.seed)
+        });
+        let learnt = match fitted {
+            Ok(learnt) => learnt,
+            Err(Refusal::Input(why)) => return Err(Failure::usage(why)),
+            Err(unseen @ Refusal::Unseen(..)) => return Err(Failure::incomplete(unseen)),
+            Err(refusal) => return Ok(Err(Refused(refusal, None))),
+        };
+        fs::create_dir_all(self.out).map_err(Failure::unwritable(self.out))?;
+        let heading =
+            "# Estimated from counters: jobs that load the fabric alike, and not the real ones.";
+        let file = self.out.join(WORKLOAD);
+        write_atomically(&file, format!("{heading}\n{}", learnt.yaml).as_bytes())
+            .map_err(Failure::unwritable(&file))?;
+        if let Err(refusal) = learnt.check() {
+            return Ok(Err(Refused(refusal, Some(learnt))));
+        }
+        let scenarios = learnt.scenarios(&routes, equipment, &start.params)?;
+        let mut sources = self.sources(topology);
+        sources.push(format!("workload: learnt from {length} of counters"));
+        sources.push(starting_values(&last));
+        start.caveats.push(format!(
+            "the workload is estimated: jobs on {} of the {} busy NICs that load the fabric alike",
+            learnt.simulated_nics, learnt.busy_nics
+        ));
+        Ok(Ok(TuneInputs {
+            scenarios,
+            start,
+            learnt: Some(learnt),
+            is_complete: last.silent.is_empty(),
+            sources,
+        }))
+    }
+
+    fn sources(&self, topology: &Topology) -> Vec<String> {
+        let file = self.simulation.topology.as_ref().map(|file| file.display().to_string());
+        let (nics, links) = (topology.nics().count(), topology.links().len());
+        let topology = format!(
+            "topology: {}, with {nics} NICs and {links} links",
+            file.as_deref().unwrap_or("the fabric's")
+        );
+        let workloads =
+            self.simulation.workloads.iter().map(|file| format!("workload: {}", file.display()));
+        [topology].into_iter().chain(workloads).collect()
+    }
+}
+
+/// How a described workload is run. `observed` is there if the fabric is live, and `reduce_to` is in millions.
+pub fn prepare(
+    scenario: &Scenario,
+    start: &Start,
+    observed: Option<&Window>,
+    reduce_to: u32,
+) -> Scenario {
+    let (max_hops, has_company) =
+        (u64::from(reduce_to) * 1_000_000, scenario.workload().jobs.len() > 1);
+    let fitted = observed.and_then(|observed| on_observed_paths(scenario, observed));
+    let scenario = fitted.as_ref().unwrap_or(scenario);
+    // One job from files runs as `weir simulate` would run it, so that the result can be checked there.
+    let limit = if reduce_to == 0 { MAX_EXACT_STEADY_RUN } else { max_hops };
+    let is_steady = observed.is_some() || has_company;
+    let steady = is_steady.then(|| steady_state(scenario, &start.params, limit)).flatten();
+    steady.map(|steady| scenario.in_steady_state(steady)).unwrap_or_else(|| {
+        let cold = if has_company { scenario.with_jobs_kept_together() } else { scenario.clone() };
+        if reduce_to == 0 { cold } else { cold.reduced_to(max_hops) }
+    })
+}
+
+fn starting_values(snapshot: &Snapshot) -> String {
+    let (read, expected) = (snapshot.readings.len(), snapshot.expected());
+    format!("starting values: read from {read} of {expected} devices at {:.0}", snapshot.time)
+}

@@ -1,0 +1,268 @@
+//! The sections `tuning`, `balance`, `brake` and `repair`.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use weir_control::{
+    Mode, balancing::BalancingConfig, brake::BrakeConfig, repair::RepairConfig,
+    tuning::TuningConfig,
+};
+use weir_formats::yaml::{Located, Text};
+use weir_model::{
+    input::{InputError, Invalid, Source},
+    invalid,
+    units::{Nanos, Probability},
+    workload::Workload,
+};
+
+const MAX_DURATION: Duration = Duration::from_hours(23);
+
+#[derive(Clone, PartialEq)]
+pub struct LoopsConfig {
+    pub tuning: TuningConfig,
+    pub balance: BalancingConfig,
+    pub brake: BrakeConfig,
+    pub repair: RepairConfig,
+    /// What runs on the fabric, for the loops that have no flow samples.
+    pub workload: Option<Workload>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Tuning {
+    #[serde(default)]
+    mode: Mode,
+    window: Option<Text<Nanos>>,
+    block: Option<Text<Nanos>>,
+    rest: Option<Text<Nanos>>,
+    lease: Option<Text<Nanos>>,
+    evaluations: Option<u32>,
+    max_canary: Option<Text<Probability>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Balance {
+    #[serde(default)]
+    mode: Mode,
+    after: Option<Text<Nanos>>,
+    rest: Option<Text<Nanos>>,
+    lease: Option<Text<Nanos>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Brake {
+    #[serde(default)]
+    mode: Mode,
+    expiry: Option<Text<Nanos>>,
+    floor: Option<Text<Probability>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Repair {
+    #[serde(default)]
+    storm: Mode,
+    #[serde(default)]
+    nic_link: Mode,
+    #[serde(default)]
+    fabric_link: Mode,
+    min_paths: Option<Text<Probability>>,
+    per_hour: Option<usize>,
+    max_out: Option<usize>,
+    at_once: Option<usize>,
+    verify: Option<Text<Nanos>>,
+    probation: Option<Text<Nanos>>,
+}
+
+/// What else the configuration has.
+#[derive(Clone, Copy)]
+pub(crate) struct Prerequisites {
+    pub(crate) interval: Duration,
+    pub(crate) has_topology: bool,
+    pub(crate) may_write: bool,
+    pub(crate) can_repair_nodes: bool,
+}
+
+impl Tuning {
+    pub(crate) fn resolve(
+        given: Option<Located<Self>>,
+        source: &Source,
+        prerequisites: Prerequisites,
+    ) -> Result<TuningConfig, InputError> {
+        let (default, interval) = (TuningConfig::default(), prerequisites.interval);
+        // A slow poll needs longer windows and blocks, and more time to renew a lease.
+        let default = TuningConfig {
+            window: default.window.max(6 * interval),
+            block: default.block.max(4 * interval),
+            lease: default.lease.max(6 * interval),
+            ..default
+        };
+        let Some(Located { line, value: section }) = given else { return Ok(default) };
+        let settings = TuningConfig {
+            mode: section.mode,
+            window: time(section.window, default.window),
+            block: time(section.block, default.block),
+            rest: time(section.rest, default.rest),
+            lease: time(section.lease, default.lease),
+            evaluations: section.evaluations.unwrap_or(default.evaluations),
+            max_canary: section
+                .max_canary
+                .map_or(default.max_canary, |Text(share)| share.as_fraction()),
+            ..default
+        };
+        let TuningConfig { mode, window, block, rest, lease, evaluations, .. } = settings;
+        let faults = [
+            (
+                window.min(block) < 4 * interval,
+                "`window` and `block` must each hold at least 4 polls of `serve.interval`",
+            ),
+            (lease < 6 * interval, "`lease` must last at least 6 polls of `serve.interval`"),
+            (
+                window.max(block).max(lease) > MAX_DURATION,
+                "`window`, `block` and `lease` are at most 23h",
+            ),
+            (rest > Duration::from_hours(24 * 365), "`rest` is at most a year"),
+            (!(1..=100_000).contains(&evaluations), "`evaluations` must be from 1 to 100000"),
+        ];
+        prerequisites
+            .check((mode, "ecn, dcqcn"), &faults)
+            .map(|()| settings)
+            .map_err(|why| source.error(line, why))
+    }
+}
+
+impl Balance {
+    pub(crate) fn resolve(
+        given: Option<Located<Self>>,
+        source: &Source,
+        prerequisites: Prerequisites,
+    ) -> Result<BalancingConfig, InputError> {
+        let default = BalancingConfig::default();
+        let after = default.after.max(6 * prerequisites.interval);
+        let Some(Located { line, value: section }) = given else {
+            return Ok(BalancingConfig { after, lease: default.lease.max(2 * after), ..default });
+        };
+        let (mode, after) = (section.mode, time(section.after, after));
+        let (rest, lease) =
+            (time(section.rest, default.rest), time(section.lease, default.lease.max(2 * after)));
+        let faults = [
+            (
+                after < 6 * prerequisites.interval,
+                "`after` must hold at least 6 polls of `serve.interval`",
+            ),
+            (lease < 2 * after, "`lease` must be at least twice `after`"),
+            (lease.max(rest) > MAX_DURATION, "`lease` and `rest` are at most 23h"),
+        ];
+        prerequisites
+            .check((mode, "routes"), &faults)
+            .map(|()| BalancingConfig { mode, after, rest, lease })
+            .map_err(|why| source.error(line, why))
+    }
+}
+
+impl Brake {
+    pub(crate) fn resolve(
+        given: Option<Located<Self>>,
+        source: &Source,
+        prerequisites: Prerequisites,
+    ) -> Result<BrakeConfig, InputError> {
+        let (default, shortest) = (BrakeConfig::default(), 20 * prerequisites.interval);
+        let default = BrakeConfig { expiry: default.expiry.max(shortest), ..default };
+        let Some(Located { line, value: Self { mode, expiry, floor } }) = given else {
+            return Ok(default);
+        };
+        let (expiry, floor) = (
+            time(expiry, default.expiry),
+            floor.map_or(default.floor, |Text(share)| share.as_fraction()),
+        );
+        let faults = [
+            (
+                !(shortest..=MAX_DURATION).contains(&expiry),
+                "`expiry` must be from 20 polls of `serve.interval` to 23h",
+            ),
+            (!(0.001..=0.9).contains(&floor), "`floor` must be from 0.1% to 90%"),
+        ];
+        prerequisites
+            .check((mode, "rate"), &faults)
+            .map(|()| BrakeConfig { mode, expiry, floor })
+            .map_err(|why| source.error(line, why))
+    }
+}
+
+impl Repair {
+    pub(crate) fn resolve(
+        given: Option<Located<Self>>,
+        source: &Source,
+        prerequisites: Prerequisites,
+    ) -> Result<RepairConfig, InputError> {
+        let (default, shortest) = (RepairConfig::default(), 6 * prerequisites.interval);
+        let default = RepairConfig {
+            verify: default.verify.max(shortest),
+            probation: default.probation.max(shortest),
+            ..default
+        };
+        let Some(Located { line, value: section }) = given else { return Ok(default) };
+        let settings = RepairConfig {
+            storm: section.storm,
+            nic_link: section.nic_link,
+            fabric_link: section.fabric_link,
+            min_paths: section
+                .min_paths
+                .map_or(default.min_paths, |Text(share)| share.as_fraction()),
+            per_hour: section.per_hour.unwrap_or(default.per_hour),
+            max_out: section.max_out.unwrap_or(default.max_out),
+            at_once: section.at_once.unwrap_or(default.at_once),
+            verify: time(section.verify, default.verify),
+            probation: time(section.probation, default.probation),
+        };
+        let RepairConfig {
+            storm,
+            nic_link,
+            min_paths,
+            per_hour,
+            max_out,
+            at_once,
+            verify,
+            probation,
+            ..
+        } = settings;
+        let faults = [
+            (
+                storm.max(nic_link) == Mode::Auto && !prerequisites.can_repair_nodes,
+                "`storm` and `nic_link` on `auto` need `jobs: {slurm: {}}`",
+            ),
+            (!(0.01..=1.0).contains(&min_paths), "`min_paths` must be from 1% to 100%"),
+            (
+                per_hour.min(max_out).min(at_once) == 0,
+                "`per_hour`, `max_out` and `at_once` are at least 1",
+            ),
+            (
+                verify.min(probation) < shortest || verify.max(probation) > MAX_DURATION,
+                "`verify` and `probation` must be from 6 polls of `serve.interval` to 23h",
+            ),
+        ];
+        prerequisites
+            .check((settings.mode(), "nodes, ports, jobs"), &faults)
+            .map(|()| settings)
+            .map_err(|why| source.error(line, why))
+    }
+}
+
+impl Prerequisites {
+    /// Gives the first fault of a loop that writes these kinds of change.
+    fn check(self, (mode, kinds): (Mode, &str), faults: &[(bool, &str)]) -> Result<(), Invalid> {
+        match (mode, faults.iter().find(|(is_so, _)| *is_so)) {
+            (Mode::Auto, _) if !self.has_topology => Err("`auto` needs a `topology`".into()),
+            (Mode::Auto, _) if !self.may_write => {
+                Err(invalid!("`auto` needs `write`, such as `write: {{allow: [{kinds}]}}`"))
+            }
+            (_, fault) => fault.map_or(Ok(()), |(_, why)| Err((*why).into())),
+        }
+    }
+}
+
+fn time(given: Option<Text<Nanos>>, default: Duration) -> Duration {
+    given.map_or(default, |Text(time)| time.into())
+}

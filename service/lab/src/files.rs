@@ -1,0 +1,110 @@
+//! The lab's folder, and the files that tell Weir where its devices are.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+};
+
+use weir_formats::ToYaml;
+use weir_model::topology::{Builder, Device, DeviceKind, Topology};
+
+use crate::{LabError, Setup};
+
+/// Marks a folder as a lab's, and is locked while that lab runs.
+const MARKER: &str = "lab.lock";
+const HOSTS: &str = "hosts";
+pub(crate) const FAULTS: &str = "faults";
+const OURS: [&str; 5] = ["weir.yaml", "fabric.yaml", "workload.yaml", FAULTS, HOSTS];
+
+const CONFIG: &str = "\
+# A simulated fabric, for as long as `weir lab` runs. It rewrites this file when it starts.
+# Each switch answers SNMP v2c too, at the same address, to the community `public`.
+version: 1
+topology: fabric.yaml
+state_dir: state
+groups:
+  - match: {kind: switch}
+    driver: sonic-gnmi
+    plaintext: true
+    save_config: true
+  - match: {kind: host}
+    driver: sysfs
+    algorithm: dcqcn
+write:
+  allow: [ecn, dcqcn]
+";
+
+pub(crate) struct Folder {
+    pub(crate) path: PathBuf,
+    _lock: File,
+}
+
+impl Folder {
+    /// Clears away an earlier lab's devices. Nobody else's files are overwritten.
+    pub(crate) fn claim(path: &Path) -> Result<Self, LabError> {
+        let marker = path.join(MARKER);
+        if let Some(file) =
+            OURS.iter().map(|name| path.join(name)).find(|file| file.exists() && !marker.exists())
+        {
+            return Err(LabError::Refused(format!(
+                "{} is not a lab's, and would be overwritten: give another folder",
+                file.display()
+            )));
+        }
+        fs::create_dir_all(path).map_err(LabError::at(path))?;
+        let lock = File::create(&marker).map_err(LabError::at(&marker))?;
+        lock.try_lock().map_err(|_| {
+            LabError::Refused(format!("a lab is already running in {}", path.display()))
+        })?;
+        // Neither is there the first time.
+        let _ = (fs::remove_file(path.join("weir.yaml")), fs::remove_dir_all(path.join(HOSTS)));
+        Ok(Self { path: path.to_owned(), _lock: lock })
+    }
+
+    /// Gives the path of `weir.yaml`, which comes last and whole.
+    pub(crate) fn describe(
+        &self,
+        setup: &Setup,
+        addresses: Vec<String>,
+    ) -> Result<PathBuf, LabError> {
+        let topology = with_addresses(setup, addresses).map_err(LabError::Refused)?;
+        let (draft, config) = (self.path.join("weir.yaml.new"), self.path.join("weir.yaml"));
+        write(&self.path.join("fabric.yaml"), &topology.to_yaml())?;
+        write(&self.path.join("workload.yaml"), setup.workload.text())?;
+        write(&draft, CONFIG)?;
+        fs::rename(&draft, &config).map_err(LabError::at(&config))?;
+        Ok(config)
+    }
+}
+
+/// A host's `/sys`, from the lab's folder.
+pub(crate) fn sysfs_root(host: &str) -> Result<String, LabError> {
+    Ok(format!("{HOSTS}/{}/sys", file_name(host)?))
+}
+
+pub(crate) fn file_name(name: &str) -> Result<&str, LabError> {
+    if name.contains('/') || name.starts_with('.') {
+        return Err(LabError::Refused(format!(
+            "the lab makes a folder of each host and NIC, and `{name}` cannot be one"
+        )));
+    }
+    Ok(name)
+}
+
+/// Makes the folders above it too.
+pub(crate) fn write(path: &Path, text: &str) -> Result<(), LabError> {
+    let made = path.parent().map_or(Ok(()), fs::create_dir_all);
+    made.and_then(|()| fs::write(path, text)).map_err(LabError::at(path))
+}
+
+fn with_addresses(setup: &Setup, addresses: Vec<String>) -> Result<Topology, String> {
+    let (topology, mut builder) = (setup.topology(), Builder::default());
+    for ((id, device), address) in topology.devices().zip(addresses) {
+        let buffer = (device.kind == DeviceKind::Switch).then(|| setup.scenario.buffer(id));
+        builder.add_device(Device { address: Some(address), buffer, ..device.clone() }, 0)?;
+    }
+    for (port, link) in topology.links() {
+        builder.add_link([port, port.peer()].map(|end| topology.name_of(end)), *link, 0)?;
+    }
+    Ok(builder.finish())
+}
