@@ -5,16 +5,13 @@ use serde::Serialize;
 use weir_model::{input::Invalid, invalid};
 
 use crate::{
-    Demand, Hashing, Loads, Network, Path, Peak, StepTimes,
+    Demand, Hashing, Loads, Network, Path, Peak,
     bound::lower_bounds,
     dependencies::cycle,
     hashing,
     placing::{Choice, place},
     probes::Probes,
 };
-
-/// A smaller gain is not worth tying traffic to paths.
-const LEAST_GAIN: f64 = 0.03;
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::Display, strum::VariantArray,
@@ -138,20 +135,4 @@ fn encode(network: &Network, demand: &Demand, path: &mut Path, place: usize) -> 
         *path = hashing::path_from_port(network, demand, port);
         port
     })
-}
-
-impl Balance {
-    /// Why plain hashing is the better choice, if it is. Step times, where there are any, outrank loads.
-    pub fn objection(&self, steps: Option<&StepTimes>) -> Option<String> {
-        let beats = |plan: f64, hashing: f64| plan < (1.0 - LEAST_GAIN) * hashing;
-        self.hazard.clone().or_else(|| match steps {
-            _ if !beats(self.fabric_peak.nanos, self.hashing.fabric_nanos) => {
-                Some("the plan does not lighten the busiest link between switches".to_owned())
-            }
-            Some(steps) => (!beats(steps.plan, steps.hashing))
-                .then(|| "the plan is no faster in the twin".to_owned()),
-            None => (!beats(self.peak.nanos, self.hashing.nanos))
-                .then(|| "a NIC is the limit, and no path can change that".to_owned()),
-        })
-    }
 }

@@ -13,7 +13,7 @@ use crate::{Demand, Network, network::Switch};
 /// A flow between two leaves, and its bytes.
 type Crossing = (Switch, Switch, f64);
 
-/// In nanoseconds: over all links, and over those between switches.
+/// Lower bounds on the busiest link's time, in nanoseconds: over all links, and over those between switches.
 pub(crate) fn lower_bounds(network: &Network, demands: &[Demand]) -> (f64, f64) {
     let mut at_nics = vec![0.0; network.topology().ports().len()];
     for (demand, port) in

@@ -59,11 +59,11 @@ pub fn troubled_links(network: &Network, window: &Window) -> Vec<PortId> {
 
 /// Where only frames are counted, the most that it can be. Pauses and resumes are both counted.
 fn paused(network: &Network, window: &Window, port: PortId) -> f64 {
-    const LONGEST_PAUSE_BYTES: f64 = 65_535.0 * 64.0;
+    const MAX_PAUSE_BYTES: f64 = 65_535.0 * 64.0;
     let by_frames = || {
         Some(
             (window.mean(port, Measure::PauseFrames)? / 2.0
-                * LONGEST_PAUSE_BYTES
+                * MAX_PAUSE_BYTES
                 * network.nanos_a_byte(port)
                 / 1e9)
                 .min(1.0),

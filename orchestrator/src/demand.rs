@@ -20,7 +20,7 @@ pub struct Demand {
 }
 
 impl Demand {
-    /// In the order in which the twin takes planned paths.
+    /// A workload's demands, in the order in which the twin takes planned paths.
     pub fn of_workload(Workload { flows, jobs }: &Workload) -> Vec<Self> {
         let of_flows = flows.iter().map(|flow| Self {
             from: flow.from,

@@ -9,7 +9,7 @@ use crate::{Demand, Loads, Network, Path};
 
 const ROCE_UDP_PORT: u16 = 4791;
 /// Many flows even out, and need few draws.
-const MOST_DRAWS: usize = 32;
+const MAX_DRAWS: usize = 32;
 const FLOWS_DRAWN: usize = 100_000;
 
 pub struct Hashing {
@@ -25,9 +25,9 @@ pub struct Hashing {
 
 impl Hashing {
     pub fn of(network: &Network, demands: &[Demand], seed: u64) -> Self {
-        let draws = (FLOWS_DRAWN / demands.len().max(1)).clamp(1, MOST_DRAWS);
+        let draws = (FLOWS_DRAWN / demands.len().max(1)).clamp(1, MAX_DRAWS);
         let draw = |draw: usize| {
-            let seed = seed.wrapping_mul(MOST_DRAWS as u64).wrapping_add(draw as u64);
+            let seed = seed.wrapping_mul(MAX_DRAWS as u64).wrapping_add(draw as u64);
             let loads = Loads::of(network, demands, paths(network, demands, seed));
             (seed, loads.fabric_peak(network).nanos, loads.peak(network).nanos, loads)
         };
@@ -54,7 +54,7 @@ pub(crate) fn paths(
         .map(move |demand| path_from_port(network, demand, rng.random_range(SOURCE_PORTS)))
 }
 
-/// By the twin's hash.
+/// The path that a source port gives, by the twin's hash.
 pub(crate) fn path_from_port(network: &Network, demand: &Demand, source_port: u16) -> Path {
     network.hashed_path(demand.from, demand.to, tuple(demand, source_port).hash(network.topology()))
 }

@@ -7,7 +7,7 @@ use weir_model::{
 
 use crate::{Demand, Network, Path};
 
-/// In bytes, by the port that sends them.
+/// The links' loads in bytes, by the port that sends them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Loads(pub Vec<f64>);
 
@@ -36,7 +36,7 @@ impl Loads {
         self.peak_among(network, |_| true)
     }
 
-    /// Between switches, which is all that paths can change.
+    /// The busiest link between switches, which is all that paths can change.
     pub fn fabric_peak(&self, network: &Network) -> Peak {
         self.peak_among(network, |port| network.is_fabric(port))
     }

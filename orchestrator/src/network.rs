@@ -63,7 +63,7 @@ impl Network {
             .links()
             .filter_map(|(_, link)| link.speed)
             .for_each(|speed| *speeds.entry(speed).or_default() += 1);
-        let usual = speeds
+        let default = speeds
             .into_iter()
             .max_by_key(|&(_, count)| count)
             .map_or(ASSUMED_SPEED, |(speed, _)| speed);
@@ -77,7 +77,7 @@ impl Network {
         Self {
             nanos_a_byte: topology
                 .ports()
-                .map(|port| 8e9 / topology.link_of(port).speed.unwrap_or(usual).0.max(1) as f64)
+                .map(|port| 8e9 / topology.link_of(port).speed.unwrap_or(default).0.max(1) as f64)
                 .collect(),
             exits: switches.iter().map(exits_of).collect(),
             tiers: switches
@@ -158,7 +158,7 @@ impl Network {
         chances
     }
 
-    /// Nothing, unless both NICs are plugged into switches.
+    /// Returns `None` unless both NICs are plugged into switches.
     pub(crate) fn leaves(&self, from: PortId, to: PortId) -> Option<(Switch, Switch)> {
         let leaf = |nic: PortId| {
             Some(self.leads_to[nic.index()])
@@ -192,7 +192,7 @@ impl Network {
         self.beyond(port.peer())
     }
 
-    /// In bits a second.
+    /// A link's speed in bits a second.
     pub fn speed(&self, port: PortId) -> f64 {
         8e9 / self.nanos_a_byte(port)
     }
@@ -214,7 +214,7 @@ impl Network {
         self.tiers[switch]
     }
 
-    /// On all cores, so that the first lookups need not wait in turn.
+    /// Computes the routes to these NICs on all cores, so that the first lookups need not wait in turn.
     pub(crate) fn prepare(&self, nics: impl Iterator<Item = PortId>) {
         let mut is_wanted = vec![false; self.switches.len()];
         nics.filter_map(|nic| self.leaves(nic, nic)).for_each(|(leaf, _)| is_wanted[leaf] = true);
@@ -281,13 +281,13 @@ impl Toward {
         self.distances[from].into()
     }
 
-    /// As a routing protocol may use.
+    /// The next hops that a routing protocol may use.
     #[inline]
     pub(crate) fn all(&self, at: Switch) -> &[PortId] {
         self.all.of(at)
     }
 
-    /// As a plan may use. Valleys are what make cycles of buffer dependencies.
+    /// The next hops that a plan may use. Valleys are left out, since they make cycles of buffer dependencies.
     #[inline]
     pub(crate) fn sound(&self, at: Switch) -> &[PortId] {
         self.without_valleys.as_ref().unwrap_or(&self.all).of(at)

@@ -21,7 +21,7 @@ use weir_model::{
 use crate::{Demand, Network, Path, dependencies::cycle};
 
 /// Less than any data-centre ASIC's table holds beside its usual routes.
-const MOST_ROUTES: usize = 16_384;
+const MAX_ROUTES: usize = 16_384;
 
 /// A fabric's host routes as they are.
 pub struct Pins<'a> {
@@ -163,10 +163,10 @@ impl<'a> Pins<'a> {
         if let Some((switch, _)) = changes
             .keys()
             .map(|&switch| (switch, wanted.keys().filter(|key| key.0 == switch).count()))
-            .find(|(_, count)| *count > MOST_ROUTES)
+            .find(|(_, count)| *count > MAX_ROUTES)
         {
             return Err(invalid!(
-                "{} would need more than {MOST_ROUTES} host routes",
+                "{} would need more than {MAX_ROUTES} host routes",
                 topology[switch].name
             ));
         }

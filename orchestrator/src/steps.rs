@@ -14,7 +14,7 @@ use crate::{Balance, Demand, Lever, Network, bound::lower_bounds};
 /// Draws of the hash.
 const DRAWS: u64 = 3;
 
-/// In nanoseconds: the jobs' mean step time, or with no job, the time until the last flow ends.
+/// The jobs' mean step time in nanoseconds, or with no job, the time until the last flow ends.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StepTimes {
     pub hashing: f64,
@@ -91,3 +91,22 @@ fn run(scenario: &Scenario, params: &Params, seed: u64, most_hops: u64) -> Resul
     let totals = twin.outcome().totals;
     Ok(if jobs.is_empty() { totals.completion_ns as f64 } else { totals.mean_fct_ns })
 }
+
+impl Balance {
+    /// Why plain hashing is the better choice, if it is. Step times, where there are any, outrank loads.
+    pub fn objection(&self, steps: Option<&StepTimes>) -> Option<String> {
+        let beats = |plan: f64, hashing: f64| plan < (1.0 - MIN_GAIN) * hashing;
+        self.hazard.clone().or_else(|| match steps {
+            _ if !beats(self.fabric_peak.nanos, self.hashing.fabric_nanos) => {
+                Some("the plan does not lighten the busiest link between switches".to_owned())
+            }
+            Some(steps) => (!beats(steps.plan, steps.hashing))
+                .then(|| "the plan is no faster in the twin".to_owned()),
+            None => (!beats(self.peak.nanos, self.hashing.nanos))
+                .then(|| "a NIC is the limit, and no path can change that".to_owned()),
+        })
+    }
+}
+
+/// A smaller gain is not worth tying traffic to paths.
+const MIN_GAIN: f64 = 0.03;

@@ -34,7 +34,7 @@ impl Bounds {
         Ok(())
     }
 
-    /// With the tested range of each setting that has no bound.
+    /// These bounds, with the tested range of each setting that has no bound.
     pub fn or_tested(&self, tested: &TestedRanges) -> Self {
         let (own, mut all) = (self.clone(), self.clone());
         all.knobs = tested.knobs.clone().into_iter().chain(own.knobs).collect();

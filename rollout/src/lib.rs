@@ -1,6 +1,7 @@
 //! The one way to change devices: plan, apply, roll back. `docs/changing-devices.md` gives the rules.
 
 mod bounds;
+mod error;
 pub mod export;
 mod journal;
 mod pages;
@@ -11,15 +12,16 @@ mod writer;
 
 pub use crate::{
     bounds::Bounds,
+    error::WriterError,
     journal::{
-        Action, Comparison, Deed, Entry, Estimate, Journal, JournalError, Lock, Measurement,
+        Action, AuditEntry, Comparison, Entry, Estimate, Journal, JournalError, Lock, Measurement,
         Operation, PlanOrigin, State, Status, Step, Window,
     },
     planner::{PlanError, Proposal, Request, propose},
     policy::{Approval, Policy},
     ranges::AllowedRanges,
     writer::{
-        INTERRUPTED, Monitor, Problem, Report, TrialOrder, Unwatched, Verdict, Writer, WriterError,
+        INTERRUPTED, Monitor, Problem, Report, TrialOrder, Unwatched, Verdict, Writer,
         look_into_doubts,
     },
 };

@@ -8,7 +8,7 @@ use weir_model::{
     units::Timestamp,
 };
 
-use crate::{Action, Bounds, Deed, Journal, JournalError, Window, WriterError};
+use crate::{Action, AuditEntry, Bounds, Journal, JournalError, Window, WriterError};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -58,7 +58,7 @@ impl Policy {
         id: &str,
         actor: &str,
         window: Window,
-    ) -> Result<Deed, WriterError> {
+    ) -> Result<AuditEntry, WriterError> {
         let plan = journal.entry(id)?.plan;
         let is_own =
             self.approval == Approval::SecondPerson && journal.authors(id)?.contains(actor);
@@ -68,8 +68,10 @@ impl Policy {
         if let Some(why) = self.objection(&plan).or(own) {
             return Err(refuse(journal, id, actor, why));
         }
-        let approval =
-            Deed { window: Some(window), ..Deed::now(actor, Action::Approved, Some(id)) };
+        let approval = AuditEntry {
+            window: Some(window),
+            ..AuditEntry::now(actor, Action::Approved, Some(id))
+        };
         journal.note(&approval)?;
         Ok(approval)
     }
@@ -98,8 +100,8 @@ impl Policy {
             _ => BTreeSet::new(),
         };
         let approvals =
-            journal.approvals(id)?.into_iter().filter(|deed| !authors.contains(&deed.actor));
-        let windows: Vec<Window> = approvals.filter_map(|deed| deed.window).collect();
+            journal.approvals(id)?.into_iter().filter(|entry| !authors.contains(&entry.actor));
+        let windows: Vec<Window> = approvals.filter_map(|entry| entry.window).collect();
         if windows.iter().any(|window| (window.from..window.until).contains(&now)) {
             return Ok(None);
         }
@@ -117,7 +119,7 @@ impl Policy {
 }
 
 pub(crate) fn freeze_in_force(journal: &Journal) -> Result<Option<String>, JournalError> {
-    Ok(journal.frozen()?.map(|Deed { actor, time, reason, .. }| {
+    Ok(journal.frozen()?.map(|AuditEntry { actor, time, reason, .. }| {
         let reason = reason.map_or(String::new(), |reason| format!(" ({reason})"));
         format!("{actor} froze all changes at {time:.0}{reason}: `weir freeze --end` lifts that")
     }))
@@ -125,7 +127,9 @@ pub(crate) fn freeze_in_force(journal: &Journal) -> Result<Option<String>, Journ
 
 /// A refusal stands whether or not it can be put on record.
 pub(crate) fn refuse(journal: &Journal, id: &str, actor: &str, why: String) -> WriterError {
-    let _ = journal
-        .note(&Deed { reason: Some(why.clone()), ..Deed::now(actor, Action::Refused, Some(id)) });
+    let _ = journal.note(&AuditEntry {
+        reason: Some(why.clone()),
+        ..AuditEntry::now(actor, Action::Refused, Some(id))
+    });
     WriterError::Refused(why)
 }

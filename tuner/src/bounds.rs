@@ -62,7 +62,7 @@ impl Bounds {
         (self.range == SearchRange::Tested).then_some(&self.tested)
     }
 
-    /// Nothing, if it is to be left as it is. So is a knob that has been tested at one value only.
+    /// Returns `None` if it is to be left as it is. So is a knob that has been tested at one value only.
     pub(crate) fn of_knob(&self, knob: Knob) -> Option<RangeInclusive<u32>> {
         let held = self.knobs.get(&knob)?;
         let allowed = match (self.allowed_knobs.get(&knob), self.tested_in_force()) {
@@ -74,7 +74,7 @@ impl Bounds {
         Some(both).filter(|both| !both.is_empty())
     }
 
-    /// Nothing, if no curve is left. No threshold may pass `buffer`.
+    /// Returns `None` if no curve is left. No threshold may pass `buffer`.
     pub(crate) fn of_curve(
         &self,
         long_haul: bool,

@@ -8,7 +8,7 @@ use crate::{
     ledger::Ledger,
     limit::{Breach, Quantity},
     panel::{Panel, Runs, add_runs, are_finished, trials_lacking},
-    yardstick::Yardstick,
+    scorer::Scorer,
 };
 
 /// In the logarithm of the goal: what each changed setting must be worth.
@@ -170,7 +170,7 @@ impl<'a> Confirmation<'a> {
             });
             let runs = self.evaluator.evaluate(&trials.collect::<Vec<_>>());
             let (baseline, runs) = runs.split_at(ALTERNATIVE_SEEDS);
-            Yardstick { baseline, ..self.panel().yardstick(0) }.ratio(runs)
+            Scorer { baseline, ..self.panel().scorer(0) }.ratio(runs)
         };
         (self.baseline.len()..).take(self.ledger.options.alternatives).map(ratio).reduce(f64::max)
     }
@@ -182,9 +182,8 @@ impl<'a> Confirmation<'a> {
         for (seeds, clearance) in stages {
             self.take_seeds(seeds);
             let panel = self.panel();
-            let cutoff = |workload, place| {
-                Some(Cutoff::at(panel.yardstick(workload).cutoff(place).deadline))
-            };
+            let cutoff =
+                |workload, place| Some(Cutoff::at(panel.scorer(workload).cutoff(place).deadline));
             let trials = trials_lacking(&runs, params, &self.seeds[..seeds], cutoff);
             add_runs(&mut runs, &trials, self.evaluator);
             needed = clearance;

@@ -35,7 +35,7 @@ pub struct Limits {
 
 impl Goal {
     pub fn limits(self) -> Limits {
-        let usual = Limits {
+        let baseline = Limits {
             paused: Some(1.0),
             peak_queue: Some(1.25),
             completion: 1.0,
@@ -44,8 +44,8 @@ impl Goal {
             min_rate: 0.01,
         };
         match self {
-            Self::Finish | Self::Latency => usual,
-            Self::Quiet => Limits { paused: None, peak_queue: None, completion: 1.02, ..usual },
+            Self::Finish | Self::Latency => baseline,
+            Self::Quiet => Limits { paused: None, peak_queue: None, completion: 1.02, ..baseline },
         }
     }
 }

@@ -17,7 +17,7 @@ const FIRST_SEEDS: usize = 4;
 /// About how many runs of each workload follow the search, to confirm, stress and plot its winner.
 const LATER_RUNS: f64 = 60.0;
 /// However soon a run is cut, setting it up was work.
-const LEAST_WORK: f64 = 0.05;
+const MIN_WORK: f64 = 0.05;
 
 pub enum Progress<'a> {
     /// About how long the rest will take, judging by the runs of the start.
@@ -131,7 +131,7 @@ impl<'a> Ledger<'a> {
         search.saturating_add(each.mul_f64(LATER_RUNS * self.baseline.len() as f64))
     }
 
-    /// From 0 to 1.
+    /// The share of the budget that is spent, from 0 to 1.
     pub(crate) fn spent(&self) -> f64 {
         match self.options.budget {
             Budget::Evaluations(count) => self.evaluations / f64::from(count),
@@ -220,7 +220,7 @@ impl<'a> Ledger<'a> {
     /// Limits are on means, so one seed among several may pass them. The peers learn from the cost
     /// alone, which a cut would hide, so they too are cut only for lateness.
     fn cutoff(&self, workload: usize, place: usize, seeds: usize) -> Option<Cutoff> {
-        let cutoff = self.panel().yardstick(workload).cutoff(place);
+        let cutoff = self.panel().scorer(workload).cutoff(place);
         let is_strict = seeds == 1 && self.options.strategy == Strategy::Anneal;
         Some(if is_strict { cutoff } else { Cutoff::at(cutoff.deadline) })
     }
@@ -236,5 +236,5 @@ impl<'a> Ledger<'a> {
 }
 
 fn work(run: &Measurement) -> f64 {
-    run.progress.max(LEAST_WORK)
+    run.progress.max(MIN_WORK)
 }

@@ -16,6 +16,7 @@ mod origin;
 mod panel;
 mod report;
 mod running;
+mod scorer;
 mod search;
 mod space;
 mod steady;
@@ -24,7 +25,6 @@ mod trial;
 mod trim;
 mod tune;
 mod tuning;
-mod yardstick;
 
 pub use crate::{
     bounds::{Bounds, SearchRange},

@@ -73,7 +73,7 @@ impl Quantity {
 }
 
 impl Breach {
-    /// If not, the mean keeps the limit, and only by less than its noise.
+    /// Whether the limit is surely broken. If not, the mean keeps the limit, and only by less than its noise.
     pub(crate) fn is_certain(&self) -> bool {
         self.figures.is_none_or(|[value, allowed]| value > allowed)
     }

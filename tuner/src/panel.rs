@@ -5,11 +5,11 @@ use weir_model::params::Params;
 use crate::{
     Cutoff, Evaluator, Goal, Limits, Measurement, Trial,
     limit::Breach,
-    yardstick::{Yardstick, clearly_not_positive},
+    scorer::{Scorer, clearly_not_positive},
 };
 
 /// A smaller gain is not worth a change to a production fabric.
-const LEAST_GAIN: f64 = 0.01;
+const MIN_GAIN: f64 = 0.01;
 /// A safeguard that keeps its link full ends at the same time under any parameters, but for noise.
 const SAFEGUARD_SLACK: f64 = 1.02;
 
@@ -26,10 +26,10 @@ pub(crate) struct Panel<'a> {
 }
 
 impl<'a> Panel<'a> {
-    pub(crate) fn yardstick(self, workload: usize) -> Yardstick<'a> {
+    pub(crate) fn scorer(self, workload: usize) -> Scorer<'a> {
         let slack = if workload < self.counted() { 1.0 } else { SAFEGUARD_SLACK };
         let limits = Limits { completion: slack * self.limits.completion, ..self.limits };
-        Yardstick { goal: self.goal, limits, baseline: &self.baseline[workload] }
+        Scorer { goal: self.goal, limits, baseline: &self.baseline[workload] }
     }
 
     /// How many workloads count in the goal.
@@ -40,14 +40,14 @@ impl<'a> Panel<'a> {
     fn each<T>(
         self,
         runs: &Runs,
-        judge: impl Fn(&Yardstick<'a>, &[Measurement]) -> T,
+        judge: impl Fn(&Scorer<'a>, &[Measurement]) -> T,
     ) -> impl Iterator<Item = T> {
-        runs.iter().enumerate().map(move |(workload, runs)| judge(&self.yardstick(workload), runs))
+        runs.iter().enumerate().map(move |(workload, runs)| judge(&self.scorer(workload), runs))
     }
 
     /// The goal's value over the start's, as a geometric mean: below 1 is better.
     pub(crate) fn ratio(self, runs: &Runs) -> f64 {
-        self.each(runs, Yardstick::ratio)
+        self.each(runs, Scorer::ratio)
             .take(self.counted())
             .product::<f64>()
             .powf(1.0 / self.counted() as f64)
@@ -57,15 +57,14 @@ impl<'a> Panel<'a> {
     pub(crate) fn cost(self, runs: &Runs) -> f64 {
         match runs.iter().flatten().find(|run| !run.finished) {
             Some(cut) => 2.0 + (1.0 - cut.progress) + f64::from(u8::from(cut.stall.is_some())),
-            None => self.ratio(runs).ln() + self.each(runs, Yardstick::penalty).sum::<f64>(),
+            None => self.ratio(runs).ln() + self.each(runs, Scorer::penalty).sum::<f64>(),
         }
     }
 
     /// The place of the seed on which the start is most like itself.
     pub(crate) fn most_typical(self) -> usize {
-        let oddness = |place| -> f64 {
-            self.each(self.baseline, |yardstick, _| yardstick.oddness(place)).sum()
-        };
+        let oddness =
+            |place| -> f64 { self.each(self.baseline, |scorer, _| scorer.oddness(place)).sum() };
         (0..self.baseline[0].len()).min_by(|&a, &b| oddness(a).total_cmp(&oddness(b))).unwrap_or(0)
     }
 
@@ -75,7 +74,7 @@ impl<'a> Panel<'a> {
 
     /// The first limit that they do not keep by so many standard errors.
     pub(crate) fn doubt(self, runs: &Runs, clearance: f64) -> Option<Breach> {
-        let breaches = self.each(runs, |yardstick, runs| yardstick.breach(runs, clearance));
+        let breaches = self.each(runs, |scorer, runs| scorer.breach(runs, clearance));
         breaches.zip(0..).find_map(|(breach, workload)| Some(Breach { workload, ..breach? }))
     }
 
@@ -86,11 +85,10 @@ impl<'a> Panel<'a> {
             let place = if breach.workload < self.counted() { "" } else { " in a wide incast" };
             return Some(format!("{how} the limit on {breach}{place}"));
         }
-        if self.ratio(runs) > 1.0 - LEAST_GAIN {
-            return Some(format!("gained less than {}%", 100.0 * LEAST_GAIN));
+        if self.ratio(runs) > 1.0 - MIN_GAIN {
+            return Some(format!("gained less than {}%", 100.0 * MIN_GAIN));
         }
-        let losses: Vec<Vec<f64>> =
-            self.each(runs, Yardstick::losses).take(self.counted()).collect();
+        let losses: Vec<Vec<f64>> = self.each(runs, Scorer::losses).take(self.counted()).collect();
         let on_seed = |place: usize| losses.iter().map(|losses| losses[place]).sum();
         (!clearly_not_positive(&(0..losses[0].len()).map(on_seed).collect::<Vec<f64>>(), clearance))
             .then(|| "gained less than the noise between seeds".to_owned())

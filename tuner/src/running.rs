@@ -137,11 +137,11 @@ impl Start {
         let mut rules = Vec::new();
         for long_haul in [false, true] {
             let classes = curves.iter().filter(|(class, _)| class.long_haul == long_haul);
-            let Some((&usual, _)) = commonest(classes.clone().flat_map(|(_, curves)| curves))
+            let Some((&baseline, _)) = commonest(classes.clone().flat_map(|(_, curves)| curves))
             else {
                 continue;
             };
-            rules.push(EcnRule { long_haul, curve: usual, ..EcnRule::default() });
+            rules.push(EcnRule { long_haul, curve: baseline, ..EcnRule::default() });
             for (class, curves) in classes.clone() {
                 let Some((&curve, unanimous)) = commonest(curves.iter()) else { continue };
                 // Speeds that run alike may share a profile, and so must be tuned as one.
@@ -160,7 +160,7 @@ impl Start {
                         selector(&rule)
                     ));
                 }
-                if curve != usual && !rules.contains(&rule) {
+                if curve != baseline && !rules.contains(&rule) {
                     rules.push(rule);
                 }
             }

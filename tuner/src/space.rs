@@ -196,7 +196,7 @@ impl Space {
         self.held.get(&knob)
     }
 
-    /// To the nearest value that is allowed.
+    /// Sets a knob to the nearest value that is allowed.
     pub(crate) fn set_knob(&self, params: &mut Params, knob: Knob, value: f64) {
         params.mlx5.0.extend(
             self.holds(knob)
@@ -204,7 +204,7 @@ impl Space {
         );
     }
 
-    /// Each with what its switches hold, and its highest kmin.
+    /// The ECN rules that are tuned, each with what its switches hold, and its highest kmin.
     pub(crate) fn tuned_rules(&self) -> impl Iterator<Item = (usize, EcnLimits, Bytes)> {
         self.axes.iter().filter_map(|axis| match axis.subject {
             Subject::Kmin(rule, limits) => Some((rule, limits, Bytes(axis.high as u64))),
@@ -212,7 +212,7 @@ impl Space {
         })
     }
 
-    /// To the nearest curves that the switches hold. `change` is also given the highest kmin.
+    /// Changes the curves to the nearest curves that the switches hold. `change` is also given the highest kmin.
     pub(crate) fn change_curves(&self, params: &mut Params, change: impl Fn(Ecn, Bytes) -> Ecn) {
         for (rule, limits, highest) in self.tuned_rules() {
             let Ecn { kmin, kmax, pmax } = change(self.curve(params, rule), highest);
@@ -302,7 +302,7 @@ impl Space {
         self.axes.iter().enumerate().map(coordinate).collect()
     }
 
-    /// Of the nearest value on the axis in this place.
+    /// The coordinate of the nearest value on the axis in this place.
     pub(crate) fn coordinate(&self, axis: usize, value: f64) -> f64 {
         let Axis { low, high, .. } = self.axes[axis];
         (value.clamp(low, high) / low).ln() / (high / low).ln().max(f64::EPSILON)

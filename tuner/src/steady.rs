@@ -15,14 +15,14 @@ const MIN_WINDOW: Nanos = Nanos::millis(10);
 const PILOT: Nanos = Nanos::millis(20);
 /// Where the whole is too much work, it gives up after this multiple of one run's limit.
 const PILOT_RUNS: u64 = 3;
-const USUAL_HOPS_OF_A_PACKET: u64 = 3;
+const TYPICAL_HOPS_PER_PACKET: u64 = 3;
 
-/// How to measure the jobs after they have long been running under `running`. Nothing, if the
+/// How to measure the jobs after they have long been running under `running`. Returns `None` if the
 /// traffic has a beginning and an end, or a run would take more than `max_hops` packet-hops.
 pub fn steady_state(scenario: &Scenario, running: &Params, max_hops: u64) -> Option<SteadyState> {
     let (flows, jobs) = (&scenario.workload().flows, &scenario.workload().jobs);
     let step_bytes: f64 = scenario.step_bytes().iter().sum();
-    let is_too_large = step_bytes / 4096.0 > (max_hops / USUAL_HOPS_OF_A_PACKET) as f64;
+    let is_too_large = step_bytes / 4096.0 > (max_hops / TYPICAL_HOPS_PER_PACKET) as f64;
     if !flows.is_empty() || jobs.iter().any(|job| job.start.0 > 0) || is_too_large {
         return None;
     }

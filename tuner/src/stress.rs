@@ -7,8 +7,8 @@ use weir_twin::Scenario;
 use crate::{
     Breach, Goal, Measurement, Trial, Tuning,
     panel::{Panel, Runs},
+    scorer::Scorer,
     tuning::Stress,
-    yardstick::Yardstick,
 };
 
 pub const INCAST_SENDERS: usize = 32;
@@ -25,7 +25,7 @@ pub fn incast_objection(incast: &Scenario, running: &Params, candidate: &Params)
 }
 
 impl Tuning {
-    /// If there is a winner, two more runs of the twin for each variation of each workload, and for the incast.
+    /// If there is a winner, makes two more runs of the twin for each variation of each workload, and for the incast.
     pub fn put_to_stress(&mut self, scenarios: &[Scenario]) -> Result<(), InputError> {
         let Some(first) = scenarios.first().filter(|_| self.changed) else { return Ok(()) };
         let mut others = Vec::new();
@@ -57,11 +57,11 @@ impl Tuning {
                 .run(scenario)]
         };
         let (baseline, best) = rayon::join(|| run(&self.start), || run(&self.winner));
-        let yardstick = Yardstick { goal: self.goal, limits: self.limits, baseline: &baseline };
+        let scorer = Scorer { goal: self.goal, limits: self.limits, baseline: &baseline };
         Stress {
             name,
-            gain: (baseline[0].finished && best[0].finished).then(|| 1.0 - yardstick.ratio(&best)),
-            breaks: yardstick.breach(&best, 0.0),
+            gain: (baseline[0].finished && best[0].finished).then(|| 1.0 - scorer.ratio(&best)),
+            breaks: scorer.breach(&best, 0.0),
             baseline: baseline[0].totals,
             best: best[0].totals,
         }

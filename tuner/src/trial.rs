@@ -65,7 +65,7 @@ pub trait Evaluator {
     }
 }
 
-/// On the threads of the current rayon pool.
+/// Makes the runs on the threads of the current rayon pool.
 pub struct LocalEvaluator<'a>(pub &'a [Scenario]);
 
 impl Evaluator for LocalEvaluator<'_> {

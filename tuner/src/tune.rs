@@ -60,7 +60,7 @@ pub fn tune(
     let (panel, counted) = (confirmation.panel(), options.counted(scenarios));
     let results = |runs: &Runs| -> Vec<WorkloadResult> {
         let result = |(place, scenario): (usize, &Scenario)| WorkloadResult {
-            gain: 1.0 - panel.yardstick(place).ratio(&runs[place]),
+            gain: 1.0 - panel.scorer(place).ratio(&runs[place]),
             baseline: Summary::of(&confirmation.baseline[place], scenario),
             best: Summary::of(&runs[place], scenario),
             reduction: scenario.reduction(confirmation.seeds[0]),

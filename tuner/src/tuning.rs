@@ -6,7 +6,7 @@ use weir_twin::{JobOutcome, Model, Reduction, Scenario, Totals};
 
 use crate::{
     Difference, Goal, Influence, Limits, Measurement, SearchRange, Strategy, ledger::Step,
-    limit::Breach, yardstick::mean,
+    limit::Breach, scorer::mean,
 };
 
 /// The answer. "Change nothing" is one.
@@ -143,7 +143,7 @@ impl Tuning {
 }
 
 impl WorkloadResult {
-    /// Of the runs that this side's totals are from.
+    /// The length of the runs that this side's totals are from.
     pub(crate) fn length_ns(&self, side: &Summary) -> u64 {
         self.window_ns.unwrap_or(side.totals.completion_ns)
     }

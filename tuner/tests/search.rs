@@ -308,7 +308,7 @@ fn each_role_can_have_a_curve_of_its_own() {
     let tuning = tune(&scenario, &start, &options(40), &recorder, &()).unwrap();
     let rules = tuning.params.ecn.unwrap();
     assert_eq!(
-        Vec::from_iter(rules.iter().map(|rule| selector(rule))),
+        Vec::from_iter(rules.iter().map(selector)),
         ["speed: 100Gbps, role: [leaf]", "speed: 100Gbps, role: [spine]"]
     );
     let mut tried =

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use weir_model::{
-    finding::{Check, Check::*, Finding, Severity},
+    finding::{
+        Check::{self, *},
+        CheckTag, Finding, Severity,
+    },
     topology::PortName,
 };
 
@@ -40,7 +43,7 @@ impl Blame {
         claim_symptoms(findings);
         let mut alike: BTreeMap<(Check, String), Vec<&mut Finding>> = BTreeMap::new();
         for finding in findings.iter_mut().filter(|finding| finding.caused_by.is_none()) {
-            if finding.check.is_of_settings() || finding.check == Retransmits {
+            if finding.check.has(CheckTag::Setting) || finding.check == Retransmits {
                 let setting = finding.key.rfind('/').filter(|_| finding.check == ConfigDrift);
                 let setting =
                     setting.map(|start| finding.key[start..].to_owned()).unwrap_or_default();

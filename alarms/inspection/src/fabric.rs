@@ -14,7 +14,7 @@ use weir_model::{
 use crate::{Expected, wiring::Wiring};
 
 /// The last that was heard of one device.
-pub(crate) struct Heard {
+pub(crate) struct DeviceState {
     pub(crate) reading: Reading,
     pub(crate) rates: Rates,
     /// The reading before, unless this one has been inspected already.
@@ -29,7 +29,7 @@ pub(crate) struct Fabric<'a> {
     pub(crate) is_changed: bool,
     wiring: &'a Wiring,
     /// By place among the wiring's nodes.
-    heard: Vec<&'a Heard>,
+    heard: Vec<&'a DeviceState>,
 }
 
 /// It may be silent, or known only from a neighbour or the topology.
@@ -52,7 +52,7 @@ impl<'a> Fabric<'a> {
         snapshot: &'a Snapshot,
         expected: &'a Expected,
         wiring: &'a Wiring,
-        heard: &'a BTreeMap<String, Heard>,
+        heard: &'a BTreeMap<String, DeviceState>,
     ) -> Self {
         Self { snapshot, expected, is_changed: false, wiring, heard: heard.values().collect() }
     }
@@ -87,8 +87,8 @@ impl<'a> Device<'a> {
         self.kind() == DeviceKind::Host
     }
 
-    /// Nothing, unless it is in this snapshot.
-    pub(crate) fn heard(self) -> Option<&'a Heard> {
+    /// Returns `None` unless it is in this snapshot.
+    pub(crate) fn heard(self) -> Option<&'a DeviceState> {
         self.fabric.heard.get(self.index).copied().filter(|heard| !heard.is_silent)
     }
 
@@ -132,12 +132,12 @@ impl<'a> Port<'a> {
         PortName::new(self.device().name(), &self.end().name)
     }
 
-    /// Without its device's.
+    /// The port's name, without its device's.
     pub(crate) fn own_name(self) -> &'a str {
         &self.end().name
     }
 
-    /// By LLDP, or else by the topology.
+    /// The port at the other end, by LLDP, or else by the topology.
     pub(crate) fn peer(self) -> Option<Self> {
         self.end().peer.map(|index| Self { index, ..self })
     }
@@ -151,8 +151,8 @@ impl<'a> Port<'a> {
         Some(self.fabric.expected.topology.as_ref()?.link_of(self.planned()?))
     }
 
-    /// Its device's latest, and its row there. Nothing, unless it is in this snapshot.
-    pub(crate) fn heard(self) -> Option<(&'a Heard, usize)> {
+    /// Its device's latest, and its row there. Returns `None` unless it is in this snapshot.
+    pub(crate) fn heard(self) -> Option<(&'a DeviceState, usize)> {
         self.device().heard().zip(self.end().row)
     }
 
@@ -164,14 +164,15 @@ impl<'a> Port<'a> {
         self.heard().and_then(|(heard, row)| heard.reading.counters.get(key, row))
     }
 
-    /// For each second.
+    /// The counter's increase per second.
     pub(crate) fn rate(self, key: Key) -> Option<f64> {
         self.heard().and_then(|(heard, row)| heard.rates.per_second.get(key, row))
     }
 
-    /// Since the last inspection, so each event is counted once. Nothing across a reset or a wrap.
+    /// The counter's increase since the last inspection, so that each event is counted once. `None` across a reset or a
+    /// wrap.
     pub(crate) fn increase(self, key: Key) -> Option<u64> {
-        let (Heard { reading, previous, .. }, row) = self.heard()?;
+        let (DeviceState { reading, previous, .. }, row) = self.heard()?;
         let previous = previous.as_ref().filter(|previous| previous.epoch == reading.epoch)?;
         let is_same_port = previous.device.ports.get(row)?.id == reading.device.ports[row].id;
         self.value(key).filter(|_| is_same_port)?.checked_sub(previous.counters.get(key, row)?)

@@ -11,7 +11,7 @@ pub(crate) struct Findings {
 }
 
 impl Findings {
-    /// Of two with one key, the more severe stays.
+    /// Adds a finding. Of two with one key, the more severe stays.
     pub(crate) fn add(&mut self, finding: Finding) {
         if self.by_key.get(&finding.key).is_none_or(|known| known.severity < finding.severity) {
             self.by_key.insert(finding.key.clone(), finding);

@@ -1,56 +1,35 @@
 //! Runs every family of checks on each snapshot.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
 use weir_model::{
     finding::{Coverage, Inspection},
-    intent::Intent,
-    plan::Change,
     rates::Tracker,
     reading::{Description, Reading, Snapshot},
-    topology::Topology,
     units::Timestamp,
 };
 
 use crate::{
+    Expected,
     blame::Blame,
-    fabric::{Fabric, Heard},
+    fabric::{DeviceState, Fabric},
+    family::Family,
     findings::Findings,
     forecast::Forecaster,
     health,
-    settings::{self, Settings},
-    throughput::{MeasuredDrop, ThroughputDrops},
+    settings::{self, SettingsChecks},
+    throughput::ThroughputDrops,
     wiring::Wiring,
 };
-
-/// What the fabric should be like.
-#[derive(Clone, Default)]
-pub struct Expected {
-    /// Without it, the wiring is what the devices say of their neighbours.
-    pub topology: Option<Arc<Topology>>,
-    pub intent: Intent,
-    /// The changes that plans made and did not take back, the latest last. They outrank intent.
-    pub applied: Vec<Change>,
-    /// Devices that a plan is changing or trying out. Their knobs and curves are held to nothing meanwhile.
-    pub changing: BTreeSet<String>,
-    /// The sites that other servers watch.
-    pub elsewhere: BTreeSet<String>,
-    pub measured_drop: Option<MeasuredDrop>,
-}
-
-/// Some checks that belong together.
-pub(crate) trait Family: Send {
-    fn inspect(&mut self, fabric: &Fabric<'_>, findings: &mut Findings);
-}
 
 pub struct Inspector {
     expected: Expected,
     tracker: Tracker,
     /// Silent devices too, so that their cables are still known.
-    heard: BTreeMap<String, Heard>,
+    heard: BTreeMap<String, DeviceState>,
     /// Other sites' switches, with only the ports that face ours.
     far_ends: Vec<Arc<Description>>,
     /// Made again when any device's description changes.
@@ -58,7 +37,7 @@ pub struct Inspector {
     /// The one before, while the next is still to be made.
     former_wiring: Wiring,
     /// Whether a device has fallen silent or come back since the last inspection.
-    has_other_voices: bool,
+    has_silence_changed: bool,
     frozen: health::Frozen,
     families: Vec<Box<dyn Family>>,
     blame: Blame,
@@ -75,7 +54,7 @@ impl Inspector {
             Box::<health::Flaps>::default(),
             Box::<health::Errors>::default(),
             Box::new(health::Optics),
-            Box::<Settings>::default(),
+            Box::<SettingsChecks>::default(),
             Box::<ThroughputDrops>::default(),
             // Last, since it claims the others' findings as symptoms.
             Box::<crate::congestion::Congestion>::default(),
@@ -87,7 +66,7 @@ impl Inspector {
             far_ends: Vec::new(),
             wiring: None,
             former_wiring: Wiring::default(),
-            has_other_voices: false,
+            has_silence_changed: false,
             frozen: health::Frozen::default(),
             families,
             blame: Blame::default(),
@@ -104,15 +83,15 @@ impl Inspector {
         (self.expected, self.wiring) = (expected, None);
     }
 
-    /// So that the two ends of a link between sites can be compared.
-    pub fn hear_of(&mut self, far_ends: Vec<Arc<Description>>) {
+    /// Sets other sites' switches, so that the two ends of a link between sites can be compared.
+    pub fn set_far_ends(&mut self, far_ends: Vec<Arc<Description>>) {
         self.far_ends = far_ends;
     }
 
     /// Checks that need rates say nothing until they have had two snapshots.
     pub fn inspect(&mut self, snapshot: &Snapshot) -> Inspection {
         self.hear(snapshot);
-        let is_changed = std::mem::take(&mut self.has_other_voices) || self.wiring.is_none();
+        let is_changed = std::mem::take(&mut self.has_silence_changed) || self.wiring.is_none();
         let wiring = self.wiring.get_or_insert_with(|| {
             let described = self.heard.values().map(|heard| &*heard.reading.device);
             let former = std::mem::take(&mut self.former_wiring);
@@ -155,7 +134,7 @@ impl Inspector {
     }
 
     /// Forecasts go on from what this one has learnt, as from history after a restart.
-    pub fn recall(&mut self, forecaster: Forecaster) {
+    pub fn set_forecaster(&mut self, forecaster: Forecaster) {
         self.forecaster = forecaster;
     }
 
@@ -177,12 +156,12 @@ impl Inspector {
                 !Arc::ptr_eq(&last.reading.device, &reading.device)
                     && last.reading.device != reading.device
             });
-            self.has_other_voices |= last.as_ref().is_some_and(|last| last.is_silent);
+            self.has_silence_changed |= last.as_ref().is_some_and(|last| last.is_silent);
             let heard = match last {
                 Some(last) if last.reading.time == reading.time => {
-                    Heard { previous: None, is_silent: false, ..last }
+                    DeviceState { previous: None, is_silent: false, ..last }
                 }
-                last => Heard {
+                last => DeviceState {
                     rates: self.tracker.update(reading),
                     reading: reading.clone(),
                     previous: last.map(|last| last.reading),
@@ -193,8 +172,8 @@ impl Inspector {
         }
         for silent in &snapshot.silent {
             if let Some(last) = earlier.remove(&silent.name) {
-                self.has_other_voices |= !last.is_silent;
-                self.heard.insert(silent.name.clone(), Heard { is_silent: true, ..last });
+                self.has_silence_changed |= !last.is_silent;
+                self.heard.insert(silent.name.clone(), DeviceState { is_silent: true, ..last });
             }
             is_rewired |=
                 self.wiring.as_ref().is_some_and(|wiring| wiring.find(&silent.name).is_none());

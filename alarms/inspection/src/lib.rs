@@ -5,7 +5,9 @@
 
 mod blame;
 mod congestion;
+mod expected;
 mod fabric;
+mod family;
 mod findings;
 mod forecast;
 mod health;
@@ -19,6 +21,6 @@ mod throughput;
 mod wiring;
 mod words;
 
+pub use crate::expected::{Expected, MeasuredDrop};
 pub use crate::forecast::Forecaster;
-pub use crate::inspector::{Expected, Inspector};
-pub use crate::throughput::MeasuredDrop;
+pub use crate::inspector::Inspector;

@@ -16,7 +16,7 @@ impl Fabric<'_> {
 }
 
 impl<'a> Device<'a> {
-    /// Nothing, unless it is in this snapshot.
+    /// Returns `None` unless it is in this snapshot.
     pub(crate) fn description(self) -> Option<&'a Description> {
         self.heard().map(|heard| &*heard.reading.device)
     }
@@ -45,7 +45,7 @@ impl<'a> Device<'a> {
         }
     }
 
-    /// On any port.
+    /// Whether the device has this counter on any port.
     pub(crate) fn counts(self, counter: Counter) -> bool {
         self.heard()
             .is_some_and(|heard| heard.reading.counters.of_counter(counter).next().is_some())
@@ -109,7 +109,7 @@ impl<'a> Port<'a> {
         self.value(key).is_some() && !is_saturated
     }
 
-    /// By its configuration.
+    /// Whether the port is disabled in its configuration.
     pub(crate) fn is_shut(self) -> bool {
         self.info().is_some_and(|info| info.enabled == Some(false))
     }
@@ -125,7 +125,7 @@ impl<'a> Port<'a> {
         [Some(self), self.peer()].into_iter().find_map(|end| end?.info()?.pfc_priorities.as_deref())
     }
 
-    /// As it was at the last inspection, if it had the same row.
+    /// The port's description as it was at the last inspection, if it had the same row.
     pub(crate) fn earlier_info(self) -> Option<&'a PortInfo> {
         let (heard, row) = self.heard()?;
         heard.previous.as_ref()?.device.ports.get(row).filter(|info| info.name == self.own_name())

@@ -15,9 +15,10 @@ use weir_model::{
 };
 
 use crate::{
+    expected::MeasuredDrop,
     fabric::{Device, Fabric, Port},
+    family::Family,
     findings::Findings,
-    inspector::Family,
     words::counted,
 };
 
@@ -39,16 +40,6 @@ const RECOVERED: f64 = 0.65;
 const ENDED: f64 = 1e-4;
 /// A host that sends less runs no job.
 const BUSY_BPS: f64 = 1e9;
-
-/// A fall that was measured when a plan was applied or rolled back. With it, a short look is enough.
-#[derive(Clone, Debug, PartialEq)]
-pub struct MeasuredDrop {
-    pub plan: String,
-    pub time: Timestamp,
-    pub hosts: Vec<String>,
-    /// Of all those hosts together.
-    pub before_bps: f64,
-}
 
 #[derive(Default)]
 pub(crate) struct ThroughputDrops {
@@ -265,7 +256,7 @@ fn sent_by(host: Device<'_>) -> Option<f64> {
     host.ports().filter_map(of_nic).map(|bytes| 8.0 * bytes).reduce(|a, b| a + b)
 }
 
-/// Nothing, if it shows none.
+/// Returns `None` if it shows none.
 fn hash_settings(device: &Description) -> Option<u64> {
     let mut hasher = DefaultHasher::new();
     let curves =

@@ -73,7 +73,7 @@ impl Wiring {
             }
         }
         planned.as_chunks().0.iter().for_each(|&[a, b]| builder.wiring.join(a, b));
-        builder.recall(former);
+        builder.keep_known_cables(former);
         builder.wiring
     }
 
@@ -126,7 +126,7 @@ impl Builder<'_> {
     }
 
     /// LLDP forgets the neighbour of a port that goes down, which is when it matters most.
-    fn recall(&mut self, former: &Wiring) {
+    fn keep_known_cables(&mut self, former: &Wiring) {
         for end in 0..self.wiring.ends.len() {
             let End { node, name, row: Some(_), peer: None, .. } = &self.wiring.ends[end] else {
                 continue;

@@ -48,7 +48,7 @@ impl Alarms {
         self.open.entry(key).or_insert(Watched { is_inherited: true, ..Watched::new(alarm) });
     }
 
-    /// In order of key.
+    /// The open alarms, in order of key.
     pub fn open(&self) -> impl Iterator<Item = &Alarm> {
         self.open.values().map(|watched| &watched.alarm)
     }
@@ -117,7 +117,7 @@ impl Alarms {
             self.symptoms.root_of(finding, view, elapsed, |root| self.open.contains_key(root));
         let held = self.open.get(key).map(|watched| watched.alarm.finding.severity);
         let severities = (view.severity_of(finding), held);
-        if let Some(earned) = self.hold_down.sight(finding, severities, elapsed, policy.timing) {
+        if let Some(earned) = self.hold_down.observe(finding, severities, elapsed, policy.timing) {
             let new = || Watched::new(Alarm::open(finding, &policy.name, now));
             let alarm = &mut self.open.entry(key.clone()).or_insert_with(new).alarm;
             alarm.finding.severity = earned;

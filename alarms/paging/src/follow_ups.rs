@@ -9,7 +9,10 @@ use std::{
     time::Duration,
 };
 
-use weir_model::{finding::Finding, units::Timestamp};
+use weir_model::{
+    finding::{CheckTag, Finding},
+    units::Timestamp,
+};
 
 use crate::{Alarm, Timing, muting::Muting, text::between, view::View};
 
@@ -25,7 +28,7 @@ pub(crate) struct FollowUps<'a> {
     pub(crate) timing: Timing,
 }
 
-/// For how long each place that an alarm covers has been looked for in vain.
+/// How long each place that an alarm covers has had no finding.
 #[derive(Default)]
 pub(crate) struct Absences(HashMap<String, Duration>);
 
@@ -66,7 +69,8 @@ impl FollowUps<'_> {
     /// Keeps `covers` up to date. A place that is mended leaves it, so that it pages if it goes wrong again.
     pub(crate) fn track(&self, alarm: &mut Alarm, absences: &mut Absences, elapsed: Duration) {
         let finding = self.view.finding(&alarm.finding.key);
-        let Some(whole) = finding.filter(|it| it.check.is_of_settings() && it.caused_by.is_none())
+        let Some(whole) =
+            finding.filter(|it| it.check.has(CheckTag::Setting) && it.caused_by.is_none())
         else {
             return;
         };
@@ -78,7 +82,9 @@ impl FollowUps<'_> {
         };
         let is_absent = |place: &&String| {
             let device = place.rsplit_once(':').map_or(place.as_str(), |(device, _)| device);
-            !places.contains_key(*place) && self.view.was_checked(whole.check, device)
+            // A place is a port or a device, and a device's name may have a colon.
+            let was_checked = |name| self.view.was_checked(whole.check, name);
+            !places.contains_key(*place) && was_checked(device) && was_checked(place)
         };
         let absent = covers.iter().filter(is_absent).map(|place| {
             (place.clone(), absences.0.get(place).map_or(Duration::ZERO, |&time| time + elapsed))
@@ -128,7 +134,7 @@ fn is_covered(alarm: &Alarm, place: &str) -> bool {
     alarm.covers.as_ref().is_some_and(|covers| covers.contains(place))
 }
 
-/// Nothing, without places. `key` is given the one that came first.
+/// Returns `None` without places. `key` is given the one that came first.
 fn describe(
     whole: &Finding,
     places: &Places<'_>,

@@ -30,7 +30,7 @@ impl HoldDown {
     }
 
     /// Gives the severity that it has now earned, if that is above `held`.
-    pub(crate) fn sight(
+    pub(crate) fn observe(
         &mut self,
         finding: &Finding,
         (seen_as, held): (Severity, Option<Severity>),

@@ -1,11 +1,10 @@
 //! Turns findings into alarms, and sees that each reaches its receivers.
 //!
 //! [`Alarms`] decides, and is handed each inspection and the time. A [`Pager`] is the shell around
-//! it: it keeps the alarms and their outbox in a [`Store`], and runs a courier for each receiver.
+//! it: it keeps the alarms and their outbox in a [`Store`], and runs a sender for each receiver.
 
 mod alarm;
 mod alarms;
-mod courier;
 mod follow_ups;
 mod hold_down;
 mod message;
@@ -15,7 +14,9 @@ mod pager;
 mod policy;
 mod receivers;
 mod recurrence;
+mod sender;
 mod silence;
+mod state;
 mod store;
 mod symptoms;
 mod text;
@@ -26,11 +27,12 @@ pub use crate::{
     alarms::Alarms,
     message::{Event, Message, Notice},
     outbox::Outbox,
-    pager::{Health, Pager, ReceiverHealth},
+    pager::{Health, Pager},
     policy::{Heartbeat, Policy, Route, Timing},
     receivers::{Credentials, Kind, Receiver},
     recurrence::Recurrence,
     silence::{Matcher, Orders, Silence, Window},
+    state::ReceiverHealth,
     store::{Mirror, Store, StoreError},
     view::Surroundings,
 };

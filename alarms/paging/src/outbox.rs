@@ -58,7 +58,7 @@ impl Outbox {
         }
     }
 
-    /// Each with its receiver.
+    /// All queued messages, each with its receiver.
     pub fn all(&self) -> impl Iterator<Item = (&str, &Message)> {
         self.queues.iter().flat_map(|(receiver, queues)| {
             queues.values().flatten().map(move |message| (receiver.as_str(), message))

@@ -1,64 +1,26 @@
-//! The shell around [`Alarms`]: the disk, and a courier for each receiver.
+//! The shell around [`Alarms`]: the disk, and a sender for each receiver.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use serde::Serialize;
-use tokio::sync::watch;
 use tracing::{error, info};
 use weir_model::{finding::Inspection, units::Timestamp};
 
 use crate::{
-    Alarm, Alarms, Event, Notice, Orders, Policy, Receiver, StoreError, Surroundings, courier,
+    Alarm, Alarms, Event, Notice, Orders, Policy, Receiver, ReceiverHealth, StoreError,
+    Surroundings, sender,
+    state::{SharedState, Slot, State},
     store::Mirror,
 };
 
-/// Its calls may wait for the disk. Its couriers stop when it is dropped.
-pub struct Pager(Arc<Office>);
-
-/// What the pager and its couriers share.
-pub(crate) struct Office {
-    state: Mutex<State>,
-    /// Wakes the couriers.
-    pub(crate) news: watch::Sender<()>,
-}
-
-pub(crate) struct State {
-    pub(crate) alarms: Alarms,
-    pub(crate) posts: BTreeMap<String, Post>,
-    pub(crate) mirror: Option<Mirror>,
-    pub(crate) is_closed: bool,
-    folder: PathBuf,
-    policy: Policy,
-    orders: Orders,
-    store_error: Option<String>,
-}
-
-/// One receiver's place. It outlives the receiver, so that no name ever has two couriers.
-#[derive(Default)]
-pub(crate) struct Post {
-    pub(crate) receiver: Option<Arc<Receiver>>,
-    pub(crate) health: ReceiverHealth,
-}
+/// Its calls may wait for the disk. Its senders stop when it is dropped.
+pub struct Pager(Arc<SharedState>);
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Health {
     pub receivers: BTreeMap<String, ReceiverHealth>,
     /// While there is one, alarms are still sent, and a restart would forget them.
     pub store_error: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct ReceiverHealth {
-    pub delivered: u64,
-    pub failures: u64,
-    /// Why the last attempt failed, if it did.
-    pub error: Option<String>,
-    pub queued: usize,
-    pub oldest: Option<Timestamp>,
 }
 
 impl Pager {
@@ -75,7 +37,7 @@ impl Pager {
         };
         let state = State {
             alarms,
-            posts: BTreeMap::new(),
+            slots: BTreeMap::new(),
             mirror,
             is_closed: false,
             folder: folder.to_owned(),
@@ -83,7 +45,8 @@ impl Pager {
             orders: Orders::default(),
             store_error: None,
         };
-        let pager = Self(Arc::new(Office { state: state.into(), news: Default::default() }));
+        let pager =
+            Self(Arc::new(SharedState { state: state.into(), changed: Default::default() }));
         pager.configure(policy, receivers);
         Ok(pager)
     }
@@ -93,12 +56,12 @@ impl Pager {
         self.change(|state| {
             state.policy = policy;
             state.alarms.keep_receivers(|name| receivers.iter().any(|kept| kept.name == name));
-            state.posts.values_mut().for_each(|post| post.receiver = None);
+            state.slots.values_mut().for_each(|post| post.receiver = None);
             for receiver in receivers {
                 let name = receiver.name.clone();
-                let post = state.posts.entry(name.clone()).or_insert_with(|| {
-                    tokio::spawn(courier::run(self.0.clone(), name));
-                    Post::default()
+                let post = state.slots.entry(name.clone()).or_insert_with(|| {
+                    tokio::spawn(sender::run(self.0.clone(), name));
+                    Slot::default()
                 });
                 post.receiver = Some(receiver.into());
             }
@@ -134,7 +97,7 @@ impl Pager {
 
     pub fn health(&self) -> Health {
         let state = self.0.state();
-        let in_use = state.posts.iter().filter(|(_, post)| post.receiver.is_some());
+        let in_use = state.slots.iter().filter(|(_, post)| post.receiver.is_some());
         let mut receivers: BTreeMap<_, _> =
             in_use.map(|(name, post)| (name.clone(), post.health.clone())).collect();
         for (name, message) in state.alarms.outbox.all() {
@@ -146,7 +109,7 @@ impl Pager {
         Health { receivers, store_error: state.store_error.clone() }
     }
 
-    /// Couriers see a change only once it has been saved, or could not be.
+    /// Senders see a change only once it has been saved, or could not be.
     fn change(&self, work: impl FnOnce(&mut State)) {
         let mut state = self.0.state();
         work(&mut state);
@@ -160,7 +123,7 @@ impl Pager {
             _ => {}
         }
         state.store_error = error;
-        self.0.news.send_replace(());
+        self.0.changed.send_replace(());
     }
 }
 
@@ -168,22 +131,6 @@ impl Drop for Pager {
     fn drop(&mut self) {
         let mut state = self.0.state();
         (state.is_closed, state.mirror) = (true, None);
-        self.0.news.send_replace(());
-    }
-}
-
-impl Office {
-    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl State {
-    fn save(&mut self) -> Result<(), StoreError> {
-        let mirror = match &mut self.mirror {
-            Some(mirror) => mirror,
-            absent => absent.insert(Mirror::open(&self.folder, &mut self.alarms)?),
-        };
-        mirror.save(&self.alarms)
+        self.0.changed.send_replace(());
     }
 }

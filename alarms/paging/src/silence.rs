@@ -82,7 +82,7 @@ impl Orders {
 }
 
 impl Window {
-    /// Nothing, unless it is open.
+    /// Returns `None` unless it is open.
     pub(crate) fn closes(&self, now: Timestamp) -> Option<Timestamp> {
         Some(after(self.starts.latest(now)?, self.lasts)).filter(|&end| now < end)
     }

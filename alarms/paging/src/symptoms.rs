@@ -6,7 +6,7 @@ use weir_model::finding::{Check, Finding};
 
 use crate::view::View;
 
-/// By the symptom's key.
+/// What each symptom is blamed on, by its key.
 #[derive(Default)]
 pub(crate) struct Symptoms(HashMap<String, Blame>);
 
@@ -21,7 +21,7 @@ impl Symptoms {
         self.0.insert(symptom.to_owned(), blame);
     }
 
-    /// Nothing, once its root is resolved and it has had time to fade.
+    /// Returns `None` once its root is resolved and it has had time to fade.
     pub(crate) fn root_of(
         &mut self,
         finding: &Finding,

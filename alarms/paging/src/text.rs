@@ -7,7 +7,7 @@ use weir_model::units::Timestamp;
 
 const ELLIPSIS: &str = "…";
 
-/// At most `bytes` long, and cut between characters.
+/// Cuts text to at most `bytes`, between characters.
 pub(crate) fn cut(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.to_owned();
@@ -16,7 +16,7 @@ pub(crate) fn cut(text: &str, bytes: usize) -> String {
     format!("{}{ELLIPSIS}", &text[..end])
 }
 
-/// On one line, so that it cannot pass for a line of ours.
+/// Puts text on one line, so that it cannot pass for a line of ours.
 pub(crate) fn line(text: &str, bytes: usize) -> String {
     cut(&text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), " "), bytes)
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use weir_model::{
-    finding::{Check, Finding, Inspection, Severity},
+    finding::{Check, CheckTag, Finding, Inspection, Severity},
     topology::{DeviceState, PortName, Topology},
 };
 
@@ -74,7 +74,7 @@ impl<'a> View<'a> {
         self.findings.contains_key(key)
     }
 
-    /// Nothing, if it is no symptom of anything in this inspection.
+    /// Returns `None` if it is no symptom of anything in this inspection.
     pub(crate) fn root_of(&self, finding: &Finding) -> Option<&'a Finding> {
         let cause_of =
             |finding: &Finding| self.findings.get(finding.caused_by.as_deref()?).copied();
@@ -96,7 +96,7 @@ impl<'a> View<'a> {
         }
         let nearest = finding.tree.first().map(|paused| &paused.port).or(finding.affected.first());
         let neighbour = self.peer(finding).or_else(|| nearest.cloned());
-        let needs_two = finding.check.is_of_a_link()
+        let needs_two = finding.check.has(CheckTag::Link)
             || !finding.tree.is_empty()
             || matches!(finding.check, Check::PauseStorm | Check::SlowReceiver);
         let neighbour = neighbour.filter(|_| needs_two).map(|port| port.device);
@@ -104,7 +104,7 @@ impl<'a> View<'a> {
         both.filter(|device| !self.is_unheard(device)).collect()
     }
 
-    /// If this is one finding for many silent devices, what each would have been alone.
+    /// Splits one finding for many silent devices into what each would have had alone.
     pub(crate) fn parts_of_outage(&self, key: &str) -> impl Iterator<Item = Finding> {
         let outage = self.findings.get(key).filter(|finding| {
             finding.check == Check::Unreachable && !self.is_unheard(&finding.device)
@@ -133,7 +133,7 @@ impl<'a> View<'a> {
 
     /// Where work on either end of a link would cause this finding, the other end.
     pub(crate) fn far_end(&self, finding: &Finding) -> Option<PortName> {
-        self.peer(finding).filter(|_| finding.check.is_of_a_link())
+        self.peer(finding).filter(|_| finding.check.has(CheckTag::Link))
     }
 
     /// Why a waiver or the topology excuses it.

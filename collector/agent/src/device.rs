@@ -11,7 +11,7 @@ use weir_local::{
     Profiles,
     clock::steady_now,
     host::{Host, Options},
-    lease::{Lease, Settings},
+    lease::{Lease, SettingStore},
     linux::LinuxSwitch,
     messages::{Answer, LeaseOrder, Order, Packer},
     sonic::{Redis, RedisLogin, Sonic},
@@ -89,15 +89,15 @@ impl Device {
     pub(crate) fn new(name: String, arguments: Arguments) -> Result<Self, String> {
         let profiles =
             Profiles::load(arguments.profiles.as_deref()).map_err(|error| error.to_string())?;
-        let usual = arguments.sysfs.map_or_else(Options::this_machine, Options::tree);
+        let default = arguments.sysfs.map_or_else(Options::this_machine, Options::tree);
         let options = Options {
             include: arguments.interfaces,
             exclude: arguments.exclude,
-            hccn_tool: arguments.hccn_tool.unwrap_or(usual.hccn_tool),
-            firmware_tools: arguments.firmware_tools.or(usual.firmware_tools),
+            hccn_tool: arguments.hccn_tool.unwrap_or(default.hccn_tool),
+            firmware_tools: arguments.firmware_tools.or(default.firmware_tools),
             describe_every: DESCRIBE_EVERY,
             opens_configfs: arguments.allow.contains(&ChangeKind::Dcqcn),
-            ..usual
+            ..default
         };
         let driver = match arguments.sonic {
             Some(port) => {
@@ -110,8 +110,7 @@ impl Device {
                 Driver::Switch(Sonic::new(tables, &profiles, DESCRIBE_EVERY).into())
             }
             None if arguments.tc => {
-                let with_routes =
-                    arguments.state_dir.as_deref().map(|folder| LinuxSwitch::with_routes(folder));
+                let with_routes = arguments.state_dir.as_deref().map(LinuxSwitch::with_routes);
                 Driver::Tc(with_routes.transpose().map_err(|error| error.0)?.unwrap_or_default())
             }
             None => Driver::Host(Host::new(options, &profiles)),
@@ -192,7 +191,7 @@ impl Device {
         answer(id, work.await.map(|()| Answer::default()))
     }
 
-    /// Without end. An undo that fails is tried again.
+    /// Undoes each lease that runs out, and never returns. An undo that fails is tried again.
     pub(crate) async fn mind_lease(self: Arc<Self>) {
         let (Some(lease), mut last_trouble) = (&self.lease, None) else { return };
         loop {
@@ -251,7 +250,7 @@ fn answer(id: u64, result: Result<Answer, DeviceError>) -> Answer {
     }
 }
 
-impl Settings for Driver {
+impl SettingStore for Driver {
     async fn get(&self, part: &Part, setting: Setting) -> Result<Option<Value>, DeviceError> {
         match self {
             Self::Host(host) => host.get(part, setting).await,

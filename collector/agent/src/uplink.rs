@@ -3,12 +3,12 @@
 use std::{
     convert::Infallible,
     error::Error,
-    hash::{BuildHasher, RandomState},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::{SinkExt, StreamExt};
 use rustls::{
     ClientConfig, RootCertStore,
@@ -23,7 +23,7 @@ use tokio_tungstenite::{
     Connector, MaybeTlsStream, WebSocketStream, connect_async_tls_with_config,
     tungstenite::{self, Message, client::IntoClientRequest, protocol::WebSocketConfig},
 };
-use tracing::info;
+use tracing::{info, warn};
 use url::Url;
 use weir_formats::read_text;
 use weir_local::{
@@ -34,8 +34,13 @@ use weir_local::{
 
 use crate::device::Device;
 
-const PATIENCE: Duration = Duration::from_secs(20);
-const LONGEST_WAIT: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(20);
+/// The jitter adds up to as much again, so that thousands of agents do not come back at once.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(125))
+    .with_max_delay(Duration::from_millis(7500))
+    .with_jitter()
+    .without_max_times();
 
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 type Failure = Box<dyn Error + Send + Sync>;
@@ -67,25 +72,24 @@ impl Uplink {
     }
 
     pub(crate) async fn run(self) {
-        let (mut wait, mut last_trouble) = (Duration::ZERO, String::new());
+        let (mut waits, mut last_trouble) = (BACKOFF.build(), String::new());
         loop {
             let mut was_heard = false;
             let Err(trouble) = self.converse(&mut was_heard).await;
-            let trouble = format!("warning: {}: {trouble}", self.server);
+            let trouble = format!("{}: {trouble}", self.server);
             if was_heard || trouble != last_trouble {
-                info!("{trouble}");
+                warn!("{trouble}");
             }
             last_trouble = trouble;
-            wait = (if was_heard { Duration::ZERO } else { 2 * wait })
-                .clamp(Duration::from_millis(250), LONGEST_WAIT);
-            // So that thousands of agents do not all come back in the same instant.
-            let chance = RandomState::new().hash_one(()) as f64 / u64::MAX as f64;
-            sleep(wait.mul_f64(0.5 + chance / 2.0)).await;
+            if was_heard {
+                waits = BACKOFF.build();
+            }
+            sleep(waits.next().unwrap_or_default()).await;
         }
     }
 
     async fn converse(&self, was_heard: &mut bool) -> Result<Infallible, Failure> {
-        let mut socket = timeout(PATIENCE, self.connect()).await??;
+        let mut socket = timeout(TIMEOUT, self.connect()).await??;
         send(
             &mut socket,
             Up { hello: Some(Hello { time: steady_now(), ..self.hello.clone() }), ..Up::default() },
@@ -102,7 +106,7 @@ impl Uplink {
                     Next::Late(reading) => (Some(packer.pack(&reading, true)), None),
                     Next::Failure(why) => (None, Some(why)),
                 };
-                answer_due = reading.is_some().then(|| Instant::now() + PATIENCE);
+                answer_due = reading.is_some().then(|| Instant::now() + TIMEOUT);
                 send(&mut socket, Up { reading, failure, ..Up::default() }).await?;
             }
             let message = tokio::select! {
@@ -174,7 +178,7 @@ impl Uplink {
 }
 
 async fn send(socket: &mut Socket, message: Up) -> Result<(), Failure> {
-    Ok(timeout(PATIENCE, socket.send(Message::text(serde_json::to_string(&message)?))).await??)
+    Ok(timeout(TIMEOUT, socket.send(Message::text(serde_json::to_string(&message)?))).await??)
 }
 
 fn trusting(authority: &Path) -> Result<Arc<ClientConfig>, Failure> {

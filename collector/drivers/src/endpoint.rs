@@ -23,7 +23,8 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// For a device of the topology. `location` has its group's options, and `port` is for an address that gives none.
+    /// The endpoint of a device of the topology. `location` has its group's options, and `port` is for an address that
+    /// gives none.
     pub fn of_device(
         driver: &'static DriverSpec,
         device: &Device,

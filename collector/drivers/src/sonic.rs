@@ -10,7 +10,7 @@ pub(crate) static SONIC_REDIS: DriverSpec = DriverSpec {
     options: &["database_global"],
     auth: Auth::Redis,
     shuts_ports: true,
-    ..DriverSpec::new("sonic", AddressForm::Host { default_port: Redis::USUAL_PORT }, open)
+    ..DriverSpec::new("sonic", AddressForm::Host { default_port: Redis::DEFAULT_PORT }, open)
 };
 
 struct SonicRedis(Sonic<Redis>);

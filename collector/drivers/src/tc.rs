@@ -1,6 +1,6 @@
 //! This machine as a switch, through `tc`.
 
-use weir_local::{lease::Settings, linux::LinuxSwitch};
+use weir_local::{lease::SettingStore, linux::LinuxSwitch};
 
 use crate::driver::{AddressForm, DriverSpec, forward_driver};
 

@@ -12,8 +12,8 @@ use std::{
 use weir_model::{history::Retention, units::Timestamp};
 
 use crate::{
-    Shared, file_name, list, lock, oldest,
-    room::{HOUR, make_room, remove_drafts},
+    Shared, file_name, lock, oldest,
+    room::{HOUR, make_room, remove_drafts, sealed_spools},
     segment::{self, Segment},
     spool::Spool,
     thin::merge,
@@ -23,7 +23,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(2);
 /// With no new spool, only age changes anything, and a failure is not worth repeating at once.
 const LOOKS_BETWEEN_ROUNDS: u32 = 30;
 
-/// Until the store is dropped.
+/// Maintains the history's files until the store is dropped.
 pub(crate) fn run(shared: &Weak<Shared>) {
     // On Linux this is for one thread. Polls and scrapes then go first while a spool is compacted.
     let _ = rustix::process::nice(10);
@@ -79,13 +79,6 @@ fn clear_leftovers(folder: &Path) -> io::Result<()> {
     let replaced = newest.and_then(|segment| segment.index().ok()).unwrap_or_default().replaces;
     let paths = replaced.iter().filter_map(|name| Some(folder.join(Path::new(name).file_name()?)));
     paths.filter(|path| path.exists()).try_for_each(|path| segment::remove(&path))
-}
-
-pub(crate) fn sealed_spools(shared: &Shared) -> io::Result<Vec<PathBuf>> {
-    let mut spools = list(&shared.folder, "spool")?;
-    let open = lock(&shared.open_spool).clone();
-    spools.retain(|spool| Some(spool) != open.as_ref());
-    Ok(spools)
 }
 
 /// An hour at a time, once the whole of it is old enough.

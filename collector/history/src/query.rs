@@ -23,7 +23,7 @@ pub fn query(folder: &Path, wanted: &Query) -> Result<Answer, HistoryError> {
     search(folder, wanted, true)
 }
 
-/// How far back it reaches. Nothing, if it is empty.
+/// How far back it reaches. Returns `None` if it is empty.
 pub fn oldest(folder: &Path) -> Option<Timestamp> {
     let segments = Segment::all(folder).ok()?.into_iter();
     let starts = segments.filter_map(|segment| Timestamp::from_second(segment.seconds.start).ok());

@@ -1,16 +1,18 @@
 //! Keeps history within its size. It is thinned further and further, and deleted only when that is not enough.
 
-use std::{collections::BTreeMap, fs, io, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use weir_model::units::Timestamp;
 
 use crate::{
-    Shared,
-    keeper::sealed_spools,
-    list, lock,
+    Shared, list, lock,
     segment::{self, Segment, UNFINISHED},
     thin::merge,
-    writer::LARGEST_SPOOL,
+    writer::MAX_SPOOL_BYTES,
 };
 
 pub(crate) const HOUR: i64 = 3600;
@@ -30,7 +32,7 @@ pub(crate) fn make_room(shared: &Shared, now: Timestamp) -> io::Result<()> {
     remove_drafts(folder)?;
     // An eighth is kept for the open spool to grow into.
     let (size, cap) = (size_of(folder), retention.max_size.0 - retention.max_size.0 / 8);
-    let wanted_free = retention.min_free.0.saturating_add(LARGEST_SPOOL.min(size / 8));
+    let wanted_free = retention.min_free.0.saturating_add(MAX_SPOOL_BYTES.min(size / 8));
     let shortage = wanted_free.saturating_sub(shared.free_bytes()?);
     // History is not given up for a disk that something else has filled, and that would stay short.
     let allowed =
@@ -92,4 +94,11 @@ pub fn size_of(path: &Path) -> u64 {
         Ok(entries) => entries.flatten().map(|entry| size_of(&entry.path())).sum(),
         Err(_) => path.metadata().map_or(0, |file| file.len()),
     }
+}
+
+pub(crate) fn sealed_spools(shared: &Shared) -> io::Result<Vec<PathBuf>> {
+    let mut spools = list(&shared.folder, "spool")?;
+    let open = lock(&shared.open_spool).clone();
+    spools.retain(|spool| Some(spool) != open.as_ref());
+    Ok(spools)
 }

@@ -80,7 +80,7 @@ impl Segment {
         all
     }
 
-    /// From each device's entries, in order of name. Once it is on disk its sources are deleted, or
+    /// Writes a segment from each device's entries, in order of name. Once it is on disk its sources are deleted, or
     /// set aside if they have turned out to be damaged.
     pub(crate) fn make(
         folder: &Path,

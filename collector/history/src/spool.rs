@@ -24,7 +24,7 @@ use weir_model::{
 
 /// The length of the rest, its CRC-32, and the length of the name.
 const FRAME: usize = 10;
-const LARGEST_RECORD: usize = 64 << 20;
+const MAX_RECORD_BYTES: usize = 64 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -61,7 +61,7 @@ impl Appender {
         self.length
     }
 
-    /// After an error, nothing more may be appended.
+    /// Appends an entry. After an error, nothing more may be appended.
     pub(crate) fn append(&mut self, entry: Entry) -> io::Result<()> {
         let (record, name) = (&mut self.record, entry.device());
         let name_length = u16::try_from(name.len()).map_err(io::Error::other)?;
@@ -186,7 +186,7 @@ impl Spool {
             let (length, checksum) =
                 (u32::from_le_bytes([a, b, c, d]) as usize, u32::from_le_bytes([e, f, g, h]));
             let name_length = usize::from(u16::from_le_bytes(name_length));
-            if !(name_length + 1..=LARGEST_RECORD).contains(&length) {
+            if !(name_length + 1..=MAX_RECORD_BYTES).contains(&length) {
                 spool.is_damaged.set(true);
                 break;
             }

@@ -11,7 +11,7 @@ use weir_model::{history::Entry, units::Timestamp};
 use crate::{Queued, Shared, lock, spool::Appender, write_version};
 
 const SPOOL_LASTS: Duration = Duration::from_secs(300);
-pub(crate) const LARGEST_SPOOL: u64 = 512 << 20;
+pub(crate) const MAX_SPOOL_BYTES: u64 = 512 << 20;
 const LOOK_AT_DISK: Duration = Duration::from_secs(1);
 
 struct Writer<'a> {
@@ -21,7 +21,7 @@ struct Writer<'a> {
     had_room: Option<Instant>,
 }
 
-/// Until the queue is closed.
+/// Writes queued readings to the spool until the queue is closed.
 pub(crate) fn run(shared: &Shared, entries: &Receiver<Queued>) {
     let mut writer = Writer { shared, open: None, had_room: None };
     loop {
@@ -31,7 +31,7 @@ pub(crate) fn run(shared: &Shared, entries: &Receiver<Queued>) {
             Err(RecvTimeoutError::Disconnected) => return writer.seal(),
         };
         // A spool is a small part of the cap, since only whole segments can be deleted.
-        let largest = LARGEST_SPOOL.min(shared.retention().max_size.0 / 8);
+        let largest = MAX_SPOOL_BYTES.min(shared.retention().max_size.0 / 8);
         if writer.open.as_ref().is_some_and(|(spool, opened)| {
             opened.elapsed() >= SPOOL_LASTS || spool.length() >= largest
         }) {

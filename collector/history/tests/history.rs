@@ -86,12 +86,12 @@ fn files(folder: &Path, ending: &str) -> Vec<PathBuf> {
 
 #[test]
 fn readings_come_back_exactly_from_the_spool_and_from_parquet() {
-    let (folder, usual) = (TempDir::new().unwrap(), Retention::default());
+    let (folder, typical) = (TempDir::new().unwrap(), Retention::default());
     let folder = folder.path();
     // The first readings come late, as an agent's backlog does.
     drop(fill(
         folder,
-        usual,
+        typical,
         entries("b", 10..80).chain(entries("a", 0..80)).chain(entries("b", 0..10)),
     ));
     for kind in ["spool", "full"] {
@@ -110,7 +110,7 @@ fn readings_come_back_exactly_from_the_spool_and_from_parquet() {
             (reading.device.ports.len(), reading.counters.total(Counter::RxPauseFrames, 0).unwrap())
         });
         assert_eq!(Vec::from_iter(pauses), [(1, 2), (1, 3)]);
-        Store::open(folder, usual).unwrap().close(at(0)).unwrap();
+        Store::open(folder, typical).unwrap().close(at(0)).unwrap();
     }
 }
 
@@ -189,13 +189,13 @@ fn a_damaged_segment_is_named_and_the_others_still_answer() {
 
 #[test]
 fn damage_is_set_aside_and_what_is_sound_beside_it_is_kept() {
-    let (folder, usual) = (TempDir::new().unwrap(), Retention::default());
+    let (folder, typical) = (TempDir::new().unwrap(), Retention::default());
     let folder = folder.path();
-    fill(folder, usual, entries("a", 0..10)).close(at(0)).unwrap();
+    fill(folder, typical, entries("a", 0..10)).close(at(0)).unwrap();
     let segment = files(folder, "full").remove(0);
-    fill(folder, usual, entries("a", 10..15)).close(at(0)).unwrap();
+    fill(folder, typical, entries("a", 10..15)).close(at(0)).unwrap();
     fs::write(files(&segment, "parquet").remove(0), "rubbish").unwrap();
-    let store = Store::open(folder, usual).unwrap();
+    let store = Store::open(folder, typical).unwrap();
     assert_eq!(store.query(&everything()).unwrap().damaged.len(), 1);
     store.close(at(0)).unwrap();
     assert!(!segment.exists());
@@ -205,30 +205,30 @@ fn damage_is_set_aside_and_what_is_sound_beside_it_is_kept() {
 
 #[test]
 fn a_kill_during_upkeep_loses_and_doubles_nothing() {
-    let (folder, usual) = (TempDir::new().unwrap(), Retention::default());
+    let (folder, typical) = (TempDir::new().unwrap(), Retention::default());
     let folder = folder.path();
-    drop(fill(folder, usual, entries("a", 0..10)));
+    drop(fill(folder, typical, entries("a", 0..10)));
     let spool = files(folder, "spool").remove(0);
     let bytes = fs::read(&spool).unwrap();
-    Store::open(folder, usual).unwrap().close(at(0)).unwrap();
+    Store::open(folder, typical).unwrap().close(at(0)).unwrap();
     fs::write(&spool, bytes).unwrap();
     fs::create_dir(folder.join("7.unfinished")).unwrap();
     assert_eq!(stored(folder, "a"), Vec::from_iter(entries("a", 0..10)));
-    Store::open(folder, usual).unwrap().close(at(0)).unwrap();
+    Store::open(folder, typical).unwrap().close(at(0)).unwrap();
     assert_eq!(["spool", "unfinished", "full"].map(|kind| files(folder, kind).len()), [0, 0, 1]);
 }
 
 #[test]
 fn old_readings_are_thinned_with_their_peaks_and_breaks_and_at_last_deleted() {
-    let (folder, usual) = (TempDir::new().unwrap(), Retention::default());
-    fill(folder.path(), usual, entries("a", 0..60)).close(at(2 * 86_400)).unwrap();
+    let (folder, typical) = (TempDir::new().unwrap(), Retention::default());
+    fill(folder.path(), typical, entries("a", 0..60)).close(at(2 * 86_400)).unwrap();
     let kept = stored(folder.path(), "a");
     let polls = kept.iter().map(|entry| entry.time().duration_since(at(0)).as_secs() / 5);
     assert_eq!(Vec::from_iter(polls), [0, 11, 19, 20, 21, 23, 29, 30, 35, 39, 40, 47, 59]);
     let Entry::Read(first_minute) = &kept[1] else { panic!() };
     assert_eq!(first_minute.counters.total(Counter::PeakQueueBytes, 1), Some(9_000));
 
-    Store::open(folder.path(), usual).unwrap().close(at(31 * 86_400)).unwrap();
+    Store::open(folder.path(), typical).unwrap().close(at(31 * 86_400)).unwrap();
     assert_eq!(stored(folder.path(), "a"), []);
 }
 

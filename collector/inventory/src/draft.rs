@@ -70,7 +70,7 @@ impl Draft {
         &mut self.nodes[place]
     }
 
-    /// As [`Self::node`], for a source in which names that are spelt differently are different devices.
+    /// Like [`Self::node`], for a source in which names that are spelt differently are different devices.
     pub(crate) fn declare(&mut self, name: &str, line: usize) -> &mut Node {
         let place = self.places.get(name).copied().unwrap_or_else(|| self.add(name, line));
         &mut self.nodes[place]

@@ -42,7 +42,7 @@ pub struct Imported {
 }
 
 /// A shorter link between two sites is more likely a misspelt site.
-const SHORTEST_LONG_HAUL: Millimetres = Millimetres(50_000);
+const MIN_LONG_HAUL: Millimetres = Millimetres(50_000);
 
 /// Recognises the format by the file's content.
 pub fn import(file: &Path, options: &Options) -> Result<Imported, InputError> {
@@ -53,8 +53,7 @@ pub fn import(file: &Path, options: &Options) -> Result<Imported, InputError> {
 pub fn import_bytes(name: &str, bytes: Vec<u8>, options: &Options) -> Result<Imported, InputError> {
     let Imported { topology, mut notes } = gather(Content::decode(name, bytes)?, options)?;
     names::check(&topology)?;
-    let is_short =
-        |reach| matches!(reach, Some(Reach::Length(length)) if length < SHORTEST_LONG_HAUL);
+    let is_short = |reach| matches!(reach, Some(Reach::Length(length)) if length < MIN_LONG_HAUL);
     notes.extend(topology.links().filter(|(_, link)| is_short(link.reach)).find_map(|(port, _)| {
         let [a, b] = [port, port.peer()].map(|end| topology.device_of(end).site.as_ref());
         let (a, b) = a.zip(b).filter(|(a, b)| a != b)?;

@@ -28,7 +28,7 @@ impl JobList {
         Ok(Self { roster: file(state_dir).load()?.unwrap_or_default(), ..Self::default() })
     }
 
-    /// For the server, which goes on without a file that is damaged.
+    /// Loads the list. A damaged file is set aside, so that the server can go on.
     pub fn load_or_set_aside(state_dir: &Path) -> Result<Self, StateFileError> {
         let roster = file(state_dir).load_or_set_aside()?.unwrap_or_default();
         Ok(Self { roster, ..Self::default() })

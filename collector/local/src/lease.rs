@@ -13,10 +13,10 @@ use weir_model::{
 
 const FILE: &str = "lease.json";
 const VERSION: u32 = 1;
-pub const LONGEST: Duration = Duration::from_hours(24);
+pub const MAX_LEASE: Duration = Duration::from_hours(24);
 
 /// One device's settings.
-pub trait Settings: Sync {
+pub trait SettingStore: Sync {
     fn get(
         &self,
         part: &Part,
@@ -59,7 +59,7 @@ impl From<&Change> for Leased {
 }
 
 impl Lease {
-    /// With whatever an earlier run has left.
+    /// Opens the lease, with whatever an earlier run has left.
     pub fn open(folder: &Path) -> Result<Self, StateFileError> {
         std::fs::create_dir_all(folder)
             .map_err(|error| StateFileError::Write(folder.to_owned(), error))?;
@@ -71,7 +71,7 @@ impl Lease {
     /// new one stay made meanwhile. If there are any others, all are first taken back.
     pub async fn take(
         &mut self,
-        device: &impl Settings,
+        device: &impl SettingStore,
         changes: Vec<Leased>,
         now: Timestamp,
         lasts: Duration,
@@ -95,7 +95,7 @@ impl Lease {
             self.end(device, false).await?;
         }
         let changes = [standing, changes].concat();
-        let until = now.checked_add(lasts.min(LONGEST)).unwrap_or(now);
+        let until = now.checked_add(lasts.min(MAX_LEASE)).unwrap_or(now);
         let held = Held { taken: now, until, changes };
         self.file.store(&held)?;
         self.held = Some(held);
@@ -103,7 +103,7 @@ impl Lease {
     }
 
     /// A value that is no longer the leased one is somebody else's, and stays. After a failure the lease stands.
-    pub async fn end(&mut self, device: &impl Settings, keep: bool) -> Result<(), DeviceError> {
+    pub async fn end(&mut self, device: &impl SettingStore, keep: bool) -> Result<(), DeviceError> {
         let Some(held) = &self.held else { return Ok(()) };
         for Leased { part, setting, old, new } in held.changes.iter().rev().filter(|_| !keep) {
             if device.get(part, *setting).await? == *new {
@@ -115,7 +115,7 @@ impl Lease {
         Ok(())
     }
 
-    /// Also if the clock has gone back, which would otherwise stretch it.
+    /// Whether the lease has ended. It also has if the clock has gone back, which would otherwise stretch it.
     pub fn has_run_out(&self, now: Timestamp) -> bool {
         self.held.as_ref().is_some_and(|held| !(held.taken..held.until).contains(&now))
     }

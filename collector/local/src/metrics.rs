@@ -99,7 +99,7 @@ impl Family {
 }
 
 impl Scrape {
-    /// In the classic text format. It fails only if `out` does.
+    /// Writes the metrics in the classic text format. It fails only if `out` does.
     pub fn encode(self, out: &mut impl fmt::Write) -> fmt::Result {
         let mut registry = Registry::default();
         registry.register_collector(Box::new(self));

@@ -17,9 +17,9 @@ use rustix::net::{AddressFamily, SocketType, ipproto, socket};
 const ROCE_PORT: u16 = 4791;
 /// Traceroute's, on which nothing listens.
 const CLOSED_PORT: u16 = 33_434;
-const MOST_HOPS: u8 = 16;
+const MAX_HOPS: u8 = 16;
 /// Switches limit how often they answer, Linux to once a second.
-const PATIENCE: [Duration; 4] = [
+const TIMEOUTS: [Duration; 4] = [
     Duration::from_millis(200),
     Duration::from_millis(900),
     Duration::from_millis(1100),
@@ -29,7 +29,7 @@ const PATIENCE: [Duration; 4] = [
 const UNUSED_BYTES: usize = 4;
 const UDP_HEADER: u16 = 8;
 
-/// From one address to another.
+/// Traces paths from one address to another.
 pub struct Prober {
     /// A raw socket, which reads as a datagram socket does.
     answers: UdpSocket,
@@ -53,13 +53,13 @@ impl Prober {
         };
         let (mut prober, scout) =
             (Self { answers, from, to, hops: Vec::new() }, UdpSocket::bind((from, 0))?);
-        for limit in 1..=MOST_HOPS {
+        for limit in 1..=MAX_HOPS {
             match prober.ask(&scout, CLOSED_PORT, limit)? {
                 hop if hop == to => return Ok(prober),
                 hop => prober.hops.push(hop),
             }
         }
-        Err(io::Error::other(format!("it is more than {MOST_HOPS} hops away")))
+        Err(io::Error::other(format!("it is more than {MAX_HOPS} hops away")))
     }
 
     /// An address of each switch on the way.
@@ -76,9 +76,9 @@ impl Prober {
         let (expected, mut bytes) =
             ((sender.local_addr()?.port(), port, UDP_HEADER + u16::from(limit)), [0; 1500]);
         sender.set_ttl(limit.into())?;
-        for patience in PATIENCE {
+        for wait in TIMEOUTS {
             sender.send_to(&vec![0; limit.into()], (self.to, port))?;
-            let deadline = Instant::now() + patience;
+            let deadline = Instant::now() + wait;
             while let Some(left) =
                 deadline.checked_duration_since(Instant::now()).filter(|left| !left.is_zero())
             {

@@ -42,7 +42,7 @@ pub struct InputError {
 }
 
 impl InputError {
-    /// For a fault of a whole file or target, which has no line.
+    /// An error about a whole file or target, which has no line.
     pub fn of(file: impl fmt::Display, message: impl fmt::Display) -> Self {
         Self { file: file.to_string(), line: None, message: message.to_string() }
     }

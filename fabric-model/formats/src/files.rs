@@ -16,7 +16,7 @@ pub fn read_text(path: &Path) -> Result<Source, InputError> {
     decode(path.display().to_string(), &read_bytes(path)?)
 }
 
-/// For what a device printed, in which a description may be in any encoding.
+/// Reads what a device printed, in which a description may be in any encoding.
 pub fn read_lossy(path: &Path) -> Result<Source, InputError> {
     let bytes = read_bytes(path)?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);

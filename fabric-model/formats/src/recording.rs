@@ -12,7 +12,7 @@ use weir_model::{
     units::{Bytes, Timestamp},
 };
 
-const LONGEST_LINE: Bytes = Bytes::mebibytes(512);
+const MAX_LINE_LENGTH: Bytes = Bytes::mebibytes(512);
 const MEND: &str = "a recording has one snapshot on each line, as `weir collect --json` prints";
 
 pub struct Recording {
@@ -81,11 +81,11 @@ impl Recording {
     fn next_line(&mut self) -> Result<Option<Vec<u8>>, InputError> {
         self.line += 1;
         let mut bytes = Vec::new();
-        let read = self.reader.by_ref().take(LONGEST_LINE.0).read_until(b'\n', &mut bytes);
+        let read = self.reader.by_ref().take(MAX_LINE_LENGTH.0).read_until(b'\n', &mut bytes);
         match read {
             Err(error) => Err(self.error(format!("cannot be read: {error}"))),
-            Ok(length) if length as u64 == LONGEST_LINE.0 => {
-                Err(self.error(format!("the line is longer than {LONGEST_LINE}: {MEND}")))
+            Ok(length) if length as u64 == MAX_LINE_LENGTH.0 => {
+                Err(self.error(format!("the line is longer than {MAX_LINE_LENGTH}: {MEND}")))
             }
             Ok(length) => Ok((length > 0).then_some(bytes)),
         }

@@ -38,12 +38,12 @@ impl StateFile {
         Self { path, version }
     }
 
-    /// Nothing, if it is not there. One that cannot be understood is left as it is.
+    /// Returns `None` if it is not there. One that cannot be understood is left as it is.
     pub fn load<T: DeserializeOwned>(&self) -> Result<Option<T>, StateFileError> {
         self.read().map_err(|error| StateFileError::Read(self.path.clone(), error))
     }
 
-    /// For the file's one writer. A damaged file is set aside, and counts as absent.
+    /// Loads the file for its one writer. A damaged file is set aside, and counts as absent.
     pub fn load_or_set_aside<T: DeserializeOwned>(&self) -> Result<Option<T>, StateFileError> {
         match self.read() {
             Err(error) if error.kind() == ErrorKind::InvalidData => {
@@ -97,7 +97,7 @@ pub fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
     write_atomically_with(path, |file| file.write_all(contents))
 }
 
-/// As [`write_atomically`], for a caller that also sets the file's permissions.
+/// Like [`write_atomically`], for a caller that also sets the file's permissions.
 pub fn write_atomically_with(
     path: &Path,
     fill: impl FnOnce(&mut File) -> io::Result<()>,

@@ -57,7 +57,7 @@ impl TryFrom<BTreeMap<String, Entry>> for TestedSection {
     }
 }
 
-/// For a list of settings in which the parts of a curve may stand too.
+/// Finds a knob in a list of settings in which the parts of a curve may stand too.
 pub fn knob_named(name: &str) -> Result<Knob, Invalid> {
     let names = Knob::ALL.iter().map(|knob| knob.spec().name).chain(["kmin", "kmax", "pmax"]);
     name.parse().map_err(|_| unknown("setting", name, names))

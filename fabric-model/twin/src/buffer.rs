@@ -6,7 +6,7 @@ use weir_model::{
     units::Bytes,
 };
 
-use crate::{Model, Scenario};
+use crate::{Model, Setup};
 
 /// What each port and priority may hold without touching the pool.
 const RESERVE: u64 = 4096;
@@ -50,7 +50,7 @@ pub(crate) struct Division {
 }
 
 impl Pool {
-    /// For one port alone, whose threshold is all that is free, and so is reached when it holds so much.
+    /// A pool for one port alone, whose threshold is all that is free, and so is reached when it holds so much.
     pub(crate) fn private(holding: u64) -> Self {
         Self { free: 2 * holding }
     }
@@ -126,28 +126,28 @@ impl Ingress {
 }
 
 impl Division {
-    pub(crate) fn of(scenario: &Scenario, switch: DeviceId) -> Self {
-        match scenario.model() {
-            Model::Connectx => Self::by_cable(scenario, switch),
-            Model::Hpcc => Self::as_in_ns3(scenario, switch),
+    pub(crate) fn of(setup: &Setup, switch: DeviceId) -> Self {
+        match setup.model() {
+            Model::Connectx => Self::by_cable(setup, switch),
+            Model::Hpcc => Self::as_in_ns3(setup, switch),
         }
     }
 
     /// Each lossless priority gets the headroom that its cable calls for. If that would leave the
     /// pool under an eighth of the buffer, the longest links go short, and can lose packets.
-    fn by_cable(scenario: &Scenario, switch: DeviceId) -> Self {
-        let buffer = scenario.buffer(switch).0;
-        let lanes = u64::from(scenario.lossless.count_ones().max(1));
-        let frame = Bytes(scenario.full_frame().into());
-        let ports = scenario.topology().ports_of(switch).iter();
+    fn by_cable(setup: &Setup, switch: DeviceId) -> Self {
+        let buffer = setup.buffer(switch).0;
+        let lanes = u64::from(setup.lossless.count_ones().max(1));
+        let frame = Bytes(setup.full_frame().into());
+        let ports = setup.topology().ports_of(switch).iter();
         let wanted = ports.map(|&port| {
-            let (speed, delay) = (scenario.speed(port), scenario.delay(port));
-            let by_cable = if scenario.is_pulsed(port) {
+            let (speed, delay) = (setup.speed(port), setup.delay(port));
+            let by_cable = if setup.is_pulsed(port) {
                 headroom::pulsed(speed, delay)
             } else {
                 headroom::recommended(speed, delay, frame)
             };
-            scenario.equipment.headroom.unwrap_or(by_cable).0.min(1 << 40)
+            setup.equipment.headroom.unwrap_or(by_cable).0.min(1 << 40)
         });
         let wanted: Vec<u64> = wanted.collect();
         let reserved = RESERVE * lanes * wanted.len() as u64;
@@ -156,12 +156,8 @@ impl Division {
         let granted: u64 = wanted.iter().map(|&bytes| bytes.min(level) * lanes).sum();
         let needed = wanted.iter().sum::<u64>() * lanes;
         let free = buffer.saturating_sub(reserved + granted);
-        let private = Self::for_long_links(
-            scenario,
-            switch,
-            (free, available.saturating_sub(granted)),
-            lanes,
-        );
+        let private =
+            Self::for_long_links(setup, switch, (free, available.saturating_sub(granted)), lanes);
         Self {
             pool: Pool { free: free - private.iter().map(|(_, bytes)| bytes).sum::<u64>() },
             private,
@@ -173,23 +169,19 @@ impl Division {
     /// After a resume, a long link's queue must last a round trip. It is given that much, or as much as
     /// is `spare`, wherever that is more than its share of the pool.
     fn for_long_links(
-        scenario: &Scenario,
+        setup: &Setup,
         switch: DeviceId,
         (pool, spare): (u64, u64),
         lanes: u64,
     ) -> Vec<(PortId, u64)> {
-        let (topology, share) = (scenario.topology(), pool / (1 + (1 << THRESHOLD_SHIFT)));
+        let (topology, share) = (setup.topology(), pool / (1 + (1 << THRESHOLD_SHIFT)));
         let ports = topology
             .ports_of(switch)
             .iter()
-            .filter(|&&port| topology.link_of(port).long_haul && !scenario.is_pulsed(port));
+            .filter(|&&port| topology.link_of(port).long_haul && !setup.is_pulsed(port));
         let (ports, wanted): (Vec<PortId>, Vec<u64>) = ports
             .map(|&port| {
-                (
-                    port,
-                    (2 * lanes)
-                        .saturating_mul(scenario.speed(port).bytes_in(scenario.delay(port)).0),
-                )
+                (port, (2 * lanes).saturating_mul(setup.speed(port).bytes_in(setup.delay(port)).0))
             })
             .unzip();
         let level = fair_level(&wanted, spare);
@@ -202,21 +194,20 @@ impl Division {
     }
 
     /// Three one-way delays of headroom, and a threshold that doubles with a port's speed.
-    fn as_in_ns3(scenario: &Scenario, switch: DeviceId) -> Self {
-        let topology = scenario.topology();
+    fn as_in_ns3(setup: &Setup, switch: DeviceId) -> Self {
+        let topology = setup.topology();
         let first_nic = topology.nics().min_by_key(|&nic| topology[nic].device);
-        let nic_speed = first_nic.map_or(u64::MAX, |nic| scenario.speed(nic).0);
+        let nic_speed = first_nic.map_or(u64::MAX, |nic| setup.speed(nic).0);
         let ports = topology.ports_of(switch).iter().map(|&port| {
-            let speed = scenario.speed(port);
-            let by_cable = 3 * speed.bytes_in(scenario.delay(port)).0;
+            let speed = setup.speed(port);
+            let by_cable = 3 * speed.bytes_in(setup.delay(port)).0;
             let doublings =
                 (0..THRESHOLD_SHIFT).filter(|halvings| speed.0 >> halvings > nic_speed).count();
-            let headroom =
-                scenario.equipment.headroom.map_or(by_cable, |given| given.0.min(1 << 40));
+            let headroom = setup.equipment.headroom.map_or(by_cable, |given| given.0.min(1 << 40));
             (headroom, THRESHOLD_SHIFT - doublings as u8)
         });
         let ports: Vec<_> = ports.collect();
-        let buffer = scenario.buffer(switch).0;
+        let buffer = setup.buffer(switch).0;
         let needed: u64 = ports.iter().map(|(headroom, _)| headroom + RESERVE).sum();
         // ns-3 subtracts in 32 bits, so too much headroom wraps round to a huge pool.
         let wrapped = (buffer as u32).wrapping_sub(needed as u32).into();

@@ -15,7 +15,7 @@ const RATE_RESOLUTION: u64 = BitRate::mbps(1).0;
 
 /// One NIC's knobs, in nanoseconds, bits a second and fractions.
 #[derive(Clone, Copy)]
-pub(crate) struct Settings {
+pub(crate) struct DcqcnConfig {
     pub(crate) line_rate: u64,
     alpha_gain: f64,
     alpha_period: u64,
@@ -39,7 +39,7 @@ pub(crate) struct Settings {
     pub(crate) cnp_switch_priority: u8,
 }
 
-impl Settings {
+impl DcqcnConfig {
     pub(crate) fn new(model: Model, knobs: &Knobs, line_rate: BitRate) -> Self {
         let is_hpcc = model == Model::Hpcc;
         let value = |knob: Knob| {
@@ -80,7 +80,7 @@ impl Settings {
     }
 }
 
-impl Settings {
+impl DcqcnConfig {
     /// The longest that a sender goes between two moves of its rate, while it hears of congestion or recovers.
     pub(crate) fn slowest_period(&self) -> u64 {
         self.increase_period.max(self.cut_period).max(self.cnp_gap)
@@ -108,7 +108,7 @@ pub(crate) struct Limiter {
 }
 
 impl Limiter {
-    pub(crate) fn released(settings: &Settings) -> Self {
+    pub(crate) fn released(settings: &DcqcnConfig) -> Self {
         Self {
             rate: settings.line_rate,
             target: settings.line_rate,
@@ -127,14 +127,14 @@ impl Limiter {
 
     /// Applies the cuts and increases that have fallen due.
     #[inline(always)]
-    pub(crate) fn catch_up<D: Dialect>(&mut self, moment: Moment, settings: &Settings) {
+    pub(crate) fn catch_up<D: Dialect>(&mut self, moment: Moment, settings: &DcqcnConfig) {
         if self.cut_due.min(self.increase_due) <= moment.now {
             self.run_timers::<D>(moment, settings);
         }
     }
 
-    fn run_timers<D: Dialect>(&mut self, moment: Moment, settings: &Settings) {
-        let Settings { cut_period, increase_period, .. } = *settings;
+    fn run_timers<D: Dialect>(&mut self, moment: Moment, settings: &DcqcnConfig) {
+        let DcqcnConfig { cut_period, increase_period, .. } = *settings;
         loop {
             // Of two timers due together, the one with the longer period was set first.
             let cut_is_next = self.cut_due < self.increase_due
@@ -149,7 +149,7 @@ impl Limiter {
         }
     }
 
-    pub(crate) fn on_cnp<D: Dialect>(&mut self, moment: Moment, settings: &Settings) {
+    pub(crate) fn on_cnp<D: Dialect>(&mut self, moment: Moment, settings: &DcqcnConfig) {
         self.catch_up::<D>(moment, settings);
         if self.engaged {
             self.update_alpha(
@@ -173,7 +173,7 @@ impl Limiter {
         }
     }
 
-    fn engage<D: Dialect>(&mut self, now: u64, settings: &Settings) {
+    fn engage<D: Dialect>(&mut self, now: u64, settings: &DcqcnConfig) {
         self.alpha = settings.initial_alpha;
         self.alpha_due = now + settings.alpha_period;
         if D::RULES.cuts_on_ticks {
@@ -183,7 +183,7 @@ impl Limiter {
     }
 
     /// Where a rate is set for the first CNP, it stands in for the first cut.
-    fn take_first_cnp_rate(&mut self, now: u64, settings: &Settings) {
+    fn take_first_cnp_rate(&mut self, now: u64, settings: &DcqcnConfig) {
         if let Some(rate) = settings.first_cnp_rate {
             self.rate = rate.max(settings.min_rate);
             self.target = self.rate;
@@ -192,7 +192,7 @@ impl Limiter {
     }
 
     /// Applies every tick of the alpha timer before `next_due`.
-    fn update_alpha(&mut self, next_due: u64, settings: &Settings) {
+    fn update_alpha(&mut self, next_due: u64, settings: &DcqcnConfig) {
         if next_due <= self.alpha_due {
             return;
         }
@@ -205,7 +205,7 @@ impl Limiter {
         self.alpha_due = next_due;
     }
 
-    fn cut(&mut self, settings: &Settings) {
+    fn cut(&mut self, settings: &DcqcnConfig) {
         let now = self.cut_due;
         let ticks = (now + 1).saturating_sub(self.alpha_due).div_ceil(settings.alpha_period);
         self.update_alpha(self.alpha_due + ticks * settings.alpha_period, settings);
@@ -220,14 +220,14 @@ impl Limiter {
         self.restart_recovery(now, settings);
     }
 
-    fn restart_recovery(&mut self, now: u64, settings: &Settings) {
+    fn restart_recovery(&mut self, now: u64, settings: &DcqcnConfig) {
         (self.timer_steps, self.byte_steps, self.bytes_since_step) = (0, 0, 0);
         self.cut_due = NEVER;
         self.cut_allowed = now + settings.cut_period;
         self.increase_due = now + settings.increase_period;
     }
 
-    fn increase_by_timer<D: Dialect>(&mut self, settings: &Settings) {
+    fn increase_by_timer<D: Dialect>(&mut self, settings: &DcqcnConfig) {
         self.increase(settings);
         self.timer_steps = self.timer_steps.saturating_add(1);
         self.increase_due += settings.increase_period;
@@ -235,7 +235,7 @@ impl Limiter {
     }
 
     #[inline(always)]
-    pub(crate) fn on_sent<D: Dialect>(&mut self, bytes: u64, settings: &Settings) {
+    pub(crate) fn on_sent<D: Dialect>(&mut self, bytes: u64, settings: &DcqcnConfig) {
         let Some(step) = settings.increase_bytes.filter(|_| self.engaged) else { return };
         self.bytes_since_step += bytes;
         while self.bytes_since_step >= step {
@@ -248,7 +248,7 @@ impl Limiter {
 
     /// Fast recovery until either count of steps reaches the threshold; hyper increase once both
     /// have passed it; additive increase between.
-    fn increase(&mut self, settings: &Settings) {
+    fn increase(&mut self, settings: &DcqcnConfig) {
         let byte_steps =
             if settings.increase_bytes.is_some() { self.byte_steps } else { self.timer_steps };
         let step = if self.timer_steps.max(byte_steps) < settings.recovery_steps {
@@ -262,7 +262,7 @@ impl Limiter {
         self.rate = self.rate / 2 + self.target / 2;
     }
 
-    fn release_if_recovered<D: Dialect>(&mut self, settings: &Settings) {
+    fn release_if_recovered<D: Dialect>(&mut self, settings: &DcqcnConfig) {
         let recovered = self.rate + RATE_RESOLUTION >= settings.release_rate;
         if D::RULES.limiter_follows_rate && recovered && self.cut_due == NEVER {
             *self = Self::released(settings);
@@ -271,7 +271,7 @@ impl Limiter {
 
     /// A reduced run has skipped `time`, in which `bytes` were sent. A limiter that had gone `watched`
     /// without a cut would have gone on recovering. Any other is taken to be swinging about its level.
-    pub(crate) fn skip(&mut self, time: u64, bytes: u64, watched: u64, settings: &Settings) {
+    pub(crate) fn skip(&mut self, time: u64, bytes: u64, watched: u64, settings: &DcqcnConfig) {
         let period = settings.increase_period;
         if self.engaged && (u64::from(self.timer_steps) + 1) * period > watched {
             let byte_steps = settings.increase_bytes.map_or(0, |step| bytes / step);
@@ -284,7 +284,12 @@ impl Limiter {
 
     /// When `bytes` sent from `start` are paid for, counting the increases that come meanwhile.
     #[inline(always)]
-    pub(crate) fn paid_at<D: Dialect>(&self, start: f64, bytes: u64, settings: &Settings) -> f64 {
+    pub(crate) fn paid_at<D: Dialect>(
+        &self,
+        start: f64,
+        bytes: u64,
+        settings: &DcqcnConfig,
+    ) -> f64 {
         let paid_at = start + bytes as f64 * 8e9 / self.rate as f64;
         if paid_at <= self.increase_due as f64 {
             paid_at
@@ -293,7 +298,7 @@ impl Limiter {
         }
     }
 
-    fn hastened<D: Dialect>(mut self, mut paid_at: f64, settings: &Settings) -> f64 {
+    fn hastened<D: Dialect>(mut self, mut paid_at: f64, settings: &DcqcnConfig) -> f64 {
         while paid_at > self.increase_due as f64 {
             let (due, rate_before) = (self.increase_due as f64, self.rate as f64);
             self.increase_by_timer::<D>(settings);

@@ -5,40 +5,31 @@
 
 mod agenda;
 mod buffer;
-mod control;
 mod dcqcn;
 mod ecmp;
 mod engine;
-mod lane;
-mod loading;
-mod long_haul;
 mod model;
-mod nic;
-mod outcome;
 mod packet;
-mod pfc;
-mod port;
-mod receiver;
 mod recipe;
-mod reduction;
 mod scenario;
-mod sender;
-mod stall;
+mod setup;
 mod steady_state;
-mod switch;
-mod traffic;
 mod variations;
 mod wire;
 
 pub use crate::{
     ecmp::{SOURCE_PORTS, Tuple},
-    engine::Twin,
+    engine::{
+        Twin,
+        nic::NicCounters,
+        outcome::{FlowOutcome, JobOutcome, Outcome, QueueCounters, Totals},
+        reduction::Reduction,
+        stall::Stall,
+    },
     model::Model,
-    outcome::{FlowOutcome, JobOutcome, NicCounters, Outcome, QueueCounters, Totals},
     recipe::Recipe,
-    reduction::Reduction,
-    scenario::{Border, Equipment, Paths, Scenario},
-    stall::Stall,
+    scenario::Scenario,
+    setup::{Border, Equipment, Paths, Setup},
     steady_state::SteadyState,
 };
 

@@ -1,6 +1,6 @@
 //! Frames, and the events that move them.
 
-use weir_model::topology::PortId;
+use weir_model::{topology::PortId, units::PRIORITIES};
 
 /// Two words, since it is copied at every hop.
 #[derive(Clone, Copy)]
@@ -118,7 +118,7 @@ impl Packet {
         Self { label: self.label + HOP, ..self }
     }
 
-    /// In buffers. The wire may add a gap.
+    /// The bytes that it takes in buffers. The wire may add a gap.
     #[inline(always)]
     pub(crate) fn size(self) -> u16 {
         self.label as u16
@@ -145,7 +145,7 @@ impl Packet {
         Self { label: self.label | (u64::from(is_congested) * CONGESTED), ..self }
     }
 
-    /// On the last link of its path.
+    /// Marks a packet that is on the last link of its path.
     #[inline(always)]
     pub(crate) fn bound_for_nic_if(self, is_last: bool) -> Self {
         Self { label: self.label | (u64::from(is_last) * BOUND_FOR_NIC), ..self }
@@ -160,4 +160,9 @@ impl Packet {
     pub(crate) fn wanting_ack_if(self, wants_ack: bool) -> Self {
         Self { label: self.label | (u64::from(wants_ack) * WANTS_ACK), ..self }
     }
+}
+
+/// The priorities whose bits are set.
+pub(crate) fn priorities(mask: u8) -> impl Iterator<Item = u8> {
+    (0..PRIORITIES as u8).filter(move |priority| mask >> priority & 1 == 1)
 }

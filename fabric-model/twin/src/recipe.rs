@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use weir_model::{input::Invalid, routes::Routes, topology::Topology, workload::Workload};
 
-use crate::{Border, Equipment, Paths, Scenario, SteadyState};
+use crate::{Border, Equipment, Paths, Scenario, Setup, SteadyState};
 
 /// Its routes are those of the topology, with no link down.
 #[derive(Serialize, Deserialize)]
@@ -47,7 +47,10 @@ impl Recipe {
         }
         let plain = Scenario::new(Routes::new(topology.into()), self.workload, self.equipment)
             .map_err(|error| error.to_string())?;
-        let exact = Scenario { buffer_scale, planned, border, keeps_jobs_together, ..plain };
+        let exact = Scenario {
+            setup: Setup { buffer_scale, planned, border, keeps_jobs_together, ..plain.setup },
+            ..plain
+        };
         let exact = self.steady_state.map(|steady| exact.in_steady_state(steady)).unwrap_or(exact);
         Ok(self.reduced_to.map(|packet_hops| exact.reduced_to(packet_hops)).unwrap_or(exact))
     }

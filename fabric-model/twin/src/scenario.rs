@@ -1,76 +1,49 @@
 //! What is simulated: everything but the parameters and the seed.
 
-use std::sync::Arc;
-
-use serde::{Deserialize, Serialize};
-use weir_model::{
-    input::InputError,
-    params::Params,
-    routes::Routes,
-    topology::{DeviceId, DeviceKind, PortId, Topology},
-    units::{BitRate, Bytes, Nanos},
-    workload::{Job, Phase, Workload},
+use std::{
+    collections::HashMap,
+    ops::Deref,
+    sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
-use crate::{Model, buffer::Division, reduction::Selections, steady_state::WarmUps};
+use weir_model::{
+    input::InputError, params::Params, routes::Routes, topology::DeviceKind, workload::Workload,
+};
 
-/// For a link that gives neither length nor delay.
-const ASSUMED_DELAY: Nanos = Nanos::micros(1);
-const ASSUMED_BUFFER: Bytes = Bytes::mebibytes(32);
+use crate::{
+    Equipment, Model, Reduction, SteadyState, Twin,
+    buffer::Division,
+    engine::reduction::Selection,
+    setup::{ASSUMED_DELAY, Setup},
+    steady_state::WarmUps,
+};
 
-/// For each queue pair, the ports by which its data leaves, from its NIC on.
-pub type Paths = Vec<Vec<PortId>>;
-
-/// What the topology does not say of the hardware.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Equipment {
-    pub model: Model,
-    /// For every switch, in place of what the topology gives.
-    pub buffer: Option<Bytes>,
-    /// For each port and lossless priority, in place of what its cable calls for.
-    pub headroom: Option<Bytes>,
-    /// The RoCE MTU: the most payload in one packet. `hpcc` always has 1000.
-    pub mtu: Bytes,
-    /// The most that a queue pair leaves unacknowledged. `hpcc` has no limit.
-    pub window: Bytes,
-}
-
-impl Default for Equipment {
-    fn default() -> Self {
-        // The window is NCCL's buffer for one channel (`NCCL_BUFFSIZE`).
-        Self {
-            model: Model::default(),
-            buffer: None,
-            headroom: None,
-            mtu: Bytes(4096),
-            window: Bytes::mebibytes(4),
-        }
-    }
-}
-
-/// What the switches at the ends of long-haul links can do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Border {
-    pub pulses_pfc: bool,
-    pub sends_cnps: bool,
-}
-
+/// A [`Setup`], with the work that its runs share.
 #[derive(Clone, Debug)]
 pub struct Scenario {
-    pub(crate) routes: Routes,
-    pub(crate) workload: Workload,
-    pub(crate) equipment: Equipment,
-    /// A bit for each priority that has PFC: those that carry data.
-    pub(crate) lossless: u8,
-    pub(crate) buffer_scale: f64,
-    /// Sets of paths, of which the seed chooses one.
-    pub(crate) planned: Vec<Arc<Paths>>,
-    pub(crate) border: Border,
+    pub(crate) setup: Setup,
     /// Present if it is reduced.
     pub(crate) selections: Option<Arc<Selections>>,
     /// Present if it is in a steady state.
     pub(crate) warm_ups: Option<Arc<WarmUps>>,
-    pub(crate) keeps_jobs_together: bool,
+}
+
+/// The seed decides the paths, so each has a selection of its own. It is made when first needed.
+#[derive(Debug)]
+pub(crate) struct Selections {
+    pub(crate) packet_hops: u64,
+    by_seed: Mutex<HashMap<u64, Arc<LazySelection>>>,
+}
+
+/// Nothing, where the whole is small enough.
+type LazySelection = OnceLock<Option<Arc<Selection>>>;
+
+impl Deref for Scenario {
+    type Target = Setup;
+
+    fn deref(&self) -> &Setup {
+        &self.setup
+    }
 }
 
 impl Scenario {
@@ -79,74 +52,56 @@ impl Scenario {
         workload: Workload,
         equipment: Equipment,
     ) -> Result<Self, InputError> {
-        let topology = routes.topology();
-        for (port, link) in topology.links() {
-            let missing = match (link.speed, link.reach) {
-                (None, _) => "`speed`",
-                (_, None) if link.long_haul => "`length`",
-                _ => continue,
-            };
-            let message =
-                format!("the twin needs the {missing} of the link at {}", topology.name_of(port));
-            return Err(topology.link_error(port, message));
-        }
-        let flows = workload.flows.iter().map(|flow| flow.priority);
-        let priorities = flows.chain(workload.jobs.iter().map(|job| job.priority));
-        let mut lossless = priorities.fold(0, |mask, priority| mask | 1 << priority);
-        if equipment.model == Model::Hpcc {
-            lossless &= !1;
-        }
         Ok(Self {
-            routes,
-            workload,
-            equipment,
-            lossless,
-            buffer_scale: 1.0,
-            planned: Vec::new(),
-            border: Border::default(),
+            setup: Setup::new(routes, workload, equipment)?,
             selections: None,
             warm_ups: None,
-            keeps_jobs_together: false,
         })
     }
 
-    pub fn topology(&self) -> &Arc<Topology> {
-        self.routes.topology()
+    pub(crate) fn edited(mut self, edit: impl FnOnce(&mut Setup)) -> Self {
+        edit(&mut self.setup);
+        self
     }
 
-    pub fn routes(&self) -> &Routes {
-        &self.routes
+    /// The same, but a run aims to take no more than so many packet-hops. It takes more where the
+    /// bottlenecks alone do. Flows outside jobs are all kept.
+    pub fn reduced_to(&self, packet_hops: u64) -> Self {
+        let selections = Selections { packet_hops, by_seed: Mutex::default() };
+        Self { selections: Some(selections.into()), ..self.clone() }
     }
 
-    pub fn workload(&self) -> &Workload {
-        &self.workload
+    /// Returns `None` if a run on this seed is exact.
+    pub fn reduction(&self, seed: u64) -> Option<Reduction> {
+        Some(self.selection(seed)?.summary)
     }
 
-    /// For each job, the payload that one step puts on the fabric.
-    pub fn step_bytes(&self) -> Vec<f64> {
-        let of_job = |job: &Job| {
-            let transfers = job.phases.iter().flat_map(Phase::transfers);
-            transfers.map(|transfer| transfer.message.0 as f64 * f64::from(transfer.messages)).sum()
+    pub(crate) fn selection(&self, seed: u64) -> Option<Arc<Selection>> {
+        let Selections { packet_hops, by_seed } = &**self.selections.as_ref()?;
+        let cell =
+            by_seed.lock().unwrap_or_else(PoisonError::into_inner).entry(seed).or_default().clone();
+        let select = || {
+            let exact = Twin::of_selection(self, &Params::default(), seed, None);
+            Selection::of(&exact, *packet_hops).map(Arc::new)
         };
-        self.workload.jobs.iter().map(of_job).collect()
+        cell.get_or_init(select).clone()
     }
 
-    pub fn model(&self) -> Model {
-        self.equipment.model
+    /// The same scenario in a steady state. Its workload must have only jobs.
+    pub fn in_steady_state(&self, steady: SteadyState) -> Self {
+        let warm_ups = WarmUps { steady, by_seed: Mutex::default() };
+        Self { warm_ups: Some(warm_ups.into()), selections: None, ..self.clone() }
     }
 
-    pub fn lossless_priorities(&self) -> Vec<u8> {
-        crate::lane::priorities(self.lossless).collect()
+    pub fn steady_state(&self) -> Option<&SteadyState> {
+        Some(&self.warm_ups.as_ref()?.steady)
     }
 
-    pub fn speed(&self, port: PortId) -> BitRate {
-        self.topology().link_of(port).speed.unwrap_or_default()
-    }
-
-    pub fn buffer(&self, switch: DeviceId) -> Bytes {
-        let given =
-            self.equipment.buffer.or(self.topology()[switch].buffer).unwrap_or(ASSUMED_BUFFER);
-        Bytes((given.0 as f64 * self.buffer_scale) as u64)
+    /// The same scenario from a cold start, with jobs that never end.
+    pub fn endless(&self) -> Self {
+        let mut endless = Self { warm_ups: None, selections: None, ..self.clone() };
+        endless.setup.workload.jobs.iter_mut().for_each(|job| job.steps = u32::MAX);
+        endless
     }
 
     /// What a reader of the results should know: assumptions made, and settings with no effect.
@@ -185,41 +140,16 @@ impl Scenario {
             .extend(ignored.map(|(knob, _)| format!("the {} model has no {knob}", self.model())));
         caveats
     }
+}
 
-    pub(crate) fn planned_paths(&self, seed: u64) -> Arc<Paths> {
-        let place = seed.checked_rem(self.planned.len() as u64);
-        place.map(|place| self.planned[place as usize].clone()).unwrap_or_default()
-    }
-
-    pub(crate) fn is_pulsed(&self, port: PortId) -> bool {
-        self.border.pulses_pfc
-            && self.model() == Model::Connectx
-            && self.topology().link_of(port).long_haul
-    }
-
-    pub(crate) fn delay(&self, port: PortId) -> Nanos {
-        self.topology().link_of(port).delay().unwrap_or(ASSUMED_DELAY)
-    }
-
-    pub(crate) fn payload(&self) -> u16 {
-        match self.model() {
-            Model::Connectx => self.equipment.mtu.0.clamp(256, 4096) as u16,
-            Model::Hpcc => 1000,
-        }
-    }
-
-    /// A data frame with a full payload.
-    pub(crate) fn full_frame(&self) -> u16 {
-        self.payload() + self.model().rules().header
-    }
-
-    pub(crate) fn window_packets(&self) -> u64 {
-        match self.model() {
-            // Packets carry the low 32 bits of their number, which bounds even "no limit".
-            Model::Connectx => {
-                (self.equipment.window.0 / u64::from(self.payload())).clamp(1, 1 << 30)
+impl Twin {
+    pub fn new(scenario: &Scenario, params: &Params, seed: u64) -> Self {
+        match &scenario.warm_ups {
+            Some(warm_ups) => {
+                let endless = |running: &_| Self::new(&scenario.endless(), running, seed);
+                warm_ups.resume(endless, scenario.topology(), params, seed)
             }
-            Model::Hpcc => 1 << 30,
+            None => Self::of_selection(scenario, params, seed, scenario.selection(seed).as_deref()),
         }
     }
 }

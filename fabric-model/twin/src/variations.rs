@@ -15,7 +15,7 @@ const INCAST_BURST: Nanos = Nanos::micros(250);
 
 impl Scenario {
     pub fn with_buffers_scaled(&self, factor: f64) -> Self {
-        Self { buffer_scale: factor * self.buffer_scale, ..self.rewarmed() }
+        self.rewarmed().edited(|setup| setup.buffer_scale *= factor)
     }
 
     pub fn has_given_paths(&self) -> bool {
@@ -29,7 +29,7 @@ impl Scenario {
 
     /// A job that has done its steps goes on while another is still at its own, so that none has the fabric to itself.
     pub fn with_jobs_kept_together(&self) -> Self {
-        Self { keeps_jobs_together: true, ..self.afresh() }
+        self.afresh().edited(|setup| setup.keeps_jobs_together = true)
     }
 
     /// Gives the data of each queue pair a path, for as long as that is whole: first the flows', and then those
@@ -40,16 +40,16 @@ impl Scenario {
 
     /// Seeds take these sets of paths in turn.
     pub fn along_any_of(&self, sets: Vec<Paths>) -> Self {
-        Self { planned: sets.into_iter().map(Into::into).collect(), ..self.afresh() }
+        self.afresh().edited(|setup| setup.planned = sets.into_iter().map(Into::into).collect())
     }
 
     /// The same traffic, with other host routes or links down.
     pub fn with_routes(&self, routes: Routes) -> Self {
-        Self { routes, ..self.afresh() }
+        self.afresh().edited(|setup| setup.routes = routes)
     }
 
     pub fn with_border(&self, border: Border) -> Self {
-        Self { border, ..self.rewarmed() }
+        self.rewarmed().edited(|setup| setup.border = border)
     }
 
     /// What a reduced run keeps depends on the paths.
@@ -67,7 +67,7 @@ impl Scenario {
 
     pub fn with_sizes_scaled(&self, factor: f64) -> Self {
         let mut scaled = self.rewarmed();
-        let Workload { flows, jobs } = &mut scaled.workload;
+        let Workload { flows, jobs } = &mut scaled.setup.workload;
         let of_jobs = jobs.iter_mut().flat_map(|job| &mut job.phases).map(|phase| &mut phase.size);
         for size in flows.iter_mut().map(|flow| &mut flow.size).chain(of_jobs) {
             *size = Bytes((size.0 as f64 * factor).ceil() as u64);

@@ -3,7 +3,7 @@
 use rand::Rng;
 use weir_model::{topology::PortId, units::BitRate};
 
-use crate::{Scenario, model::Dialect};
+use crate::{Setup, model::Dialect};
 
 #[derive(Clone)]
 pub(crate) struct Wire {
@@ -21,17 +21,17 @@ pub(crate) struct Wire {
 }
 
 impl Wire {
-    pub(crate) fn new(scenario: &Scenario, port: PortId) -> Self {
-        let speed = scenario.speed(port).0;
+    pub(crate) fn new(setup: &Setup, port: PortId) -> Self {
+        let speed = setup.speed(port).0;
         Self {
             speed,
-            delay: scenario.delay(port).0,
-            loss: loss_threshold(scenario.topology().link_of(port).loss.as_fraction()),
+            delay: setup.delay(port).0,
+            loss: loss_threshold(setup.topology().link_of(port).loss.as_fraction()),
             lost: 0,
             byte_time: byte_time(speed),
             fraction_carried: 0,
-            full_frame: (scenario.full_frame(), rounded_time(scenario.full_frame(), speed)),
-            ack_time: rounded_time(scenario.model().rules().ack_size, speed),
+            full_frame: (setup.full_frame(), rounded_time(setup.full_frame(), speed)),
+            ack_time: rounded_time(setup.model().rules().ack_size, speed),
         }
     }
 

@@ -21,7 +21,8 @@ pub struct Choice {
     pub leaves: usize,
 }
 
-/// On the fewest sites, then pods, then leaves. Of those that will do it takes the fullest, which keeps room for larger jobs.
+/// Chooses hosts on the fewest sites, then pods, then leaves. Of those that will do it takes the fullest, which keeps
+/// room for larger jobs.
 pub fn choose(network: &Network, free: &[&str], count: usize) -> Option<Choice> {
     let place = places(network);
     let mut hosts: Vec<Host<'_>> = free

@@ -20,7 +20,7 @@ const QUEUE_PAIRS: [u32; 5] = [1, 2, 4, 8, 16];
 /// More queue pairs cost the NIC's cache, so the fewest are taken that come this near the best.
 const NEAR_ENOUGH: f64 = 1.1;
 /// More are not weighed.
-const MOST_FLOWS: usize = 100_000;
+const MAX_FLOWS: usize = 100_000;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Launch {
@@ -40,7 +40,7 @@ pub struct Launch {
     pub offset: Nanos,
 }
 
-/// For each job, and the workload as it would then be.
+/// Advises on each job's launch, and gives the workload as it would then be.
 pub fn advise(network: &Network, workload: &Workload, seed: u64) -> (Vec<Launch>, Workload) {
     let (mut launches, mut jobs): (Vec<_>, Vec<_>) =
         workload.jobs.iter().map(|job| advise_one(network, job, seed)).unzip();
@@ -173,7 +173,7 @@ fn fewest_queue_pairs(network: &Network, job: &Job, seed: u64) -> u32 {
     let mut peaks = Vec::new();
     for count in QUEUE_PAIRS
         .into_iter()
-        .take_while(|&count| flows.len() * count as usize <= MOST_FLOWS * given as usize)
+        .take_while(|&count| flows.len() * count as usize <= MAX_FLOWS * given as usize)
     {
         let mut split = job.clone();
         split.phases.iter_mut().for_each(|phase| phase.queue_pairs = count);

@@ -53,7 +53,7 @@ pub(super) struct Board<'a> {
     pub(super) search: u64,
 }
 
-/// From one switch on, as far as the search of that number found.
+/// The cheapest way from one switch on, as far as the search of that number found.
 #[derive(Clone, Copy)]
 pub(super) struct Cheapest {
     search: u64,
@@ -205,7 +205,8 @@ impl<'a> Board<'a> {
         }
     }
 
-    /// For an item that is not laid. `price` is given a port, and how busy it is without the item and with it.
+    /// Finds the cheapest path for an item that is not laid. `price` is given a port, and how busy it is without the
+    /// item and with it.
     pub(super) fn find_cheapest(
         &mut self,
         item: usize,

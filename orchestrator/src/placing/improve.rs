@@ -13,7 +13,7 @@ const STEP: f64 = 0.003;
 /// The items of a link that are weighed for each move.
 const WEIGHED: usize = 6;
 /// A ceiling is given up after so many moves, and so many more for each link that began above it.
-const PATIENCE: (usize, usize) = (20_000, 200);
+const MAX_MOVES: (usize, usize) = (20_000, 200);
 /// The search ends after pricing so many links, and so many more for each item.
 const WORK: (u64, u64) = (8_000_000, 300);
 /// Beside an excess of 1, which is a whole ceiling's worth: a link's load, and leaving an earlier plan's path.
@@ -53,7 +53,7 @@ impl Board<'_> {
     }
 
     fn reach(&mut self, attempt: &mut Attempt, last_work: u64) -> bool {
-        let mut patience = PATIENCE.0 + PATIENCE.1 * attempt.above.len();
+        let mut max_moves = MAX_MOVES.0 + MAX_MOVES.1 * attempt.above.len();
         while !attempt.above.is_empty() {
             // The latest is followed most of the time, so that a chain runs to its end.
             let place = if self.rng.random_ratio(1, 4) {
@@ -64,10 +64,10 @@ impl Board<'_> {
             let port = attempt.above[place];
             if self.busy[port.index()] <= attempt.ceiling {
                 attempt.above.swap_remove(place);
-            } else if patience == 0 || self.work > last_work {
+            } else if max_moves == 0 || self.work > last_work {
                 return false;
             } else {
-                patience -= 1;
+                max_moves -= 1;
                 self.relieve(port, attempt);
             }
         }

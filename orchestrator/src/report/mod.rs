@@ -7,8 +7,8 @@ use weir_model::{topology::PortId, units::Nanos};
 use crate::{Balance, Loads, Network, Peak, StepTimes};
 
 /// The busiest so many switches are drawn, each with so many of its ports.
-const MOST_SWITCHES: usize = 96;
-const MOST_PORTS: usize = 128;
+const MAX_SWITCHES: usize = 96;
+const MAX_PORTS: usize = 128;
 /// A link's load over the lower bound, up to which it has each shade.
 const SHADES: [f64; 5] = [0.0, 0.5, 1.02, 1.5, 2.5];
 
@@ -100,7 +100,7 @@ impl Balance {
         let mut switches: Vec<usize> =
             (0..network.switches().len()).filter(|switch| busiest(switch) > 0).collect();
         switches.sort_by_cached_key(|switch| std::cmp::Reverse(busiest(switch)));
-        let left_out = switches.split_off(MOST_SWITCHES.min(switches.len())).len();
+        let left_out = switches.split_off(MAX_SWITCHES.min(switches.len())).len();
         switches.sort_by_key(|&switch| (network.tier(switch), switch));
         let cell = |loads: &Loads, port: PortId| {
             let (ratio, bytes) = (
@@ -117,7 +117,7 @@ impl Balance {
         let strip = |switch: usize| {
             let mut ports = network.exits(switch).to_vec();
             ports.sort_by_key(|port| std::cmp::Reverse(worst(port)));
-            ports.truncate(MOST_PORTS);
+            ports.truncate(MAX_PORTS);
             ports.sort();
             Strip {
                 name: topology[network.switches()[switch]].name.clone(),

@@ -135,7 +135,7 @@ impl Format {
         (Self::Systemd, "systemd", "service"),
     ];
 
-    /// Of its files.
+    /// The extension of its files.
     pub fn extension(self) -> &'static str {
         Self::ALL[self as usize].2
     }

@@ -14,7 +14,7 @@ const REPEATS_FOLDED: Duration = Duration::from_hours(1);
 
 /// One line of the audit trail.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Deed {
+pub struct AuditEntry {
     #[schemars(with = "String")]
     pub time: Timestamp,
     pub actor: String,
@@ -46,7 +46,7 @@ pub struct Window {
     pub until: Timestamp,
 }
 
-impl Deed {
+impl AuditEntry {
     pub fn now(actor: &str, action: Action, plan: Option<&str>) -> Self {
         let (actor, plan) = (actor.to_owned(), plan.map(str::to_owned));
         Self { time: Timestamp::now(), actor, action, plan, window: None, reason: None }
@@ -54,46 +54,46 @@ impl Deed {
 }
 
 impl Journal {
-    /// Until it is thawed, no plan is applied, and one that is being applied is taken back.
+    /// Records a freeze or a thaw. Until it is thawed, no plan is applied, and one that is being applied is taken back.
     /// The order keeps the time at which it was given, at whatever site.
-    pub fn freeze_or_thaw(&self, order: &Deed) -> Result<(), JournalError> {
+    pub fn freeze_or_thaw(&self, order: &AuditEntry) -> Result<(), JournalError> {
         self.note(order)
     }
 
     /// When the latest freeze or thaw was ordered.
     pub fn last_frozen_or_thawed(&self) -> Result<Option<Timestamp>, JournalError> {
         let orders = self.orders("action IN ('frozen', 'thawed')", [])?;
-        Ok(orders.into_iter().map(|(_, deed)| deed.time).max())
+        Ok(orders.into_iter().map(|(_, entry)| entry.time).max())
     }
 
     /// The freeze that is in force.
-    pub fn frozen(&self) -> Result<Option<Deed>, JournalError> {
+    pub fn frozen(&self) -> Result<Option<AuditEntry>, JournalError> {
         let last =
             self.orders("action IN ('frozen', 'thawed') ORDER BY number DESC LIMIT 1", [])?.pop();
-        Ok(last.map(|(_, deed)| deed).filter(|deed| deed.action == Action::Frozen))
+        Ok(last.map(|(_, entry)| entry).filter(|entry| entry.action == Action::Frozen))
     }
 
     /// Oldest first.
-    pub fn trail(&self) -> Result<Vec<Deed>, JournalError> {
-        let mut deeds = self.events("true", [])?;
-        deeds.extend(self.orders("action = 'event' ORDER BY number", [])?);
-        deeds.extend(self.orders("action != 'event' ORDER BY number", [])?);
-        deeds.sort_by_key(|&(event, _)| event);
-        Ok(deeds.into_iter().map(|(_, deed)| deed).collect())
+    pub fn trail(&self) -> Result<Vec<AuditEntry>, JournalError> {
+        let mut entries = self.events("true", [])?;
+        entries.extend(self.orders("action = 'event' ORDER BY number", [])?);
+        entries.extend(self.orders("action != 'event' ORDER BY number", [])?);
+        entries.sort_by_key(|&(event, _)| event);
+        Ok(entries.into_iter().map(|(_, entry)| entry).collect())
     }
 
     /// Everyone who has made this plan, first or again.
     pub(crate) fn authors(&self, id: &str) -> Result<BTreeSet<String>, JournalError> {
         let again = self.orders("action = 'planned' AND plan = ?", [id])?;
-        Ok(again.into_iter().map(|(_, deed)| deed.actor).chain([self.author(id)?]).collect())
+        Ok(again.into_iter().map(|(_, entry)| entry.actor).chain([self.author(id)?]).collect())
     }
 
-    /// Unless they were the last to touch it, and only by making it.
+    /// Records that an actor made the plan again, unless they were the last to touch it, and only by making it.
     pub(super) fn note_planned_again(&self, id: &str, actor: &str) -> Result<(), JournalError> {
         let events = self.events("plan = ? ORDER BY number DESC LIMIT 1", [id])?;
         let orders =
             self.orders("action = 'planned' AND plan = ? ORDER BY number DESC LIMIT 1", [id])?;
-        let planned = Deed::now(actor, Action::Moved(Status::Planned), Some(id));
+        let planned = AuditEntry::now(actor, Action::Moved(Status::Planned), Some(id));
         match events.into_iter().chain(orders).max_by_key(|&(event, _)| event) {
             Some((_, last)) if last.action == planned.action && last.actor == actor => Ok(()),
             _ => self.note(&planned),
@@ -107,21 +107,21 @@ impl Journal {
     }
 
     /// Those given since the plan was last applied or taken back, the latest last.
-    pub(crate) fn approvals(&self, id: &str) -> Result<Vec<Deed>, JournalError> {
+    pub(crate) fn approvals(&self, id: &str) -> Result<Vec<AuditEntry>, JournalError> {
         let condition = "action = 'approved' AND plan = ?1 AND after_event >=
             (SELECT coalesce(max(number), 0) FROM events
              WHERE plan = ?1 AND status IN ('applied', 'rolling-back'))
             ORDER BY number";
-        Ok(self.orders(condition, [id])?.into_iter().map(|(_, deed)| deed).collect())
+        Ok(self.orders(condition, [id])?.into_iter().map(|(_, entry)| entry).collect())
     }
 
-    pub(crate) fn note(&self, deed: &Deed) -> Result<(), JournalError> {
+    pub(crate) fn note(&self, entry: &AuditEntry) -> Result<(), JournalError> {
         // A loop or a script may be refused at every poll.
-        let is_repeat = |(_, last): &(i64, Deed)| {
-            *last == Deed { time: last.time, ..deed.clone() }
-                && deed.time < last.time + REPEATS_FOLDED
+        let is_repeat = |(_, last): &(i64, AuditEntry)| {
+            *last == AuditEntry { time: last.time, ..entry.clone() }
+                && entry.time < last.time + REPEATS_FOLDED
         };
-        if deed.action == Action::Refused
+        if entry.action == Action::Refused
             && self.orders("true ORDER BY number DESC LIMIT 1", [])?.iter().any(is_repeat)
         {
             return Ok(());
@@ -129,24 +129,24 @@ impl Journal {
         self.connection.execute(
             "INSERT INTO orders (after_event, content, action, plan)
              SELECT coalesce(max(number), 0), ?, ?, ? FROM events",
-            params![serde_json::json!(deed).to_string(), word(deed.action), deed.plan],
+            params![serde_json::json!(entry).to_string(), word(entry.action), entry.plan],
         )?;
         Ok(())
     }
 
-    /// Each with its number.
+    /// The events that meet a condition, each with its number.
     pub(super) fn events(
         &self,
         condition: &'static str,
         values: impl rusqlite::Params,
-    ) -> Result<Vec<(i64, Deed)>, JournalError> {
+    ) -> Result<Vec<(i64, AuditEntry)>, JournalError> {
         let mut query = self.connection.prepare(&format!(
             "SELECT number, time, actor, status, plan FROM events WHERE {condition}"
         ))?;
         let events = query.query_and_then(values, |row| {
             let (time, actor, plan) = (parse_word(row, 1)?, row.get(2)?, row.get(4)?);
             let action = Action::Moved(parse_word(row, 3)?);
-            Ok((row.get(0)?, Deed { time, actor, action, plan, window: None, reason: None }))
+            Ok((row.get(0)?, AuditEntry { time, actor, action, plan, window: None, reason: None }))
         })?;
         events.collect()
     }
@@ -156,7 +156,7 @@ impl Journal {
         &self,
         condition: &'static str,
         values: impl rusqlite::Params,
-    ) -> Result<Vec<(i64, Deed)>, JournalError> {
+    ) -> Result<Vec<(i64, AuditEntry)>, JournalError> {
         let mut query = self
             .connection
             .prepare(&format!("SELECT after_event, content FROM orders WHERE {condition}"))?;

@@ -71,7 +71,7 @@ pub struct Estimate {
 impl PlanOrigin {
     pub fn of(params: &Params) -> Option<Self> {
         let origin = params.origin.as_deref()?.clone();
-        Some(Self { edited: origin.digest != params_digest(&params), origin })
+        Some(Self { edited: origin.digest != params_digest(params), origin })
     }
 
     pub fn prediction(&self) -> Option<Prediction> {
@@ -80,7 +80,7 @@ impl PlanOrigin {
 }
 
 impl Comparison {
-    /// After over before, less one. Nothing, from zero.
+    /// The relative change from before to after. `None` if it was zero before.
     pub fn change(&self) -> Option<Estimate> {
         let (before, after) = self.before.filter(|before| before.mean > 0.0).zip(self.after)?;
         let ratio = after.mean / before.mean;
@@ -115,7 +115,7 @@ impl Journal {
         Ok(())
     }
 
-    /// Of any plan, with that plan's id.
+    /// The latest measurement of any plan, with that plan's id.
     pub fn last_measurement(&self) -> Result<Option<(String, Measurement)>, JournalError> {
         let query = "SELECT plan, content FROM measurements ORDER BY number DESC LIMIT 1";
         let last: Option<(String, String)> =

@@ -12,7 +12,7 @@ use std::{
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use weir_formats::state_file::set_aside;
 
-use super::{Action, Deed, Journal, JournalError};
+use super::{Action, AuditEntry, Journal, JournalError};
 
 /// A journal's version, SQLite's `user_version`, is the number of these that it has had.
 const MIGRATIONS: [&str; 3] = [
@@ -83,7 +83,10 @@ impl Journal {
         let draft = Self::draft(folder, earlier)?;
         draft.verify()?;
         let reason = Some("the journal was damaged, and has been replaced".to_owned());
-        draft.freeze_or_thaw(&Deed { reason, ..Deed::now(actor, Action::Frozen, None) })?;
+        draft.freeze_or_thaw(&AuditEntry {
+            reason,
+            ..AuditEntry::now(actor, Action::Frozen, None)
+        })?;
         let path = folder.join(Self::FILE);
         let aside =
             path.exists().then(|| set_aside(&path)).transpose().map_err(unopenable(folder))?;

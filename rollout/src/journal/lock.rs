@@ -17,7 +17,7 @@ pub struct Lock {
 }
 
 impl Lock {
-    /// Nothing, if another writer has it.
+    /// Returns `None` if another writer has it.
     pub(super) fn take(path: &Path, plan: &str) -> io::Result<Option<Self>> {
         let mut file = OpenOptions::new().create(true).append(true).open(path)?;
         // A reader holds it for a moment to learn whether a writer does, so ask more than once.
@@ -35,7 +35,7 @@ impl Lock {
         Ok(None)
     }
 
-    /// So that it covers one more plan, with no moment at which either is unattended.
+    /// Makes the lock cover one more plan, with no moment at which either is unattended.
     pub fn extend_to(&mut self, plan: &str) -> io::Result<()> {
         self.file.write_all(format!(" {plan}").as_bytes())
     }

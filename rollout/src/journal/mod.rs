@@ -23,7 +23,7 @@ use weir_model::{
 
 use self::entry::word;
 pub use self::{
-    audit::{Action, Deed, Window},
+    audit::{Action, AuditEntry, Window},
     entry::{Entry, State, Status, Step},
     evidence::{Comparison, Estimate, Measurement, Operation, PlanOrigin},
     lock::Lock,
@@ -104,7 +104,7 @@ impl Journal {
         Ok(devices)
     }
 
-    /// When it was last written, by any process. Nothing, if there is no journal.
+    /// When it was last written, by any process. Returns `None` if there is no journal.
     pub fn changed_at(folder: &Path) -> Option<std::time::SystemTime> {
         folder.join(Self::FILE).metadata().and_then(|file| file.modified()).ok()
     }
@@ -172,7 +172,7 @@ impl Journal {
         Lock::take(&self.folder.join(lock::WRITING), id)
     }
 
-    /// A plan is on trial only while this is held. Nothing, if another is.
+    /// A plan is on trial only while this is held. Returns `None` if another is.
     pub fn begin_trial(&self, id: &str) -> io::Result<Option<Lock>> {
         Lock::take(&self.folder.join(lock::TRYING), id)
     }

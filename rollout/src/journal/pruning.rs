@@ -58,10 +58,10 @@ impl Journal {
 
     /// Its events become orders with the action `event`, which belong to no plan.
     fn remove(&self, id: &str) -> Result<(), JournalError> {
-        for (number, deed) in self.events("plan = ?", [id])? {
+        for (number, entry) in self.events("plan = ?", [id])? {
             self.connection.execute(
                 "INSERT INTO orders (after_event, content, action) VALUES (?, ?, 'event')",
-                params![number, serde_json::json!(deed).to_string()],
+                params![number, serde_json::json!(entry).to_string()],
             )?;
         }
         self.connection.execute("UPDATE orders SET plan = NULL WHERE plan = ?", [id])?;

@@ -21,7 +21,7 @@ use weir_model::{
 pub use self::monitor::{INTERRUPTED, Monitor, Unwatched};
 use self::walk::Way;
 use crate::{
-    Entry, Journal, JournalError, Lock, Policy, State, Status, Step,
+    Entry, Journal, JournalError, Lock, Policy, State, Status, Step, WriterError,
     policy::{freeze_in_force, refuse},
 };
 
@@ -51,23 +51,6 @@ pub struct TrialOrder {
     pub plan: Plan,
     /// The devices that have no timed rollback, and are written all the same.
     pub unleased: BTreeSet<String>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum WriterError {
-    /// No device was written.
-    #[error("{0}")]
-    Refused(String),
-    /// No device was written.
-    #[error("another writer is at work, on plan {0}: wait for it")]
-    Busy(String),
-    /// No device was written.
-    #[error(transparent)]
-    Journal(#[from] JournalError),
-    #[error("{0}; devices may be half changed: mend that, then run `weir changes`")]
-    Abandoned(JournalError),
-    #[error("the trial ended, since {why}, and could not be undone: {cause}; run `weir changes`")]
-    NotUndone { why: String, cause: Box<WriterError> },
 }
 
 pub struct Report {
@@ -142,7 +125,7 @@ impl<'a, F: Fleet> Writer<'a, F> {
             .await
     }
 
-    /// As [`Self::apply`]. The monitor hears nothing of a plan that is wholly made already.
+    /// Like [`Self::apply`], with a monitor. It hears nothing of a plan that is wholly made already.
     pub async fn apply_monitored(
         mut self,
         monitor: &mut impl Monitor,
@@ -199,7 +182,7 @@ impl<'a, F: Fleet> Writer<'a, F> {
         Ok(self.report(Verdict::Done, problems))
     }
 
-    /// For [`Self::try_out`]. The plan keeps its id, and so its approval.
+    /// Sets the order of waves for [`Self::try_out`]. The plan keeps its id, and so its approval.
     pub fn in_order(self, order: &TrialOrder) -> Self {
         Self {
             waves: positions(&self.changes, &order.plan),
@@ -208,8 +191,8 @@ impl<'a, F: Fleet> Writer<'a, F> {
         }
     }
 
-    /// As [`Self::apply`], but only so many waves are made, or stay made, and each of their devices
-    /// goes back by itself after `lease`. The caller holds [`Journal::begin_trial`].
+    /// Tries a plan as [`Self::apply`], but only so many waves are made, or stay made, and each of their devices goes
+    /// back by itself after `lease`. The caller holds [`Journal::begin_trial`].
     pub async fn try_out(mut self, waves: usize, lease: Duration) -> Result<Report, WriterError> {
         self.admit(Way::Leased(lease)).await?;
         // Each step looks before it writes, so a trial's later moves need not read everything again.

@@ -31,7 +31,7 @@ impl<F: Fleet> Writer<'_, F> {
         Ok(self.walk_until(waves, way, || false).await?.unwrap_or_default())
     }
 
-    /// Nothing, if it stopped between two batches because it was interrupted.
+    /// Returns `None` if it stopped between two batches because it was interrupted.
     pub(super) async fn walk_until(
         &mut self,
         waves: Range<usize>,

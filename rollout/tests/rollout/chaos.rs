@@ -11,7 +11,7 @@ const DEVICES: [&str; 5] = ["leaf1", "leaf2", "leaf3", "gpu1", "gpu2"];
 const FAULTS: [Fault; 6] = [
     Fault::Unreachable,
     Fault::ReadOnly,
-    Fault::Rounds,
+    Fault::RoundsValue,
     Fault::LosesReplies,
     Fault::HardwareRefuses,
     Fault::DiesAfterOneWrite,

@@ -81,7 +81,7 @@ pub(crate) enum Fault {
     Unreachable,
     ReadOnly,
     /// It stores a number that is one too low.
-    Rounds,
+    RoundsValue,
     LosesReplies,
     /// It stores anything, and its hardware takes only what it began with.
     HardwareRefuses,
@@ -188,7 +188,7 @@ impl Fleet for Fabric {
             self.fault(target).filter(|&fault| !is_stored || fault == Fault::HardwareRefuses);
         let value = match (fault, value) {
             (Some(Fault::ReadOnly), _) => return Err(DeviceError("permission denied".into())),
-            (Some(Fault::Rounds), Some(Value::Number(number))) if !is_original => {
+            (Some(Fault::RoundsValue), Some(Value::Number(number))) if !is_original => {
                 Some(Value::Number(number - 1))
             }
             _ => value,

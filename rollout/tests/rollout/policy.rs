@@ -2,7 +2,7 @@ use std::{num::NonZeroUsize, time::Duration};
 
 use weir_formats::parse_params;
 use weir_model::{input::Source, units::Timestamp};
-use weir_rollout::{Action, Approval, Deed, Request, Status, Verdict, Window, propose};
+use weir_rollout::{Action, Approval, AuditEntry, Request, Status, Verdict, Window, propose};
 
 use crate::{
     bench::Bench,
@@ -27,8 +27,11 @@ impl Bench {
     }
 
     fn trail(&self) -> String {
-        let deeds = self.journal().trail().unwrap().into_iter();
-        deeds.map(|deed| format!("{} {}", deed.actor, deed.action)).collect::<Vec<_>>().join(", ")
+        let entries = self.journal().trail().unwrap().into_iter();
+        entries
+            .map(|entry| format!("{} {}", entry.actor, entry.action))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 
@@ -86,7 +89,10 @@ async fn a_freeze_refuses_a_plan_and_lets_one_be_rolled_back() {
     bench.apply().await;
     bench
         .journal()
-        .freeze_or_thaw(&Deed { reason: Some("a big run".to_owned()), ..order(Action::Frozen) })
+        .freeze_or_thaw(&AuditEntry {
+            reason: Some("a big run".to_owned()),
+            ..order(Action::Frozen)
+        })
         .unwrap();
     assert_eq!(bench.roll_back(false).await.verdict, Verdict::Done);
     assert!(bench.refusal().await.contains("on-call froze all changes"));
@@ -135,6 +141,6 @@ async fn waves_keep_to_the_cap_and_to_one_site_and_an_older_wider_plan_is_refuse
     assert!(bench.refusal().await.contains("a wave touches 2 devices"));
 }
 
-fn order(action: Action) -> Deed {
-    Deed::now("on-call", action, None)
+fn order(action: Action) -> AuditEntry {
+    AuditEntry::now("on-call", action, None)
 }

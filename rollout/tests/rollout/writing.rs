@@ -60,7 +60,7 @@ async fn a_kill_at_any_moment_of_rollback_can_be_finished() {
 async fn a_device_that_refuses_or_rounds_takes_the_whole_plan_back() {
     let faults = [
         ("gpu2", Fault::ReadOnly, "denied"),
-        ("gpu2", Fault::Rounds, "reads back as 79"),
+        ("gpu2", Fault::RoundsValue, "reads back as 79"),
         ("leaf3", Fault::HardwareRefuses, "ASIC"),
     ];
     for (device, fault, why) in faults {

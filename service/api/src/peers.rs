@@ -11,7 +11,7 @@ use weir_model::{
     fleet::{OtherSites, Unreached},
     input::InputError,
 };
-use weir_rollout::Deed;
+use weir_rollout::AuditEntry;
 
 use crate::{
     client::Client,
@@ -50,7 +50,7 @@ impl Peers {
     }
 
     /// Passes on a freeze or a thaw.
-    pub async fn pass_on(&self, order: &Deed) -> Vec<Unreached> {
+    pub async fn pass_on(&self, order: &AuditEntry) -> Vec<Unreached> {
         let told = self.0.iter().map(|peer| peer.call::<PeerFreeze>(NoParams {}, order, TIMEOUT));
         gather(told.collect()).await.1
     }

@@ -9,7 +9,7 @@ use weir_model::{
     topology::PortName,
     units::{Nanos, Timestamp},
 };
-use weir_rollout::{Deed, Measurement, PlanOrigin, Problem, State, Status, Step, Verdict};
+use weir_rollout::{AuditEntry, Measurement, PlanOrigin, Problem, State, Status, Step, Verdict};
 
 pub const DEFAULT_APPROVAL: Nanos = Nanos::seconds(4 * 3600);
 
@@ -68,7 +68,7 @@ pub struct PlannedChange {
 pub struct Plans {
     pub plans: Vec<PlanProgress>,
     #[serde(default)]
-    pub frozen: Option<Deed>,
+    pub frozen: Option<AuditEntry>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -108,7 +108,7 @@ pub struct ApprovalRequest {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Approved {
     #[serde(flatten)]
-    pub approval: Deed,
+    pub approval: AuditEntry,
     #[serde(default)]
     pub origin: Option<PlanOrigin>,
 }
@@ -122,7 +122,7 @@ pub struct FreezeRequest {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Freeze {
-    pub frozen: Option<Deed>,
+    pub frozen: Option<AuditEntry>,
     /// The servers of other sites that were not told.
     #[serde(default)]
     pub unreached: Vec<Unreached>,
@@ -132,7 +132,7 @@ pub struct Freeze {
 pub struct AuditTrail {
     /// Oldest first.
     #[serde(rename = "deeds")]
-    pub entries: Vec<Deed>,
+    pub entries: Vec<AuditEntry>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]

@@ -8,7 +8,7 @@ use weir_inspection::jobs::Answer;
 use weir_jobs::JobList;
 use weir_model::{cluster::Run, finding::Inspection, reading::Snapshot};
 use weir_paging::Silence;
-use weir_rollout::Deed;
+use weir_rollout::AuditEntry;
 
 use crate::{
     alarms::*,
@@ -141,7 +141,7 @@ routes! {
     /// The plan that other sites must wait for
     PeerTurn: GET "/api/v1/peer/turn", Some(Peer), (NoParams, ()) -> Turn;
     /// A freeze or a thaw that was ordered at another site
-    PeerFreeze: POST "/api/v1/peer/freeze", Some(Peer), (NoParams, Deed) -> Freeze;
+    PeerFreeze: POST "/api/v1/peer/freeze", Some(Peer), (NoParams, AuditEntry) -> Freeze;
     /// A job's runs, if this site knows it
     PeerRuns: GET "/api/v1/peer/runs", Some(Peer), (Id, ()) -> Runs;
     /// The verdict on these runs, for this site's devices alone

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_inspection::sites::Border;
 use weir_model::{cluster::Run, units::Nanos};
-use weir_rollout::Deed;
+use weir_rollout::AuditEntry;
 
 pub const PEER_VERSION: u32 = 1;
 
@@ -19,7 +19,7 @@ pub struct SiteReport {
     pub interval: Nanos,
     #[schemars(with = "serde_json::Value")]
     pub border: Arc<Border>,
-    pub frozen: Option<Deed>,
+    pub frozen: Option<AuditEntry>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -16,7 +16,7 @@ use weir_model::{
 };
 use weir_paging::{Acknowledgement, Alarm, Matcher, Orders, Pager, Silence, Store, StoreError};
 
-const LONGEST_SILENCE: Nanos = Nanos::seconds(366 * 86_400);
+const MAX_SILENCE: Nanos = Nanos::seconds(366 * 86_400);
 const MAX_NOTE_BYTES: usize = 1000;
 const MAX_DEVICES: usize = 20_000;
 
@@ -87,10 +87,10 @@ impl AlarmActions<'_> {
         let from = request.from.unwrap_or(self.now);
         let until = from.checked_add(std::time::Duration::from(request.lasts)).ok();
         let until =
-            until.filter(|&until| until > self.now.max(from) && request.lasts <= LONGEST_SILENCE);
+            until.filter(|&until| until > self.now.max(from) && request.lasts <= MAX_SILENCE);
         let until = until.ok_or_else(|| {
             Failure::usage(format!(
-                "a silence must end in the future, and last up to {LONGEST_SILENCE}"
+                "a silence must end in the future, and last up to {MAX_SILENCE}"
             ))
         })?;
         let (by, reason) = (self.actor.to_owned(), short(request.reason)?);

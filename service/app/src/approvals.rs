@@ -6,11 +6,11 @@ use weir_api::{
 };
 use weir_config::Config;
 use weir_model::units::{Nanos, Timestamp};
-use weir_rollout::{Action, Deed, Journal, Window};
+use weir_rollout::{Action, AuditEntry, Journal, Window};
 
 use crate::fleet;
 
-const LONGEST_APPROVAL: Nanos = Nanos::seconds(31 * 86_400);
+const MAX_APPROVAL: Nanos = Nanos::seconds(31 * 86_400);
 const MAX_REASON_BYTES: usize = 1000;
 
 pub(crate) fn approve(
@@ -20,7 +20,7 @@ pub(crate) fn approve(
     actor: &str,
 ) -> Result<Approved, Failure> {
     let (now, lasts) = (Timestamp::now(), request.lasts.unwrap_or(DEFAULT_APPROVAL));
-    if !(Nanos(1)..=LONGEST_APPROVAL).contains(&lasts) {
+    if !(Nanos(1)..=MAX_APPROVAL).contains(&lasts) {
         return Err(Failure::usage("an approval lasts more than no time, and at most 31 days"));
     }
     let from = request.from.unwrap_or(now);
@@ -40,13 +40,16 @@ pub(crate) async fn freeze(
     actor: &str,
 ) -> Result<Freeze, Failure> {
     let action = if request.end { Action::Thawed } else { Action::Frozen };
-    let order = Deed { reason: request.reason, ..Deed::now(actor, action, None) };
+    let order = AuditEntry { reason: request.reason, ..AuditEntry::now(actor, action, None) };
     let frozen = record_freeze(config, &order)?;
     Ok(Freeze { frozen, unreached: fleet::peers(config).pass_on(&order).await })
 }
 
 /// Records a freeze or a thaw, from this site or another. It gives the freeze that is then in force.
-pub(crate) fn record_freeze(config: &Config, order: &Deed) -> Result<Option<Deed>, Failure> {
+pub(crate) fn record_freeze(
+    config: &Config,
+    order: &AuditEntry,
+) -> Result<Option<AuditEntry>, Failure> {
     if order.reason.iter().chain([&order.actor]).any(|text| text.len() > MAX_REASON_BYTES) {
         return Err(Failure::usage(format!(
             "a reason or a name has at most {MAX_REASON_BYTES} bytes"
@@ -65,7 +68,7 @@ pub(crate) fn record_freeze(config: &Config, order: &Deed) -> Result<Option<Deed
 }
 
 /// Records a freeze that this site missed, unless it has had a later order. Nothing but a person thaws a site.
-pub fn catch_up(config: &Config, freeze: &Deed) -> Result<bool, Failure> {
+pub fn catch_up(config: &Config, freeze: &AuditEntry) -> Result<bool, Failure> {
     let last = Journal::open(&config.state_dir)?.last_frozen_or_thawed()?;
     let is_missed = freeze.action == Action::Frozen && last < Some(freeze.time);
     Ok(is_missed && record_freeze(config, freeze)?.is_some())

@@ -15,7 +15,7 @@ use weir_twin::{Equipment, Twin};
 use crate::simulation::load;
 
 /// Larger calls run at the same rate, and take longer to simulate.
-const LARGEST: Bytes = Bytes::mebibytes(512);
+const MAX_CALL_SIZE: Bytes = Bytes::mebibytes(512);
 const PACKET_HOPS: u64 = 10_000_000;
 /// The slowest counts, so that a pod does not fail for its luck in hashing.
 const SEEDS: [u64; 3] = [1, 2, 3];
@@ -64,7 +64,7 @@ impl Bandwidth {
             })?;
             let (groups, size) = (
                 run.groups().map_err(|why| refuse(why.to_string()))?,
-                measured.size.clamp(1, LARGEST.0),
+                measured.size.clamp(1, MAX_CALL_SIZE.0),
             );
             let jobs = workload(&groups, collective, size, topology).map_err(refuse)?;
             let seconds = match step_times.get(&jobs) {

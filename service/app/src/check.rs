@@ -158,7 +158,7 @@ pub async fn check(
     Ok(items)
 }
 
-/// Nothing, unless the topology calls the switches' ports by other names.
+/// Returns `None` unless the topology calls the switches' ports by other names.
 fn port_names(config: &Config, snapshot: &Snapshot) -> Option<Item> {
     let expected = Expected { topology: config.topology.clone(), ..Expected::default() };
     let mut findings = Inspector::new(expected).inspect(snapshot).findings.into_iter();

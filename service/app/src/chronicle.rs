@@ -19,7 +19,7 @@ const ENDING: &str = "v1.jsonl";
 /// The page that is not yet full, so that a stop or a kill loses none of it.
 const OPEN_PAGE: &str = "open.v1.json";
 const HOUR: i64 = 3600;
-const MOST_BYTES: u64 = 2 << 30;
+const MAX_BYTES: u64 = 2 << 30;
 
 pub struct Chronicle(PathBuf);
 
@@ -28,7 +28,7 @@ impl Chronicle {
         Self(state_dir.join(FOLDER))
     }
 
-    /// With each new file, those go that are older than `kept_for` or beyond the limit on size.
+    /// Appends a page. With each new file, those go that are older than `kept_for` or beyond the limit on size.
     pub fn append(&self, page: &Page, kept_for: Duration) -> io::Result<()> {
         let file = self.0.join(format!("{:08}.{ENDING}", page.until.as_second() / HOUR));
         if !file.exists() {
@@ -37,7 +37,7 @@ impl Chronicle {
                 ((page.until.as_second() - kept_for.as_secs() as i64) / HOUR, 0);
             for (hour, path) in self.files()?.into_iter().rev() {
                 bytes += path.metadata()?.len();
-                if hour < oldest || bytes > MOST_BYTES {
+                if hour < oldest || bytes > MAX_BYTES {
                     fs::remove_file(path)?;
                 }
             }

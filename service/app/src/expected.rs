@@ -85,7 +85,7 @@ fn without_plans(config: &Config) -> Expected {
     }
 }
 
-/// Nothing, unless throughput fell by half, and by more than its error.
+/// Returns `None` unless throughput fell by half, and by more than its error.
 fn as_drop((plan, measurement): (String, Measurement)) -> Option<MeasuredDrop> {
     let Measurement { time, throughput_of, throughput_bps, .. } = measurement;
     throughput_bps

@@ -68,7 +68,7 @@ impl<'a> HistoryReader<'a> {
             .then(|| format!("readings may be missing, since history is damaged in {names}"))
     }
 
-    /// How far back history reaches. Nothing, if it is empty.
+    /// How far back history reaches. Returns `None` if it is empty.
     pub async fn oldest(&self) -> Result<Option<Timestamp>, Failure> {
         Ok(match &self.source {
             HistorySource::Folder(folder) => weir_history::oldest(folder),
@@ -78,7 +78,7 @@ impl<'a> HistoryReader<'a> {
         })
     }
 
-    /// In order of time. A part may be empty.
+    /// The next snapshots, in order of time. A part may be empty.
     pub async fn next_part(&mut self) -> Result<Option<Vec<Snapshot>>, Failure> {
         while self.rest.since < self.rest.until.min(self.now) {
             let end = self.rest.since.checked_add(self.window).unwrap_or(Timestamp::MAX);

@@ -5,7 +5,7 @@ use std::{path::Path, time::Duration};
 use weir_control::{balancing, brake, tuning};
 use weir_local::metrics::Family;
 use weir_model::{finding::Finding, units::Timestamp};
-use weir_rollout::{Deed, Journal, JournalError, Status};
+use weir_rollout::{AuditEntry, Journal, JournalError, Status};
 
 use crate::damage;
 
@@ -17,7 +17,7 @@ const PLANS_NAMED: usize = 50;
 #[derive(Default)]
 pub struct JournalSummary {
     pub findings: Vec<Finding>,
-    pub frozen: Option<Deed>,
+    pub frozen: Option<AuditEntry>,
     /// Those that have touched devices, each with when it came to its status. The latest is first.
     moved: Vec<(String, Status, Timestamp)>,
 }

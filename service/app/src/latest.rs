@@ -37,10 +37,10 @@ impl Latest {
         }
         let mut whole = Snapshot { time, readings: Vec::new(), silent: Vec::new() };
         for last in self.0.values() {
-            let patience = INTERVALS * last.interval_seconds.unwrap_or(ASSUMED_INTERVAL);
+            let max_age = INTERVALS * last.interval_seconds.unwrap_or(ASSUMED_INTERVAL);
             match &last.entry {
                 Entry::Missed(silent, _) => whole.silent.push(silent.clone()),
-                Entry::Read(reading) if last.age(time) > patience => whole.silent.push(Silent {
+                Entry::Read(reading) if last.age(time) > max_age => whole.silent.push(Silent {
                     name: reading.device.name.clone(),
                     kind: reading.device.kind,
                     error: format!("its readings stop at {:.0}", last.time),

@@ -34,7 +34,7 @@ use weir_rollout::{
 
 use crate::{app::App, expected, fleet};
 
-/// With a configuration, the plan is saved.
+/// Makes a plan. With a configuration, the plan is saved.
 pub fn plan(
     config: Option<&Config>,
     snapshot: &Snapshot,
@@ -165,7 +165,9 @@ fn save(
         coverage: Coverage::of(snapshot),
         persistence: persistence(&plan, config),
         needs_approval: policy.is_some_and(|policy| policy.approval != Approval::None),
-        no_timed_rollback: untimed.map(|device| device.name.clone()).collect(),
+        no_timed_rollback: Vec::from_iter(BTreeSet::from_iter(
+            untimed.map(|device| device.name.clone()),
+        )),
         origin,
     })
 }

@@ -19,7 +19,7 @@ pub struct Token {
     sha256: String,
 }
 
-/// By hash.
+/// The tokens, by hash.
 #[derive(Default)]
 pub struct Tokens(HashMap<String, Token>);
 

@@ -65,7 +65,7 @@ pub(crate) fn runs_for(
     }
 }
 
-/// From this site's chronicle, and from the servers of the other sites that the job touches. It blocks too.
+/// Judges a job from this site's chronicle, and from the servers of the other sites that it touches. It blocks.
 pub(crate) async fn judge(
     config: &Config,
     jobs: &JobList,

@@ -44,7 +44,7 @@ pub(crate) fn csv<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -
     String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
 }
 
-/// To standard error, as `label: text`.
+/// Writes a note to standard error, as `label: text`.
 pub(crate) fn note(label: &str, text: &str) {
     let _ = writeln!(io::stderr(), "{label}: {}", printable(text));
 }

@@ -6,7 +6,7 @@ use tokio::{
 };
 use weir_api::Failure;
 
-/// From when this is made, neither signal ends the process by itself.
+/// Catches SIGINT and SIGTERM. Once it is made, neither ends the process by itself.
 pub(crate) struct Stop([Signal; 2]);
 
 impl Stop {
@@ -15,7 +15,7 @@ impl Stop {
         Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
     }
 
-    /// For a command that writes. A terminal that closes does not end it either.
+    /// A flag that a signal sets, for a command that writes. A terminal that closes does not end the process either.
     pub(crate) fn flag() -> Result<watch::Receiver<bool>, Failure> {
         let (mut stop, (sender, receiver)) = (Self::listen()?, watch::channel(false));
         drop(signal(SignalKind::hangup()).map_err(Failure::incomplete)?);

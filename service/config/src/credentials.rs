@@ -42,7 +42,7 @@ pub(crate) enum Secret {
 }
 
 impl Credentials {
-    /// For targets on the command line, since no secret is ever an argument.
+    /// Reads credentials from the environment for targets on the command line, since no secret is ever an argument.
     pub(crate) fn from_environment(auth: Auth) -> Option<Self> {
         let protocol = match auth {
             Auth::None => return None,

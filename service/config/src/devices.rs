@@ -7,7 +7,7 @@ use weir_drivers::{Auth, DeviceConfig, Endpoint, Labels};
 use weir_formats::yaml::{Located, Text};
 use weir_model::{
     input::InputError,
-    reading::Algorithm,
+    reading::{Algorithm, Snapshot},
     selection::Selection,
     topology::{Device, DeviceState, Topology},
 };
@@ -75,7 +75,7 @@ impl Devices {
         Some(&self.listed[*self.by_name.get(name)?].config)
     }
 
-    /// For any device, since an agent that the configuration does not list may report too.
+    /// The labels of any device, since an agent that the configuration does not list may report too.
     pub fn labels(&self, name: &str) -> Labels {
         let listed = self.get(name).map(|device| device.labels.clone());
         listed.or_else(|| self.planned(name).map(|device| labels(device, None))).unwrap_or_default()
@@ -93,6 +93,14 @@ impl Devices {
             self.with_secrets(listed.config.clone(), [own.as_ref(), of_writer.as_ref()], access)
         };
         chosen.map(with_secrets).collect()
+    }
+
+    /// Puts a snapshot's devices in the configuration's order. Those that it does not list come last.
+    pub fn sort(&self, snapshot: &mut Snapshot) {
+        let places: HashMap<&str, usize> = self.names().zip(0..).collect();
+        let place = |name: &str| places.get(name).copied().unwrap_or(usize::MAX);
+        snapshot.readings.sort_by_cached_key(|reading| place(&reading.device.name));
+        snapshot.silent.sort_by_cached_key(|silent| place(&silent.name));
     }
 
     /// Gives a device that is known only by its target.

@@ -99,7 +99,7 @@ impl Listed {
         let url = match &self.url {
             Some(Address::Plain(url)) => url.clone(),
             Some(Address::Secret(secret)) => read(secret)?,
-            None => self.kind.usual_url().unwrap_or_default().to_owned(),
+            None => self.kind.default_url().unwrap_or_default().to_owned(),
         };
         let authorities = self.ca.as_ref().map(|file| read_bytes(&folder.join(file)));
         let credentials = Credentials {

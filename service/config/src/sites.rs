@@ -14,7 +14,7 @@ use weir_model::{
 
 use crate::{credentials::Secret, file::ConfigFile};
 
-const MOST_PEERS: usize = 64;
+const MAX_PEERS: usize = 64;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -66,8 +66,8 @@ impl Sites {
                 line,
                 "the other servers log in with a token: add `serve: {tokens: tokens.yaml}`",
             ));
-        } else if peers.len() > MOST_PEERS {
-            return Err(source.error(line, format!("a server has at most {MOST_PEERS} peers")));
+        } else if peers.len() > MAX_PEERS {
+            return Err(source.error(line, format!("a server has at most {MAX_PEERS} peers")));
         }
         let mut owned = BTreeSet::new();
         for (line, sites) in [(line, &own)]

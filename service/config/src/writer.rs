@@ -44,7 +44,7 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    /// For the switch `name`, whose counters are at `endpoint`. It has no secret yet.
+    /// How to log in for the switch `name`, whose counters are at `endpoint`. It has no secret yet.
     pub(crate) fn access(
         &self,
         name: &str,
@@ -57,7 +57,7 @@ impl Writer {
         let (port, of_driver) = match (endpoint.driver.auth, self.api) {
             (Auth::Tls, Api::Openconfig) => (*port, Some(security)),
             (Auth::Snmp, Api::H3cSnmp) => (*port, None),
-            (Auth::Tls | Auth::Snmp, api) => (api.usual_port(), None),
+            (Auth::Tls | Auth::Snmp, api) => (api.default_port(), None),
             _ => return Err("a `writer` goes with the drivers `snmp` and `openconfig-gnmi`".into()),
         };
         let (ca, server_name, pin) = (self.ca.clone(), self.server_name.clone(), self.pin.clone());
@@ -97,7 +97,7 @@ impl Writer {
                 "H3C's MIB has no unit and no ECN flag: give the size of the ASIC's `cell`, and say \
                  `marks: true` if its WRED tables have `queue N ecn`",
             ),
-            api => Ok(self.step.map_or(api.usual_step(), |step| step.0)),
+            api => Ok(self.step.map_or(api.default_step(), |step| step.0)),
         };
         step.map_err(Invalid::from)
     }

@@ -74,7 +74,7 @@ fn each_fault_is_given_its_file_and_line() {
         ),
         (
             "topology: fabric.yaml\ngroups:\n- {driver: sonic-gnm}",
-            "weir.yaml:3: unknown value `sonic-gnm`",
+            "weir.yaml:3: unknown driver `sonic-gnm`: did you mean `sonic-gnmi`?",
         ),
         (
             "topology: fabric.yaml\ngroups:\n- {driver: sonic-gnmi, match: {role: lef}}",

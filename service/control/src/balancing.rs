@@ -26,7 +26,7 @@ use crate::{
 /// Its name in the journal.
 pub const ACTOR: &str = "balancing-loop";
 /// The most plans for collisions that follow one another with no calm between.
-const MOST_ATTEMPTS: u32 = 3;
+const MAX_ATTEMPTS: u32 = 3;
 /// Left out after a write: the poll that spans it, and one in which rates recover.
 const SETTLING_POLLS: usize = 2;
 /// The shares of the crossing flows that counters must confirm, and of the throughput that must remain.
@@ -115,7 +115,7 @@ impl BalancingLoop {
             (now + self.settings.after, now, 0);
     }
 
-    /// For each poll.
+    /// Takes one poll.
     pub async fn step(&mut self, input: LoopInput<'_>, executor: &impl Executor) {
         let (actor, now) = (Actor { executor, name: ACTOR }, input.snapshot.time);
         if self.view.is_cleanup_due(now) {
@@ -136,7 +136,7 @@ impl BalancingLoop {
         // Collisions come and go with a job's steps.
         let collides = now < self.last_collision + self.settings.after / 2;
         self.phase = match std::mem::replace(&mut self.phase, Phase::Calm) {
-            Phase::Calm if collides && now >= self.rests_until && self.attempts < MOST_ATTEMPTS => {
+            Phase::Calm if collides && now >= self.rests_until && self.attempts < MAX_ATTEMPTS => {
                 self.view.meter.read(input.snapshot);
                 self.status.detail = "flows collide; waiting to see whether that lasts".to_owned();
                 Phase::Colliding(now, Window::default())

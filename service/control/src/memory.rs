@@ -5,8 +5,8 @@ use weir_model::{params::Params, units::Timestamp};
 
 use super::traffic::Traffic;
 
-const MOST_WORKLOADS: usize = 32;
-const MOST_FAILURES: usize = 8;
+const MAX_WORKLOADS: usize = 32;
+const MAX_FAILURES: usize = 8;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct TuningMemory {
@@ -41,10 +41,10 @@ impl TuningMemory {
         } else {
             workload.kept.take_if(|kept| kept == params);
             workload.undone.insert(0, params.clone());
-            workload.undone.truncate(MOST_FAILURES);
+            workload.undone.truncate(MAX_FAILURES);
         }
         self.workloads.push(workload);
-        self.workloads.drain(..self.workloads.len().saturating_sub(MOST_WORKLOADS));
+        self.workloads.drain(..self.workloads.len().saturating_sub(MAX_WORKLOADS));
     }
 
     fn nearest(&self, traffic: &Traffic) -> Option<usize> {

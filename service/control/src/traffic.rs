@@ -7,7 +7,7 @@ use weir_model::{params::Params, topology::Topology};
 use weir_tuner::learn::{Measure, Window};
 
 /// Traffic is another when more than this share of it is at other hosts.
-const MOST_MOVED: f64 = 0.2;
+const MAX_MOVED: f64 = 0.2;
 /// The factors by which its amount may differ: under the same parameters, and under others.
 const AMOUNT: [f64; 2] = [1.2, 1.8];
 /// The same for its marks, which is all that tells other bursts at the same mean rate.
@@ -48,7 +48,7 @@ impl Traffic {
         }
     }
 
-    /// As a multiple of what is tolerated, so the same traffic is below 1.
+    /// The difference between two kinds of traffic, as a multiple of what is tolerated, so the same traffic is below 1.
     pub(crate) fn distance(&self, other: &Self) -> f64 {
         let shared = self.shares.iter().filter_map(|(host, own)| {
             let theirs = other.shares.get(host)?;
@@ -60,7 +60,7 @@ impl Traffic {
         let of_bursts = marks
             .map_or(0.0, |(own, theirs)| apart(own + FEW_MARKS, theirs + FEW_MARKS, BURSTINESS));
         let of_amount = apart(self.total_bps, other.total_bps, AMOUNT[usize::from(!is_comparable)]);
-        ((1.0 - shared.sum::<f64>()) / MOST_MOVED).max(of_amount).max(of_bursts)
+        ((1.0 - shared.sum::<f64>()) / MAX_MOVED).max(of_amount).max(of_bursts)
     }
 
     pub(crate) fn is_like(&self, other: &Self) -> bool {

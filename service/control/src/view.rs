@@ -33,7 +33,7 @@ impl FabricView {
         }
     }
 
-    /// Without the links that are down, and the flows that these cut off.
+    /// The network and its flows, without the links that are down, and the flows that these cut off.
     pub(crate) fn flows(&self, snapshot: &Snapshot, window: &Window) -> (Network, Vec<Demand>) {
         let mut routes = self.whole.routes().clone();
         routes.follow(snapshot);
@@ -51,7 +51,7 @@ impl FabricView {
     }
 }
 
-/// In bits a second. Nothing, if any of them was not read.
+/// What these NICs sent, in bits a second. Returns `None` if any of them was not read.
 pub(crate) fn sent_by<'a>(
     window: &Window,
     nics: impl IntoIterator<Item = &'a PortId>,

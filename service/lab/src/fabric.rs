@@ -7,14 +7,14 @@ use std::{
 
 use weir_model::units::Nanos;
 
-use crate::{Setup, faults::FaultFile, host::Host, switch::Switch, world::World};
+use crate::{Setup, fault_file::FaultFile, host::Host, switch::Switch, world::World};
 
 pub(crate) const TICK: Duration = Duration::from_millis(50);
 /// What all NICs together can send in one tick's slice of simulated time. It keeps the twin to
 /// about a third of a core, whatever the size of the fabric.
 const BITS_IN_A_SLICE: f64 = 1.6e9;
 /// So the lab is at least a hundred times slower than real time.
-const LONGEST_SLICE: Nanos = Nanos::micros(500);
+const MAX_SLICE: Nanos = Nanos::micros(500);
 
 pub(crate) struct Fabric {
     world: World,
@@ -38,7 +38,7 @@ impl Fabric {
             scenario.topology().nics().map(|nic| scenario.speed(nic).0 as f64).sum();
         Self {
             world: World::new(setup),
-            slice: Nanos((1e9 * BITS_IN_A_SLICE / capacity).ceil() as u64).min(LONGEST_SLICE),
+            slice: Nanos((1e9 * BITS_IN_A_SLICE / capacity).ceil() as u64).min(MAX_SLICE),
             uptime: Duration::ZERO,
             faults,
             hosts,
@@ -50,7 +50,7 @@ impl Fabric {
         TICK.as_nanos() as u64 / self.slice.0
     }
 
-    /// Until the other end of `stop` is dropped.
+    /// Runs the twin until the other end of `stop` is dropped.
     pub(crate) fn run(mut self, stop: &Receiver<()>) {
         let mut last = Instant::now();
         while stop.recv_timeout(TICK.saturating_sub(last.elapsed()))

@@ -1,16 +1,11 @@
 //! What can be made to go wrong. Each fault is named after the check that should find it.
 
-use std::path::PathBuf;
-
-use weir_formats::read_text;
 use weir_model::{
     finding::Check,
-    input::{Invalid, Source},
+    input::Invalid,
     invalid,
-    topology::{PortId, PortName, Topology},
+    topology::{DeviceId, PortId, PortName, Topology},
 };
-
-use crate::{LabError, Setup, files, traffic_faults};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault {
@@ -45,8 +40,7 @@ impl Fault {
 
     /// The ports that a finding may rightly name.
     pub fn roots(self, topology: &Topology) -> Vec<PortId> {
-        let ring =
-            traffic_faults::square(topology, self.port).filter(|_| self.check == Check::Deadlock);
+        let ring = square(topology, self.port).filter(|_| self.check == Check::Deadlock);
         ring.map_or(vec![self.port], Vec::from)
     }
 
@@ -77,7 +71,7 @@ impl Fault {
                 "a port between switches that two others can feed",
             ),
             Check::Deadlock => (
-                traffic_faults::square(topology, self.port).is_some(),
+                square(topology, self.port).is_some(),
                 "an uplink of a leaf that shares two spines with another",
             ),
             Check::FecForecast
@@ -99,33 +93,29 @@ pub(crate) fn swapped_with(topology: &Topology, port: PortId) -> Option<PortId> 
     ports.rfind(|&other| other != port && topology.is_nic(other.peer()))
 }
 
-pub(crate) struct FaultFile {
-    path: PathBuf,
-    text: String,
-    faults: Vec<Fault>,
+/// Four ports in a ring: from `port`'s leaf up to a spine, down to another leaf, up to another
+/// spine, and back.
+pub(crate) fn square(topology: &Topology, port: PortId) -> Option<[PortId; 4]> {
+    let far = |port: PortId| topology[port.peer()].device;
+    let onward = |device: DeviceId| {
+        topology.ports_of(device).iter().copied().filter(|port| !topology.is_nic(port.peer()))
+    };
+    let (home, spine) = (topology[port].device, far(port));
+    let is_leaf = |device| !nics_of(topology, device).is_empty();
+    let downs = onward(spine).filter(|&down| {
+        far(down) != home && is_leaf(far(down)) && is_leaf(home) && !is_leaf(spine)
+    });
+    downs.into_iter().find_map(|down| {
+        let mut ups = onward(far(down)).filter(|&up| far(up) != spine);
+        ups.find_map(|up| Some([port, down, up, onward(far(up)).find(|&back| far(back) == home)?]))
+    })
 }
 
-impl FaultFile {
-    pub(crate) fn create(path: PathBuf, setup: &Setup) -> Result<Self, LabError> {
-        let line =
-            |fault: &Fault| format!("{}={}\n", fault.check, setup.topology().name_of(fault.port));
-        let text: String = setup.faults.iter().map(line).collect();
-        files::write(&path, &text)?;
-        Ok(Self { path, text, faults: setup.faults.clone() })
-    }
-
-    /// A file with a bad line is reported once, and changes nothing.
-    pub(crate) fn present(&mut self, topology: &Topology) -> &[Fault] {
-        let source = read_text(&self.path).unwrap_or_else(|_| Source::new("", ""));
-        if source.text() != self.text {
-            let parse =
-                |(line, text)| Fault::parse(text, topology).map_err(|why| source.error(line, why));
-            match source.content_lines().map(parse).collect() {
-                Ok(faults) => self.faults = faults,
-                Err(error) => eprintln!("warning: {error}"),
-            }
-            source.text().clone_into(&mut self.text);
-        }
-        &self.faults
-    }
+pub(crate) fn nics_of(topology: &Topology, switch: DeviceId) -> Vec<PortId> {
+    topology
+        .ports_of(switch)
+        .iter()
+        .map(|port| port.peer())
+        .filter(|&end| topology.is_nic(end))
+        .collect()
 }

@@ -5,6 +5,7 @@
 //! not copied into the other.
 
 mod fabric;
+mod fault_file;
 mod faults;
 mod files;
 mod hardware;
@@ -33,7 +34,7 @@ use tokio::{
 };
 use weir_model::topology::DeviceKind;
 
-use crate::{fabric::Fabric, faults::FaultFile, files::Folder, host::Host, switch::Switch};
+use crate::{fabric::Fabric, fault_file::FaultFile, files::Folder, host::Host, switch::Switch};
 pub use crate::{
     faults::Fault,
     hardware::Hardware,

@@ -8,7 +8,7 @@ use async_snmp::{
 use tokio::net::UdpSocket;
 
 pub const COMMUNITY: &str = "public";
-const MOST_IN_A_REPLY: u32 = 1000;
+const MAX_IN_A_REPLY: u32 = 1000;
 
 pub type Mib = BTreeMap<Oid, Value>;
 
@@ -27,7 +27,7 @@ pub fn answer(request: &[u8], mib: &Mib) -> Option<Vec<u8>> {
         CommunityMessage::decode(request.to_vec().into(), DecodeConfig::default()).ok()?.value;
     let is_ours = message.community().matches(COMMUNITY);
     let pdu = message.into_pdu().filter(|_| is_ours)?;
-    let rows = pdu.get_bulk_fields().map_or(1, |(_, repetitions)| repetitions.min(MOST_IN_A_REPLY))
+    let rows = pdu.get_bulk_fields().map_or(1, |(_, repetitions)| repetitions.min(MAX_IN_A_REPLY))
         as usize;
     let mut values = Vec::new();
     for VarBind { oid, .. } in pdu.varbinds() {

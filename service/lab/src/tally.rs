@@ -36,7 +36,7 @@ impl Tally {
         std::mem::take(&mut self.0[port.index()].queues[priority].peak_queue_bytes)
     }
 
-    /// For a new twin, whose counters begin at zero.
+    /// Starts again for a new twin, whose counters begin at zero.
     pub(crate) fn start_again(&mut self) {
         for port in &mut self.0 {
             (port.raw_queues, port.raw_nic) = Default::default();

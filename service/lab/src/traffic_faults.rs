@@ -3,20 +3,23 @@
 use rand::{Rng, seq::SliceRandom};
 use weir_model::{
     finding::Check,
-    topology::{DeviceId, PortId, Topology},
+    topology::{PortId, Topology},
     units::{BitRate, Bytes, Nanos, ROCE_PRIORITY},
     workload::Flow,
 };
 use weir_twin::{Scenario, Twin};
 
-use crate::Fault;
+use crate::{
+    Fault,
+    faults::{nics_of, square},
+};
 
 const ENDLESS: Bytes = Bytes(1 << 40);
 /// Each burst is on new queue pairs, which start at line rate.
 const BURST_EVERY: Nanos = Nanos::micros(200);
 /// What bursts offer, over what the port can carry, and how far ahead of it they may get.
 const OVERLOAD: f64 = 1.3;
-const MOST_BEHIND: Bytes = Bytes::mebibytes(16);
+const MAX_BEHIND: Bytes = Bytes::mebibytes(16);
 /// A slow NIC pauses when it holds this much, and resumes at half of it.
 const RECEIVE_BUFFER: u64 = 100_000;
 
@@ -36,7 +39,7 @@ pub(crate) struct TrafficFault {
 }
 
 impl TrafficFault {
-    /// Nothing, for a fault of another kind.
+    /// Returns `None` for a fault of another kind.
     pub(crate) fn begin(
         fault: Fault,
         scenario: &Scenario,
@@ -107,7 +110,7 @@ impl TrafficFault {
         self.backlog = self.backlog.saturating_sub(sent);
         if !self.senders.is_empty()
             && now >= self.next_burst
-            && self.backlog < MOST_BEHIND.0
+            && self.backlog < MAX_BEHIND.0
             && twin.unfinished() < 2_000
         {
             let size = Bytes(self.burst.0.div_ceil(self.senders.len() as u64));
@@ -160,24 +163,6 @@ fn collide(
     pairs
 }
 
-/// Four ports in a ring: from `port`'s leaf up to a spine, down to another leaf, up to another
-/// spine, and back.
-pub(crate) fn square(topology: &Topology, port: PortId) -> Option<[PortId; 4]> {
-    let far = |port: PortId| topology[port.peer()].device;
-    let onward = |device: DeviceId| {
-        topology.ports_of(device).iter().copied().filter(|port| !topology.is_nic(port.peer()))
-    };
-    let (home, spine) = (topology[port].device, far(port));
-    let is_leaf = |device| !nics_of(topology, device).is_empty();
-    let downs = onward(spine).filter(|&down| {
-        far(down) != home && is_leaf(far(down)) && is_leaf(home) && !is_leaf(spine)
-    });
-    downs.into_iter().find_map(|down| {
-        let mut ups = onward(far(down)).filter(|&up| far(up) != spine);
-        ups.find_map(|up| Some([port, down, up, onward(far(up)).find(|&back| far(back) == home)?]))
-    })
-}
-
 /// Routes that go down and up again, as they may after a failure, with flows to fill them.
 fn bounce(topology: &Topology, ring: [PortId; 4], twin: &mut Twin) -> Vec<[PortId; 2]> {
     let mut pairs = Vec::new();
@@ -192,13 +177,4 @@ fn bounce(topology: &Topology, ring: [PortId; 4], twin: &mut Twin) -> Vec<[PortI
         pairs.extend(nics_of(topology, near).into_iter().flat_map(|from| [[from, to]; 4]));
     }
     pairs
-}
-
-fn nics_of(topology: &Topology, switch: DeviceId) -> Vec<PortId> {
-    topology
-        .ports_of(switch)
-        .iter()
-        .map(|port| port.peer())
-        .filter(|&end| topology.is_nic(end))
-        .collect()
 }

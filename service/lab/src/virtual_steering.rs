@@ -33,7 +33,7 @@ pub(crate) fn equip(device: &mut Description, ports: &[PortId]) {
         .then(|| Routing { names_gateway: true, ..Routing::default() });
 }
 
-/// Nothing, if the device refuses.
+/// Returns `None` if the device refuses.
 pub(crate) fn write(
     device: &mut Description,
     part: &Part,

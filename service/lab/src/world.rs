@@ -16,7 +16,7 @@ use crate::{Fault, Setup, tally::Tally, traffic_faults::TrafficFault};
 /// How often a fault may act within a slice.
 const STEP: Nanos = Nanos::micros(5);
 /// A twin keeps every flow that it has had.
-const MOST_STARTED_FLOWS: usize = 200_000;
+const MAX_STARTED_FLOWS: usize = 200_000;
 
 pub(crate) struct World {
     pub(crate) twin: Twin,
@@ -57,7 +57,7 @@ impl World {
     /// traffic when a fault in it is taken away, since a deadlock would outlast its cause.
     pub(crate) fn prepare(&mut self, faults: &[Fault]) -> bool {
         let is_spent = |acting: &TrafficFault| {
-            !faults.contains(&acting.fault) || acting.started_flows > MOST_STARTED_FLOWS
+            !faults.contains(&acting.fault) || acting.started_flows > MAX_STARTED_FLOWS
         };
         let starts_again = self.twin.is_finished() || self.acting.iter().any(is_spent);
         if starts_again {

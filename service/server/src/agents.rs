@@ -27,7 +27,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// A smaller difference between the clocks may be no more than the time that the hello took.
 const TRUSTED_SKEW: Duration = Duration::from_secs(2);
 /// For how long an agent waits to hear that history could not keep its reading.
-const LONGEST_RECEIPT: Duration = Duration::from_secs(5);
+const MAX_RECEIPT: Duration = Duration::from_secs(5);
 /// Readings of one agent that may wait for the disk. Ours sends one at a time.
 const MAX_RECEIPTS: usize = 8;
 
@@ -196,7 +196,7 @@ impl Session {
             None => {}
         }
         // The agent sends its next reading only after the answer, and then tries this one again.
-        let pause = (Duration::from(self.hello.interval) / 2).min(LONGEST_RECEIPT);
+        let pause = (Duration::from(self.hello.interval) / 2).min(MAX_RECEIPT);
         let (retry_at, limit) = (Instant::now() + pause, pause.max(Duration::from_secs(1)));
         Ok(async move {
             if let Ok(Ok(())) = timeout(limit, written).await {

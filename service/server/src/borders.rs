@@ -53,7 +53,7 @@ impl Borders {
         }
     }
 
-    /// Of each peer, in the configuration's order.
+    /// The last state heard of each peer, in the configuration's order.
     pub(crate) fn heard(&self, loaded: &LoadedConfig) -> Vec<PeerState> {
         let (heard, interval) = (self.lock(), loaded.config.serve.interval);
         let of_peer = |peer: &Peer| match heard.get(&peer.name()) {

@@ -40,7 +40,7 @@ fn read(
     window: Duration,
 ) -> Result<Option<Forecaster>, HistoryError> {
     let mut forecaster: Option<Forecaster> = None;
-    for since in Forecaster::moments_to_recall(Timestamp::now()) {
+    for since in Forecaster::history_sample_times(Timestamp::now()) {
         let until = since.checked_add(window).unwrap_or(since);
         for names in names.chunks(DEVICES_AT_ONCE) {
             let query =

@@ -110,7 +110,8 @@ impl InspectionTask {
                     None | Some(Ok(Err(_))) => return,
                     // After a slow inspection, the next does not hurry to catch up.
                     Some(Err(_)) => {
-                        break due = if next.elapsed() < next - due { next } else { Instant::now() };
+                        break due =
+                            if next.elapsed() < next - due { next } else { Instant::now() };
                     }
                 }
             }
@@ -143,11 +144,11 @@ impl<'a> RunningInspection<'a> {
             (loaded, self.task, Instant::now());
         self.update_expectations(config, is_new_config);
         if let Ok(forecaster) = self.forecaster.try_recv() {
-            self.inspector.recall(forecaster);
+            self.inspector.set_forecaster(forecaster);
         }
         let ((snapshot, untried), peers) = (self.snapshot(), task.borders.heard(loaded));
         let far_ends = peers.iter().flat_map(|peer| &peer.border).flat_map(|it| it.ends.clone());
-        self.inspector.hear_of(far_ends.collect());
+        self.inspector.set_far_ends(far_ends.collect());
         let mut inspection = self.inspector.inspect(&snapshot).confirmed();
         self.refer_to_peers(config, (&snapshot, &peers), &mut inspection);
         let now = Timestamp::now();

@@ -21,7 +21,7 @@ use weir_paging::{Notice, Pager};
 const STATE_FILE: &str = "schedule.json";
 const VERSION: u32 = 1;
 
-/// By name.
+/// The running schedules, by name.
 #[derive(Default)]
 pub(crate) struct Schedules(HashMap<String, Running>);
 

@@ -3,15 +3,15 @@
 use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use async_nats::{Client, ConnectOptions, jetstream};
-use tokio::time::{Instant, sleep};
+use backon::{ConstantBuilder, Retryable};
+use tokio::time::timeout;
 use url::Url;
 use weir_formats::read_text;
 use weir_model::input::Invalid;
 
 use crate::{NatsError, queues::Queues};
 
-const PATIENCE: Duration = Duration::from_secs(5);
-const BETWEEN_TRIES: Duration = Duration::from_millis(200);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Access {
     /// Those of one cluster.
@@ -63,25 +63,25 @@ impl Access {
             .await
             .map_err(|error| format!("NATS at {at}: {error}"))?;
         let mut jetstream = jetstream::new(client.clone());
-        jetstream.set_timeout(PATIENCE);
+        jetstream.set_timeout(TIMEOUT);
         let nats = Nats { client, jetstream };
         // Of two processes that make the same queue at once, NATS can refuse one.
-        let began = Instant::now();
-        while let Err(error) = Queues::open(&nats).await {
-            if began.elapsed() >= PATIENCE {
-                return Err(NatsError(format!(
-                    "NATS at {at} needs JetStream (`nats-server -js`), and leave to use it: {error}"
-                )));
-            }
-            sleep(BETWEEN_TRIES).await;
-        }
+        let retries =
+            ConstantBuilder::new().with_delay(Duration::from_millis(200)).with_max_times(25);
+        let opened = (|| Queues::open(&nats.jetstream)).retry(retries);
+        let opened = timeout(2 * TIMEOUT, opened).await.unwrap_or_else(|error| Err(error.into()));
+        opened.map_err(|error| {
+            NatsError(format!(
+                "NATS at {at} needs JetStream (`nats-server -js`), and leave to use it: {error}"
+            ))
+        })?;
         Ok(nats)
     }
 
     fn options(&self) -> Result<ConnectOptions, String> {
         let mut options = ConnectOptions::new()
             .name("weir")
-            .connection_timeout(PATIENCE)
+            .connection_timeout(TIMEOUT)
             .require_tls(self.urls.iter().any(|url| url.starts_with("tls:")));
         if let Some(file) = &self.ca {
             options = read_text(file)

@@ -21,11 +21,11 @@ use weir_twin::{Recipe, Scenario};
 
 use crate::{
     Nats, Trouble,
-    queues::{LARGEST_SCENARIO, Queues, RELEASE, RESULTS, RUNS, Reply, Task, publish, pull},
+    queues::{MAX_SCENARIO_BYTES, Queues, RELEASE, RESULTS, RUNS, Reply, Task, publish, pull},
 };
 
 /// With no result and no worker at work for so long, a round is finished in this process.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// With none for so long, its runs are queued again: a NATS that was killed can lose one.
 const DOUBT: Duration = Duration::from_secs(8);
@@ -64,10 +64,10 @@ impl<'a> Workers<'a> {
             scenarios.iter().map(|it| Recipe::of(it, it.topology().to_yaml())),
         ))
         .map_err(|error| error.to_string())?;
-        if recipes.len() > LARGEST_SCENARIO {
+        if recipes.len() > MAX_SCENARIO_BYTES {
             return Err(invalid!(
                 "workers take scenarios of at most {} MiB",
-                LARGEST_SCENARIO >> 20
+                MAX_SCENARIO_BYTES >> 20
             ));
         }
         let name = hex::encode(Sha256::digest(&recipes));
@@ -140,7 +140,7 @@ impl Search {
         }
         let (mut heard_at, mut queued_at, mut why) =
             (Instant::now(), Instant::now(), String::new());
-        while round.results.contains(&None) && heard_at.elapsed() < PATIENCE {
+        while round.results.contains(&None) && heard_at.elapsed() < TIMEOUT {
             if heard_at.max(queued_at).elapsed() > DOUBT {
                 (*open, round.queued, queued_at) = (None, 0, Instant::now());
             }
@@ -168,7 +168,9 @@ impl Search {
 
     async fn has_workers(&self) -> bool {
         let waiting = async || {
-            Ok::<_, Trouble>(Queues::open(&self.nats).await?.workers.get_info().await?.num_waiting)
+            Ok::<_, Trouble>(
+                Queues::open(&self.nats.jetstream).await?.workers.get_info().await?.num_waiting,
+            )
         };
         self.nats.client.connection_state() == async_nats::connection::State::Connected
             && waiting().await.is_ok_and(|count| count > 0)
@@ -183,7 +185,7 @@ impl Search {
         let (_, results) = match open {
             Some(both) => both,
             None => {
-                let queues = Queues::open(&self.nats).await?;
+                let queues = Queues::open(&self.nats.jetstream).await?;
                 if queues.scenarios.info(&self.name).await.is_err() {
                     queues.scenarios.put(self.name.as_str(), &mut self.recipes.as_slice()).await?;
                 }
@@ -193,7 +195,7 @@ impl Search {
         };
         for (task, result) in round.tasks.iter().zip(&round.results).skip(round.queued) {
             if result.is_none() {
-                publish(&self.nats, format!("{RUNS}.{}", self.id), task).await?;
+                publish(&self.nats.jetstream, format!("{RUNS}.{}", self.id), task).await?;
             }
             round.queued += 1;
         }

@@ -19,7 +19,7 @@ const BUCKET_BYTES: i64 = 4 << 20;
 /// It only clears away the dead. A lease lapses by the clock of whoever watches it.
 pub(crate) const KEPT_FOR: Duration = Duration::from_secs(30);
 const RENEWALS: u32 = 4;
-const LONGEST_NAME: usize = 64;
+const MAX_NAME_LENGTH: usize = 64;
 
 /// The workers of one server.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl fmt::Display for PoolName {
 fn token(name: &str) -> String {
     let chars = name
         .chars()
-        .take(LONGEST_NAME)
+        .take(MAX_NAME_LENGTH)
         .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });
     Some(chars.collect())
         .filter(|token: &String| !token.is_empty())
@@ -76,7 +76,7 @@ pub(crate) async fn bucket(Nats { jetstream, .. }: &Nats) -> Result<kv::Store, T
     Ok(jetstream.get_key_value(BUCKET).await?)
 }
 
-/// Until `stop` is true. It then finishes the polls in hand, and gives up its lease.
+/// Answers the server's polls until `stop` is true. It then finishes the polls in hand, and gives up its lease.
 pub async fn take_polls<
     Q: DeserializeOwned,
     A: Serialize + Send,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_nats::jetstream::{
-    self,
+    self, Context,
     consumer::{PullConsumer, pull},
     object_store::{self, ObjectStore},
     stream::{self, RetentionPolicy, Stream},
@@ -12,19 +12,19 @@ use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use weir_tuner::{Measurement, Trial};
 
-use crate::{Nats, Trouble};
+use crate::Trouble;
 
 /// Only one release's twin is sure to agree with itself.
 pub(crate) const RELEASE: &str = env!("CARGO_PKG_VERSION");
 pub(crate) const RUNS: &str = "weir.runs";
 pub(crate) const RESULTS: &str = "weir.results";
-pub(crate) const LARGEST_SCENARIO: usize = 256 << 20;
+pub(crate) const MAX_SCENARIO_BYTES: usize = 256 << 20;
 /// A worker that is silent for so long is taken for dead, and its run goes to another.
 pub(crate) const SILENCE: Duration = Duration::from_secs(5);
 /// A run that has killed so many workers goes to no more.
-const MOST_DELIVERIES: i64 = 5;
+const MAX_DELIVERIES: i64 = 5;
 const KEPT_FOR: Duration = Duration::from_hours(24);
-const LONGEST_PULL: Duration = Duration::from_secs(1);
+const MAX_PULL: Duration = Duration::from_secs(1);
 const QUEUE_BYTES: i64 = 128 << 20;
 const SCENARIOS: &str = "weir-scenarios";
 
@@ -68,7 +68,7 @@ pub(crate) async fn with_size_if_required<T, E, F: Future<Output = Result<T, E>>
 
 impl Queues {
     /// It makes what is missing. What an operator has made, as with more replicas, is left as it is.
-    pub(crate) async fn open(Nats { jetstream, .. }: &Nats) -> Result<Self, Trouble> {
+    pub(crate) async fn open(jetstream: &Context) -> Result<Self, Trouble> {
         let queue = |name: &'static str, subject: &'static str| {
             with_size_if_required(QUEUE_BYTES, move |max_bytes| {
                 jetstream.get_or_create_stream(stream::Config {
@@ -87,7 +87,7 @@ impl Queues {
         let shared = pull::Config {
             durable_name: Some("workers".to_owned()),
             ack_wait: SILENCE,
-            max_deliver: MOST_DELIVERIES,
+            max_deliver: MAX_DELIVERIES,
             max_waiting: 8192,
             max_ack_pending: 8192,
             ..Default::default()
@@ -103,7 +103,7 @@ impl Queues {
                         ..Default::default()
                     })
                 };
-                with_size_if_required(2 * LARGEST_SCENARIO as i64, create).await?
+                with_size_if_required(2 * MAX_SCENARIO_BYTES as i64, create).await?
             }
         };
         Ok(Self { workers: consumer_on(&runs, "workers", shared).await?, runs, results, scenarios })
@@ -143,21 +143,21 @@ pub(crate) async fn pull(consumer: &PullConsumer) -> Result<Option<jetstream::Me
         consumer
             .batch()
             .max_messages(1)
-            .expires(LONGEST_PULL)
+            .expires(MAX_PULL)
             .messages()
             .await?
             .next()
             .await
             .transpose()
     };
-    tokio::time::timeout(2 * LONGEST_PULL, next).await?
+    tokio::time::timeout(2 * MAX_PULL, next).await?
 }
 
 pub(crate) async fn publish(
-    nats: &Nats,
+    jetstream: &Context,
     subject: String,
     message: &impl Serialize,
 ) -> Result<(), Trouble> {
-    nats.jetstream.publish(subject, serde_json::to_vec(message)?.into()).await?.await?;
+    jetstream.publish(subject, serde_json::to_vec(message)?.into()).await?.await?;
     Ok(())
 }

@@ -24,11 +24,11 @@ use weir_twin::{Recipe, Scenario};
 
 use crate::{
     Nats, Trouble,
-    queues::{LARGEST_SCENARIO, Queues, RELEASE, RESULTS, Reply, SILENCE, Task, publish, pull},
+    queues::{MAX_SCENARIO_BYTES, Queues, RELEASE, RESULTS, Reply, SILENCE, Task, publish, pull},
 };
 
 const SEARCHES_REMEMBERED: usize = 4;
-const LONGEST_DOWNLOAD: Duration = Duration::from_mins(1);
+const MAX_DOWNLOAD: Duration = Duration::from_mins(1);
 
 struct Worker {
     nats: Nats,
@@ -37,7 +37,8 @@ struct Worker {
     runs: AtomicU64,
 }
 
-/// Until `stop` is true, and the runs in hand are done. It gives the number of runs that it made.
+/// Takes runs of the twin until `stop` is true, and the runs in hand are done. It gives the number of runs that it
+/// made.
 pub async fn work(nats: Nats, threads: usize, stop: watch::Receiver<bool>) -> u64 {
     let worker = Worker { nats, known: Mutex::default(), runs: AtomicU64::new(0) };
     let keep_working = async |thread: usize| {
@@ -61,7 +62,7 @@ pub async fn work(nats: Nats, threads: usize, stop: watch::Receiver<bool>) -> u6
 
 impl Worker {
     async fn take_runs(&self, stop: &watch::Receiver<bool>) -> Result<(), Trouble> {
-        let queues = Queues::open(&self.nats).await?;
+        let queues = Queues::open(&self.nats.jetstream).await?;
         while !*stop.borrow() {
             let Some(message) = pull(&queues.workers).await? else { continue };
             match serde_json::from_slice::<Task>(&message.payload) {
@@ -90,7 +91,7 @@ impl Worker {
                 }
             }
         };
-        publish(&self.nats, subject, &Reply { number, result: Some(result) }).await?;
+        publish(&self.nats.jetstream, subject, &Reply { number, result: Some(result) }).await?;
         self.runs.fetch_add(1, Ordering::Relaxed);
         message.ack().await
     }
@@ -125,10 +126,10 @@ impl Worker {
             return Ok(Ok(scenarios.clone()));
         }
         let mut bytes = Vec::new();
-        let mut object = timeout(LONGEST_DOWNLOAD, queues.scenarios.get(name))
+        let mut object = timeout(MAX_DOWNLOAD, queues.scenarios.get(name))
             .await??
-            .take(LARGEST_SCENARIO as u64);
-        timeout(LONGEST_DOWNLOAD, object.read_to_end(&mut bytes)).await??;
+            .take(MAX_SCENARIO_BYTES as u64);
+        timeout(MAX_DOWNLOAD, object.read_to_end(&mut bytes)).await??;
         let make = move || {
             let recipes: Vec<Recipe> = serde_json::from_slice(&bytes)
                 .map_err(|error| format!("the scenario cannot be read: {error}"))?;

@@ -24,10 +24,10 @@ use crate::load::{Device, INTERVAL, Size};
 pub const POLLS_IN_A_SPOOL: u32 = 60;
 pub const SPOOLS_IN_AN_HOUR: u32 = 12;
 /// Well within the store's queue, beyond which it drops readings.
-const MOST_WAITING: u64 = 512;
+const MAX_WAITING: u64 = 512;
 const REPEATS: usize = 3;
 
-pub struct Recall {
+pub struct HistoryQueries {
     size: Size,
     polls: u32,
     /// A sample is one counter of one port at one time. These are the ones in Parquet.
@@ -45,7 +45,7 @@ pub(crate) struct Source {
     keys: Vec<Key>,
 }
 
-impl Recall {
+impl HistoryQueries {
     /// The last spool stays one, as full as it gets, since a query must search all of it.
     pub fn measure(size: Size, spools: u32, polls_in_a_spool: u32) -> Result<Self> {
         let (folder, polls) = (tempfile::tempdir()?, spools * polls_in_a_spool);
@@ -64,7 +64,7 @@ impl Recall {
             }
         }
         let kinds = sources.chunk_by(|a, b| a.device.kind == b.device.kind);
-        let queries = kinds.map(|alike| alike[alike.len() / 2].recall(folder.path(), start, polls));
+        let queries = kinds.map(|alike| alike[alike.len() / 2].query(folder.path(), start, polls));
 
         let (mut in_a_poll, mut changing) = (0, 0);
         for source in &sources {
@@ -100,7 +100,7 @@ pub(crate) fn fill(
         polls.flat_map(|poll| sources.iter().map(move |source| source.reading(start, poll)));
     for (reading, count) in readings.zip(1..) {
         store.record(Entry::Read(reading));
-        while store.health().kept + MOST_WAITING < count {
+        while store.health().kept + MAX_WAITING < count {
             ensure!(store.health().dropped == 0, "history lost readings: {:?}", store.health());
             sleep(Duration::from_millis(5));
         }
@@ -126,7 +126,7 @@ impl Source {
     }
 
     /// It fails unless every value comes back as it was stored.
-    fn recall(&self, folder: &Path, start: Timestamp, polls: u32) -> Result<(String, Duration)> {
+    fn query(&self, folder: &Path, start: Timestamp, polls: u32) -> Result<(String, Duration)> {
         let row = self.device.ports() - 1;
         let port = self.device.port_name(row);
         let query = Query {
@@ -164,7 +164,7 @@ fn bytes_in(history: &Path, ending: &str) -> Result<u64> {
     Ok(bytes)
 }
 
-impl fmt::Display for Recall {
+impl fmt::Display for HistoryQueries {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
             size, polls, samples, parquet_bytes, changing_share, spool_bytes_a_sample, ..

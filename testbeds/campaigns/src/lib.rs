@@ -31,3 +31,5 @@ mod troubled;
 pub mod tuning;
 pub mod verdicts;
 pub mod workers;
+
+pub use crate::troubled::at_once;

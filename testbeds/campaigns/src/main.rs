@@ -16,7 +16,7 @@ use weir_campaigns::{
     contest::{self, Contest},
     forecasts,
     healthy_week::HealthyWeek,
-    history::{POLLS_IN_A_SPOOL, Recall, SPOOLS_IN_AN_HOUR},
+    history::{HistoryQueries, POLLS_IN_A_SPOOL, SPOOLS_IN_AN_HOUR},
     incidents::Incidents,
     inspecting::Inspecting,
     large::LargeTuning,
@@ -354,7 +354,10 @@ fn main() -> Result<()> {
             }
             Part::History => {
                 for &Fabric(size) in arguments.fabrics.iter().take(1) {
-                    println!("{}", Recall::measure(size, SPOOLS_IN_AN_HOUR, POLLS_IN_A_SPOOL)?);
+                    println!(
+                        "{}",
+                        HistoryQueries::measure(size, SPOOLS_IN_AN_HOUR, POLLS_IN_A_SPOOL)?
+                    );
                 }
             }
         }

@@ -21,7 +21,7 @@ use crate::{
 
 /// Every 15 s, at the usual interval.
 const INTERVALS_TO_A_SCRAPE: u32 = 3;
-const LONGEST_RUN: Duration = Duration::from_secs(900);
+const MAX_RUN: Duration = Duration::from_secs(900);
 
 pub struct Scale {
     size: Size,
@@ -107,11 +107,7 @@ impl Scale {
             if is_done {
                 break scrape;
             }
-            ensure!(
-                began.elapsed() < LONGEST_RUN,
-                "no spool became Parquet:\n{}",
-                server.last_words()
-            );
+            ensure!(began.elapsed() < MAX_RUN, "no spool became Parquet:\n{}", server.last_words());
         };
         let cores = (server.cpu_seconds()? - cpu_before) / began.elapsed().as_secs_f64();
 

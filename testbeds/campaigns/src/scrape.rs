@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 use crate::process::Process;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// It keeps its connections, and asks for no compression.
 pub(crate) struct Scraper(reqwest::Client);
@@ -38,7 +38,7 @@ impl Scraper {
         Ok(Self(
             reqwest::Client::builder()
                 .no_proxy()
-                .timeout(PATIENCE)
+                .timeout(TIMEOUT)
                 .default_headers(headers)
                 .build()?,
         ))
@@ -67,7 +67,7 @@ impl Scraper {
             if found == count as f64 {
                 return Ok(());
             }
-            if began.elapsed() > PATIENCE {
+            if began.elapsed() > TIMEOUT {
                 bail!("{name} came to {found}, and not {count}:\n{}", process.last_words());
             }
             sleep(Duration::from_millis(50).max(4 * scrape.took)).await;

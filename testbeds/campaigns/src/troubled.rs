@@ -9,17 +9,16 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use futures_util::FutureExt;
 use rusqlite::{Connection, OpenFlags};
 use weir_lab::VirtualFleet;
-use weir_local::lease::{Lease, Settings};
+use weir_local::lease::{Lease, SettingStore};
 use weir_model::{
     fleet::{DeviceError, Effect, Fleet},
     plan::{Change, Part, Setting, Target, Value},
     reading::Snapshot,
 };
-
-use crate::self_tuning::rig::at_once;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Trouble {
@@ -211,7 +210,7 @@ impl Agent<'_> {
     }
 }
 
-impl Settings for Agent<'_> {
+impl SettingStore for Agent<'_> {
     async fn get(&self, part: &Part, setting: Setting) -> Result<Option<Value>, DeviceError> {
         self.0.lab.get(&self.target(part), setting).await
     }
@@ -227,4 +226,9 @@ impl Settings for Agent<'_> {
         }
         self.0.write(&self.target(part), setting, value).await
     }
+}
+
+/// Nothing in the virtual lab ever waits.
+pub fn at_once<T>(work: impl Future<Output = T>) -> Result<T> {
+    work.now_or_never().ok_or_else(|| anyhow!("the virtual lab waited"))
 }

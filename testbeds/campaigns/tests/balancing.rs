@@ -5,13 +5,13 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use weir_campaigns::{
+    at_once,
     balancing::{
         cases::Family,
         placing::Placing,
         steps::{Bench, Jobs},
     },
     braking::rig::Rig,
-    self_tuning::rig::at_once,
 };
 use weir_control::{
     Mode, Outcome,

@@ -5,12 +5,12 @@
 use std::time::Duration;
 
 use weir_campaigns::{
+    at_once,
     braking::{
         Length, Run, Scheme,
         case::{Case, NO_MARKING},
         rig::Rig,
     },
-    self_tuning::rig::at_once,
 };
 use weir_control::{
     Mode, Outcome, State,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use weir_campaigns::{
     applying::Applying,
-    history::Recall,
+    history::HistoryQueries,
     load::Size,
     rivals::{Comparison, Effort},
     scale::Scale,
@@ -47,9 +47,9 @@ async fn a_server_and_a_worker_read_every_kind_of_device() {
 
 #[test]
 fn history_gives_back_what_each_kind_of_device_stored() {
-    let recall = Recall::measure(Size::mixed(4, 4), 3, 4).unwrap();
-    assert_eq!(recall.queries.len(), 4);
-    assert!(recall.samples > 0 && recall.parquet_bytes > 0, "{recall}");
+    let queried = HistoryQueries::measure(Size::mixed(4, 4), 3, 4).unwrap();
+    assert_eq!(queried.queries.len(), 4);
+    assert!(queried.samples > 0 && queried.parquet_bytes > 0, "{queried}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -13,7 +13,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::json;
 use tempfile::TempDir;
 use weir_app::JournalExecutor;
-use weir_campaigns::self_tuning::rig::at_once;
+use weir_campaigns::at_once;
 use weir_control::{
     ControlLoop, LoopInput, LoopSignals, Mode, Outcome,
     balancing::{BalancingConfig, BalancingLoop},

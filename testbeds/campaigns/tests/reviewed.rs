@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use weir_app::applying::Observation;
 use weir_campaigns::{
+    at_once,
     reviewed::{
         Reviewed, UNDER_NOISE,
         model::{Behaviour, Model, Site},
     },
-    self_tuning::rig::at_once,
 };
 use weir_model::{
     counters::Counter,
@@ -20,7 +20,7 @@ use weir_rollout::{Journal, Measurement, Operation, Report, Status, Verdict};
 
 const SECOND: Duration = Duration::from_secs(1);
 const WINDOW: Duration = Duration::from_secs(10);
-const USUAL: Behaviour = Behaviour { interval: SECOND, noise: (0.05, SECOND), ..UNDER_NOISE };
+const TYPICAL: Behaviour = Behaviour { interval: SECOND, noise: (0.05, SECOND), ..UNDER_NOISE };
 
 fn apply(site: &Site, behaviour: Behaviour, seed: u64) -> Result<Report, String> {
     let mut model = Model::new(site, behaviour, seed).unwrap();
@@ -106,7 +106,7 @@ fn apply_goes_through_on_noise_and_while_old_and_new_nics_are_unfair() {
     {
         let site = Site::new(false).unwrap();
         let report =
-            apply(&site, Behaviour { noise, once_changed_steps: [0.2, 0.0], ..USUAL }, seed)
+            apply(&site, Behaviour { noise, once_changed_steps: [0.2, 0.0], ..TYPICAL }, seed)
                 .unwrap();
         assert_eq!(
             (report.undone_because, site.changed().len()),
@@ -120,11 +120,11 @@ fn apply_goes_through_on_noise_and_while_old_and_new_nics_are_unfair() {
 fn apply_undoes_a_steep_fall_at_its_first_host_and_a_smaller_one_at_its_end() {
     let site = Site::new(true).unwrap();
     let mut model =
-        Model::new(&site, Behaviour { once_changed_steps: [2.0; 2], ..USUAL }, 1).unwrap();
+        Model::new(&site, Behaviour { once_changed_steps: [2.0; 2], ..TYPICAL }, 1).unwrap();
     let report = at_once(site.rollout(WINDOW).apply(&mut model)).unwrap().unwrap();
     assert_undone(&site, report, "throughput fell by 6");
     assert_eq!(model.ever_changed.iter().filter(|name| name.starts_with("gpu")).count(), 1);
-    let report = apply(&site, Behaviour { once_changed_steps: [0.0, 0.2], ..USUAL }, 1).unwrap();
+    let report = apply(&site, Behaviour { once_changed_steps: [0.0, 0.2], ..TYPICAL }, 1).unwrap();
     assert_undone(&site, report, "throughput fell by 1");
     assert!(measurements(&site).iter().all(|measured| measured.undone_because.is_some()));
 }
@@ -138,9 +138,9 @@ fn apply_undoes_on_new_drops_a_storm_or_lost_telemetry() {
     let silence =
         |poll: &mut Observation, is_changed: bool| poll.snapshot.readings.retain(|_| !is_changed);
     for (behaviour, why) in [
-        (Behaviour { once_changed_drops: 20.0, ..USUAL }, "packets a second were dropped"),
-        (Behaviour { tamper: storm, ..USUAL }, "pause-storm/gpu012"),
-        (Behaviour { tamper: silence, ..USUAL }, "the telemetry stopped"),
+        (Behaviour { once_changed_drops: 20.0, ..TYPICAL }, "packets a second were dropped"),
+        (Behaviour { tamper: storm, ..TYPICAL }, "pause-storm/gpu012"),
+        (Behaviour { tamper: silence, ..TYPICAL }, "the telemetry stopped"),
     ] {
         assert_undone(&site, apply(&site, behaviour, 1).unwrap(), why);
     }
@@ -150,11 +150,11 @@ fn apply_undoes_on_new_drops_a_storm_or_lost_telemetry() {
 fn only_a_critical_finding_that_touches_the_plan_refuses_it() {
     let site = Site::new(false).unwrap();
     let here =
-        Behaviour { tamper: |poll, _| add_finding(poll, Check::LinkDown, "leaf01"), ..USUAL };
+        Behaviour { tamper: |poll, _| add_finding(poll, Check::LinkDown, "leaf01"), ..TYPICAL };
     assert!(apply(&site, here, 1).err().unwrap().contains("link-down/leaf01"));
     assert!(site.changed().is_empty());
     let elsewhere =
-        Behaviour { tamper: |poll, _| add_finding(poll, Check::LinkDown, "leaf99"), ..USUAL };
+        Behaviour { tamper: |poll, _| add_finding(poll, Check::LinkDown, "leaf99"), ..TYPICAL };
     assert_eq!(apply(&site, elsewhere, 1).unwrap().verdict, Verdict::Done);
 }
 
@@ -163,7 +163,7 @@ fn what_is_measured_holds_the_true_change_and_what_is_not_counted_stays_unknown(
     let site = Site::new(false).unwrap();
     let tamper = |poll: &mut Observation, _| remove_counter(poll, Counter::Drops);
     let behaviour =
-        Behaviour { once_changed_steps: [0.0, -0.2], reports_steps: true, tamper, ..USUAL };
+        Behaviour { once_changed_steps: [0.0, -0.2], reports_steps: true, tamper, ..TYPICAL };
     apply(&site, behaviour, 1).unwrap();
     let mut model = Model::new(&site, behaviour, 2).unwrap();
     at_once(site.rollout(WINDOW).roll_back(false, &mut model)).unwrap().unwrap();

@@ -9,12 +9,15 @@ use std::{
 };
 
 use weir_app::load_tuning_memory;
-use weir_campaigns::self_tuning::{
-    fabrics::Fabric,
-    guarding::{Guarding, fabric, hurried},
-    learning::{Effort, Learning},
-    rig::{News, Rig, at_once, found},
-    upsets::Upsets,
+use weir_campaigns::{
+    at_once,
+    self_tuning::{
+        fabrics::Fabric,
+        guarding::{Guarding, fabric, hurried},
+        learning::{Effort, Learning},
+        rig::{News, Rig, found},
+        upsets::Upsets,
+    },
 };
 use weir_control::{
     Event, Mode, Outcome, State,
@@ -133,7 +136,7 @@ fn nic(host: &str) -> Target {
 }
 
 /// Whether a loop that starts with this `tuning.json` advises what it remembers.
-fn is_recalled(mut memory: serde_json::Value) -> bool {
+fn is_remembered(mut memory: serde_json::Value) -> bool {
     let mut later = Trial::new(quick(Mode::Off));
     memory["last_trial"].take();
     fs::write(later.rig.folder.path().join("tuning.json"), memory.to_string()).unwrap();
@@ -180,7 +183,7 @@ fn what_worked_for_a_workload_is_remembered_across_a_restart_and_needs_no_search
     let mut trial = Trial::at_the_canary();
     trial.ends(Outcome::Kept, "faster");
     let memory = fs::read(trial.rig.folder.path().join("tuning.json")).unwrap();
-    assert!(is_recalled(serde_json::from_slice(&memory).unwrap()));
+    assert!(is_remembered(serde_json::from_slice(&memory).unwrap()));
 }
 
 #[test]
@@ -189,9 +192,9 @@ fn a_memory_of_version_1_is_used_unless_its_winner_takes_a_wide_incast_worse() {
     let (reckless, _) = parse_params(&Source::new("reckless", reckless)).unwrap();
     let mut memory: serde_json::Value =
         serde_json::from_str(include_str!("tuning-1.json")).unwrap();
-    assert!(is_recalled(memory.clone()));
+    assert!(is_remembered(memory.clone()));
     memory["workloads"][0]["kept"] = serde_json::json!(reckless);
-    assert!(!is_recalled(memory));
+    assert!(!is_remembered(memory));
 }
 
 #[test]
@@ -274,7 +277,11 @@ fn a_trial_waits_for_its_approval_and_a_freeze_takes_it_back() {
     trial.until(|trial| !trial.changed().is_empty());
     trial
         .journal()
-        .freeze_or_thaw(&weir_rollout::Deed::now("on-call", weir_rollout::Action::Frozen, None))
+        .freeze_or_thaw(&weir_rollout::AuditEntry::now(
+            "on-call",
+            weir_rollout::Action::Frozen,
+            None,
+        ))
         .unwrap();
     trial.ends(Outcome::NoVerdict, "on-call froze");
     assert!(trial.changed().is_empty());

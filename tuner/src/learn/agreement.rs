@@ -137,7 +137,8 @@ pub(super) fn compare(
     FIGURES.iter().filter_map(of_figure).chain(evenness).collect()
 }
 
-/// In a ring only the senders on congested links hear CNPs. In an all-to-all every one does.
+/// How evenly a job's senders hear CNPs. In a ring only the senders on congested links hear CNPs. In an all-to-all
+/// every one does.
 pub(super) fn evenness(cohort: &Cohort, window: &Window) -> Option<f64> {
     let mut cnps: Vec<f64> =
         cohort.senders().filter_map(|nic| window.mean(nic, Measure::Cnps)).collect();
@@ -146,7 +147,7 @@ pub(super) fn evenness(cohort: &Cohort, window: &Window) -> Option<f64> {
     (!cnps.is_empty()).then(|| cnps[..cnps.len() / 2].iter().sum::<f64>() / all.max(1.0))
 }
 
-/// Nothing, if the counters were not read often enough to show it. The observed value is the nearest possible.
+/// Returns `None` if the counters were not read often enough to show it. The observed value is the nearest possible.
 pub(super) fn compare_idleness(
     job: &str,
     seen: &RangeInclusive<f64>,
@@ -158,7 +159,7 @@ pub(super) fn compare_idleness(
         .then(|| Match::of_shares(job, figure, [observed, predicted], IDLE_TOLERANCE, IDLE_WEIGHT))
 }
 
-/// Whether anything marks or pauses a cohort's traffic. Nothing, if no device counts either.
+/// Whether anything marks or pauses a cohort's traffic. Returns `None` if no device counts either.
 pub fn is_congested(topology: &Topology, cohort: &Cohort, window: &Window) -> Option<bool> {
     let signs = FIGURES
         .iter()

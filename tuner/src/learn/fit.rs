@@ -40,10 +40,10 @@ const PLAUSIBLE_WITHIN: f64 = 6.0;
 /// While one job's guesses are compared, the figures of the others are mostly noise, and count for this much.
 const OTHER_JOBS: f64 = 0.1;
 /// Missing the ports' loads by this share counts as much as a figure that is just tolerated.
-const USUAL_LOAD_ERROR: f64 = 0.05;
+const TYPICAL_LOAD_ERROR: f64 = 0.05;
 /// The best fit runs on so many draws of its paths, each so many times as long as a rival's run.
 const FINAL_DRAWS: u64 = 2;
-const FINAL_PATIENCE: f64 = 2.0;
+const FINAL_LENGTH_FACTOR: f64 = 2.0;
 /// The steps that the slowest job of a learnt workload is given, and the least time for them.
 const STEPS: u64 = 4;
 const MIN_LENGTH: Nanos = Nanos::millis(20);
@@ -155,7 +155,7 @@ impl Fitter<'_> {
     fn best_draw(&self, guesses: &[Guess], series: u64) -> Result<Fit, InputError> {
         let draws = (1..=FINAL_DRAWS).into_par_iter().map(|draw| {
             let seed = FINAL_DRAWS * (2 * self.seed + series) + draw;
-            let fit = self.run(guesses.to_vec(), seed, FINAL_PATIENCE)?;
+            let fit = self.run(guesses.to_vec(), seed, FINAL_LENGTH_FACTOR)?;
             let disagreements = fit.matches.iter().filter(|figure| !figure.agrees()).count();
             Ok((fit.distance(None) * (1 + disagreements) as f64, fit))
         });
@@ -180,7 +180,7 @@ impl Fitter<'_> {
         guess
     }
 
-    fn run(&self, mut guesses: Vec<Guess>, seed: u64, patience: f64) -> Result<Fit, InputError> {
+    fn run(&self, mut guesses: Vec<Guess>, seed: u64, factor: f64) -> Result<Fit, InputError> {
         let (topology, observed) = (self.routes.topology(), &self.observed.window);
         let mut workload = parse_workload(&self.source(&guesses), self.routes)?;
         let (mut paths, mut load_error) = (Vec::new(), 0.0);
@@ -195,7 +195,7 @@ impl Fitter<'_> {
                 fit_paths(self.routes, &workload, &rates, observed, seed).unwrap_or_default();
         }
         let scenario = Scenario::new(self.routes.clone(), workload, self.equipment)?;
-        let replay = replay(&scenario.along(paths), self.running, &mut guesses, seed, patience);
+        let replay = replay(&scenario.along(paths), self.running, &mut guesses, seed, factor);
         let of_job = |(place, guess): (usize, &Guess)| {
             let figures = compare(topology, &name(place), &guess.cohort, observed, &replay.window);
             figures.into_iter().chain(compare_idleness(
@@ -253,7 +253,7 @@ impl Fit {
             (figure.weight * figure.misfit).powi(2) * if is_other { OTHER_JOBS } else { 1.0 }
         };
         self.matches.iter().map(of_figure).sum::<f64>()
-            + (self.load_error / USUAL_LOAD_ERROR).powi(2)
+            + (self.load_error / TYPICAL_LOAD_ERROR).powi(2)
     }
 }
 

@@ -20,7 +20,7 @@ use super::{
 /// Traffic is simulated whole up to so many NICs and bits a second. Beyond, each cohort keeps its share of them.
 const MAX_NICS: usize = 128;
 const MAX_TRAFFIC: f64 = 3e12;
-const MOST_COHORTS: usize = 6;
+const MAX_COHORTS: usize = 6;
 /// A full frame over its payload.
 const FRAMING: f64 = 1.015;
 
@@ -58,7 +58,7 @@ pub(super) fn sample(
             as u64
     };
     cohorts.sort_by_cached_key(|cohort| std::cmp::Reverse(congestion(&mut cohort.nics())));
-    cohorts.truncate(MOST_COHORTS);
+    cohorts.truncate(MAX_COHORTS);
     let first_leaf = |nics: &[PortId]| leaf(topology, nics[0]);
     let of_leaf = |leaf: DeviceId| congestion(&mut topology.ports_of(leaf).iter().copied());
     let nics: usize = cohorts.iter().map(|cohort| cohort.senders().count()).sum();
@@ -153,7 +153,7 @@ impl Guess {
         matches!(self.shape, Shape::Ring { .. } | Shape::HalvingDoubling) && !self.cohort.is_ordered
     }
 
-    /// As a line of `jobs`.
+    /// The guess as a line of `jobs`.
     pub(super) fn to_yaml(&self, topology: &Topology, name: &str, steps: u64) -> String {
         let Cohort { hosts, storage, .. } = &self.cohort;
         let names = |hosts: &[Vec<PortId>]| {

@@ -1,6 +1,6 @@
 //! The faults over which nothing is tuned.
 
-use weir_model::finding::{Check, Finding, Severity};
+use weir_model::finding::{Check, CheckTag, Finding, Severity};
 
 use super::Refusal;
 
@@ -35,31 +35,9 @@ pub fn check_health_for_described_workload(findings: &[Finding]) -> Result<Vec<S
 }
 
 fn would_be_hidden(finding: &Finding) -> bool {
-    use Check::*;
-    let is_of_that_kind = matches!(
-        finding.check,
-        PfcMismatch
-            | DscpMismatch
-            | MtuMismatch
-            | SpeedMismatch
-            | Miswired
-            | DcqcnOff
-            | EcnNotInEffect
-            | CountersFrozen
-            | HeadroomShort
-            | LinkDown
-            | LinkFlap
-            | CrcErrors
-            | FecUncorrectable
-            | LosslessDrops
-            | Retransmits
-            | PcieStall
-            | PauseStorm
-            | SlowReceiver
-            | Deadlock
-            | CnpPathBroken
-    );
-    is_of_that_kind && finding.severity >= Severity::Warning && finding.until.is_none()
+    finding.check.has(CheckTag::StopsTuning)
+        && finding.severity >= Severity::Warning
+        && finding.until.is_none()
 }
 
 fn describe(fault: &Finding) -> String {

@@ -41,7 +41,7 @@ pub use self::{
 };
 
 /// The share of NICs whose traffic must be known.
-const LEAST_COVERAGE: f64 = 0.9;
+const MIN_COVERAGE: f64 = 0.9;
 
 /// The most work in one run of a learnt workload, in packet-hops. Its size is chosen to need less.
 const MAX_HOPS: u64 = 40_000_000;
@@ -122,7 +122,7 @@ pub fn congested_cohorts(routes: &Routes, observed: &Window) -> Result<Vec<Cohor
         topology.nics().filter(|&nic| observed.seconds(nic) > 0.0).count(),
         topology.nics().count(),
     );
-    if (seen as f64) < LEAST_COVERAGE * all as f64 {
+    if (seen as f64) < MIN_COVERAGE * all as f64 {
         return Err(Refusal::Unseen(seen, all));
     }
     let cohorts = cohorts(topology, observed);

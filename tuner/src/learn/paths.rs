@@ -38,7 +38,7 @@ struct Demand {
     bps: f64,
 }
 
-/// A workload that somebody has described, on paths that fit. Nothing, if it is not what the fabric carries.
+/// A workload that somebody has described, on paths that fit. Returns `None` if it is not what the fabric carries.
 pub fn on_observed_paths(scenario: &Scenario, observed: &Window) -> Option<Scenario> {
     let workload = scenario.workload();
     let rate_of = |job: &Job| {

@@ -17,7 +17,7 @@ const ROUNDS: [(Nanos, f64); 3] =
     [(Nanos::millis(12), 1.0), (Nanos::millis(16), 1.0), (Nanos::millis(22), 0.6)];
 const MEASURED: Nanos = Nanos::millis(40);
 /// On more traffic than this, in bits a second, those times shrink, and on less they grow, within these factors.
-const USUAL_TRAFFIC: f64 = 0.7e12;
+const DEFAULT_TRAFFIC: f64 = 0.7e12;
 const TIME_FACTORS: [f64; 2] = [0.35, 3.0];
 /// To be idle for as long as was seen, a job's rate may be off by this share of itself, and by so many
 /// bits a second, since a starved job's rate wanders the most.
@@ -30,21 +30,21 @@ pub(super) struct Replay {
     pub(super) computing: Vec<f64>,
 }
 
-/// Gives each guess the time to compute that fits. `patience` multiplies the length of the run.
+/// Gives each guess the time to compute that fits. `factor` multiplies the length of the run.
 pub(super) fn replay(
     scenario: &Scenario,
     running: &Params,
     guesses: &mut [Guess],
     seed: u64,
-    patience: f64,
+    factor: f64,
 ) -> Replay {
     let traffic: f64 = guesses.iter().map(|guess| guess.cohort.total_bps()).sum();
     let share =
-        patience * (USUAL_TRAFFIC / traffic).powf(0.7).clamp(TIME_FACTORS[0], TIME_FACTORS[1]);
+        factor * (DEFAULT_TRAFFIC / traffic).powf(0.7).clamp(TIME_FACTORS[0], TIME_FACTORS[1]);
     let longest = guesses.iter().map(|guess| guess.period().0).max().unwrap_or(0);
     // Each round must see every job send.
     let least = guesses.iter().map(|guess| 2 * guess.compute.0).max().unwrap_or(0).min(longest);
-    let length = |usual: Nanos| Nanos(((usual.0 as f64 * share) as u64).max(least));
+    let length = |baseline: Nanos| Nanos(((baseline.0 as f64 * share) as u64).max(least));
     let mut twin = Twin::new(&scenario.endless(), running, seed);
     let mut speeds = vec![0.0; guesses.len()];
     for (round, weight) in ROUNDS {

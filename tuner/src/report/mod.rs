@@ -16,7 +16,7 @@ use self::{
     chart::{Chart, Quantity, Series},
     trace::Trace,
 };
-use crate::{Difference, Stress, Summary, Trial, Tuning, WorkloadResult, yardstick::Yardstick};
+use crate::{Difference, Stress, Summary, Trial, Tuning, WorkloadResult, scorer::Scorer};
 
 /// One figure under the starting parameters and under the winner.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -214,7 +214,7 @@ impl Tuning {
         let unmarked = Params { ecn: Some(Vec::new()), ..self.start.clone() };
         let (baseline, runs) = rayon::join(|| run(self.start.clone()), || run(unmarked));
         let ratio =
-            Yardstick { goal: self.goal, limits: self.limits, baseline: &baseline }.ratio(&runs);
+            Scorer { goal: self.goal, limits: self.limits, baseline: &baseline }.ratio(&runs);
         runs[0].finished.then(|| (runs[0].totals.paused_ns as f64, ratio.min(CEILING)))
     }
 

@@ -29,7 +29,7 @@ impl Strategy {
     pub const ALL: [Self; 5] =
         [Self::Anneal, Self::Random, Self::Plain, Self::ParaleonPlus, Self::EcnWindow];
 
-    /// Until this share of the budget is spent.
+    /// Searches until this share of the budget is spent.
     pub(crate) fn search(
         self,
         ledger: &mut Ledger<'_>,

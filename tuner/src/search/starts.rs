@@ -68,8 +68,8 @@ fn coordinates(subject: Subject) -> [f64; KNOWN] {
     }
 }
 
-/// For a range that limits how fast senders recover. The known starts owe their gain to recovering
-/// within microseconds, so these take their place. All recover as fast as they may.
+/// The starts for a range that limits how fast senders recover. The known starts owe their gain to recovering within
+/// microseconds, so these take their place. All recover as fast as they may.
 pub(super) fn at_fastest_recovery(
     space: &Space,
     peak_queue: f64,

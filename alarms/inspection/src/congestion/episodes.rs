@@ -41,7 +41,7 @@ impl Episodes {
         });
     }
 
-    /// Since the last inspection.
+    /// The seconds since the last inspection.
     pub(super) fn elapsed(&self) -> f64 {
         seconds(self.before, self.now).max(0.0)
     }
@@ -62,7 +62,7 @@ impl Episodes {
         *episode
     }
 
-    /// For what never lets up: a gap starts it again.
+    /// Notes a condition that must be unbroken: a gap starts its episode again.
     pub(super) fn note_unbroken(&mut self, key: &str, read_at: Option<Timestamp>) -> Episode {
         if self.by_key.get(key).is_some_and(|episode| episode.last_round < self.before) {
             self.forget(key);
@@ -80,7 +80,7 @@ impl Episode {
         seconds(self.since, self.last_round)
     }
 
-    /// Nothing, while it is only a suspicion. `refresh` is the period of its counters, in seconds.
+    /// Returns `None` while it is only a suspicion. `refresh` is the period of its counters, in seconds.
     pub(super) fn report(&self, finding: Finding, refresh: f64) -> Option<Finding> {
         let has_lasted = self.readings >= 2 && self.seconds() >= CONFIRMED_SECONDS;
         (has_lasted || self.is_from_before).then(|| Finding {

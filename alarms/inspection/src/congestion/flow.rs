@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The longest pause that one frame can ask for, in bits of line time.
-const LONGEST_PAUSE_BITS: f64 = (65_535 * 8 * QUANTUM.0) as f64;
+const MAX_PAUSE_BITS: f64 = (65_535 * 8 * QUANTUM.0) as f64;
 /// Without a speed, any steady stream of frames may be enough to stop a port.
 const ENOUGH_FRAMES: f64 = 1_000.0;
 
@@ -61,7 +61,7 @@ impl Flow {
             .and_then(|bytes| if bytes == 0.0 { Some(0.0) } else { Some(8.0 * bytes / speed?) });
 
         let pauses_cover = frames.unwrap_or(0.0)
-            * speed.map_or(1.0 / ENOUGH_FRAMES, |speed| LONGEST_PAUSE_BITS / speed);
+            * speed.map_or(1.0 / ENOUGH_FRAMES, |speed| MAX_PAUSE_BITS / speed);
         let at_most = pauses_cover.min(1.0 - load.unwrap_or(0.0)).clamp(0.0, 1.0);
         // Some devices have the counter and never fill it in.
         let timed = time
@@ -143,7 +143,7 @@ fn is_trickle(port: Port<'_>, bytes: f64) -> bool {
     port.speed().is_some_and(|speed| 8.0 * bytes < 0.05 * speed.0 as f64)
 }
 
-/// With its priority. The whole port's, if it has none by priority.
+/// A counter's highest rate, with its priority. It is the whole port's where nothing is counted by priority.
 pub(super) fn highest_rate(port: Port<'_>, counter: Counter) -> Option<(f64, Option<u8>)> {
     let (heard, row) = port.heard()?;
     let rates = heard

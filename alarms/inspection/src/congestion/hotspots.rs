@@ -142,7 +142,7 @@ impl<'a> Hotspot<'a> {
             && graph.held_back(graph.waiting_on(self.port)) >= COSTLY_SENDERS
     }
 
-    /// Nothing, where every path beside it is as full: the fabric is then just busy.
+    /// Returns `None` where every path beside it is as full: the fabric is then just busy.
     fn describe(&self, graph: &Graph<'a>) -> Option<Finding> {
         let (port, load) = (self.port, graph.flow(self.port).load?);
         let mut evidence = vec![format!("{} sends at {} of its speed", port.name(), percent(load))];

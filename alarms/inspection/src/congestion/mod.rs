@@ -15,7 +15,7 @@ use weir_model::{
 };
 
 use self::{episodes::Episodes, graph::Graph, hotspots::Hotspots, receivers::Receivers};
-use crate::{fabric::Fabric, findings::Findings, inspector::Family};
+use crate::{fabric::Fabric, family::Family, findings::Findings};
 
 /// What a cause of congestion brings about at the ports that it affects.
 const SYMPTOMS: [Check; 4] =

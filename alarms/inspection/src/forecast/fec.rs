@@ -23,11 +23,11 @@ const LOSS_LIMIT: f32 = -11.0;
 /// About where that loss begins, if few errors come in bursts.
 const ERRORS_LIMIT: f32 = -4.0;
 /// The least rise of errors that is a trend, in powers of ten. Within a day, warmth does as much.
-const LEAST_RISE: f32 = 1.0;
-const LEAST_DAILY_RISE: f32 = 0.3;
-const LEAST_LOSS_RISE: f32 = 1.0;
+const MIN_RISE: f32 = 1.0;
+const MIN_DAILY_RISE: f32 = 0.3;
+const MIN_LOSS_RISE: f32 = 1.0;
 /// With no rise in errors, as when they gather into bursts.
-const LEAST_LOSS_RISE_ALONE: f32 = 3.0;
+const MIN_LOSS_RISE_ALONE: f32 = 3.0;
 /// The scale over which a projected loss must last: two hours.
 const LASTING: usize = 1;
 const BITS_ON_THE_WIRE: f64 = 5440.0;
@@ -51,7 +51,7 @@ pub(super) struct Counts {
 }
 
 impl Counts {
-    /// Nothing, if the port counts no corrected errors.
+    /// Returns `None` if the port counts no corrected errors.
     pub(super) fn read(reading: &Reading, row: usize, time: i32) -> Option<Self> {
         let get = |key| reading.counters.get(key, row);
         let bin = |bin: usize| get(FecCodewords.at(bin as u8));
@@ -121,11 +121,11 @@ impl Fec {
                 self.series.latest(signal).is_some_and(|now| trend.still_holds(now))
             }
         };
-        let least = if window.is_daily() { LEAST_DAILY_RISE } else { LEAST_RISE };
+        let least = if window.is_daily() { MIN_DAILY_RISE } else { MIN_RISE };
         let errors = window.trend(least).filter(holds(ERRORS));
         let least = match errors {
-            Some(_) => LEAST_LOSS_RISE,
-            None if window.is_daily() => LEAST_LOSS_RISE_ALONE,
+            Some(_) => MIN_LOSS_RISE,
+            None if window.is_daily() => MIN_LOSS_RISE_ALONE,
             None => return None,
         };
         let loss = self.series.window(scale, LOSS).and_then(|window| window.trend(least));

@@ -11,11 +11,11 @@ const UNCORRECTABLE: std::ops::RangeInclusive<i32> = 16..=20;
 /// Of the link's data, in one codeword.
 pub(super) const DATA_BITS: f64 = 5140.0;
 /// A bin with fewer codewords is left out. Were it counted, one stray burst would tilt the line.
-const FEWEST_CODEWORDS: u64 = 3;
+const MIN_CODEWORDS: u64 = 3;
 
 /// The logarithm of the share of frames lost. Nothing, unless two bins have codewords.
 pub(super) fn projected_loss(bins: &[u64; BINS], codewords: f64, speed: BitRate) -> Option<f64> {
-    let filled = bins.iter().enumerate().skip(1).filter(|&(_, &count)| count >= FEWEST_CODEWORDS);
+    let filled = bins.iter().enumerate().skip(1).filter(|&(_, &count)| count >= MIN_CODEWORDS);
     let points: Vec<(f64, f64)> =
         filled.map(|(bin, &count)| (bin as f64, (count as f64 / codewords).log10())).collect();
     if points.len() < 2 {

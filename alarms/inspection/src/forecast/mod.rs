@@ -23,15 +23,15 @@ use weir_model::{
 use self::{outlook::Outlook, watched::Watched};
 use crate::{
     fabric::{Fabric, Port},
+    family::Family,
     findings::Findings,
-    inspector::Family,
 };
 
 /// In seconds.
 const HOUR: i32 = 3600;
 const DAY: i32 = 24 * HOUR;
 /// Before this, no trend can have shown.
-const SHORTEST_WATCH: i32 = 2 * HOUR;
+const MIN_WATCH: i32 = 2 * HOUR;
 
 /// What is remembered of every link.
 #[derive(Default)]
@@ -43,7 +43,7 @@ pub struct Forecaster {
 impl Forecaster {
     /// One reading of each device from each of these moments, oldest first, restores the slow
     /// trends after a restart. The fast ones come back within hours by themselves.
-    pub fn moments_to_recall(now: Timestamp) -> impl Iterator<Item = Timestamp> {
+    pub fn history_sample_times(now: Timestamp) -> impl Iterator<Item = Timestamp> {
         const APART: i64 = 6;
         let hours_ago = (1..=8 * 24 / APART).rev().map(|step| step * APART);
         hours_ago.filter_map(move |hours| now.checked_sub(SignedDuration::from_hours(hours)).ok())
@@ -96,7 +96,7 @@ impl Family for Forecaster {
             ] {
                 if !has_counters {
                     findings.unchecked(check, lack, device.name());
-                } else if watched.last_sample < Some(SHORTEST_WATCH) {
+                } else if watched.last_sample < Some(MIN_WATCH) {
                     findings.unchecked(check, "a forecast needs hours of history", device.name());
                 }
             }

@@ -18,7 +18,7 @@ const MEMORY: f32 = 0.998;
 /// In kelvins squared: it takes this much change of temperature to learn half of its effect.
 const DOUBT: f32 = 0.1;
 /// Many a small drift stops by itself. Until it is this far towards its limit, it is only `info`.
-const LEAST_WEAR: f32 = 0.3;
+const MIN_WEAR: f32 = 0.3;
 
 pub(super) struct Optics {
     /// For each signal after the temperature: its place among the gauges, and its lane.
@@ -35,7 +35,7 @@ pub(super) struct Optics {
 }
 
 impl Optics {
-    /// Nothing, if the port reports no lanes.
+    /// Returns `None` if the port reports no lanes.
     pub(super) fn new(reading: &Reading, row: usize) -> Option<Self> {
         let lanes = GAUGES.iter().zip(0..).flat_map(|(gauge, place)| {
             let columns = reading.counters.of_counter(gauge.counter);
@@ -82,8 +82,8 @@ impl Optics {
         self.open_time = (0.0, 0);
         let change = |signal: usize| Some(point[signal]? - self.series.latest(signal)?);
         for (gauge, limits) in GAUGES.iter().enumerate() {
-            let usual = median(self.signals_of(gauge).filter_map(change));
-            if let Some((warming, change)) = change(TEMPERATURE).zip(usual) {
+            let typical = median(self.signals_of(gauge).filter_map(change));
+            if let Some((warming, change)) = change(TEMPERATURE).zip(typical) {
                 // A reseated connector must not teach anything.
                 let most = limits.per_kelvin * warming.abs() + limits.least;
                 let (product, square) = self.warmth[gauge];
@@ -168,7 +168,7 @@ impl Optics {
         }
 
         let mut outlook = Outlook::of(&trend, limits.limit, now)?;
-        if drift < LEAST_WEAR * limits.limit {
+        if drift < MIN_WEAR * limits.limit {
             outlook.severity = Severity::Info;
         }
         let (name, lane) = (limits.name, self.lanes[signal - 1].1);

@@ -8,7 +8,7 @@ use super::{DAY, HOUR, series::Trend};
 const WARNING_HORIZON: i32 = 14 * DAY;
 const HORIZON: i32 = 90 * DAY;
 /// A trend earns a warning no further ahead than this many times the time for which it was seen.
-const MOST_EXTRAPOLATION: i32 = 10;
+const MAX_EXTRAPOLATION: i32 = 10;
 /// An outlook outlives its evidence by this long, so that a trend near the noise does not flap.
 const HOLD: i32 = 6 * HOUR;
 
@@ -26,10 +26,10 @@ pub(super) struct Outlook {
 pub(super) struct Held(Option<Box<(Outlook, i32)>>);
 
 impl Outlook {
-    /// With nothing yet to say. Nothing, if the trend takes too long to reach its limit.
+    /// The outlook of a trend, with no text yet. `None` if it takes too long to reach its limit.
     pub(super) fn of(trend: &Trend, limit: f32, now: i32) -> Option<Self> {
         let expected = trend.reaches(limit).max(now);
-        let horizon = WARNING_HORIZON.min(trend.seconds.saturating_mul(MOST_EXTRAPOLATION));
+        let horizon = WARNING_HORIZON.min(trend.seconds.saturating_mul(MAX_EXTRAPOLATION));
         let severity = if expected - now <= horizon { Severity::Warning } else { Severity::Info };
         (expected - now <= HORIZON).then(|| Self::new(severity, expected))
     }
@@ -52,7 +52,7 @@ impl Held {
         self.0.as_deref().map(|(outlook, _)| outlook)
     }
 
-    /// With the most pressing of these.
+    /// Renews the forecast with the most pressing of these outlooks.
     pub(super) fn renew(&mut self, outlooks: impl IntoIterator<Item = Outlook>, now: i32) {
         self.0.take_if(|held| now - held.1 > HOLD);
         let urgency = |outlook: &Outlook| (outlook.severity, -outlook.expected);
@@ -64,7 +64,7 @@ impl Held {
     }
 }
 
-/// In the one unit that suits it.
+/// A length of time, in the one unit that suits it.
 pub(super) fn roughly(seconds: i32) -> String {
     let units = [(DAY, "days"), (HOUR, "hours"), (60, "minutes")];
     match units.into_iter().find(|&(unit, _)| seconds >= 2 * unit) {

@@ -53,7 +53,7 @@ impl Series {
         self.value(0, POINTS - 1, signal)
     }
 
-    /// Nothing, unless the signal has all of its points at this scale.
+    /// Returns `None` unless the signal has all of its points at this scale.
     pub(super) fn window(&self, scale: usize, signal: usize) -> Option<Window> {
         let mut window = Window { times: [0; POINTS], values: [0.0; POINTS] };
         for point in 0..POINTS {

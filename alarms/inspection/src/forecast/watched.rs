@@ -15,7 +15,7 @@ use super::{
 
 const SAMPLE_EVERY: i32 = 60;
 /// After a longer gap a device's past says little, and it begins again.
-const LONGEST_GAP: i32 = 3 * DAY;
+const MAX_GAP: i32 = 3 * DAY;
 /// A port that is down for this long may come back with another module.
 const REPAIR_TIME: i32 = 600;
 
@@ -53,7 +53,7 @@ impl Watched {
 
     pub(super) fn follows_on(&self, time: Timestamp) -> bool {
         let gap = self.seconds_to(time).map(|now| now.abs_diff(self.last_sample.unwrap_or(0)));
-        gap.is_some_and(|gap| gap <= LONGEST_GAP.unsigned_abs())
+        gap.is_some_and(|gap| gap <= MAX_GAP.unsigned_abs())
     }
 
     pub(super) fn learn(&mut self, reading: &Reading) {

@@ -10,8 +10,8 @@ use weir_model::{
 use crate::{
     blame::group,
     fabric::{Device, Fabric, Port},
+    family::Family,
     findings::Findings,
-    inspector::Family,
     words::{counted, some_of},
 };
 

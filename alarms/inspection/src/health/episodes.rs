@@ -52,7 +52,7 @@ impl Episode {
         self.counts.keys().any(|key| key.counter == counter)
     }
 
-    /// From its first error to its last.
+    /// The episode's length, from its first error to its last.
     pub(super) fn seconds(&self) -> i64 {
         self.last.duration_since(self.since).as_secs()
     }

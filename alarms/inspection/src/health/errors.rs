@@ -12,8 +12,8 @@ use weir_model::{
 use super::episodes::{Episode, Episodes};
 use crate::{
     fabric::{Fabric, Port},
+    family::Family,
     findings::Findings,
-    inspector::Family,
     words::counted,
 };
 

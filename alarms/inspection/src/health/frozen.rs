@@ -11,16 +11,16 @@ use weir_model::{
 };
 
 use crate::{
-    fabric::{Device, Fabric, Heard, Port},
+    fabric::{Device, DeviceState, Fabric, Port},
     findings::Findings,
 };
 
 /// How long counters may stand still: so many refreshes, or where those are not stated, so long.
 const REFRESHES: f64 = 3.0;
-const SHORTEST_SECONDS: f64 = 5.0;
+const MIN_SECONDS: f64 = 5.0;
 const UNSTATED_SECONDS: f64 = 25.0;
 /// A neighbour's next two refreshes may still hold traffic that has since stopped.
-const FEWEST_REFRESHES: u32 = 3;
+const MIN_REFRESHES: u32 = 3;
 /// A longer wait was no refresh.
 const SLOWEST_SECONDS: f64 = 65.0;
 /// Bytes a second. Less may be a trickle that only one end counts.
@@ -35,7 +35,7 @@ struct Stillness {
     /// Since when its counters have stood still with traffic on its links.
     since: Option<Timestamp>,
     /// The longest such time that has ended by itself, which shows how seldom it refreshes.
-    usual_seconds: f64,
+    typical_seconds: f64,
     /// How often each neighbouring port has counted more since then.
     refreshes: HashMap<PortName, u32>,
     /// It stands until a counter moves.
@@ -58,7 +58,12 @@ impl Frozen {
         frozen
     }
 
-    fn seen(&mut self, fabric: &Fabric<'_>, device: Device<'_>, heard: &Heard) -> Option<Finding> {
+    fn seen(
+        &mut self,
+        fabric: &Fabric<'_>,
+        device: Device<'_>,
+        heard: &DeviceState,
+    ) -> Option<Finding> {
         let seconds_since = |time| fabric.now().duration_since(time).as_secs_f64();
         // A reading that is given again says nothing new, until it is very old.
         if heard.previous.is_none() && seconds_since(heard.reading.time) < 2.0 * SLOWEST_SECONDS {
@@ -69,7 +74,7 @@ impl Frozen {
             let seconds =
                 known.since.map(seconds_since).filter(|&seconds| seconds <= SLOWEST_SECONDS);
             *known = Stillness {
-                usual_seconds: known.usual_seconds.max(seconds.unwrap_or(0.0)),
+                typical_seconds: known.typical_seconds.max(seconds.unwrap_or(0.0)),
                 ..Stillness::default()
             };
             return None;
@@ -86,14 +91,14 @@ impl Frozen {
         for far in witnesses.into_iter().filter(|&far| has_counted_more(far)) {
             let refreshes = known.refreshes.entry(far.name()).or_default();
             *refreshes += 1;
-            witness = witness.or((*refreshes >= FEWEST_REFRESHES).then_some(far));
+            witness = witness.or((*refreshes >= MIN_REFRESHES).then_some(far));
         }
-        let patience = match heard.reading.device.behaviours.of(TxBytes.of_port()).refresh {
-            Some(refresh) => (REFRESHES * refresh.as_seconds()).max(SHORTEST_SECONDS),
+        let max_age = match heard.reading.device.behaviours.of(TxBytes.of_port()).refresh {
+            Some(refresh) => (REFRESHES * refresh.as_seconds()).max(MIN_SECONDS),
             None => UNSTATED_SECONDS,
         };
         if let Some(witness) = witness
-            && seconds_since(since) >= patience.max(2.0 * known.usual_seconds)
+            && seconds_since(since) >= max_age.max(2.0 * known.typical_seconds)
         {
             let evidence = vec![format!(
                 "No counter has moved since {since:.0}, though {} counts traffic on their link",
@@ -121,7 +126,7 @@ fn witnesses(device: Device<'_>) -> impl Iterator<Item = Port<'_>> {
 }
 
 fn has_counted_more(port: Port<'_>) -> bool {
-    let Some((Heard { previous: Some(last), reading, .. }, row)) = port.heard() else {
+    let Some((DeviceState { previous: Some(last), reading, .. }, row)) = port.heard() else {
         return false;
     };
     BYTES
@@ -130,7 +135,7 @@ fn has_counted_more(port: Port<'_>) -> bool {
         .any(|&key| reading.counters.get(key, row) != last.counters.get(key, row))
 }
 
-fn has_moved(heard: &Heard) -> bool {
+fn has_moved(heard: &DeviceState) -> bool {
     heard.previous.as_ref().is_some_and(|last| {
         let mut counters = heard.reading.counters.iter().filter(|(key, _)| !key.counter.is_gauge());
         counters.any(|(key, column)| last.counters.column(key) != Some(column))
@@ -138,7 +143,7 @@ fn has_moved(heard: &Heard) -> bool {
 }
 
 /// The device itself says so. If its ports' bytes are still counted, only a lesser group is off.
-fn told_of(device: Device<'_>, heard: &Heard) -> Option<Finding> {
+fn told_of(device: Device<'_>, heard: &DeviceState) -> Option<Finding> {
     let notes = heard.reading.unavailable.iter().filter(|note| note.starts_with(FROZEN));
     let evidence: Vec<String> = notes.cloned().collect();
     let has_bytes = heard.reading.counters.column(TxBytes.of_port()).is_some();

@@ -7,8 +7,8 @@ use weir_model::{
 
 use crate::{
     fabric::{Fabric, Port},
+    family::Family,
     findings::Findings,
-    inspector::Family,
 };
 
 /// For a module that does not give its own: -12 to +6 dBm, and 0 to 75 °C.
@@ -55,9 +55,12 @@ fn sees_light(port: Port<'_>) -> bool {
     (0..RxPower.axis().length()).any(|lane| port.value(RxPower.at(lane)) > Some(DARK))
 }
 
-fn out_of_bounds(port: Port<'_>, (counter, name, usual): (Counter, &str, [u64; 2])) -> Vec<String> {
+fn out_of_bounds(
+    port: Port<'_>,
+    (counter, name, typical): (Counter, &str, [u64; 2]),
+) -> Vec<String> {
     let (Some((heard, row)), Some(info)) = (port.heard(), port.info()) else { return Vec::new() };
-    let [low, high] = info.optics_limits.get(counter.name()).copied().unwrap_or(usual);
+    let [low, high] = info.optics_limits.get(counter.name()).copied().unwrap_or(typical);
     let least = if counter == LaserBias { 0 } else { DARK };
     let lanes = || {
         let values = heard

@@ -10,8 +10,8 @@ use weir_model::{
 
 use crate::{
     fabric::{Device, Fabric},
+    family::Family,
     findings::Findings,
-    inspector::Family,
     words::some_of,
 };
 

@@ -66,7 +66,7 @@ pub struct Neighbour {
 }
 
 impl Answer {
-    /// From the answer of each server whose site the job touches.
+    /// Makes one answer from the answer of each server whose site the job touches.
     pub fn of_parts(runs: Vec<Run>, parts: Vec<Self>, unreached: Vec<Unreached>) -> Self {
         let mut whole = Self {
             verdict: Verdict::CannotTell,
@@ -122,7 +122,7 @@ impl Answer {
         self.coverage.silent.extend(part.coverage.silent);
     }
 
-    /// With the verdict and the paragraph that the rest calls for.
+    /// Completes the answer with the verdict and the paragraph that the rest calls for.
     pub(super) fn concluded(mut self) -> Self {
         self.findings.sort_by_key(|finding| {
             (finding.caused_by.is_some(), Reverse(finding.severity), finding.since)

@@ -8,28 +8,27 @@ use std::{
 use serde::{Deserialize, Serialize};
 use weir_model::{
     counters::Counter::{self, *},
-    finding::{Check, Finding, Inspection},
+    finding::{Check, CheckTag, Finding, Inspection},
     hostlist::{Hostlist, compress},
     reading::Snapshot,
     topology::PortName,
     units::Timestamp,
 };
 
-use super::footprint::{is_of_events, slows_traffic};
 use crate::{
     Inspector,
     fabric::{Fabric, Port},
 };
 
-const MOST_POLLS: u32 = 12;
-const LONGEST: Duration = Duration::from_mins(1);
+const MAX_POLLS: u32 = 12;
+const MAX_ENTRY_SPAN: Duration = Duration::from_mins(1);
 /// Of each page, the worst so many.
-const MOST_PORTS: usize = 500;
-const MOST_FINDINGS: usize = 2000;
-const MOST_AFFECTED: usize = 2000;
+const MAX_PORTS: usize = 500;
+const MAX_FINDINGS: usize = 2000;
+const MAX_AFFECTED: usize = 2000;
 /// A wait of more than so many usual intervals is a gap. The usual one is the median of the last so many.
 const INTERVALS: (f64, usize) = (3.0, 9);
-const LONGEST_INTERVAL_SECONDS: f64 = 600.0;
+const MAX_INTERVAL_SECONDS: f64 = 600.0;
 const ERRORS: [Counter; 4] = [RxCrcErrors, FecUncorrectable, LinkDowns, SequenceNaks];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,16 +107,18 @@ impl Chronicler {
         draft.note_devices(&fabric, inspection);
         draft.note_ports(&fabric);
         let earlier = std::mem::take(&mut self.summaries);
-        let counts = |finding: &&Finding| slows_traffic(finding.check) && !finding.is_unconfirmed;
+        let counts = |finding: &&Finding| {
+            finding.check.has(CheckTag::SlowsTraffic) && !finding.is_unconfirmed
+        };
         for finding in inspection.findings.iter().filter(counts) {
-            if is_of_events(finding.check) {
+            if finding.check.has(CheckTag::Event) {
                 self.summaries.insert(finding.key.clone(), finding.summary.clone());
             }
             if earlier.get(&finding.key) != Some(&finding.summary) {
                 draft.note(finding, last.min(now), now);
             }
         }
-        if draft.polls >= MOST_POLLS || now >= draft.since + LONGEST {
+        if draft.polls >= MAX_POLLS || now >= draft.since + MAX_ENTRY_SPAN {
             pages.extend(self.finish());
         }
         pages
@@ -138,7 +139,7 @@ impl Chronicler {
         self.intervals.drain(..self.intervals.len().saturating_sub(INTERVALS.1));
         let mut sorted = Vec::from(self.intervals.clone());
         sorted.sort_by(f64::total_cmp);
-        !(0.0..=(INTERVALS.0 * sorted[(sorted.len() - 1) / 2]).clamp(5.0, LONGEST_INTERVAL_SECONDS))
+        !(0.0..=(INTERVALS.0 * sorted[(sorted.len() - 1) / 2]).clamp(5.0, MAX_INTERVAL_SECONDS))
             .contains(&seconds)
     }
 }
@@ -151,13 +152,13 @@ impl Draft {
             .for_each(|(device, count)| by_polls.entry(count).or_default().push(device));
         let mut findings: Vec<Finding> = findings.into_values().collect();
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-        let is_cut_short = !findings.split_off(MOST_FINDINGS.min(findings.len())).is_empty();
+        let is_cut_short = !findings.split_off(MAX_FINDINGS.min(findings.len())).is_empty();
         let mut ports: Vec<Trouble> = ports
             .into_iter()
             .map(|(port, signs)| Trouble(port, signs.scaled(1.0 / polls as f32)))
             .collect();
         ports.sort_by(|a, b| (b.1.rank(), &a.0).cmp(&(a.1.rank(), &b.0)));
-        ports.truncate(MOST_PORTS);
+        ports.truncate(MAX_PORTS);
         let read = by_polls.into_iter().map(|(count, mut devices)| {
             // One that no hostlist can hold is in no job.
             devices.retain(|name| {
@@ -221,13 +222,13 @@ impl Draft {
         let brief = || Finding {
             since,
             tree: Vec::new(),
-            affected: finding.affected.iter().take(MOST_AFFECTED).cloned().collect(),
+            affected: finding.affected.iter().take(MAX_AFFECTED).cloned().collect(),
             ..finding.clone()
         };
         let known = self.findings.entry(finding.key.clone()).or_insert_with(brief);
-        if (finding.severity, finding.affected.len().min(MOST_AFFECTED))
+        if (finding.severity, finding.affected.len().min(MAX_AFFECTED))
             > (known.severity, known.affected.len())
-            || is_of_events(finding.check)
+            || finding.check.has(CheckTag::Event)
         {
             *known = Finding { since: known.since, ..brief() };
         }

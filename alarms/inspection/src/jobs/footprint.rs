@@ -7,7 +7,7 @@ use std::{
 
 use weir_model::{
     cluster::Run,
-    finding::{Check, Finding},
+    finding::{CheckTag, Finding},
     routes::Routes,
     topology::{PortId, Topology},
 };
@@ -56,7 +56,7 @@ impl Footprint {
         Self(ports)
     }
 
-    /// By its cause or by any victim.
+    /// Whether the finding's cause, or any of its victims, is on the job's links.
     pub(super) fn is_hit(&self, topology: &Topology, finding: &Finding) -> bool {
         let has = |device: &str, port: Option<&str>| match (
             port.and_then(|port| topology.locate(device, port)),
@@ -88,7 +88,9 @@ impl Footprints {
     ) {
         let wanted: HashSet<&Vec<String>> = runs.iter().map(|run| &run.hosts).collect();
         self.by_hosts.retain(|hosts, _| wanted.contains(hosts));
-        for finding in findings.into_iter().filter(|finding| slows_traffic(finding.check)) {
+        for finding in
+            findings.into_iter().filter(|finding| finding.check.has(CheckTag::SlowsTraffic))
+        {
             let mut jobs = Vec::new();
             for run in runs
                 .iter()
@@ -113,40 +115,4 @@ impl Footprints {
             finding.jobs = jobs;
         }
     }
-}
-
-/// The others are risks, or faults of the watching.
-pub(super) fn slows_traffic(check: Check) -> bool {
-    use Check::*;
-    is_of_events(check)
-        || matches!(
-            check,
-            PfcMismatch
-                | DscpMismatch
-                | MtuMismatch
-                | SpeedMismatch
-                | FecMismatch
-                | GidIndex
-                | DcqcnOff
-                | LinkDown
-        )
-        || matches!(
-            check,
-            PauseStorm
-                | SlowReceiver
-                | Deadlock
-                | Incast
-                | HashCollision
-                | CnpPathBroken
-                | ThroughputDrop
-        )
-}
-
-/// These are reported for minutes after the last event.
-pub(super) fn is_of_events(check: Check) -> bool {
-    use Check::*;
-    matches!(
-        check,
-        LinkFlap | CrcErrors | FecUncorrectable | LosslessDrops | Retransmits | PcieStall
-    )
 }

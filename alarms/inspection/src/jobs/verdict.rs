@@ -88,7 +88,7 @@ impl Inquiry {
         BTreeSet::from_iter(sites).into_iter().cloned().collect()
     }
 
-    /// From the start of its first run to the end of its last.
+    /// The job's time, from the start of its first run to the end of its last.
     pub fn span(&self) -> (Timestamp, Timestamp) {
         let runs = || self.runs.iter().map(|(run, _)| run);
         (

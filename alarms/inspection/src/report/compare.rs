@@ -31,7 +31,7 @@ impl Report {
         let open_keys: HashSet<&str> = open.iter().map(|finding| finding.key.as_str()).collect();
         for entry in &mut self.findings {
             let was_open = open_keys.contains(entry.finding.key.as_str());
-            entry.change = Some(if was_open { Change::Standing } else { Change::New });
+            entry.change = Some(if was_open { Change::Ongoing } else { Change::New });
         }
 
         let present: HashSet<&str> =

@@ -5,7 +5,7 @@ use weir_model::finding::Severity;
 use super::{Change, Report, Verdict, place_of};
 
 const LISTED: usize = 10;
-const LONGEST_LINE: usize = 240;
+const MAX_LINE_LENGTH: usize = 240;
 
 impl Report {
     /// Such as `1 critical, 2 warning; 12 of 12 devices checked`. Symptoms are not counted.
@@ -37,7 +37,7 @@ impl Report {
         let mut line = format!(
             "Since the run of {last_run:.0}: {} new, {} standing, {} fixed",
             number(Change::New),
-            number(Change::Standing),
+            number(Change::Ongoing),
             self.fixed.len()
         );
         if !self.not_rechecked.is_empty() {
@@ -74,7 +74,7 @@ impl Report {
 
 fn one_line(text: &str) -> String {
     let mut characters = text.chars().map(|c| if c.is_control() { ' ' } else { c });
-    let mut line: String = characters.by_ref().take(LONGEST_LINE).collect();
+    let mut line: String = characters.by_ref().take(MAX_LINE_LENGTH).collect();
     line.extend(characters.next().map(|_| '…'));
     line
 }

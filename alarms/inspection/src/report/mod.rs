@@ -76,7 +76,8 @@ pub struct Entry {
 #[serde(rename_all = "lowercase")]
 pub enum Change {
     New,
-    Standing,
+    #[serde(rename = "standing")]
+    Ongoing,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,7 +108,7 @@ impl Report {
         causes
     }
 
-    /// Of the findings that are not waived.
+    /// The highest severity of the findings that are not waived.
     pub fn worst(&self) -> Option<Severity> {
         let counted = self.findings.iter().filter(|entry| entry.waiver.is_none());
         counted.map(|entry| entry.finding.severity).max()
@@ -120,14 +121,14 @@ impl Report {
     /// For each finding, the place of its first cause: its own, if it has none.
     fn roots(&self) -> Vec<usize> {
         /// Over a period, two findings may each have been blamed on the other.
-        const LONGEST_CHAIN: usize = 8;
+        const MAX_CHAIN: usize = 8;
         let places: HashMap<&str, usize> =
             self.findings.iter().map(|entry| entry.finding.key.as_str()).zip(0..).collect();
         let cause_of =
             |place: usize| places.get(self.findings[place].finding.caused_by.as_deref()?).copied();
         let root_of = |place: usize| {
             let chain = std::iter::successors(Some(place), |&place| cause_of(place));
-            chain.take(LONGEST_CHAIN).find(|&place| cause_of(place).is_none()).unwrap_or(place)
+            chain.take(MAX_CHAIN).find(|&place| cause_of(place).is_none()).unwrap_or(place)
         };
         (0..self.findings.len()).map(root_of).collect()
     }
@@ -138,7 +139,7 @@ impl Entry {
     pub fn states(&self) -> Vec<&'static str> {
         let change = self.change.map(|change| match change {
             Change::New => "new",
-            Change::Standing => "standing",
+            Change::Ongoing => "standing",
         });
         let ended = self.finding.until.map(|_| "ended");
         [change, ended, self.waiver.as_ref().map(|_| "waived")].into_iter().flatten().collect()

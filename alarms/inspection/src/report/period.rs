@@ -19,7 +19,7 @@ pub struct Period {
     /// Of the first inspection and the last.
     times: Option<(Timestamp, Timestamp)>,
     inspections: usize,
-    seen: BTreeMap<String, Seen>,
+    seen: BTreeMap<String, Occurrence>,
     /// Those of the last inspection. Earlier ones were confirmed since, or were nothing.
     unconfirmed: Vec<Finding>,
     expected: usize,
@@ -28,7 +28,7 @@ pub struct Period {
     unchecked: Vec<Unchecked>,
 }
 
-struct Seen {
+struct Occurrence {
     worst: Finding,
     since: Timestamp,
     last_time: Timestamp,
@@ -44,7 +44,7 @@ struct Missed {
 }
 
 impl Period {
-    /// In order of time.
+    /// Adds an inspection. They must come in order of time.
     pub fn add(&mut self, inspection: &Inspection) {
         let time = inspection.time;
         let (first, last) = self.times.unwrap_or((time, time));
@@ -56,7 +56,8 @@ impl Period {
                 self.unconfirmed.push(finding.clone());
                 continue;
             }
-            let seen = self.seen.entry(finding.key.clone()).or_insert_with(|| Seen::new(finding));
+            let seen =
+                self.seen.entry(finding.key.clone()).or_insert_with(|| Occurrence::new(finding));
             seen.add(finding);
             (seen.last_time, seen.last_inspection) = (time, self.inspections);
         }
@@ -72,7 +73,7 @@ impl Period {
         }
     }
 
-    /// Nothing, before the first inspection.
+    /// Returns `None` before the first inspection.
     pub fn report(&self) -> Option<Report> {
         let (since, until) = self.times?;
         let mut findings: Vec<Finding> = self.seen.values().map(|seen| self.settle(seen)).collect();
@@ -115,7 +116,7 @@ impl Period {
         })
     }
 
-    fn settle(&self, seen: &Seen) -> Finding {
+    fn settle(&self, seen: &Occurrence) -> Finding {
         let missed = self.missed.get(&seen.worst.device);
         // A device that fell silent at once, and stayed so, took its fault with it.
         let is_out_of_sight = seen.worst.check != Check::Unreachable
@@ -124,17 +125,17 @@ impl Period {
                     && missed.polls >= self.inspections - seen.last_inspection
             });
         let has_ended = seen.last_inspection < self.inspections && !is_out_of_sight;
-        let usual_cause = seen.blame.iter().max_by_key(|&(cause, times)| (times, cause));
+        let likely_cause = seen.blame.iter().max_by_key(|&(cause, times)| (times, cause));
         Finding {
             since: seen.since,
             until: has_ended.then_some(seen.last_time),
-            caused_by: usual_cause.and_then(|(cause, _)| cause.clone()),
+            caused_by: likely_cause.and_then(|(cause, _)| cause.clone()),
             ..seen.worst.clone()
         }
     }
 }
 
-impl Seen {
+impl Occurrence {
     fn new(finding: &Finding) -> Self {
         Self {
             worst: finding.clone(),

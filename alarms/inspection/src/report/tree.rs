@@ -13,9 +13,9 @@ const BOX_HEIGHT: usize = 54;
 /// What fits in a box.
 const CHARACTERS: usize = 25;
 /// Beyond this, the smaller branches share a box.
-const MOST_BRANCHES: usize = 6;
-const MOST_HOPS: usize = 12;
-const MOST_BOXES: usize = 120;
+const MAX_BRANCHES: usize = 6;
+const MAX_HOPS: usize = 12;
+const MAX_BOXES: usize = 120;
 
 #[derive(Serialize)]
 pub(super) struct Drawing {
@@ -53,7 +53,7 @@ struct Layout<'a> {
 }
 
 impl Drawing {
-    /// Nothing, if the finding has no tree.
+    /// Returns `None` if the finding has no tree.
     pub(super) fn of(finding: &Finding) -> Option<Self> {
         let count = finding.tree.len();
         if count == 0 {
@@ -100,7 +100,7 @@ impl Layout<'_> {
     fn place(&mut self, ports: Vec<usize>, hop: usize, first_row: usize) -> usize {
         let mut rows = 0;
         for branch in self.branches(ports) {
-            if hop > MOST_HOPS || self.boxes.len() >= MOST_BOXES {
+            if hop > MAX_HOPS || self.boxes.len() >= MAX_BOXES {
                 break;
             }
             let row = first_row + rows;
@@ -122,8 +122,8 @@ impl Layout<'_> {
         let mut branches: Vec<Vec<usize>> = groups.into_iter().map(|(_, ports)| ports).collect();
         let size = |ports: &[usize]| ports.iter().map(|&port| self.reach[port].1).sum::<usize>();
         branches.sort_by_key(|ports| std::cmp::Reverse(size(ports)));
-        if branches.len() > MOST_BRANCHES {
-            let smaller = branches.split_off(MOST_BRANCHES - 1);
+        if branches.len() > MAX_BRANCHES {
+            let smaller = branches.split_off(MAX_BRANCHES - 1);
             branches.push(smaller.concat());
         }
         branches

@@ -15,7 +15,7 @@ use weir_model::{
 
 use super::{Report, fold_names};
 
-const MOST_WAIVERS: usize = 10_000;
+const MAX_WAIVERS: usize = 10_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Waivers(Vec<(Subject, Waiver)>);
@@ -70,8 +70,8 @@ struct Expiry(Timestamp);
 impl Waivers {
     pub fn parse(source: &Source) -> Result<Self, InputError> {
         let file: File = yaml::parse(source, "a list under `waivers:`")?;
-        if let Some(extra) = file.waivers.get(MOST_WAIVERS) {
-            let why = format!("that is over {MOST_WAIVERS} waivers: use `check` and `devices`");
+        if let Some(extra) = file.waivers.get(MAX_WAIVERS) {
+            let why = format!("that is over {MAX_WAIVERS} waivers: use `check` and `devices`");
             return Err(source.error(extra.line, why));
         }
         let waivers = file
@@ -106,7 +106,7 @@ impl Waivers {
 }
 
 impl Report {
-    /// As they stand at the end of the period. A cause's waiver covers its symptoms.
+    /// Applies the waivers that stand at the end of the period. A cause's waiver covers its symptoms.
     pub fn waive(&mut self, waivers: &Waivers) {
         let own = waivers.covering(self.findings.iter().map(|entry| &entry.finding), self.until);
         for (place, root) in self.roots().into_iter().enumerate() {

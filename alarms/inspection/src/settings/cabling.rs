@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// A switch is on a rail if it has this many hosts, and three quarters are there with the same NIC.
-const FEWEST_ON_A_RAIL: usize = 4;
+const MIN_ON_A_RAIL: usize = 4;
 
 /// A cable that LLDP sees, a switch's end first.
 type Cable<'a> = [Port<'a>; 2];
@@ -242,6 +242,6 @@ fn rail_of(switch: Device<'_>) -> Option<&str> {
         .filter(|far| far.device().is_host())
         .map(Port::own_name);
     let (name, count) = (commonest(nics.clone())?, nics.clone().count());
-    (count >= FEWEST_ON_A_RAIL && 4 * nics.filter(|&nic| nic == name).count() >= 3 * count)
+    (count >= MIN_ON_A_RAIL && 4 * nics.filter(|&nic| nic == name).count() >= 3 * count)
         .then_some(name)
 }

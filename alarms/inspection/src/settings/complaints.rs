@@ -53,7 +53,7 @@ impl<'a> Complaints<'a> {
         gathered.evidence.extend((gathered.evidence.len() < LISTED).then_some(line));
     }
 
-    /// For a finding of one link, which speaks for both of its ends.
+    /// Adds a finding of one link, which stands for both of its ends.
     pub(super) fn add_link(&mut self, port: Port<'a>, settings: &[Setting], finding: Finding) {
         self.mentioned.extend(
             port.ends().flat_map(|end| settings.iter().map(move |&setting| (end.index, setting))),

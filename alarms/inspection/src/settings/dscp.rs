@@ -17,7 +17,7 @@ use super::{
 const CUSTOMARY_DSCP: [u8; 2] = [24, 26];
 
 pub(super) fn check<'a>(survey: &Survey<'a>, complaints: &mut Complaints<'a>) {
-    let usual = commonest(survey.ports().filter_map(traffic_class));
+    let typical = commonest(survey.ports().filter_map(traffic_class));
     for nic in survey
         .ports()
         .filter(|port| port.is_nic() && !complaints.mentions(port, Setting::PfcPriorities))
@@ -42,8 +42,11 @@ pub(super) fn check<'a>(survey: &Survey<'a>, complaints: &mut Complaints<'a>) {
                 Setting::Trust,
                 "Have both ends trust DSCP. A packet with no VLAN tag has no PCP, and so goes in a lossy priority",
             )
-        } else if !maps_agree(near.info, far, traffic_class(far).or(usual).map(|class| class >> 2))
-        {
+        } else if !maps_agree(
+            near.info,
+            far,
+            traffic_class(far).or(typical).map(|class| class >> 2),
+        ) {
             (
                 Setting::LosslessDscp,
                 "Map RDMA's DSCP to the same lossless priority at both ends, or a pause stops the wrong queue",

@@ -125,8 +125,8 @@ fn mtu<'a>(
     let action = "Raise the MTU of this port. Larger packets are dropped there, so a job may start and then hang";
     let finding = match larger {
         Some((far, _)) if near.is_nic() => {
-            let usual = survey.norm(near, Setting::Mtu).and_then(|norm| norm.value.parse().ok());
-            (own < usual.unwrap_or(ROCE_MTU)).then(|| {
+            let typical = survey.norm(near, Setting::Mtu).and_then(|norm| norm.value.parse().ok());
+            (own < typical.unwrap_or(ROCE_MTU)).then(|| {
                 blame_first(
                     survey,
                     [near, far],
@@ -187,7 +187,7 @@ fn speed<'a>(port: Port<'a>, complaints: &mut Complaints<'a>) {
         }
         (None, Some(_)) => return,
         (None, None) => match faster_siblings(port, own) {
-            Some(usual) => (Severity::Info, format!("the links beside it at {usual}")),
+            Some(typical) => (Severity::Info, format!("the links beside it at {typical}")),
             None => return,
         },
     };

@@ -15,15 +15,15 @@ use std::collections::BTreeMap;
 use weir_formats::write_intent;
 
 use self::{complaints::Complaints, survey::Survey};
-use crate::{fabric::Fabric, findings::Findings, inspector::Family};
+use crate::{fabric::Fabric, family::Family, findings::Findings};
 
 /// Settings seldom change, so what was found stands until they do.
 #[derive(Default)]
-pub(crate) struct Settings {
+pub(crate) struct SettingsChecks {
     found: Findings,
 }
 
-impl Family for Settings {
+impl Family for SettingsChecks {
     fn inspect(&mut self, fabric: &Fabric<'_>, findings: &mut Findings) {
         if fabric.is_changed {
             let (survey, mut complaints) = (Survey::new(fabric), Complaints::default());

@@ -20,7 +20,7 @@ pub(super) struct Survey<'a> {
     /// By port. Only those that may carry RoCE, on devices that were read.
     ports: Vec<Option<Surveyed<'a>>>,
     /// By class.
-    usual: Vec<BTreeMap<Setting, Norm>>,
+    typical: Vec<BTreeMap<Setting, Norm>>,
     pub(super) has_intent: bool,
 }
 
@@ -102,8 +102,8 @@ impl<'a> Survey<'a> {
                 });
             }
         }
-        let usual = hold_votes(ports.iter().flatten(), classes.len());
-        Self { ports, usual, has_intent: !fabric.expected.intent.is_empty() }
+        let typical = hold_votes(ports.iter().flatten(), classes.len());
+        Self { ports, typical, has_intent: !fabric.expected.intent.is_empty() }
     }
 
     pub(super) fn ports(&self) -> impl Iterator<Item = &Surveyed<'a>> + Clone {
@@ -123,7 +123,7 @@ impl<'a> Survey<'a> {
     }
 
     pub(super) fn norm<'s>(&'s self, port: &'s Surveyed<'a>, setting: Setting) -> Option<&'s Norm> {
-        port.wanted.get(&setting).or_else(|| self.usual[port.class].get(&setting))
+        port.wanted.get(&setting).or_else(|| self.typical[port.class].get(&setting))
     }
 
     /// Unknown if it has no norm, or does not show the setting.
@@ -204,7 +204,7 @@ fn has_pfc(info: &PortInfo) -> bool {
     info.pfc_priorities.as_ref().is_some_and(|priorities| !priorities.is_empty())
 }
 
-/// By the speed that it should have, so that a link that trains lower keeps its rules.
+/// Classifies a port by the speed that it should have, so that a link that trains lower keeps its rules.
 pub(super) fn place<'a>(port: Port<'_>, device: &'a Device) -> Place<'a> {
     let speed = port.planned_link().and_then(|link| link.speed).or_else(|| port.speed());
     Place { device, speed, long_haul: port.is_long_haul() }

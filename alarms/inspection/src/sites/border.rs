@@ -12,9 +12,9 @@ use weir_model::{
 
 use crate::blame::CAUSES_OF_RETRANSMITS;
 
-const MOST_CAUSES: usize = 200;
-const MOST_AFFECTED: usize = 256;
-const MOST_BUSY: usize = 1024;
+const MAX_CAUSES: usize = 200;
+const MAX_AFFECTED: usize = 256;
+const MAX_BUSY: usize = 1024;
 /// A port that is less full than this, and does not mark, congests nobody.
 const BUSY: f64 = 0.5;
 
@@ -65,7 +65,7 @@ impl Border {
             .filter(|found| found.severity > Severity::Info && found.caused_by.is_none())
             .filter_map(|found| {
                 let affected = found.affected.iter().filter(|port| is_at_border(&port.device));
-                let affected: Vec<_> = affected.take(MOST_AFFECTED).cloned().collect();
+                let affected: Vec<_> = affected.take(MAX_AFFECTED).cloned().collect();
                 let may_show = is_at_border(&found.device)
                     || !affected.is_empty()
                     || CAUSES_OF_RETRANSMITS.contains(&found.check);
@@ -80,8 +80,8 @@ impl Border {
         busy.sort_by(|a, b| {
             [b.marks, b.load].partial_cmp(&[a.marks, a.load]).unwrap_or(std::cmp::Ordering::Equal)
         });
-        busy.truncate(MOST_BUSY);
-        Self { ends: ends.collect(), causes: causes.take(MOST_CAUSES).collect(), busy }
+        busy.truncate(MAX_BUSY);
+        Self { ends: ends.collect(), causes: causes.take(MAX_CAUSES).collect(), busy }
     }
 }
 

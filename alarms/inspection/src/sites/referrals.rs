@@ -15,7 +15,7 @@ use crate::blame::CAUSES_OF_RETRANSMITS;
 
 /// A peer's news is at most a poll, an inspection and an exchange behind ours.
 const INTERVALS_TO_WAIT: u32 = 3;
-const SHORTEST_WAIT: Duration = Duration::from_secs(5);
+const MIN_WAIT: Duration = Duration::from_secs(5);
 /// A finding outlasts its cause for as long as its check remembers: a watchdog's detections, or other events.
 const STORMS_LINGER: Duration = Duration::from_secs(150);
 const EVENTS_LINGER: Duration = Duration::from_secs(330);
@@ -30,7 +30,7 @@ pub struct Peer<'a> {
     pub border: Result<&'a Border, &'a str>,
 }
 
-/// By the key of each finding that may be another server's to page for.
+/// The findings that may be another server's to page for, by key.
 #[derive(Default)]
 pub struct Referrals(HashMap<String, Referral>);
 
@@ -80,7 +80,7 @@ impl Referrals {
             };
             let remembered = referral.cause.take().filter(|(_, seen)| now < *seen + lingers);
             referral.cause = cause.map(|cause| (cause.clone(), now)).or(remembered);
-            let wait = (INTERVALS_TO_WAIT * peer.interval).max(SHORTEST_WAIT);
+            let wait = (INTERVALS_TO_WAIT * peer.interval).max(MIN_WAIT);
             match (&referral.cause, peer.border) {
                 (Some((cause, _)), _) => cause.explain(finding, is_storm),
                 _ if waits && now < referral.first_seen + wait => {
@@ -102,7 +102,7 @@ impl Referrals {
         }
     }
 
-    /// For the findings that were just settled, at the time of `snapshot`.
+    /// What other sites are told of the findings that were just settled, at the time of `snapshot`.
     pub fn border(
         &self,
         findings: &[Finding],
@@ -129,7 +129,7 @@ impl Referrals {
 }
 
 impl<'a> Bearing<'a> {
-    /// Nothing, if that peer can know nothing of it.
+    /// Returns `None` if that peer can know nothing of it.
     fn of(
         finding: &Finding,
         topology: &'a Topology,

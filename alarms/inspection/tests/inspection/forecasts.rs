@@ -114,9 +114,9 @@ fn a_few_readings_from_history_restore_a_forecast_after_a_restart() {
     let (mut inspector, mut forecaster) =
         (Inspector::new(Expected::default()), Forecaster::default());
     assert_eq!(forecast(&mut inspector, at(9 * DAY)), None);
-    for moment in Forecaster::moments_to_recall(at(9 * DAY).time) {
+    for moment in Forecaster::history_sample_times(at(9 * DAY).time) {
         forecaster.learn(&at(moment.as_second()));
     }
-    inspector.recall(forecaster);
+    inspector.set_forecaster(forecaster);
     assert_eq!(forecast(&mut inspector, at(9 * DAY + 5)).unwrap().severity, Severity::Warning);
 }

@@ -75,7 +75,7 @@ fn what_could_not_be_seen_is_not_fixed_until_it_is() {
     second.unchecked.push(Unchecked { check: Check::CrcErrors, why, devices: unchecked });
     second.compare(&first);
     let changes: Vec<_> = second.findings.iter().map(|entry| entry.change.unwrap()).collect();
-    assert_eq!(changes, [Change::Standing, Change::New]);
+    assert_eq!(changes, [Change::Ongoing, Change::New]);
     assert_eq!(
         (devices(&second.fixed), devices(&second.not_rechecked)),
         (vec!["b"], vec!["c", "d"])
@@ -83,7 +83,7 @@ fn what_could_not_be_seen_is_not_fixed_until_it_is() {
 
     let mut third = report(&[(&[crc("c")], &[])]);
     third.compare(&second);
-    assert_eq!(third.findings[0].change, Some(Change::Standing));
+    assert_eq!(third.findings[0].change, Some(Change::Ongoing));
     assert_eq!(devices(&third.fixed), ["a", "e", "d"]);
 }
 

@@ -11,7 +11,7 @@ use weir_model::{
 use crate::bench::{Bench, LINE_RATE, pages};
 
 /// As mlx5 has it: DSCP over 8.
-fn usual_map() -> String {
+fn default_map() -> String {
     (0..64).map(|dscp| (dscp / 8).to_string()).collect()
 }
 
@@ -34,7 +34,7 @@ fn sound() -> Bench {
                 "pause_depth_bytes": 2_000_000, "cable_length_mm": 300_000})
         };
         for port in device["ports"].as_array_mut().unwrap() {
-            let shared = json!({"fec": "rs", "trust": "dscp", "dscp_priorities": usual_map()});
+            let shared = json!({"fec": "rs", "trust": "dscp", "dscp_priorities": default_map()});
             [shared, own.clone()].into_iter().for_each(|fields| {
                 port.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone())
             });

@@ -11,7 +11,7 @@ use crate::text::between;
 
 const MAX_ANSWER_BYTES: usize = 16 << 10;
 /// No answer may stop pages for longer.
-const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+const MAX_WAIT: Duration = Duration::from_secs(3600);
 const DINGTALK_BLOCK: Duration = Duration::from_secs(600);
 
 #[derive(Debug)]
@@ -108,7 +108,7 @@ fn judge_body(kind: Kind, body: &[u8]) -> Result<(), Again> {
 fn wait_of(header: &str, now: Timestamp) -> Option<Duration> {
     let date = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header).ok();
     let seconds = header.trim().parse().ok().map(Duration::from_secs);
-    Some(seconds.or_else(|| Some(between(now, date()?)))?.min(LONGEST_WAIT))
+    Some(seconds.or_else(|| Some(between(now, date()?)))?.min(MAX_WAIT))
 }
 
 #[cfg(test)]

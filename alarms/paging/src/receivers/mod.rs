@@ -71,7 +71,7 @@ pub struct Credentials {
 }
 
 impl Kind {
-    pub fn usual_url(self) -> Option<&'static str> {
+    pub fn default_url(self) -> Option<&'static str> {
         match self {
             Self::PagerDuty => Some("https://events.pagerduty.com"),
             Self::Jira => Some("https://api.atlassian.com/jsm/ops/integration"),
@@ -83,12 +83,12 @@ impl Kind {
         matches!(self, Self::Slack | Self::Teams | Self::Feishu | Self::DingTalk | Self::WeCom)
     }
 
-    /// At the others, a heartbeat would be an incident that never ends.
+    /// Whether it can be sent heartbeats. At other kinds, one would be an incident that never ends.
     pub fn takes_heartbeats(self) -> bool {
         !matches!(self, Self::PagerDuty | Self::Jira)
     }
 
-    /// At the others, a report would page someone.
+    /// Whether it can be sent reports. At other kinds, one would page someone.
     pub fn takes_reports(self) -> bool {
         !matches!(self, Self::Alertmanager | Self::Jira)
     }
@@ -105,13 +105,13 @@ impl Kind {
         })
     }
 
-    /// For a service that also limits messages by the hour: how many may go at once, and the pause after those.
+    /// A service's hourly quota: how many messages may go at once, and the pause after those.
     pub(crate) fn quota(self) -> Option<(u32, Duration)> {
         // Teams' connectors take 100 in an hour, and 150 in two.
         (self == Self::Teams).then_some((50, Duration::from_secs(75)))
     }
 
-    /// Of the messages that are ready, those to send in the next request.
+    /// Chooses, from the messages that are ready, those for the next request.
     pub(crate) fn batch(self, mut ready: Vec<&Message>) -> Vec<Message> {
         let is_of_an_alarm = |message: &&Message| message.event.alarm().is_some();
         if (self.is_chat() || self == Self::Email)
@@ -269,7 +269,7 @@ impl Receiver {
 
     /// An answer may repeat any part of the request.
     fn redacted(&self, text: &str) -> String {
-        const SHORTEST_SECRET: usize = 8;
+        const MIN_SECRET_LENGTH: usize = 8;
         let Credentials { key, secrets, login, .. } = &self.credentials;
         let query = self.url.query().unwrap_or_default().split(['&', '=']);
         let decoded: Vec<_> = self.url.query_pairs().map(|(_, value)| value).collect();
@@ -277,7 +277,7 @@ impl Receiver {
         let given = key.iter().chain(secrets).chain(login.iter().map(|(_, password)| password));
         let hidden = [self.url.as_str()]
             .into_iter()
-            .chain(in_url.filter(|part| part.len() >= SHORTEST_SECRET))
+            .chain(in_url.filter(|part| part.len() >= MIN_SECRET_LENGTH))
             .chain(given.map(String::as_str).chain(self.url.password()))
             .filter(|secret| !secret.is_empty());
         line(&hidden.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]")), 300)

@@ -55,7 +55,7 @@ impl Store {
         Ok(store)
     }
 
-    /// As the server last saved them.
+    /// The alarms, as the server last saved them.
     pub fn alarms(&self) -> Result<Vec<Alarm>, StoreError> {
         let rows = self.rows::<String, _>("SELECT key, content FROM alarms", [])?;
         Ok(rows.into_iter().map(|(_, alarm)| alarm).collect())

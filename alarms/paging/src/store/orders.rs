@@ -9,7 +9,7 @@ use crate::{Acknowledgement, Orders, Silence};
 const MAX_SILENCES: usize = 1000;
 
 impl Store {
-    /// Without the silences that are over.
+    /// The operators' orders, without the silences that are over.
     pub fn orders(&self, now: Timestamp) -> Result<Orders, StoreError> {
         let query = "SELECT id, content FROM silences WHERE until_second >= ? ORDER BY id";
         let silences = self.rows(query, [now.as_second()])?;

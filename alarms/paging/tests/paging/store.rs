@@ -10,7 +10,7 @@ fn folder_with(sql: &str) -> TempDir {
     folder
 }
 
-/// The test never yields, so its courier never runs.
+/// The test never yields, so its sender never runs.
 fn start(folder: &TempDir) -> Result<Pager, StoreError> {
     let hook = Receiver::new("hook", Kind::Webhook, "http://127.0.0.1:1", Credentials::default());
     Pager::start(folder.path(), Policy::default(), vec![hook.unwrap()])

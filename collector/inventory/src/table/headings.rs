@@ -215,11 +215,11 @@ impl<'a> Table<'a> {
                     renaming.field == *field && plain_headings.contains(&renaming.heading)
                 })
             };
-            let usual = || {
+            let typical = || {
                 field_of(&heading[..heading.len() - unit.map_or(0, |unit| unit.0.len())], subject)
                     .filter(|field| !is_taken(field))
             };
-            if let Some(field) = renamed.or_else(usual) {
+            if let Some(field) = renamed.or_else(typical) {
                 twice.extend(columns.contains_key(&field).then(|| field.clone()));
                 columns.entry(field).or_insert((place, unit.map(|unit| unit.1)));
             }

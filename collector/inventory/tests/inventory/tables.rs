@@ -87,22 +87,22 @@ fn a_cable_with_several_ports_at_one_end_is_skipped_with_a_note() {
 
 #[test]
 fn a_site_is_one_site_however_it_is_typed() {
-    for (usual, odd) in [
+    for (typical, odd) in [
         ("Berlin", "BERLIN"),
         ("Z\u{fc}rich", "Zu\u{308}rich"),
         ("Hall 2", "hall  2"),
         ("Gießen", "GIESSEN"),
     ] {
         let table = format!(
-            "a_device,a_port,a_site,b_device,b_port,b_site,length\nleaf1,1,{odd},gpu1,eth0,{usual},3m\nleaf1,2,{usual},gpu2,eth0,{usual},3m"
+            "a_device,a_port,a_site,b_device,b_port,b_site,length\nleaf1,1,{odd},gpu1,eth0,{typical},3m\nleaf1,2,{typical},gpu2,eth0,{typical},3m"
         );
         let ours = format!(
-            "devices: [{{name: leaf1, kind: switch, site: {odd}}}, {{name: 'gpu[1-2]', kind: host, site: {usual}}}]\nlinks: [{{a: 'leaf1:1', b: 'gpu1:eth0'}}]"
+            "devices: [{{name: leaf1, kind: switch, site: {odd}}}, {{name: 'gpu[1-2]', kind: host, site: {typical}}}]\nlinks: [{{a: 'leaf1:1', b: 'gpu1:eth0'}}]"
         );
         for text in [table, ours] {
             let topology = read(&text).unwrap().topology;
             assert!(
-                topology.devices().all(|(_, device)| device.site.as_deref() == Some(usual)),
+                topology.devices().all(|(_, device)| device.site.as_deref() == Some(typical)),
                 "{text}"
             );
             assert!(

@@ -17,7 +17,7 @@ use super::{
 /// nccl-tests names only the GPUs that it uses, so with fewer than this some may be idle.
 const GPUS_OF_A_SERVER: usize = 8;
 
-/// For a log that does not say, or in place of what it says.
+/// Values that the user gives, which fill in or override the log's.
 #[derive(Clone, Copy, Default)]
 pub struct Given {
     pub collective: Option<Collective>,

@@ -88,7 +88,7 @@ const MEANINGS: &[(&[&str], Weight, &str)] = &[
     (&["Connect", "exceeded"], Cause, NO_SOCKET),
 ];
 
-/// Nothing, for a warning that is harmless or is not about the network.
+/// Returns `None` for a warning that is harmless or is not about the network.
 pub(super) fn meaning(message: &str) -> Option<(Weight, &'static str)> {
     let fits = |(words, ..): &&(&[&str], _, _)| words.iter().all(|word| message.contains(word));
     let is_harmless = HARMLESS.iter().any(|words| message.contains(words));

@@ -64,7 +64,7 @@ impl Scheduler for Slurm {
     fn past_runs(&self, id: &str) -> Result<Vec<Run>, SchedulerError> {
         let id = plain(id)?;
         let ask = |store: &[&str], fields: &str| {
-            let usual = [
+            let default = [
                 "--noheader",
                 "--parsable",
                 "--allusers",
@@ -73,7 +73,7 @@ impl Scheduler for Slurm {
                 &format!("--format={fields}"),
             ];
             self.table("sacct", |end| {
-                usual
+                default
                     .iter()
                     .chain(store)
                     .map(|&word| word.to_owned())
@@ -250,7 +250,7 @@ fn format(fields: &[&str], end: &str) -> String {
     )
 }
 
-/// Nothing, for a job that never began.
+/// Returns `None` for a job that never began.
 fn run(id: String, name: String, user: String, hosts: &str, start: &str) -> Option<Run> {
     let (Hostlist(hosts), user) = (
         hosts.parse().ok().filter(|_| !hosts.starts_with("None"))?,

@@ -10,7 +10,7 @@ use std::{
 use super::Slurm;
 use crate::scheduler::SchedulerError::{self, Failed};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 /// Variables that would filter or reshape what the programs print.
 const OPTION_PREFIXES: [&str; 4] = ["SQUEUE_", "SINFO_", "SACCT_", "SCONTROL_"];
@@ -39,10 +39,10 @@ impl Slurm {
         let status = loop {
             match child.try_wait().map_err(|error| Failed(format!("{program}: {error}")))? {
                 Some(status) => break status,
-                None if began.elapsed() < PATIENCE => thread::sleep(Duration::from_millis(5)),
+                None if began.elapsed() < TIMEOUT => thread::sleep(Duration::from_millis(5)),
                 None => {
                     let _ = (child.kill(), child.wait());
-                    return Err(Failed(format!("{program} did not answer within {PATIENCE:?}")));
+                    return Err(Failed(format!("{program} did not answer within {TIMEOUT:?}")));
                 }
             }
         };

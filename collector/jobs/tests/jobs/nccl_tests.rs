@@ -29,7 +29,7 @@ fn output(headings: &str, row: &str) -> String {
     )
 }
 
-fn usual() -> String {
+fn typical() -> String {
     output(HEADINGS, "SIZE sum -1 OUT 0 IN 0")
 }
 
@@ -44,7 +44,7 @@ fn verdicts(text: &str) -> Vec<(Option<f64>, bool)> {
 #[test]
 fn every_layout_gives_the_same_bandwidth() {
     let layouts = [
-        usual(),
+        typical(),
         output(
             "size count type redop time algbw busbw error time algbw busbw error",
             "SIZE sum OUT 2e-07 IN 2e-07",
@@ -61,7 +61,7 @@ fn every_layout_gives_the_same_bandwidth() {
         output(HEADINGS, "SIZE sum -1 OUT 0gpu2:42:42 [0] NCCL @ Channel 00\n IN 0")
             .replace('@', "INFO"),
         output(HEADINGS, "SIZE sum -1[gpu2:00042] help-mpi-btl.txt / 2 more\n OUT 0 IN 0"),
-        format!("{INFO}{}", usual()),
+        format!("{INFO}{}", typical()),
     ];
     for text in layouts {
         assert_eq!(verdicts(&text), [(Some(30.0), true)], "{text}");
@@ -71,23 +71,23 @@ fn every_layout_gives_the_same_bandwidth() {
             "{jobs}"
         );
     }
-    assert_eq!(verdicts(&usual().repeat(2)).len(), 2);
+    assert_eq!(verdicts(&typical().repeat(2)).len(), 2);
 }
 
 fn spoilt() -> Vec<String> {
     let without = |start: &str| {
-        String::from_iter(usual().split_inclusive('\n').filter(|line| !line.starts_with(start)))
+        String::from_iter(typical().split_inclusive('\n').filter(|line| !line.starts_with(start)))
     };
     vec![
         without("# Out of"),
         without("   2000000"),
         without("   1000000"),
-        usual().replace("0 OK", "2 FAILED"),
+        typical().replace("0 OK", "2 FAILED"),
         output(HEADINGS, "SIZE sum -1 OUT 64 IN 0"),
         output(HEADINGS, "SIZE sum -1 OUT 0 IN 1.3e+06"),
         output(HEADINGS, "SIZE sum -1 OUT 0"),
-        usual() + "gpu2: Test CUDA failure common.cu:9 'unspecified launch failure'\n",
-        usual().replace(FOOTER, " .. gpu2 pid 42: Test failure common.cu:9\n"),
+        typical() + "gpu2: Test CUDA failure common.cu:9 'unspecified launch failure'\n",
+        typical().replace(FOOTER, " .. gpu2 pid 42: Test failure common.cu:9\n"),
     ]
 }
 
@@ -129,7 +129,7 @@ fn no_launchers_prefix_changes_a_verdict() {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(17);
     let interrupted = output(HEADINGS, "SIZE sum -1gpu1:41:41 [0] NCCL @ Connected\n OUT 0 IN 0")
         .replace('@', "INFO");
-    for text in spoilt().into_iter().chain([usual(), interrupted]) {
+    for text in spoilt().into_iter().chain([typical(), interrupted]) {
         for _ in 0..150 {
             let launched = launched(&text, &mut rng);
             assert_eq!(verdicts(&launched), verdicts(&text), "{launched}");

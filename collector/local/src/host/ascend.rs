@@ -71,7 +71,7 @@ pub(super) fn knobs(answer: &str) -> VendorKnobs {
     VendorKnob::of(ASCEND).filter_map(read).collect()
 }
 
-/// From a line such as `enabled  0 0 0 1 0 0 0 0`, which `mlnx_qos` prints too.
+/// Reads the priorities from a line such as `enabled  0 0 0 1 0 0 0 0`, which `mlnx_qos` prints too.
 pub(super) fn pfc_priorities(line: &str) -> Option<Vec<u8>> {
     let flags: Vec<&str> = line.trim().strip_prefix("enabled")?.split_whitespace().collect();
     (flags.len() == 8).then(|| (0..8).filter(|&at| flags[usize::from(at)] == "1").collect())

@@ -126,7 +126,7 @@ fn number(text: &str) -> Option<u32> {
 }
 
 /// The device's folder is there only once somebody makes it, and while it is, the driver cannot be
-/// unloaded. Nothing, if it is not there and may not be made.
+/// unloaded. Returns `None` if it is not there and may not be made.
 fn within<T>(
     options: &Options,
     nic: &Nic,

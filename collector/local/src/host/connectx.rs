@@ -12,7 +12,7 @@ const DCQCN_SLOT: u32 = 15;
 const IS_ENABLED: &str = "cmd_type=0x3";
 const LIST_SLOTS: &str = "cmd_type=0x10";
 
-/// With the evidence for it. An empty `folder` is the `PATH`.
+/// Asks a NIC which algorithm it runs, and gives the evidence. An empty `folder` is the `PATH`.
 pub(super) fn algorithm(folder: &Path, pci_address: &str) -> (Algorithm, String) {
     let card = Card { folder, pci_address };
     if card.is_legacy() {

@@ -20,7 +20,7 @@ pub(super) struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    /// Nothing, for a NIC that has no such knobs.
+    /// Returns `None` for a NIC that has no such knobs.
     pub(super) fn of(
         root: &Path,
         nic: &Nic,

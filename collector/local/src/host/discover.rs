@@ -16,7 +16,7 @@ use super::{Options, file};
 use crate::Profiles;
 
 /// It has InfiniBand's standard counters, which are the best guess for a NIC that we do not know.
-const USUAL_PROFILE: &str = "mlx5";
+const DEFAULT_PROFILE: &str = "mlx5";
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(super) struct Nic {
@@ -164,7 +164,10 @@ impl Nic {
                 .find(|(_, profile)| profile.devices.iter().any(|stem| rdma_name.starts_with(stem)))
         };
         Self {
-            profile: by_driver.or_else(by_name).map_or(USUAL_PROFILE, |(name, _)| name).to_owned(),
+            profile: by_driver
+                .or_else(by_name)
+                .map_or(DEFAULT_PROFILE, |(name, _)| name)
+                .to_owned(),
             pci_address: first("device", "PCI_SLOT_NAME="),
             is_virtual: entries
                 .into_iter()
@@ -233,11 +236,11 @@ impl Nic {
     /// Empty slots read as zeros, and may lie between filled ones. They fill from the start, so
     /// a long run of them is the end.
     fn gids(&self) -> Vec<Gid> {
-        const LONGEST_HOLE: u16 = 32;
+        const MAX_HOLE: u16 = 32;
         let Some((_, port)) = &self.rdma else { return Vec::new() };
         let (mut gids, port): (Vec<Gid>, _) = (Vec::new(), file::Folder::open(port));
-        for index in 0..=u16::MAX - LONGEST_HOLE {
-            if index > gids.last().map_or(0, |last| last.index) + LONGEST_HOLE {
+        for index in 0..=u16::MAX - MAX_HOLE {
+            if index > gids.last().map_or(0, |last| last.index) + MAX_HOLE {
                 break;
             }
             let address = port

@@ -45,7 +45,7 @@ impl Kept {
     }
 }
 
-/// For reading many attributes, since following the whole path to each is much of their cost.
+/// An open sysfs folder. Following the whole path to each attribute would be much of its cost.
 pub(super) struct Folder<'a>(&'a Path, Option<File>);
 
 impl<'a> Folder<'a> {
@@ -82,7 +82,7 @@ fn line_of(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).lines().next().unwrap_or_default().trim().to_owned()
 }
 
-/// For attributes that may well be unreadable, as an empty GID slot or a dead link's speed is.
+/// Reads an attribute that may well be unreadable, as an empty GID slot or a dead link's speed is.
 pub(super) fn text(path: &Path) -> Option<String> {
     read(path).ok().flatten().filter(|text| !text.is_empty())
 }

@@ -11,7 +11,7 @@ use weir_model::reading::{Algorithm, PortInfo};
 use super::{Options, ascend, connectx, discover::Nic};
 use crate::kernel::Values;
 
-pub(super) const PATIENCE: Duration = Duration::from_secs(20);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(20);
 /// Each question takes a lock in the firmware, and the answer seldom changes.
 const ASK_ALGORITHM_EVERY: Duration = Duration::from_secs(300);
 

@@ -31,14 +31,15 @@ impl<T: Send + 'static> Lane<T> {
 
     pub(super) async fn run<R: Send + 'static>(
         &self,
-        patience: Duration,
+        time_limit: Duration,
         work: impl FnOnce(&mut T) -> R + Send + 'static,
     ) -> Result<R, DeviceError> {
-        let hung = || DeviceError(format!("a call to its driver has not returned in {patience:?}"));
+        let hung =
+            || DeviceError(format!("a call to its driver has not returned in {time_limit:?}"));
         let _turn = TURNS.acquire().await;
         // Waiting out a short call is no sign of a hang. A long one is not waited for at each poll.
         let mut state =
-            timeout(patience / 10, self.0.clone().lock_owned()).await.map_err(|_| hung())?;
+            timeout(time_limit / 10, self.0.clone().lock_owned()).await.map_err(|_| hung())?;
         let (idle, (sender, receiver)) = (idle_threads().pop(), oneshot::channel());
         let worker = idle.map_or_else(start_worker, Ok)?;
         let _ = worker.clone().send(Box::new(move || {
@@ -47,7 +48,7 @@ impl<T: Send + 'static> Lane<T> {
             idle_threads().push(worker);
             let _ = sender.send(result);
         }));
-        timeout(patience, receiver).await.ok().and_then(Result::ok).ok_or_else(hung)
+        timeout(time_limit, receiver).await.ok().and_then(Result::ok).ok_or_else(hung)
     }
 }
 

@@ -59,7 +59,7 @@ pub struct Options {
     pub exclude: Vec<String>,
     /// For how long names and settings stand before they are read again.
     pub describe_every: Duration,
-    pub patience: Duration,
+    pub time_limit: Duration,
     /// Whether it may make the folder in configfs without which Broadcom's knobs cannot even be read.
     pub opens_configfs: bool,
 }
@@ -99,7 +99,7 @@ impl Options {
             include: Vec::new(),
             exclude: Vec::new(),
             describe_every: Duration::ZERO,
-            patience: Duration::from_secs(3),
+            time_limit: Duration::from_secs(3),
             opens_configfs: false,
         }
     }
@@ -152,7 +152,7 @@ impl Host {
             if is_fresh {
                 None
             } else if Inquiry::is_needed(nic, &self.options) {
-                let answer = lane.run(inquiry::PATIENCE, Inquiry::ask).await;
+                let answer = lane.run(inquiry::TIMEOUT, Inquiry::ask).await;
                 Some(answer.unwrap_or_else(|DeviceError(why)| Answer::Failed(why)))
             } else {
                 Some(Answer::Nothing)
@@ -160,7 +160,7 @@ impl Host {
         });
         let (answers, time) = (join_all(inquiries).await, steady_now());
         let reads = nics.iter().zip(answers).map(|((_, lane, _), answer)| {
-            lane.run(self.options.patience, move |reader| reader.read(answer))
+            lane.run(self.options.time_limit, move |reader| reader.read(answer))
         });
         let (mut ports, mut counters, mut behaviours, mut unavailable) =
             (Vec::new(), Columns::default(), Behaviours::default(), Vec::new());
@@ -230,13 +230,14 @@ impl Host {
                 _ => Err(lacking()),
             }
         };
-        self.control.run(self.options.patience, work).await?.map_err(DeviceError::from)
+        self.control.run(self.options.time_limit, work).await?.map_err(DeviceError::from)
     }
 
     async fn find_nics(&self) -> Result<(), DeviceError> {
         let (options, profiles) = (self.options.clone(), self.profiles.clone());
-        let found =
-            self.control.run(self.options.patience, move |()| discover::nics(&options, &profiles));
+        let found = self
+            .control
+            .run(self.options.time_limit, move |()| discover::nics(&options, &profiles));
         let found = found.await??;
         let mut known = self.known();
         let lanes = found.into_iter().map(|nic| {

@@ -73,7 +73,7 @@ impl Reader {
         }
     }
 
-    /// With a new answer of its vendor's tool, the NIC is described afresh.
+    /// Reads the NIC. With a new answer of its vendor's tool, the NIC is described afresh.
     pub(super) fn read(&mut self, answer: Option<Answer>) -> Sample {
         if let Some(answer) = answer {
             (self.answer, self.survey) = (answer, None);

@@ -22,7 +22,7 @@ pub(super) fn request(protocol: isize, kind: u16, payload: &[u8]) -> io::Result<
         .ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
 }
 
-/// For rtnetlink.
+/// Sends one rtnetlink command.
 pub(super) fn command(kind: u16, flags: u16, payload: &[u8]) -> io::Result<()> {
     receive(&send(NETLINK_ROUTE, kind, flags | NLM_F_ACK, payload)?).map(drop)
 }

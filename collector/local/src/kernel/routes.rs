@@ -150,17 +150,17 @@ impl Route {
 }
 
 impl Watch {
-    pub(crate) fn open(patience: Duration) -> io::Result<Self> {
+    pub(crate) fn open(time_limit: Duration) -> io::Result<Self> {
         let mut socket = Socket::new(NETLINK_ROUTE)?;
         socket.bind(&SocketAddr::new(
             0,
             (libc::RTMGRP_LINK | libc::RTMGRP_IPV4_ROUTE | libc::RTMGRP_IPV6_ROUTE) as u32,
         ))?;
-        set_socket_timeout(&socket, Timeout::Recv, Some(patience))?;
+        set_socket_timeout(&socket, Timeout::Recv, Some(time_limit))?;
         Ok(Self(socket))
     }
 
-    /// Until there is news, or its patience ends. What the news says does not matter.
+    /// Blocks until the kernel reports any change, or the time limit passes.
     pub(crate) fn wait(&self) {
         let mut flags = 0;
         while self.0.recv(&mut Vec::with_capacity(64), flags).is_ok() {

@@ -21,7 +21,7 @@ use self::{pins::Pins, tc::qdiscs};
 use crate::{
     clock::steady_now,
     kernel::{Kernel, Linux, link, routes},
-    lease::Settings,
+    lease::SettingStore,
 };
 
 /// The default one has no routes.
@@ -92,7 +92,7 @@ impl LinuxSwitch {
     }
 }
 
-impl Settings for LinuxSwitch {
+impl SettingStore for LinuxSwitch {
     async fn get(&self, part: &Part, setting: Setting) -> Result<Option<Value>, DeviceError> {
         match (part.clone(), setting) {
             (Part::Profile(name), Setting::Ecn) => {

@@ -20,7 +20,7 @@ use crate::kernel::routes::{self, Route, Watch};
 const VERSION: u32 = 1;
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 /// A shorter prefix is no link's subnet, and would outlast the link.
-const SHORTEST_SUBNET: [u8; 2] = [29, 64];
+const MIN_PREFIX_LENGTH: [u8; 2] = [29, 64];
 
 pub(super) struct Pins {
     file: StateFile,
@@ -48,13 +48,13 @@ impl Pins {
         Ok(Self { file, kept: kept.into() })
     }
 
-    /// Without end.
+    /// Keeps the host routes in step with their links, and never returns.
     pub(super) fn mind(&self) {
         let (watch, mut last_trouble) = (Watch::open(LOOK_EVERY), None);
         loop {
             let trouble = follow(&self.kept().pins)
                 .err()
-                .map(|error| format!("error: the host routes cannot be kept right: {error}"));
+                .map(|error| format!("the host routes cannot be kept right: {error}"));
             trouble
                 .iter()
                 .filter(|_| trouble != last_trouble)
@@ -123,8 +123,9 @@ impl Pins {
 fn follow(pins: &BTreeMap<IpAddr, Pin>) -> io::Result<BTreeMap<IpAddr, IpAddr>> {
     let (ours, mut subnets): (Vec<Route>, Vec<Route>) =
         routes::table()?.into_iter().partition(|route| route.is_ours);
-    subnets
-        .retain(|route| route.length >= SHORTEST_SUBNET[usize::from(route.destination.is_ipv6())]);
+    subnets.retain(|route| {
+        route.length >= MIN_PREFIX_LENGTH[usize::from(route.destination.is_ipv6())]
+    });
     let mut best: BTreeMap<IpAddr, Option<&Route>> = BTreeMap::new();
     let mut stands = |&Pin { via, gateway }: &Pin| {
         let find = || {

@@ -10,9 +10,9 @@ const OUR_HANDLE: &str = "9740:";
 const DEFAULT_HANDLE: &str = "0:";
 const BYTES_IN_A_MEGABIT: u64 = 125_000;
 /// Spectrum takes a power of two, and from its second generation on at least this.
-const LEAST_BURST: u64 = 128 << 10;
+const MIN_BURST: u64 = 128 << 10;
 
-/// In Mb/s, or 0. Nothing, where adding one would replace the operator's disciplines.
+/// The shaper's rate in Mb/s, or 0. `None` where adding one would replace the operator's disciplines.
 pub(super) fn rate(of_port: &[Qdisc]) -> Option<u32> {
     let root = of_port.iter().find(|qdisc| qdisc.parent.is_none())?;
     match root.number("rate").filter(|_| root.kind == "tbf") {
@@ -33,7 +33,7 @@ pub(super) fn get(port: &str) -> Result<u32, String> {
 
 pub(super) fn set(port: &str, mbps: u32) -> Result<Effect, String> {
     let (root, present) = find(port)?;
-    let burst = (u64::from(mbps) * BYTES_IN_A_MEGABIT / 4000).next_power_of_two().max(LEAST_BURST);
+    let burst = (u64::from(mbps) * BYTES_IN_A_MEGABIT / 4000).next_power_of_two().max(MIN_BURST);
     match (present, mbps) {
         _ if present == mbps => {}
         (0, _) => root.order(

@@ -26,7 +26,7 @@ pub(super) fn qdiscs() -> Result<Vec<Qdisc>, String> {
     listing("-details")
 }
 
-/// With sizes as numbers, where `-details` rounds them into words.
+/// Lists the queueing disciplines with sizes as numbers, where `-details` rounds them into words.
 pub(super) fn raw_qdiscs() -> Result<Vec<Qdisc>, String> {
     listing("-raw")
 }

@@ -113,7 +113,7 @@ impl Profiles {
         given.map_or(built_in_ranges(), |section| &section.0)
     }
 
-    /// Of each knob that can be written with no effect on others: its `ofed` and `debugfs` files.
+    /// The `ofed` and `debugfs` files of each knob that can be written with no effect on others.
     pub fn knob_files(&self) -> BTreeMap<Knob, [String; 2]> {
         let knobs = self
             .nics

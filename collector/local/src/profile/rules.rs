@@ -145,7 +145,7 @@ impl Unit {
         !matches!(self, Self::Words | Self::Us | Self::Ms | Self::Quanta | Self::Halves)
     }
 
-    /// Without a speed, quanta are no time that we could give.
+    /// Converts a raw count to the counter's unit. Pause quanta need the port's speed.
     pub fn count(self, raw: u64, speed: Option<BitRate>) -> Option<u64> {
         match self {
             Self::Words => raw.checked_mul(4),
@@ -157,7 +157,8 @@ impl Unit {
         }
     }
 
-    /// In nanowatts, microamperes or millikelvins. What no optic could show is a placeholder.
+    /// Converts an optic's value to a number in nanowatts, microamperes or millikelvins. What no optic could show is a
+    /// placeholder.
     pub fn measure(self, value: f64) -> Option<u64> {
         // A module gives all ones for what it does not measure: 6.5535 mW, or 131.07 mA.
         let (power, bias) = ((0.0..=1e8, 6.54e6..6.56e6), (0.0..=1e6, 131_000.0..131_100.0));

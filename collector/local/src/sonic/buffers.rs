@@ -14,7 +14,7 @@ pub(super) struct Buffers {
 }
 
 impl Buffers {
-    /// From `BUFFER_PG`, `BUFFER_PROFILE` and `BUFFER_POOL`.
+    /// Reads the buffers from `BUFFER_PG`, `BUFFER_PROFILE` and `BUFFER_POOL`.
     pub(super) fn new([groups, profiles, pools]: [Table; 3]) -> Self {
         Self { groups: bindings(&groups, "profile"), profiles, pools }
     }

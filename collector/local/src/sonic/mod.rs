@@ -29,7 +29,7 @@ pub use self::{
 };
 use crate::profile::{self, Profiles};
 
-/// With several ASICs, it has the ports of all, and a profile is named as `asic0/AZURE_LOSSLESS`.
+/// A SONiC switch. With several ASICs, it has the ports of all, and a profile is named as `asic0/AZURE_LOSSLESS`.
 pub struct Sonic<T> {
     /// The default namespace.
     host: Arc<Asic<T>>,

@@ -7,7 +7,7 @@ use weir_model::fleet::DeviceError;
 
 use super::Database;
 
-pub(super) const USUAL_FILE: &str = "/var/run/redis/sonic-db/database_global.json";
+pub(super) const DEFAULT_FILE: &str = "/var/run/redis/sonic-db/database_global.json";
 
 /// Where one database is.
 #[derive(Clone)]

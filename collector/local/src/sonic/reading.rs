@@ -20,7 +20,7 @@ use super::{
 use crate::{clock::steady_now, profile::Rule};
 
 impl<T: Tables> Asic<T> {
-    /// Only the first request must succeed. Object ids change with a restart or a breakout, so the
+    /// Reads the switch. Only the first request must succeed. Object ids change with a restart or a breakout, so the
     /// ports' are read every time.
     pub(super) async fn read(&self, name: &str) -> Result<Reading, DeviceError> {
         let port_ids = self.tables.entry(Counters, "COUNTERS_PORT_NAME_MAP", None).await?;

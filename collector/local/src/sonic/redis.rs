@@ -31,7 +31,7 @@ pub struct Redis {
     is_local: bool,
 }
 
-/// For a Redis with ACLs or `requirepass`.
+/// The login for a Redis with ACLs or `requirepass`.
 #[derive(Clone, PartialEq, Eq)]
 pub struct RedisLogin {
     pub username: Option<String>,
@@ -39,7 +39,7 @@ pub struct RedisLogin {
 }
 
 impl Redis {
-    pub const USUAL_PORT: u16 = 6379;
+    pub const DEFAULT_PORT: u16 = 6379;
 
     /// `global` is the `database_global.json` of a switch with several ASICs. For the usual port of
     /// this machine, it is looked for in its usual place.
@@ -49,7 +49,7 @@ impl Redis {
             |database: Database| Place { host: host.into(), port, number: database.number() };
         Self {
             global,
-            is_local: is_here && port == Self::USUAL_PORT,
+            is_local: is_here && port == Self::DEFAULT_PORT,
             ..Self::at(Database::ALL.map(place).into(), login)
         }
     }
@@ -125,10 +125,15 @@ impl Redis {
 
 impl Tables for Redis {
     async fn namespaces(&self) -> Result<Vec<(String, Self)>, DeviceError> {
-        let usual =
-            Some(Path::new(namespaces::USUAL_FILE)).filter(|file| self.is_local && file.exists());
-        let found =
-            self.global.as_deref().or(usual).map(namespaces::read).transpose()?.unwrap_or_default();
+        let default =
+            Some(Path::new(namespaces::DEFAULT_FILE)).filter(|file| self.is_local && file.exists());
+        let found = self
+            .global
+            .as_deref()
+            .or(default)
+            .map(namespaces::read)
+            .transpose()?
+            .unwrap_or_default();
         let tables = |(name, places)| (name, Self::at(places, self.login.clone()));
         Ok(found.into_iter().map(tables).collect())
     }

@@ -17,7 +17,7 @@ use super::{
 
 pub(super) const TABLE: &str = "STATIC_ROUTE";
 
-/// Of the default VRF.
+/// The static routes of the default VRF.
 pub(super) fn routing(static_routes: &Table) -> Routing {
     let of_entry = |(key, fields): (&String, &Fields)| {
         let (address, length) = key.strip_prefix("default|").unwrap_or(key).split_once('/')?;
@@ -31,7 +31,7 @@ pub(super) fn routing(static_routes: &Table) -> Routing {
     }
 }
 
-/// From keys such as `Ethernet0|10.0.0.0/31`.
+/// A port's addresses, from keys such as `Ethernet0|10.0.0.0/31`.
 pub(super) fn addresses_of(port: &str, interfaces: &Table) -> Vec<IpAddr> {
     interfaces
         .keys()
@@ -83,7 +83,7 @@ impl<T: Tables> Asic<T> {
         Ok(())
     }
 
-    /// Unless told not to, SONiC advertises a static route, which would draw the whole fabric's traffic here.
+    /// Writes a static route that is not advertised. SONiC's default would draw the whole fabric's traffic here.
     pub(super) async fn set_route(
         &self,
         address: IpAddr,

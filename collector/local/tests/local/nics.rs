@@ -139,10 +139,10 @@ async fn a_call_that_never_returns_takes_one_thread_and_the_other_nics_still_rep
     std::thread::spawn(move || (kernel.firmware.write(), hold.send(()), released.recv()).2);
     held.recv().unwrap();
 
-    let host = host(Options { patience: Duration::from_millis(200), ..machine.options() });
+    let host = host(Options { time_limit: Duration::from_millis(200), ..machine.options() });
     let mut good_polls = 0;
     while good_polls < 100 {
-        // On a loaded machine even a sound NIC may outlast so little patience.
+        // On a loaded machine even a sound NIC may outlast so short a time limit.
         let Ok(reading) = host.read("gpu1").await else { continue };
         let is_told =
             |why: &String| why.starts_with("stuck0: ") && why.contains("has not returned");

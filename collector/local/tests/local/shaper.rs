@@ -8,7 +8,7 @@ use std::{
 };
 
 use weir_local::{
-    lease::{Lease, Leased, Settings},
+    lease::{Lease, Leased, SettingStore},
     linux::LinuxSwitch,
 };
 use weir_model::{

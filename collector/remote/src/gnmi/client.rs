@@ -1,6 +1,6 @@
 //! A connection to one gNMI target.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, time::Duration};
 
 use futures_util::{StreamExt, stream};
 use tokio::sync::OnceCell;
@@ -13,7 +13,6 @@ use tonic::{
 use tonic_prost::ProstCodec;
 use weir_model::fleet::DeviceError;
 
-use super::SonicTables;
 use super::messages::{
     self, CapabilityRequest, CapabilityResponse, GetRequest, GetResponse, RawResponse, SetRequest,
     SetResponse, SubscribeRequest, SubscriptionList,
@@ -21,7 +20,7 @@ use super::messages::{
 use crate::tls::{self, Security};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const GET_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const GET_TIMEOUT: Duration = Duration::from_secs(10);
 /// SONiC saves its whole configuration on each Set.
 const SET_TIMEOUT: Duration = Duration::from_secs(90);
 const MAX_REPLY_BYTES: usize = 64 << 20;
@@ -48,7 +47,7 @@ impl Client {
         Self { address, security, login, channel: OnceCell::new() }
     }
 
-    /// Nothing, if the target has no such path.
+    /// Returns `None` if the target has no such path.
     pub(crate) async fn get(
         &self,
         request: GetRequest,
@@ -72,7 +71,7 @@ impl Client {
             .map_err(|status| self.explain(&status))
     }
 
-    /// For a request about a commit that awaits confirmation. False, if none does.
+    /// Sends a request about a commit that awaits confirmation. Returns false if none does.
     pub(crate) async fn set_if_waiting(&self, request: SetRequest) -> Result<bool, DeviceError> {
         match self.call::<_, SetResponse>(messages::SET, request, SET_TIMEOUT).await? {
             Err(status) if status.code() == Code::FailedPrecondition => Ok(false),
@@ -84,18 +83,6 @@ impl Client {
         self.call(messages::CAPABILITIES, CapabilityRequest {}, GET_TIMEOUT)
             .await?
             .map_err(|status| self.explain(&status))
-    }
-
-    /// Whether to read it as OpenConfig. SONiC may offer that too, and has more in its own tables.
-    pub async fn prefers_openconfig(self: &Arc<Self>) -> Result<bool, DeviceError> {
-        let offer: Result<CapabilityResponse, _> =
-            self.call(messages::CAPABILITIES, CapabilityRequest {}, GET_TIMEOUT).await?;
-        let models = offer.map(|offer| offer.supported_models);
-        let is_sonic = SonicTables::new(self.clone(), false).exist().await;
-        // A switch that answers neither is asked again at the next poll.
-        let Ok(models) = models else { return is_sonic.map(|_| false) };
-        Ok(is_sonic != Ok(true)
-            && models.iter().any(|model| model.name.ends_with("openconfig-interfaces")))
     }
 
     pub(super) async fn subscribe(
@@ -116,7 +103,7 @@ impl Client {
         self.send(requests, GET_TIMEOUT, exchange).await?.map_err(|status| self.explain(&status))
     }
 
-    async fn call<Q, R>(
+    pub(super) async fn call<Q, R>(
         &self,
         method: &'static str,
         message: Q,

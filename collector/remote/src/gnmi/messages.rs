@@ -133,7 +133,7 @@ pub struct SetRequest {
     pub extension: Vec<Extension>,
 }
 
-/// Of `proto/gnmi_ext/gnmi_ext.proto`, as are the next four.
+/// This and the next four are from `proto/gnmi_ext/gnmi_ext.proto`.
 #[derive(Clone, PartialEq, Message)]
 pub struct Extension {
     #[prost(message, optional, tag = "4")]

@@ -1,6 +1,7 @@
 //! gNMI, the gRPC Network Management Interface.
 
 mod client;
+mod detect;
 pub mod messages;
 pub mod openconfig;
 mod sonic;

@@ -41,7 +41,7 @@ pub(super) struct Ssh {
 }
 
 impl Ssh {
-    /// With no `known_hosts`, ssh's own files are used.
+    /// Starts `ssh`. With no `known_hosts`, ssh's own files are used.
     pub(super) fn start(
         host: &str,
         port: u16,

@@ -88,7 +88,7 @@ impl Element {
         self.all(path).into_iter().find(|entry| entry.text_at("name") == Some(name))
     }
 
-    /// At any depth.
+    /// The elements with this name, at any depth.
     pub(crate) fn descendants(&self, name: &str) -> Vec<&Self> {
         let below = self.children.iter().flat_map(|child| child.descendants(name));
         (self.name == name).then_some(self).into_iter().chain(below).collect()

@@ -5,10 +5,8 @@ use std::io::Read;
 use pcap_parser::{Block, Linktype, PcapBlockOwned, PcapError, create_reader};
 use weir_model::{input::Invalid, units::Timestamp};
 
-use super::{
-    frame::{ETHERNET, IPV4, IPV6},
-    tally::{Packet, Tally},
-};
+use super::tally::{Packet, Tally};
+use crate::packets::tunnels::{ETHERNET, IPV4, IPV6};
 
 /// No block of the file may be larger.
 const BUFFER: usize = 1 << 20;

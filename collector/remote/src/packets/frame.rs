@@ -5,7 +5,7 @@ use std::{fmt, net::IpAddr};
 use pnet_datalink::MacAddr;
 use pnet_packet::{ethernet::EthernetPacket, ipv4::Ipv4Packet, ipv6::Ipv6Packet};
 
-use super::tunnels::{self, Payload};
+use super::tunnels::{self, ETHERNET, IPV4, IPV6, Payload};
 
 const ROCE_PORT: u16 = 4791;
 const CNP_OPCODE: u8 = 0x81;
@@ -15,10 +15,6 @@ const ETHERNET_HEADER: usize = 14;
 const MAX_LAYERS: usize = 24;
 const MAX_TUNNELS: u8 = 3;
 
-pub(super) const ETHERNET: u16 = 0x6558;
-pub(super) const IPV4: u16 = 0x0800;
-pub(super) const IPV6: u16 = 0x86dd;
-pub(super) const MPLS: u16 = 0x8847;
 /// ARP, LLDP, LACP, PTP and 802.1X.
 const CONTROL_TYPES: [u16; 5] = [0x0806, 0x88cc, 0x8809, 0x88f7, 0x888e];
 

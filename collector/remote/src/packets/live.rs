@@ -14,9 +14,9 @@ use weir_model::{fleet::DeviceError, reading::Reading};
 
 use super::{
     add_datagram,
-    frame::ETHERNET,
     tally::{Packet, Tally},
 };
+use crate::packets::tunnels::ETHERNET;
 
 const FORGET_AFTER: Duration = Duration::from_secs(300);
 /// How long a quiet listener takes to notice that it is no longer wanted.

@@ -4,10 +4,8 @@ use std::net::IpAddr;
 
 use weir_model::units::Timestamp;
 
-use super::{
-    frame::{ETHERNET, IPV4, IPV6},
-    tally::{Packet, Tally},
-};
+use super::tally::{Packet, Tally};
+use crate::packets::tunnels::{ETHERNET, IPV4, IPV6};
 
 const FLOW_SAMPLE: u32 = 1;
 const EXPANDED_FLOW_SAMPLE: u32 = 3;

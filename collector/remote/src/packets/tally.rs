@@ -84,7 +84,7 @@ impl Tally {
         }
     }
 
-    /// For a capture, whose reader must not take no flows for an idle fabric.
+    /// Notes that no packet of a capture was understood, so that it is not taken for an idle fabric.
     pub(super) fn note_if_nothing_was_understood(&mut self) {
         let note = match self.others.iter().max_by_key(|(_, count)| **count) {
             _ if self.is_any_understood => return,

@@ -2,7 +2,10 @@
 //!
 //! The vendors' layouts are those of Wireshark's dissectors, and of SONiC's Everflow tests.
 
-use super::frame::{ETHERNET, IPV4, IPV6, MPLS};
+pub(super) const ETHERNET: u16 = 0x6558;
+pub(super) const IPV4: u16 = 0x0800;
+pub(super) const IPV6: u16 = 0x86dd;
+pub(super) const MPLS: u16 = 0x8847;
 
 /// An EtherType, and the offset at which its header begins.
 pub(super) type Payload = (u16, usize);

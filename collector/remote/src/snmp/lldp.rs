@@ -24,7 +24,7 @@ const MAC_CHASSIS: u64 = 4;
 const MAC_PORT: u64 = 3;
 const WHAT: &str = "LLDP";
 
-/// By the port's row. Of several on one port, one that gives its name is taken.
+/// The LLDP neighbours, by the port's row. Of several on one port, one that gives its name is taken.
 pub(super) async fn neighbours<A: Agent>(
     walks: &mut Walks<'_, A>,
     survey: &Survey,

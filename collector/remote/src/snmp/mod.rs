@@ -1,5 +1,6 @@
 //! Any switch, through SNMP: live, or from a saved walk.
 
+mod discovery;
 mod lldp;
 mod names;
 mod network;

@@ -24,7 +24,7 @@ impl Names {
         self.exact.contains_key(&name.to_lowercase())
     }
 
-    /// In any case of letters.
+    /// Finds a port by its whole name, in any case of letters.
     pub(super) fn exactly(&self, name: &str) -> Option<usize> {
         *self.exact.get(&name.to_lowercase())?
     }

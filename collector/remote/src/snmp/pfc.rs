@@ -9,7 +9,8 @@ use super::{Agent, Value, Walks, profile::PfcColumns, survey::Survey, value::at}
 const ENABLED: u64 = 1;
 const DISABLED: u64 = 2;
 
-/// In any other mode the port negotiates, and the outcome is not shown.
+/// Adds the PFC settings of the ports that are in the forced mode. In any other the port negotiates, and the outcome is
+/// not shown.
 pub(super) async fn add<A: Agent>(
     walks: &mut Walks<'_, A>,
     survey: &mut Survey,

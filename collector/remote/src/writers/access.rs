@@ -47,7 +47,7 @@ pub enum Secret {
 }
 
 impl Api {
-    pub fn usual_port(self) -> u16 {
+    pub fn default_port(self) -> u16 {
         match self {
             Self::Openconfig => 6030,
             Self::AristaEapi | Self::DellRestconf => 443,
@@ -57,7 +57,7 @@ impl Api {
         }
     }
 
-    pub fn usual_step(self) -> Bytes {
+    pub fn default_step(self) -> Bytes {
         if self == Self::CumulusNvue { SPECTRUM_STEP } else { Bytes(1) }
     }
 
@@ -73,14 +73,14 @@ impl Access {
     }
 
     pub(super) fn limits(&self) -> EcnLimits {
-        let usual = EcnLimits::in_steps_of(self.step);
+        let default = EcnLimits::in_steps_of(self.step);
         let max_threshold = match self.api {
             Api::DellRestconf => Bytes(12_480_000),
             Api::JunosNetconf => Bytes(100 * self.step.0),
             Api::NxosNetconf => Bytes(52_428_800),
-            _ => usual.max_threshold,
+            _ => default.max_threshold,
         };
-        EcnLimits { max_threshold, ..usual }
+        EcnLimits { max_threshold, ..default }
     }
 
     /// A device may quote what it was sent.

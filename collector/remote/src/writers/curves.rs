@@ -25,7 +25,7 @@ pub struct Curves {
 pub(super) type Edit<'a> = (&'a str, PartialEcn);
 
 impl Curves {
-    /// From Kmin and Kmax in bytes, and Pmax in percent.
+    /// Adds a curve from Kmin and Kmax in bytes, and Pmax in percent.
     pub(super) fn add(&mut self, name: &str, [kmin, kmax, pmax]: [Option<u64>; 3], marking: bool) {
         let pmax = pmax.map(|percent| Probability::percent(percent.min(101)));
         let curve = PartialEcn { kmin: kmin.map(Bytes), kmax: kmax.map(Bytes), pmax };
@@ -95,7 +95,7 @@ pub(super) struct Threshold {
 impl Threshold {
     const UNITS: [(&str, u64); 3] = [("bytes", 1), ("kbytes", KBYTE), ("mbytes", KBYTE * KBYTE)];
 
-    /// Nothing for segments, packets or a time, which depend on the ASIC and the port.
+    /// Converts a threshold to bytes. `None` for segments, packets or a time, which depend on the ASIC and the port.
     pub(super) fn new(count: u64, unit: &str) -> Option<Self> {
         let (unit, size) = Self::UNITS.into_iter().find(|(name, _)| *name == unit)?;
         Some(Self { count, unit, bytes: count.checked_mul(size)? })

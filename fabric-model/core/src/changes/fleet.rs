@@ -108,7 +108,7 @@ impl From<Invalid> for DeviceError {
 }
 
 impl DeviceError {
-    /// With the whole chain of causes, since transports hide the useful one at its end.
+    /// Describes an error with the whole chain of causes, since transports hide the useful one at its end.
     pub fn caused(
         doing: impl std::fmt::Display,
         error: &(dyn std::error::Error + 'static),

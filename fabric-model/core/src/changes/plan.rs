@@ -186,7 +186,7 @@ impl Plan {
         &self.waves
     }
 
-    /// In the order in which they are made.
+    /// The changes, in the order in which they are made.
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
         self.waves.iter().flatten()
     }
@@ -217,7 +217,7 @@ impl Change {
     }
 }
 
-/// In Mb/s: the highest cap, up to `wanted`, that an mlx5 NIC holds. It has 8 bits, in units of 100 Mb/s or 1 Gb/s.
+/// The highest cap in Mb/s, up to `wanted`, that an mlx5 NIC holds. It has 8 bits, in units of 100 Mb/s or 1 Gb/s.
 pub fn nearest_nic_cap(wanted: u32) -> u32 {
     if wanted < 26_000 {
         wanted.clamp(100, 25_500) / 100 * 100

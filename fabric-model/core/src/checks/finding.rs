@@ -1,118 +1,12 @@
 //! What an inspection found, as reports, alarms and repairs all see it.
 
-use std::{collections::HashSet, fmt, str::FromStr};
+use std::collections::HashSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    input::{Invalid, unknown},
-    reading::Silent,
-    topology::PortName,
-    units::Timestamp,
-};
-
-macro_rules! checks {
-    ($($variant:ident $name:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-        pub enum Check {
-            $(#[serde(rename = $name)] $variant,)*
-        }
-
-        impl Check {
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)*
-                }
-            }
-        }
-    };
-}
-
-checks! {
-    PfcMismatch "pfc-mismatch",
-    DscpMismatch "dscp-mismatch",
-    MtuMismatch "mtu-mismatch",
-    SpeedMismatch "speed-mismatch",
-    FecMismatch "fec-mismatch",
-    Miswired "miswired",
-    GidIndex "gid-index",
-    ConfigDrift "config-drift",
-    FirmwareDrift "firmware-drift",
-    WatchdogOff "watchdog-off",
-    DcqcnOff "dcqcn-off",
-    EcnNotInEffect "ecn-not-in-effect",
-    CountersFrozen "counters-frozen",
-    Unreachable "unreachable",
-    EcnAfterPfc "ecn-after-pfc",
-    HeadroomShort "headroom-short",
-    LinkDown "link-down",
-    LinkFlap "link-flap",
-    CrcErrors "crc-errors",
-    FecUncorrectable "fec-uncorrectable",
-    Optics "optics",
-    LosslessDrops "lossless-drops",
-    Retransmits "retransmits",
-    PcieStall "pcie-stall",
-    PauseStorm "pause-storm",
-    SlowReceiver "slow-receiver",
-    Deadlock "deadlock",
-    Incast "incast",
-    HashCollision "hash-collision",
-    CnpPathBroken "cnp-path-broken",
-    ThroughputDrop "throughput-drop",
-    FecForecast "fec-forecast",
-    OpticsForecast "optics-forecast",
-    InspectionMissed "inspection-missed",
-    PlanUnfinished "plan-unfinished",
-    Repair "repair",
-    StateDamaged "state-damaged",
-    TaskFailed "task-failed",
-}
-
-impl Check {
-    /// A wrong setting, which one template or one rollout can bring about in many places.
-    pub fn is_of_settings(self) -> bool {
-        use Check::*;
-        matches!(
-            self,
-            PfcMismatch
-                | DscpMismatch
-                | MtuMismatch
-                | FecMismatch
-                | GidIndex
-                | ConfigDrift
-                | FirmwareDrift
-                | WatchdogOff
-                | DcqcnOff
-                | EcnNotInEffect
-                | CountersFrozen
-                | EcnAfterPfc
-                | HeadroomShort
-        )
-    }
-
-    /// A fault that work on either end of a link can cause.
-    pub fn is_of_a_link(self) -> bool {
-        use Check::*;
-        matches!(
-            self,
-            PfcMismatch
-                | DscpMismatch
-                | MtuMismatch
-                | SpeedMismatch
-                | FecMismatch
-                | Miswired
-                | LinkDown
-                | LinkFlap
-                | CrcErrors
-                | FecUncorrectable
-                | Optics
-        )
-    }
-}
+pub use super::check::{Check, CheckTag};
+use crate::{reading::Silent, topology::PortName, units::Timestamp};
 
 #[derive(
     Clone,
@@ -222,7 +116,7 @@ pub struct Unchecked {
 }
 
 impl Finding {
-    /// With the key `CHECK/DEVICE` or `CHECK/DEVICE/PORT`, and nothing yet to say.
+    /// A finding with the key `CHECK/DEVICE` or `CHECK/DEVICE/PORT`, and no text yet.
     pub fn new(
         check: Check,
         severity: Severity,
@@ -255,7 +149,7 @@ impl Finding {
 }
 
 impl Inspection {
-    /// For an inspector that keeps running, and so can wait for confirmation.
+    /// Leaves out the unconfirmed findings, for an inspector that keeps running and so can wait for them.
     pub fn confirmed(mut self) -> Self {
         let unconfirmed: HashSet<String> = (self.findings)
             .extract_if(.., |finding| finding.is_unconfirmed)
@@ -275,23 +169,5 @@ impl Coverage {
             expected: snapshot.expected(),
             silent: snapshot.silent.clone(),
         }
-    }
-}
-
-impl FromStr for Check {
-    type Err = Invalid;
-
-    fn from_str(name: &str) -> Result<Self, Invalid> {
-        let known = Self::ALL.iter().copied();
-        known
-            .clone()
-            .find(|check| check.name() == name)
-            .ok_or_else(|| unknown("check", name, known.map(Self::name)))
-    }
-}
-
-impl fmt::Display for Check {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }

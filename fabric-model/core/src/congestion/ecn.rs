@@ -121,7 +121,7 @@ impl fmt::Display for PartialEcn {
 }
 
 impl CurveBounds {
-    /// The nearest curve within the bounds that a switch holds. Nothing, if there is none.
+    /// The nearest curve within the bounds that a switch holds. Returns `None` if there is none.
     pub fn nearest(&self, curve: Ecn, limits: EcnLimits) -> Option<Ecn> {
         let within = |value: u64, step: u64, [low, high]: [u64; 2]| {
             let (low, high) = (low.next_multiple_of(step.max(1)), high - high % step.max(1));
@@ -143,7 +143,7 @@ impl CurveBounds {
 }
 
 impl EcnLimits {
-    /// For thresholds up to 2 GiB in such steps, and whole percents, which is all that any switch takes.
+    /// The limits for thresholds up to 2 GiB in such steps, and whole percents, which is all that any switch takes.
     pub fn in_steps_of(threshold_step: Bytes) -> Self {
         Self {
             max_threshold: Bytes(i32::MAX as u64),

@@ -41,7 +41,7 @@ pub struct Assumptions {
     pub small_packets: Probability,
 }
 
-/// For one port and priority.
+/// The buffer that is needed for one port and priority.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Sizing {
     /// SONiC's `xoff`.
@@ -60,7 +60,7 @@ pub struct Sizing {
 }
 
 impl Asic {
-    /// For Spectrum, those of SONiC's shipped profiles.
+    /// The ASIC's assumptions. Spectrum's are those of SONiC's shipped profiles.
     pub fn assumptions(self) -> Assumptions {
         let (cell, roce_mtu, small_packets) = match self {
             Self::Generic => (256, 4096, 50),

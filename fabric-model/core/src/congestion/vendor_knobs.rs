@@ -75,7 +75,7 @@ impl VendorKnob {
         self.spec().0.split_once('.').unwrap_or_default().0
     }
 
-    /// As the vendor's own tools have it.
+    /// The knob's name, as the vendor's own tools have it.
     pub fn name(self) -> &'static str {
         self.spec().0.split_once('.').unwrap_or_default().1
     }

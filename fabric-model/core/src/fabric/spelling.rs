@@ -11,7 +11,7 @@ pub fn folded(name: &str) -> String {
     Vec::from_iter(composed.split_whitespace()).join(" ").to_uppercase().to_lowercase()
 }
 
-/// For each spelling, the commonest of those that fold alike. Of equally common ones, the first.
+/// Maps each spelling to the commonest of those that fold alike. Of equally common ones, it takes the first.
 pub fn commonest<'a>(names: impl IntoIterator<Item = &'a str>) -> HashMap<&'a str, &'a str> {
     let mut uses: HashMap<&str, (Reverse<usize>, usize)> = HashMap::new();
     for (place, name) in names.into_iter().enumerate() {
@@ -37,15 +37,14 @@ const ABBREVIATIONS: [(&str, &[&str]); 7] = [
     ("management", &["ma", "mgmt"]),
 ];
 
-/// Without case or domain: `LEAF01.example.net` is `leaf01`.
+/// A device's name without case or domain: `LEAF01.example.net` is `leaf01`.
 pub fn short_device(name: &str) -> String {
     let is_address = name.parse::<IpAddr>().is_ok();
     name.split('.').next().filter(|_| !is_address).unwrap_or(name).trim().to_lowercase()
 }
 
-/// Without case or abbreviation: `Et1/1` is `ethernet1/1`, which is never `ethernet11`.
-///
-/// `eth0`, written so, is a Linux switch's management port and never its `Ethernet0`.
+/// A port's name without case or abbreviation: `Et1/1` is `ethernet1/1`, which is never `ethernet11`.  `eth0`, written
+/// so, is a Linux switch's management port and never its `Ethernet0`.
 pub fn plain_port(name: &str) -> String {
     if name == "eth0" {
         return name.to_owned();

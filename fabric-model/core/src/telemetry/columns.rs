@@ -32,7 +32,7 @@ impl<T: Copy + Default> Columns<T> {
         self.0.get(&key)
     }
 
-    /// By counter, and within it by index.
+    /// The columns, by counter, and within it by index.
     pub fn iter(&self) -> impl Iterator<Item = (Key, &Column<T>)> {
         self.0.iter().map(|(&key, column)| (key, column))
     }

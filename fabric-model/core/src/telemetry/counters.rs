@@ -136,7 +136,7 @@ impl Counter {
         Key { index: None, counter: self }
     }
 
-    /// For one priority, lane or bin.
+    /// The counter's key for one priority, lane or bin.
     pub fn at(self, index: u8) -> Key {
         Key { index: Some(index), counter: self }
     }
@@ -181,7 +181,7 @@ pub struct Key {
 }
 
 impl Key {
-    /// Nothing, for what only a later version knows.
+    /// Returns `None` for what only a later version knows.
     pub fn named(text: &str) -> Option<Self> {
         let Some((name, index)) = text.split_once('.') else {
             return Counter::named(text).map(Counter::of_port);

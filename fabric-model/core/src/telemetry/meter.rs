@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// A flow whose packets are smaller on average is only another's ACKs and CNPs.
-const LEAST_DATA_PACKET: u64 = 200;
+const MIN_DATA_PACKET: u64 = 200;
 
 /// Each is of what a port sends, and but for the last a rate a second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,7 +125,7 @@ impl Meter {
         let seen = snapshot.readings.iter().flat_map(|reading| &reading.flows);
         let mut seen = seen
             .filter(|flow| {
-                flow.last >= since && flow.bytes > LEAST_DATA_PACKET.saturating_mul(flow.packets)
+                flow.last >= since && flow.bytes > MIN_DATA_PACKET.saturating_mul(flow.packets)
             })
             .peekable();
         let mut flows = Flows::new();
@@ -245,7 +245,7 @@ impl Window {
         (count > 0.0).then(|| sum / count)
     }
 
-    /// Whether a NIC is being slowed, by pauses or by CNPs. Nothing, if neither is counted.
+    /// Whether a NIC is being slowed, by pauses or by CNPs. Returns `None` if neither is counted.
     pub fn is_held_back(&self, nic: PortId) -> Option<bool> {
         let signs =
             [Measure::Cnps, Measure::Paused, Measure::PauseFrames].map(|sign| self.mean(nic, sign));
@@ -253,7 +253,7 @@ impl Window {
         (is_held || signs[0].is_some()).then_some(is_held)
     }
 
-    /// For how long it is known what a port sent.
+    /// The seconds for which it is known what a port sent.
     pub fn seconds(&self, port: PortId) -> f64 {
         self.cells.get(port.index()).map_or(0.0, |cells| cells[Measure::Bits as usize].seconds)
     }

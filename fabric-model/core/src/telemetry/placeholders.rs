@@ -14,7 +14,7 @@ pub fn is_port_speed(speed: &BitRate) -> bool {
     (1..=3_200_000).contains(&mbps) && ![4294, 4295, 65_535].contains(&mbps)
 }
 
-/// From IPv4's least to more than any Ethernet ASIC takes.
+/// Whether it can be an MTU: from IPv4's least to more than any Ethernet ASIC takes.
 pub fn is_mtu(bytes: &u32) -> bool {
     (68..=16_384).contains(bytes)
 }

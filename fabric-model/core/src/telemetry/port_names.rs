@@ -9,7 +9,7 @@ use crate::{
     topology::{PortId, PortName, Topology},
 };
 
-/// As `aa:bb:cc:dd:ee:ff`, from any of the usual spellings.
+/// A MAC address as `aa:bb:cc:dd:ee:ff`, from any of the usual spellings.
 pub fn plain_mac(text: &str) -> Option<String> {
     let digits: Vec<char> = text.chars().filter(|c| !":-. ".contains(*c)).collect();
     let pairs = digits.chunks(2).map(|pair| pair.iter().collect::<String>().to_lowercase());
@@ -111,7 +111,7 @@ pub fn neighbour(
 }
 
 impl Topology {
-    /// By any of the names that a device has for it.
+    /// Finds a port by any of the names that a device has for it.
     pub fn find_described(&self, device: &str, port: &PortInfo) -> Option<PortId> {
         [&port.name]
             .into_iter()

@@ -357,7 +357,7 @@ impl PortInfo {
         of_version(true).chain(of_version(false))
     }
 
-    /// In a lossless priority, or in any if those are not known.
+    /// Whether the NIC reacts to CNPs in a lossless priority, or in any if those are not known.
     pub fn reacts_to_cnps(&self) -> Option<bool> {
         let Some(dcqcn) = &self.dcqcn else { return self.vendor_dcqcn };
         let reacting = dcqcn.priorities.as_ref()?;

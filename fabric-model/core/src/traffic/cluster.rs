@@ -95,7 +95,7 @@ impl Run {
         }
     }
 
-    /// As [`crate::plan::Part::Job`] has it.
+    /// The run's key, as [`crate::plan::Part::Job`] has it.
     pub fn key(&self) -> String {
         format!("{}@{}", self.id, self.start.as_second())
     }
@@ -142,7 +142,7 @@ impl Roster {
         has_changed
     }
 
-    /// In the place of any with its id and start. An earlier one of that job ends where this begins.
+    /// Stores a run in place of any with its id and start. An earlier run of that job ends where this begins.
     pub fn put(&mut self, run: Run, now: Timestamp) -> bool {
         if self.runs.contains(&run) || run.end.is_some_and(|end| end < now - KEPT_FOR) {
             return false;

@@ -44,7 +44,7 @@ impl Entry {
     pub(super) fn draw(
         self,
         routes: &Routes,
-        usual_seed: u64,
+        default_seed: u64,
         room: usize,
     ) -> Result<Vec<Flow>, Invalid> {
         let rails = self.rails.as_deref();
@@ -58,7 +58,7 @@ impl Entry {
             return Err(invalid!("a load of {} is outside 0% to 100%", self.load.0));
         }
         let (mut rng, mut flows) =
-            (Xoshiro256PlusPlus::seed_from_u64(self.seed.unwrap_or(usual_seed)), Vec::new());
+            (Xoshiro256PlusPlus::seed_from_u64(self.seed.unwrap_or(default_seed)), Vec::new());
         for (nics, (place, &from)) in
             senders.iter().flat_map(|nics| nics.iter().enumerate().map(move |nic| (nics, nic)))
         {

@@ -90,7 +90,7 @@ fn the_origin_survives_the_file_and_shows_an_edit() {
         ..Origin::default()
     }));
     let text = params.to_yaml();
-    assert!(text.contains("predicted: {throughput: +11.2%, paused: -95.0%}"), "{text}");
+    assert!(text.contains("throughput: +11.2%\n") && text.contains("paused: -95.0%\n"), "{text}");
     assert_eq!(read(&text), params);
     let edited = read(&text.replace("rpg_ai_rate: 50", "rpg_ai_rate: 40"));
     assert_ne!(params_digest(&edited), edited.origin.unwrap().digest);

@@ -90,10 +90,8 @@ impl<'a, O: Observer> WaveChecks<'a, O> {
             let Some(change) = values.change().filter(|change| change.mean < -allowed) else {
                 continue;
             };
-            let is_significant =
-                change.error.is_some_and(|error| change.mean < -SIGNIFICANT * error);
             let is_steep = change.mean < -STEEP_FALL && watch.elapsed() >= self.baseline;
-            if is_significant && (is_overdue || is_steep) {
+            if is_significant_fall(values) && (is_overdue || is_steep) {
                 return Health::Bad(describe_fall(subject, values, change.mean));
             } else if !is_overdue {
                 health = Health::Unclear;
@@ -153,8 +151,35 @@ impl<O: Observer> Monitor for WaveChecks<'_, O> {
     }
 }
 
+/// The error of a ratio shrinks with the ratio. So the fall must also leave the interval from before.
+fn is_significant_fall(values: Comparison) -> bool {
+    let beyond = |fall: f64, error: Option<f64>| error.is_some_and(|error| fall > error);
+    let both = values.before.zip(values.after);
+    values.change().is_some_and(|change| beyond(-change.mean / SIGNIFICANT, change.error))
+        && both.is_some_and(|(before, after)| beyond(before.mean - after.mean, before.error))
+}
+
 fn describe_fall(subject: &str, Comparison { before, after }: Comparison, change: f64) -> String {
     let [before, after] =
         [before, after].map(|known| BitRate(known.map_or(0.0, |known| known.mean) as u64));
     format!("{subject} fell by {:.0}%, from {before:#} to {after:#}", -100.0 * change)
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_rollout::Estimate;
+
+    use super::*;
+
+    #[test]
+    fn a_fall_within_the_noise_from_before_is_not_significant() {
+        let fall = |before, after| {
+            let estimate = |(mean, error)| Some(Estimate { mean, error: Some(error), samples: 9 });
+            is_significant_fall(Comparison { before: estimate(before), after: estimate(after) })
+        };
+        assert!(!fall((322.7, 522.3), (72.5, 102.3)));
+        assert!(!fall((100.0, 10.0), (85.0, 10.0)));
+        assert!(fall((100.0, 70.0), (5.0, 1.0)));
+        assert!(fall((100.0, 5.0), (85.0, 5.0)));
+    }
 }

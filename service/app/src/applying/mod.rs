@@ -35,7 +35,7 @@ pub struct Observation {
 
 /// Where polls come from, and where progress goes.
 pub trait Observer {
-    /// Waits for the next poll. Nothing, if it has been told to stop, or gives up.
+    /// Waits for the next poll. Returns `None` if it has been told to stop, or gives up.
     fn next(&mut self) -> impl Future<Output = Option<Observation>>;
 
     /// Whether it was told to stop, and did not merely give up on a poll.
@@ -70,7 +70,7 @@ impl<F: Fleet> Rollout<'_, F> {
         Ok(report)
     }
 
-    /// Nothing that is observed holds it back.
+    /// Rolls a plan back, whatever is observed meanwhile.
     pub async fn roll_back(
         &self,
         skip_conflicts: bool,

@@ -81,7 +81,7 @@ impl<'a, O: Observer> Watch<'a, O> {
     /// Its findings are only those that touch the plan's devices.
     pub(super) async fn poll(&mut self) -> Result<Observation, String> {
         let mut observation = self.observer.next().await.ok_or(INTERRUPTED)?;
-        if self.sampler.devices().next().is_none() {
+        if !self.is_changed && self.has_new_devices(&observation.snapshot) {
             self.choose_devices(&observation.snapshot);
         }
         let samples = if self.is_changed { &mut self.after } else { &mut self.before };
@@ -97,7 +97,7 @@ impl<'a, O: Observer> Watch<'a, O> {
         Ok(observation)
     }
 
-    /// Before the first write. Unless `force`, it fails at a critical finding.
+    /// Polls before the first write. Unless `force`, it fails at a critical finding.
     pub(super) async fn poll_baseline(&mut self, force: bool) -> Result<Observation, String> {
         let observation = self.poll().await?;
         let mut critical =
@@ -113,8 +113,8 @@ impl<'a, O: Observer> Watch<'a, O> {
         Ok(observation)
     }
 
-    /// After the first write. It fails at a new storm, new lossless drops or any new critical finding,
-    /// and gives only the findings that are new.
+    /// Polls after the first write. It fails at a new storm, new lossless drops or any new critical finding, and gives
+    /// only the findings that are new.
     pub(super) async fn poll_for_faults(&mut self) -> Result<Observation, String> {
         let mut observation = self.poll().await?;
         observation.findings.retain(|finding| !self.known.contains(&finding.key));
@@ -130,7 +130,7 @@ impl<'a, O: Observer> Watch<'a, O> {
         }
     }
 
-    /// For a window, or for longer where throughput varies much. Gives how long that was.
+    /// Measures for a window, or for longer where throughput varies much. Gives how long that was.
     pub(super) async fn measure_baseline(
         &mut self,
         window: Duration,
@@ -161,7 +161,7 @@ impl<'a, O: Observer> Watch<'a, O> {
         Ok(())
     }
 
-    /// With no judgement, for as long as the observer goes on.
+    /// Measures the fabric with no judgement, for as long as the observer goes on.
     pub(super) async fn measure_after(&mut self, window: Duration) {
         self.note_write(true);
         while self.poll().await.is_ok()
@@ -179,7 +179,7 @@ impl<'a, O: Observer> Watch<'a, O> {
         (self.is_changed, self.stretch) = (is_changed, None);
     }
 
-    /// Since the first poll after the last write.
+    /// The time since the first poll after the last write.
     pub(super) fn elapsed(&self) -> Duration {
         let elapsed = self.stretch.map(|(first, latest, _)| latest.duration_since(first));
         elapsed.and_then(|elapsed| elapsed.try_into().ok()).unwrap_or_default()
@@ -209,7 +209,7 @@ impl<'a, O: Observer> Watch<'a, O> {
         self.sampler.compare(quantity, [&self.before, &self.after], is_wanted)
     }
 
-    /// Of the wanted devices. Nothing, if no poll followed a write.
+    /// The measurement of the wanted devices. Returns `None` if no poll followed a write.
     pub(super) fn measurement(
         &self,
         operation: Operation,
@@ -242,6 +242,14 @@ impl<'a, O: Observer> Watch<'a, O> {
         })
     }
 
+    /// A server's first snapshot may be from before one of the plan's agents connected.
+    fn has_new_devices(&self, snapshot: &Snapshot) -> bool {
+        let chosen = BTreeSet::from_iter(self.sampler.devices());
+        let mut read = snapshot.readings.iter().map(|reading| reading.device.name.as_str());
+        chosen.is_empty() || read.any(|name| self.devices.contains(name) && !chosen.contains(name))
+    }
+
+    /// Begins the measurement afresh, since samples are stored by their device's place.
     fn choose_devices(&mut self, Snapshot { readings, silent, .. }: &Snapshot) {
         let is_wanted =
             |name: &String| self.scope.as_ref().is_none_or(|scope| scope.contains(name));
@@ -254,7 +262,54 @@ impl<'a, O: Observer> Watch<'a, O> {
         let silent = silent.iter().filter(|device| is_wanted(&device.name));
         let devices = (read.map(|device| (device.name.clone(), device.kind)))
             .chain(silent.map(|device| (device.name.clone(), device.kind)));
+        (self.before, self.stretch) = (Samples::default(), None);
         (self.sampler, self.refresh) =
             (Sampler::new(devices.collect()), refresh.unwrap_or_default());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_model::{
+        plan::{Change, Part, Setting, Target},
+        reading::{Description, Reading},
+        topology::DeviceKind,
+    };
+
+    use super::*;
+
+    /// The hosts of each poll.
+    struct Polls(std::vec::IntoIter<Vec<&'static str>>);
+
+    impl Observer for Polls {
+        async fn next(&mut self) -> Option<Observation> {
+            let time = Timestamp::UNIX_EPOCH;
+            let read = |name| {
+                Reading::new(Description::new(name, DeviceKind::Host), time, Default::default())
+            };
+            let readings = self.0.next()?.into_iter().map(read).collect();
+            let snapshot = Snapshot { time, readings, silent: Vec::new() };
+            Some(Observation { snapshot, findings: Vec::new(), steps: Vec::new(), cluster: None })
+        }
+
+        fn is_interrupted(&self) -> bool {
+            false
+        }
+
+        fn report(&mut self, _: &str) {}
+    }
+
+    #[tokio::test]
+    async fn a_device_that_misses_the_first_poll_is_measured_too() {
+        let target = Target { device: "gpu1".to_owned(), part: Part::Port("eth0".to_owned()) };
+        let plan =
+            Plan::new(vec![vec![Change::new(target, Setting::Enabled, [None; 2], String::new())]]);
+        for first in [vec![], vec!["gpu2"]] {
+            let mut polls = Polls(vec![first, vec!["gpu1", "gpu2"]].into_iter());
+            let mut watch = Watch::new(&mut polls, &plan, None);
+            while watch.poll().await.is_ok() {}
+            assert_eq!(Vec::from_iter(watch.sampler.devices()), ["gpu1", "gpu2"]);
+            assert_eq!(watch.compare(Quantity::Throughput, |_| true).known_before, 0);
+        }
     }
 }

@@ -14,12 +14,12 @@ use weir_model::{
 use super::{InspectRequest, far_ends, session::Session};
 use crate::{progress::WatchProgress, service::Service};
 
-const SHORTEST_LOOK: Duration = Duration::from_secs(5);
+const MIN_LOOK: Duration = Duration::from_secs(5);
 /// A counter that is refreshed less often than this is not waited for.
 const SLOWEST_AWAITED: Nanos = Nanos::seconds(15);
 const LONG_SOAK: Nanos = Nanos::seconds(300);
 /// Even if each takes longer than the whole look, as when a device does not answer.
-const FEWEST_POLLS: usize = 3;
+const MIN_POLLS: usize = 3;
 
 /// A server has been watching all along, so its own inspection is the better one, unless this run
 /// is to judge by something else.
@@ -34,8 +34,8 @@ pub(super) async fn watch(
     session: &mut Session,
     progress: &impl WatchProgress,
 ) -> Result<(), Failure> {
-    let usual = Nanos::seconds(if request.soak >= Some(LONG_SOAK) { 5 } else { 1 });
-    let pace = Intervals { poll: request.interval.unwrap_or(usual).into(), ..Intervals::ONCE };
+    let default = Nanos::seconds(if request.soak >= Some(LONG_SOAK) { 5 } else { 1 });
+    let pace = Intervals { poll: request.interval.unwrap_or(default).into(), ..Intervals::ONCE };
     let mut readings = service.readings(&request.targets, pace)?;
     if asks_the_server(request)
         && let Some(inspection) = readings.inspection().await?
@@ -66,10 +66,10 @@ pub(super) async fn watch(
     let first = readings.poll().await?;
     add(session, &first);
     let asked = request.soak.or(request.look);
-    let length = asked.map_or_else(|| usual_look(&first), Duration::from);
+    let length = asked.map_or_else(|| default_look(&first), Duration::from);
     let mut interrupted = std::pin::pin!(progress.interrupted());
     let (mut elapsed, mut polls) = (Duration::ZERO, 1);
-    while elapsed < length || (asked.is_none() && polls < FEWEST_POLLS) {
+    while elapsed < length || (asked.is_none() && polls < MIN_POLLS) {
         let poll = async {
             clock.tick().await;
             readings.poll().await
@@ -90,12 +90,12 @@ pub(super) async fn watch(
 }
 
 /// Long enough for the slowest counter to move twice.
-fn usual_look(snapshot: &Snapshot) -> Duration {
+fn default_look(snapshot: &Snapshot) -> Duration {
     let refreshes = snapshot.readings.iter().flat_map(|Reading { device, counters, .. }| {
         counters.iter().filter_map(|(key, _)| device.behaviours.of(key).refresh)
     });
     let slowest = refreshes.filter(|&refresh| refresh <= SLOWEST_AWAITED).max().unwrap_or_default();
-    SHORTEST_LOOK.max(2 * Duration::from(slowest) + Duration::from_secs(1))
+    MIN_LOOK.max(2 * Duration::from(slowest) + Duration::from_secs(1))
 }
 
 /// A server that stops answering part of the way through leaves a gap, and the rest stands.

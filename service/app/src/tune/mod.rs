@@ -119,9 +119,9 @@ impl<P: WatchProgress> TuneRequest<'_, P> {
         let topology = routes.topology();
         let watch = Watch { service, filter: &self.filter, topology, length, samples_hosts: true };
         let Watched { observation, last, findings } = watch.run(self.progress).await?;
-        let (mut start, usual) = (Start::running(&last, topology), self.simulation.equipment);
+        let (mut start, default) = (Start::running(&last, topology), self.simulation.equipment);
         let equipment =
-            Equipment { buffer: usual.buffer.or(buffer_shown(topology, &last)), ..usual };
+            Equipment { buffer: default.buffer.or(buffer_shown(topology, &last)), ..default };
         let fitted = learn::check_health(&findings).and_then(|()| {
             info!("learning: fitting jobs to the counters");
             learn::learn(&routes, equipment, &start.params, &observation, self.simulation.seed)

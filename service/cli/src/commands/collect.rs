@@ -284,19 +284,19 @@ fn settings(snapshot: &Snapshot) -> String {
             )
         });
         let knobs = device.ports.iter().filter_map(|port| {
-            let unusual = port
+            let non_default = port
                 .dcqcn
                 .as_ref()?
                 .mlx5
                 .0
                 .iter()
                 .filter(|(knob, value)| **value != knob.spec().default);
-            let unusual: Vec<String> =
-                unusual.map(|(knob, value)| format!("{knob}: {value}")).collect();
-            let values = if unusual.is_empty() {
+            let non_default: Vec<String> =
+                non_default.map(|(knob, value)| format!("{knob}: {value}")).collect();
+            let values = if non_default.is_empty() {
                 String::new()
             } else {
-                format!(", but for {{{}}}", unusual.join(", "))
+                format!(", but for {{{}}}", non_default.join(", "))
             };
             Some((format!("DCQCN at the firmware's defaults{values}"), port.name.as_str()))
         });

@@ -7,7 +7,7 @@ use weir_api::{
     routes::{ApprovePlan, GetAudit, SetFreeze},
 };
 use weir_model::units::{Nanos, Timestamp};
-use weir_rollout::Deed;
+use weir_rollout::AuditEntry;
 
 use crate::{
     context::Context,
@@ -86,14 +86,14 @@ pub(crate) async fn freeze(
 
 pub(crate) async fn audit(context: &Context) -> Result<Exit, Failure> {
     let trail = context.service.call::<GetAudit>(NoParams {}, ()).await?;
-    let row = |deed: &Deed| {
-        let Deed { time, actor, action, plan, .. } = deed;
+    let row = |entry: &AuditEntry| {
+        let AuditEntry { time, actor, action, plan, .. } = entry;
         [
             format!("{time:.0}"),
             actor.clone(),
             action.to_string(),
             plan.clone().unwrap_or_default(),
-            detail(deed),
+            detail(entry),
         ]
     };
     context.print(
@@ -103,7 +103,7 @@ pub(crate) async fn audit(context: &Context) -> Result<Exit, Failure> {
     Ok(Exit::Done)
 }
 
-pub(super) fn describe_freeze(Deed { actor, time, reason, .. }: &Deed) -> String {
+pub(super) fn describe_freeze(AuditEntry { actor, time, reason, .. }: &AuditEntry) -> String {
     let reason = reason.as_ref().map_or(String::new(), |reason| format!(" ({reason})"));
     let state = printable(&format!(
         "Changes are frozen, by {actor} at {time:.0}{reason}. Plans can still be rolled back."
@@ -111,6 +111,6 @@ pub(super) fn describe_freeze(Deed { actor, time, reason, .. }: &Deed) -> String
     state + "\nTo lift it: weir freeze --end"
 }
 
-fn detail(deed: &Deed) -> String {
-    deed.window.map(|window| window.to_string()).or(deed.reason.clone()).unwrap_or_default()
+fn detail(entry: &AuditEntry) -> String {
+    entry.window.map(|window| window.to_string()).or(entry.reason.clone()).unwrap_or_default()
 }

@@ -43,7 +43,7 @@ const SETTLING: Nanos = Nanos::seconds(2);
 const WINDOW: Nanos = Nanos::seconds(6);
 const EVALUATIONS: u32 = 80;
 const STORMING_NIC: usize = 12;
-const MOST_INSPECTIONS: u32 = 60;
+const MAX_INSPECTIONS: u32 = 60;
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -152,7 +152,7 @@ async fn storm(
     std::fs::write(&lab.faults, format!("pause-storm={nic}\n"))
         .map_err(Failure::unwritable(&lab.faults))?;
     sleep(SETTLING.into()).await;
-    for _ in 0..MOST_INSPECTIONS {
+    for _ in 0..MAX_INSPECTIONS {
         let findings = inspector.inspect(&drivers.poll().await?).findings;
         if let Some(storm) = findings.into_iter().find(|finding| finding.check == Check::PauseStorm)
         {

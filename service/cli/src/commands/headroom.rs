@@ -11,8 +11,8 @@ use weir_model::{
 use super::simulate::{positive, roce_mtu};
 use crate::{context::Context, output::table};
 
-const FASTEST: BitRate = BitRate::gbps(12_800);
-const LONGEST: Millimetres = Millimetres(40_000_000_000);
+const MAX_SPEED: BitRate = BitRate::gbps(12_800);
+const MAX_LENGTH: Millimetres = Millimetres(40_000_000_000);
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -45,7 +45,7 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
     let (Arguments { speed, length, buffer, .. }, assumed) = (&arguments, arguments.assumptions()?);
     let sizing = assumed.size(*speed, *length);
-    let longest = buffer.and_then(|buffer| assumed.longest_lossless(*speed, buffer, LONGEST));
+    let longest = buffer.and_then(|buffer| assumed.longest_lossless(*speed, buffer, MAX_LENGTH));
     let json = || {
         let mut json = json!(sizing);
         json["assumptions"] = json!(assumed);
@@ -84,20 +84,20 @@ pub(crate) fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failu
 
 impl Arguments {
     fn assumptions(&self) -> Result<Assumptions, Failure> {
-        let usual = self.asic.assumptions();
+        let default = self.asic.assumptions();
         let assumed = Assumptions {
-            cell: self.cell.unwrap_or(usual.cell),
-            port_mtu: self.port_mtu.unwrap_or(usual.port_mtu),
-            roce_mtu: self.mtu.unwrap_or(usual.roce_mtu),
-            small_packets: self.small_packets.unwrap_or(usual.small_packets),
-            ..usual
+            cell: self.cell.unwrap_or(default.cell),
+            port_mtu: self.port_mtu.unwrap_or(default.port_mtu),
+            roce_mtu: self.mtu.unwrap_or(default.roce_mtu),
+            small_packets: self.small_packets.unwrap_or(default.small_packets),
+            ..default
         };
         let faults = [
             (
-                self.speed.0 == 0 || self.speed > FASTEST,
+                self.speed.0 == 0 || self.speed > MAX_SPEED,
                 "--speed must be above zero, and at most 12800G",
             ),
-            (self.length > LONGEST, "--length is at most 40000km"),
+            (self.length > MAX_LENGTH, "--length is at most 40000km"),
             (!(32..=4096).contains(&assumed.cell.0), "--cell must be from 32B to 4096B"),
             (
                 !(assumed.roce_mtu.0..=65_535).contains(&assumed.port_mtu.0),

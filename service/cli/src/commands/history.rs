@@ -14,7 +14,7 @@ use crate::{
     output::{note, print, print_csv, print_json, table},
 };
 
-const MOST_TABLE_ROWS: usize = 100_000;
+const MAX_TABLE_ROWS: usize = 100_000;
 
 #[derive(Args)]
 #[command(
@@ -67,9 +67,9 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
                 rows.extend(rate_rows(&snapshot, &mut tracker));
             }
         }
-        if rows.len() > MOST_TABLE_ROWS {
+        if rows.len() > MAX_TABLE_ROWS {
             return Err(Failure::usage(format!(
-                "that is over {MOST_TABLE_ROWS} rows: name some ports, or use --csv or --json"
+                "that is over {MAX_TABLE_ROWS} rows: name some ports, or use --csv or --json"
             )));
         }
     }

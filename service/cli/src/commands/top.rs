@@ -133,7 +133,7 @@ pub(super) const FIGURES: [&str; 9] = [
     ">ERRORS/s",
 ];
 
-/// Under the headings of `FIGURES`.
+/// A port's figures, under the headings of `FIGURES`.
 pub(super) fn figures(port: &PortLoad) -> [String; 9] {
     let bits = |rate: Option<BitRate>| or_unknown(rate.map(|rate| format!("{rate:#}")));
     let share =

@@ -171,6 +171,11 @@ async fn discover(
         note("warning", &format!("{} did not give all its neighbours", reading.device.name))
     });
     *exit = Exit::complete_if(snapshot.silent.is_empty() && snapshot.readings.iter().all(is_whole));
+    // A server need not have a topology.
+    let served = match readings {
+        Readings::Server(..) => context.service.topology().await.ok().flatten(),
+        Readings::Devices(_) => None,
+    };
     let known = |read: &Description| {
         let device = if let Readings::Devices(drivers) = &readings {
             drivers.device(&read.name)
@@ -189,7 +194,8 @@ async fn discover(
             address: device.and_then(|device| device.endpoint.address()),
             ..Device::new(name, read.kind)
         };
-        config.as_ref().and_then(|config| config.device(&read.name).cloned()).unwrap_or(seen)
+        let served = served.as_ref().and_then(|all| Some(&all[all.find_device(&read.name)?]));
+        served.or_else(|| config?.device(&read.name)).cloned().unwrap_or(seen)
     };
     Ok(weir_inventory::discover(&snapshot, known)?.logging_notes())
 }

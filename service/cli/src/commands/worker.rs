@@ -114,7 +114,7 @@ async fn keep_reloading(shard: &Shard, mut hangup: Signal, context: &Context) {
 }
 
 impl NatsFlags {
-    /// Nothing, without `--nats`.
+    /// Returns `None` without `--nats`.
     pub(super) async fn connect(&self) -> Result<Option<Nats>, Failure> {
         let Some(access) = self.access()? else { return Ok(None) };
         access.connect().await.map(Some).map_err(Failure::incomplete)

@@ -18,7 +18,7 @@ fn routes() -> Vec<String> {
     routes.chain(["/", "/map.js", "/map.css"]).map(|route| route.replace("{id}", "1")).collect()
 }
 
-/// Nothing, for a route that is open to all.
+/// Returns `None` for a route that is open to all.
 fn admitted(method: &str, route: &str) -> Option<&'static [&'static str]> {
     let is_page = route == "/" || route.ends_with(".js") || route.ends_with(".css");
     Some(match (method, route) {

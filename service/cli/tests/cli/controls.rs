@@ -58,10 +58,10 @@ fn two_tokens_plan_approve_freeze_and_apply_and_the_trail_names_them() {
     let trail = run("auditor", "audit --json").exits(0);
     assert!(!trail.out.contains(desk.read("author.token").trim()));
     let trail = trail.json();
-    let deeds = items(&trail["deeds"])
-        .map(|deed| format!("{} {}", deed["actor"], deed["action"]).replace('"', ""));
+    let entries = items(&trail["deeds"])
+        .map(|entry| format!("{} {}", entry["actor"], entry["action"]).replace('"', ""));
     assert_eq!(
-        deeds.collect::<Vec<_>>().join(", "),
+        entries.collect::<Vec<_>>().join(", "),
         "author planned, author refused, author refused, reviewer approved, reviewer frozen, \
          author refused, reviewer thawed, author applying, author applied"
     );
@@ -95,8 +95,8 @@ fn whoever_plans_it_again_is_an_author_too_and_each_apply_needs_its_own_approval
     run("eve", &approve).exits(0);
     run("bob", &apply).exits(0);
     let trail = desk.json("audit");
-    let planned = items(&trail["deeds"]).filter(|deed| deed["action"] == "planned");
-    assert_eq!(Vec::from_iter(planned.map(|deed| &deed["actor"])), ["ada", "bob"]);
+    let planned = items(&trail["deeds"]).filter(|entry| entry["action"] == "planned");
+    assert_eq!(Vec::from_iter(planned.map(|entry| &entry["actor"])), ["ada", "bob"]);
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn nobody_chooses_their_name_through_the_environment() {
     let mut approve = desk.command(&format!("approve {}", desk.plan("mlx5: {rpg_ai_rate: 50}")));
     approve.envs(["USER", "SUDO_USER", "LOGNAME"].map(|variable| (variable, "carol")));
     Run::of(&mut approve).exits(1).says("second person");
-    assert!(items(&desk.json("audit")["deeds"]).all(|deed| deed["actor"] == login_name()));
+    assert!(items(&desk.json("audit")["deeds"]).all(|entry| entry["actor"] == login_name()));
 }
 
 #[test]

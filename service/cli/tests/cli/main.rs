@@ -12,6 +12,7 @@ mod alertmanager;
 mod algorithm;
 mod bad_input;
 mod balance;
+mod both_ways;
 mod cabling;
 mod controls;
 mod damage;

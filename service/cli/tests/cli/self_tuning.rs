@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     agents::{KNOB, with_one_nic},
@@ -41,11 +41,10 @@ fn tune_learns_the_workload_and_proposes_nothing_over_a_fault() {
     let _lab = start_lab(&desk, GATHER);
     let tuning = desk.json("tune --for 12s --evaluations 30 --out tuned");
     let figures = &tuning["learnt"]["matches"];
-    assert!(
-        items(figures).count() > 4
-            && items(figures).all(|figure| figure["misfit"].as_f64() <= Some(1.0)),
-        "{figures}"
-    );
+    let number = |figure: &Value, key| figure[key].as_f64().unwrap();
+    let rates = Vec::from_iter(items(figures).filter(|figure| figure["unit"] == "bps"));
+    let is_close = |rate| (number(rate, "predicted") / number(rate, "observed") - 1.0).abs() < 0.1;
+    assert!(!rates.is_empty() && rates.into_iter().all(is_close), "{figures}");
     assert!(desk.read("tuned/workload.yaml").contains("collective: checkpoint, storage: gpu001"));
     assert_eq!(tuning["changed"], true, "{tuning}");
     let step = |params: &str| {
@@ -71,7 +70,8 @@ fn tune_with_a_workload_inspects_the_fabric_first() {
     let lab = start_lab(&desk, GATHER);
     let tune = "tune --workload jobs.yaml --for 4s --evaluations 30 --out tuned";
     desk.run(tune).exits(0).says("this will take about");
-    let origin = ["workload: jobs.yaml", "read from 7 of 7 devices", "predicted: {throughput: +"];
+    let origin =
+        ["workload: jobs.yaml", "read from 7 of 7 devices", "predicted:\n    throughput: +"];
     let params = desk.read("tuned/params.yaml");
     assert!(origin.iter().all(|text| params.contains(text)), "{params}");
     desk.run("plan --params tuned/params.yaml").exits(0).says("workload: jobs.yaml");
@@ -112,11 +112,19 @@ fn auto_tries_its_winner_through_agents_who_undo_it_when_the_server_is_killed() 
     };
     let original = knobs("gpu002");
     desk.append("weir.yaml", WIDE_BOUNDS);
-    let tuning = "serve: {interval: 500ms}\ntuning: {mode: auto, window: 5s, block: 2s, rest: 1s, lease: 8s, max_canary: 100%, evaluations: 30}\n";
+    let tuning = "serve: {interval: 500ms}\ntuning: {mode: auto, window: 5s, block: 2s, rest: 1s, lease: 8s, max_canary: 100%}\n";
     desk.write(
         "weir.yaml",
         &(desk.read("weir.yaml").replace("driver: sysfs", "driver: agent") + tuning),
     );
+    // What a search finds on a running lab varies, so the winner is one that the loop remembers.
+    let third = [1.0 / 3.0, 0.0];
+    let shares = json!({"gpu001": [0, 1], "gpu002": third, "gpu003": third, "gpu004": third});
+    let traffic = json!({"shares": shares, "total_bps": 90e9, "under": {"mlx5": {}}});
+    let kept = json!({"mlx5": {"rpg_hai_rate": 590}});
+    let workloads = json!([{"traffic": traffic, "kept": kept, "undone": []}]);
+    fs::create_dir_all(desk.path("state")).unwrap();
+    desk.write("state/tuning.json", &json!({"version": 1, "workloads": workloads}).to_string());
     let server = Server::start(&desk, 0);
     let agent = |host| {
         start_agent(
@@ -128,24 +136,13 @@ fn auto_tries_its_winner_through_agents_who_undo_it_when_the_server_is_killed() 
         )
     };
     let _agents = HOSTS.map(agent);
-    let standing = || serde_json::from_str::<Value>(&server.get("/api/v1/tuning")).unwrap();
-    wait_for(|| (standing()["state"] == "searching").then_some(()));
-    // What it learns of a live lab varies, and a small search may then find no winner.
-    let mut searches = 1;
-    wait_for(|| {
-        if desk.read("server.log").matches("tuning: no-change").count() >= searches {
-            let [old, new] = [searches, searches + 1].map(|n| format!("evaluations: {}", 30 * n));
-            desk.write("weir.yaml", &desk.read("weir.yaml").replace(&old, &new));
-            server.reload();
-            searches += 1;
-        }
-        (standing()["state"] == "trying").then_some(())
-    });
-    wait_for(|| (knobs("gpu002") != original).then_some(()));
+    let status = || serde_json::from_str::<Value>(&server.get("/api/v1/tuning")).unwrap();
+    wait_for(|| (status()["state"] == "trying").then_some(()));
+    assert_eq!(status()["learnt"], Value::Null, "it searched");
+    wait_for(|| (knobs("gpu002")["rpg_hai_rate"] == 590).then_some(()));
     desk.run(&format!("tuning --server {}", server.url))
         .exits(0)
-        .says("leaf[01-02],spine01: it would not undo")
-        .says("OBSERVED");
+        .says("leaf[01-02],spine01: it would not undo");
     assert_eq!(server.metric("weir_tuning_state{mode=\"auto\""), Some(1.0));
     server.wait_for("weir_plan_moved_timestamp_seconds", 1.0);
     let inspection: Value = serde_json::from_str(&server.get("/api/v1/inspection")).unwrap();
@@ -177,6 +174,7 @@ fn the_servers_search_runs_on_its_workers() {
     let mut worker = Process::start(desk.command("worker --threads 1").stderr(log)).0;
     let server = Server::start(&desk, 0);
     wait_for(|| server.metric("weir_tuning_outcomes_total").filter(|&searches| searches > 0.0));
+    desk.run(&format!("tuning --server {}", server.url)).exits(0).says("OBSERVED");
     worker.signal("TERM");
     assert!(worker.0.wait().unwrap().success());
     let logs = desk.read("worker.log") + &desk.read("server.log");

@@ -3,6 +3,7 @@
 use std::{
     io::{Read, Write},
     net::{TcpStream, UdpSocket},
+    process::Command,
 };
 
 use serde_json::Value;
@@ -221,4 +222,29 @@ fn damaged_and_oversized_requests_are_refused_and_the_server_goes_on() {
         assert!(answer.0 == status && answer.1.contains(why), "{route}: {answer:?}");
     }
     assert!(!desk.read("server.log").contains("panicked"));
+}
+
+#[test]
+fn a_task_that_hangs_raises_an_alarm_and_is_restarted_while_polling_goes_on() {
+    let desk = crate::agents::with_one_nic(
+        "targets: [{name: gpu1, target: 'sysfs:sys'}]
+jobs: {file: runs.yaml, interval: 1s}
+serve: {interval: 200ms, task_timeout: 3s}",
+    );
+    desk.write("runs.yaml", "jobs: []");
+    let server = Server::start(&desk, 0);
+    let replace_with = |name| std::fs::rename(desk.path(name), desk.path("runs.yaml")).unwrap();
+    // Opening a pipe that has no writer blocks, as a file on a dead NFS server does.
+    Run::of(Command::new("mkfifo").arg(desk.path("pipe"))).exits(0);
+    replace_with("pipe");
+    wait_for(|| desk.run("alarms list").out.contains("task-failed").then_some(()));
+    let polled =
+        || desk.json(&format!("collect --server {}", server.url))["devices"][0]["time"].take();
+    let before = polled();
+    wait_for(|| (polled() != before).then_some(()));
+
+    desk.write("mended.yaml", "jobs: [{id: '4711', hosts: gpu1, start: '2020-01-01T00:00:00Z'}]");
+    replace_with("mended.yaml");
+    wait_for(|| server.get("/api/v1/jobs").contains("4711").then_some(()));
+    assert!(server.metric("weir_task_restarts_total{task=\"jobs\"") >= Some(1.0));
 }

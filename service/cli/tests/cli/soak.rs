@@ -20,7 +20,7 @@ use crate::{
     support::{Desk, Process, items, wait_for},
 };
 
-const FEWEST_ROUNDS: usize = 4;
+const MIN_ROUNDS: usize = 4;
 const SETTINGS: &str = "serve: {interval: 1s, tokens: tokens.yaml}
 history: {full: 5m, thinned_interval: 5s}
 alarms:\n  hold_down: 3s\n  clear_after: 2s\n  restart_grace: 5s\n";
@@ -129,10 +129,10 @@ impl<'a> Soak<'a> {
             let status = items(&journal["plans"])
                 .find(|plan| plan["id"] == *id)
                 .map(|plan| plan["status"].as_str().unwrap());
-            let deeds = items(&trail["deeds"]).filter(|deed| deed["plan"] == *id).count();
+            let entries = items(&trail["deeds"]).filter(|entry| entry["plan"] == *id).count();
             assert!(
-                matches!((status, deeds), (Some("planned"), 1..) | (Some("rolled-back"), 4..)),
-                "{id}: {status:?}, {deeds}"
+                matches!((status, entries), (Some("planned"), 1..) | (Some("rolled-back"), 4..)),
+                "{id}: {status:?}, {entries}"
             );
         }
         let since = self.rounds[0][0];
@@ -183,11 +183,9 @@ fn a_soak_loses_no_alarm_no_plan_and_no_history() {
         reloads: 0,
     };
     let (began, mut memory) = (Instant::now(), Vec::new());
-    while soak.rounds.len() < FEWEST_ROUNDS || began.elapsed() < length {
-        let (start, may_kill) = (
-            Timestamp::now(),
-            soak.rounds.len() < FEWEST_ROUNDS / 2 || began.elapsed() < length / 3,
-        );
+    while soak.rounds.len() < MIN_ROUNDS || began.elapsed() < length {
+        let (start, may_kill) =
+            (Timestamp::now(), soak.rounds.len() < MIN_ROUNDS / 2 || began.elapsed() < length / 3);
         soak.have_a_fault(may_kill);
         soak.try_a_plan(may_kill);
         soak.rounds.push([start, Timestamp::now()]);

@@ -24,7 +24,8 @@ def main(url: str, device: str, port: str) -> None:
         query = f"device={device}&port={port}&devices={device}&hosts=gpu001&since=1h+ago"
         answer = client.open(f"{url}{route}?{query}")
         kind = answer.headers.get_content_type()
-        schema = success["content"][kind]["schema"] | {"components": document["components"]}
+        described = success["content"][kind]["schema"]
+        schema = {"allOf": [described], "components": document["components"]}
         values = [answer.read().decode()] if kind == "text/plain" else map(json.loads, answer)
         for value in values:
             jsonschema.validate(value, schema)

@@ -15,7 +15,7 @@ use weir_model::{
 };
 use weir_orchestrator::{Network, brake::Diagnosis};
 
-/// By the NIC or the switch port that is capped.
+/// The caps, by the NIC or the switch port that is capped.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Caps(BTreeMap<PortId, Cap>);
 
@@ -28,7 +28,7 @@ struct Cap {
 }
 
 impl Caps {
-    /// With what is left alone, and why. No cap is below `floor`, a share of its port's speed.
+    /// Chooses the caps, and says what is left alone and why. No cap is below `floor`, a share of its port's speed.
     pub(super) fn of(
         diagnosis: &Diagnosis,
         network: &Network,

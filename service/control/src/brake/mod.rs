@@ -28,7 +28,7 @@ pub const ACTOR: &str = "brake";
 /// Trouble must last for so many polls, and each change of the caps is judged over as many.
 const POLLS: usize = 3;
 /// After so many brakes that did not help, it waits for the trouble to end.
-const MOST_FAILURES: u32 = 2;
+const MAX_FAILURES: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct BrakeConfig {
@@ -115,7 +115,7 @@ impl Brake {
         self.awaiting.is_some() && self.is_behind_a_trial
     }
 
-    /// For each poll.
+    /// Takes one poll.
     pub async fn step(&mut self, input: LoopInput<'_>, executor: &impl Executor) {
         let (actor, now) = (Actor { executor, name: ACTOR }, input.snapshot.time);
         if self.view.is_cleanup_due(now) {
@@ -172,7 +172,7 @@ impl Brake {
     ) {
         let now = input.snapshot.time;
         self.awaiting.take_if(|(_, expires, _)| now >= *expires);
-        if self.awaiting.is_none() && now >= self.rests_until && self.failures < MOST_FAILURES {
+        if self.awaiting.is_none() && now >= self.rests_until && self.failures < MAX_FAILURES {
             self.window.add(poll);
             if self.window.polls >= POLLS
                 && let Err(why) = self.plan(input, actor)

@@ -27,7 +27,7 @@ const HELD_FOR: f64 = 0.75;
 const ROOMY: f64 = 0.9;
 const BUSY_CULPRIT: f64 = 0.9;
 const IDLE_CULPRIT: f64 = 0.1;
-const MOST_TIGHTENINGS: u32 = 3;
+const MAX_TIGHTENINGS: u32 = 3;
 
 pub(super) struct Braking {
     course: BrakePlan,
@@ -63,7 +63,7 @@ impl Braking {
 }
 
 impl Brake {
-    /// For a plan of the drained caps, whose leases last for `leased`.
+    /// Begins steering for a plan of the drained caps, whose leases last for `leased`.
     pub(super) fn begin(
         &self,
         mut course: BrakePlan,
@@ -181,7 +181,7 @@ impl Brake {
                     Outcome::Released,
                     "the caps have expired, and the link is still not calm".to_owned(),
                 ),
-                Ok(later) if braking.tightenings <= MOST_TIGHTENINGS => {
+                Ok(later) if braking.tightenings <= MAX_TIGHTENINGS => {
                     Move::Clamp(caps.tightened(later.caps))
                 }
                 _ => Move::Hold,

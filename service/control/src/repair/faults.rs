@@ -28,7 +28,8 @@ pub(super) struct Fault {
     pub(super) reason: String,
 }
 
-/// By link, which is named by its NIC or else by its first port. Of several on one link, the gravest stands.
+/// The repairable faults by link, which is named by its NIC or else by its first port. Of several on one link, the
+/// gravest stands.
 pub(super) fn find(topology: &Topology, findings: &[Finding]) -> BTreeMap<PortId, Fault> {
     use Check::*;
     let mut faults: BTreeMap<PortId, Fault> = BTreeMap::new();

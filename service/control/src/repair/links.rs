@@ -17,10 +17,10 @@ impl RepairLoop {
         &mut self,
         link: PortId,
         fault: &Fault,
-        scene: &RepairInput<'_, impl Executor>,
+        input: &RepairInput<'_, impl Executor>,
     ) -> Result<(), String> {
         // Its finding outlasts the errors, so one that is back on probation must have new ones.
-        if !self.is_ripe(link)
+        if !self.is_confirmed(link)
             || self
                 .repairs
                 .get(&link)
@@ -28,9 +28,9 @@ impl RepairLoop {
         {
             return Ok(());
         }
-        self.cannot_spare(link, scene).map_or(Ok(()), Err)?;
-        self.check_limits(link, scene.now)?;
-        self.has_moved_a_link |= self.shut(link, fault, scene).await?;
+        self.cannot_spare(link, input).map_or(Ok(()), Err)?;
+        self.check_limits(link, input.now)?;
+        self.has_moved_a_link |= self.shut(link, fault, input).await?;
         Ok(())
     }
 
@@ -38,14 +38,14 @@ impl RepairLoop {
     pub(super) fn cannot_spare(
         &self,
         link: PortId,
-        scene: &RepairInput<'_, impl Executor>,
+        input: &RepairInput<'_, impl Executor>,
     ) -> Option<String> {
         let shut = self
             .repairs
             .iter()
             .filter(|(_, repair)| repair.shut.is_some())
             .flat_map(|(&link, _)| [link, link.peer()]);
-        let out: BTreeSet<PortId> = scene.ports.out().into_iter().chain(shut).collect();
+        let out: BTreeSet<PortId> = input.ports.out().into_iter().chain(shut).collect();
         objection(&self.view.whole, &out, link, self.settings.min_paths)
     }
 
@@ -53,13 +53,13 @@ impl RepairLoop {
         &mut self,
         link: PortId,
         fault: &Fault,
-        scene: &RepairInput<'_, impl Executor>,
+        input: &RepairInput<'_, impl Executor>,
     ) -> Result<bool, String> {
-        if self.in_vain.contains_key(&link) {
+        if self.unhelped.contains_key(&link) {
             return Err("shutting its port did not help".to_owned());
         }
-        let Some(target) = scene.ports.switch_port(link) else {
-            return if scene.ports.is_up(link) {
+        let Some(target) = input.ports.switch_port(link) else {
+            return if input.ports.is_up(link) {
                 Err("no switch shows whether its port is enabled".to_owned())
             } else {
                 Ok(false)
@@ -72,6 +72,6 @@ impl RepairLoop {
             [true, false].map(|enabled| Some(Value::Flag(enabled))),
             fault.reason.clone(),
         );
-        self.carry_out((link, fault), change, what, scene).await
+        self.carry_out((link, fault), change, what, input).await
     }
 }

@@ -35,7 +35,7 @@ pub const ACTOR: &str = "repair";
 /// A fault must be seen in so many polls in a row, by which time its like elsewhere shows too.
 const POLLS: u32 = 3;
 /// A link that has been taken out so many times in a day stays out.
-const MOST_TIMES: usize = 3;
+const MAX_TIMES: usize = 3;
 const DAY: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,7 +64,7 @@ pub struct RepairLoop {
     /// When each was taken out, within the last day.
     history: Vec<(PortId, Timestamp)>,
     /// The links whose shutting did not help, and when. They are left alone for a day.
-    in_vain: BTreeMap<PortId, Timestamp>,
+    unhelped: BTreeMap<PortId, Timestamp>,
     /// Why a person is needed: for a link, or for the whole fabric.
     calls: BTreeMap<Option<PortId>, (String, Timestamp)>,
     is_halted: bool,
@@ -77,8 +77,10 @@ struct Suspect {
     polls: u32,
     /// The polls since the job on it was last seen to send.
     stalled_polls: u32,
-    /// What has been advised, or has failed, and is not to be said again.
+    /// What has been advised, and is not to be said again.
     told: BTreeSet<String>,
+    /// Why each plan failed, by its id. It is not tried again.
+    failures: BTreeMap<String, String>,
 }
 
 /// One poll.
@@ -109,7 +111,7 @@ impl Default for RepairConfig {
 }
 
 impl RepairConfig {
-    /// The boldest of the three.
+    /// The most automatic of the three modes.
     pub fn mode(&self) -> Mode {
         self.storm.max(self.nic_link).max(self.fabric_link)
     }
@@ -128,7 +130,7 @@ impl RepairLoop {
             suspects: BTreeMap::new(),
             repairs: BTreeMap::new(),
             history: Vec::new(),
-            in_vain: BTreeMap::new(),
+            unhelped: BTreeMap::new(),
             calls: BTreeMap::new(),
             is_halted: false,
             has_moved_a_link: false,
@@ -155,7 +157,7 @@ impl RepairLoop {
         self.calls.iter().map(finding).collect()
     }
 
-    /// For each poll. It says whether a link between switches was taken out or brought back.
+    /// Takes one poll. It says whether a link between switches was taken out or brought back.
     pub async fn step(&mut self, input: LoopInput<'_>, executor: &impl Executor) -> bool {
         let (actor, now, topology) = (
             Actor { executor, name: ACTOR },
@@ -172,7 +174,7 @@ impl RepairLoop {
         let faults = faults::find(&topology, input.findings);
         self.suspects.retain(|link, _| faults.contains_key(link));
         self.history.retain(|&(_, time)| now < time + DAY);
-        self.in_vain.retain(|_, time| now < *time + DAY);
+        self.unhelped.retain(|_, time| now < *time + DAY);
         if (is_due || !self.repairs.is_empty() || !faults.is_empty())
             && let Err(why) = self.sync_with_journal(&actor, now)
         {
@@ -187,9 +189,9 @@ impl RepairLoop {
                 Ports::new(&topology, input.snapshot, input.findings),
                 self.view.meter.read(input.snapshot),
             );
-            let scene = RepairInput { now, faults, ports, poll, cluster: input.cluster, actor };
-            self.bring_back(&scene).await;
-            self.take_out(&scene).await;
+            let input = RepairInput { now, faults, ports, poll, cluster: input.cluster, actor };
+            self.bring_back(&input).await;
+            self.take_out(&input).await;
         }
         self.calls.iter_mut().for_each(|(place, (_, since))| {
             *since = earlier.get(place).map_or(now, |(_, first)| *first)
@@ -205,14 +207,14 @@ impl RepairLoop {
         std::mem::take(&mut self.has_moved_a_link)
     }
 
-    async fn take_out(&mut self, scene: &RepairInput<'_, impl Executor>) {
-        let fresh: Vec<&Fault> = scene
+    async fn take_out(&mut self, input: &RepairInput<'_, impl Executor>) {
+        let fresh: Vec<&Fault> = input
             .faults
             .iter()
             .filter(|(link, _)| !self.repairs.contains_key(link))
             .map(|(_, fault)| fault)
             .collect();
-        let is_bold = fresh.iter().any(|fault| self.settings.mode_of(fault.kind) == Mode::Auto);
+        let is_auto = fresh.iter().any(|fault| self.settings.mode_of(fault.kind) == Mode::Auto);
         // It stays halted until all of them have gone, so that the last few of a false signal are not taken for real.
         self.is_halted =
             fresh.len() > self.settings.at_once || (self.is_halted && !fresh.is_empty());
@@ -222,20 +224,20 @@ impl RepairLoop {
                 fresh.len(),
                 fresh[0].reason
             );
-            return self.calls.extend(is_bold.then_some((None, (why, scene.now))));
+            return self.calls.extend(is_auto.then_some((None, (why, input.now))));
         }
-        for (&link, fault) in &scene.faults {
+        for (&link, fault) in &input.faults {
             let suspect = self.suspects.entry(link).or_default();
-            suspect.polls = if scene.ports.is_seen(link) { suspect.polls + 1 } else { 0 };
+            suspect.polls = if input.ports.is_seen(link) { suspect.polls + 1 } else { 0 };
             if self.settings.mode_of(fault.kind) == Mode::Off || suspect.polls == 0 {
                 continue;
             }
             let need = match fault.kind {
-                Kind::FabricLink => self.repair_link(link, fault, scene).await,
-                Kind::Storm | Kind::NicLink => self.repair_node(link, fault, scene).await,
+                Kind::FabricLink => self.repair_link(link, fault, input).await,
+                Kind::Storm | Kind::NicLink => self.repair_node(link, fault, input).await,
             };
             if let Err(why) = need {
-                self.call(link, fault, why, scene.now);
+                self.call(link, fault, why, input.now);
             }
         }
     }
@@ -251,7 +253,7 @@ impl RepairLoop {
         );
     }
 
-    fn is_ripe(&self, link: PortId) -> bool {
+    fn is_confirmed(&self, link: PortId) -> bool {
         self.suspects.get(&link).is_some_and(|suspect| suspect.polls >= POLLS)
     }
 
@@ -279,29 +281,27 @@ impl RepairLoop {
         (link, fault): (PortId, &Fault),
         change: Change,
         what: String,
-        scene: &RepairInput<'_, impl Executor>,
+        input: &RepairInput<'_, impl Executor>,
     ) -> Result<bool, String> {
-        let (plan, told) =
-            (Plan::new(vec![vec![change]]), &mut self.suspects.entry(link).or_default().told);
+        let plan = Plan::new(vec![vec![change]]);
+        let Suspect { told, failures, .. } = self.suspects.entry(link).or_default();
         let (id, is_auto) =
-            (scene.actor.propose(&plan)?, self.settings.mode_of(fault.kind) == Mode::Auto);
-        if let Some(why) = scene.actor.executor.policy().objection(&plan).filter(|_| is_auto) {
+            (input.actor.propose(&plan)?, self.settings.mode_of(fault.kind) == Mode::Auto);
+        if let Some(why) = input.actor.executor.policy().objection(&plan).filter(|_| is_auto) {
             return Err(why);
         }
-        if let Some(failure) =
-            told.iter().find_map(|told| told.strip_prefix(&format!("{id} failed: ")))
-        {
-            return Err(failure.to_owned());
+        if let Some(failure) = failures.get(&id) {
+            return Err(failure.clone());
         }
         let wait = if is_auto {
-            scene.actor.executor.check_permitted(&id).err().map(|why| format!("; {why}"))
+            input.actor.executor.check_permitted(&id).err().map(|why| format!("; {why}"))
         } else {
             Some(String::new())
         };
         if let Some(wait) = wait {
             if told.insert(id.clone()) {
                 self.status.record(
-                    scene.now,
+                    input.now,
                     Outcome::Advised,
                     Some(&id),
                     format!("{what}, for {}{wait}", fault.reason),
@@ -309,19 +309,19 @@ impl RepairLoop {
             }
             return Ok(false);
         }
-        match scene.actor.execute(&id, Action::Confirm).await {
+        match input.actor.execute(&id, Action::Confirm).await {
             Err(ExecutorError::Busy(_)) => return Ok(false),
             Err(why) => {
-                told.insert(format!("{id} failed: {why}"));
+                failures.insert(id, why.to_string());
                 return Err(why.into());
             }
             Ok(()) => self.status.record(
-                scene.now,
+                input.now,
                 Outcome::Repaired,
                 Some(&id),
                 format!("{what}, for {}", fault.reason),
             ),
         }
-        self.sync_with_journal(&scene.actor, scene.now).map(|()| true)
+        self.sync_with_journal(&input.actor, input.now).map(|()| true)
     }
 }

@@ -20,13 +20,13 @@ impl RepairLoop {
         &mut self,
         nic: PortId,
         fault: &Fault,
-        scene: &RepairInput<'_, impl Executor>,
+        input: &RepairInput<'_, impl Executor>,
     ) -> Result<(), String> {
         let host = self.view.whole.topology().device_of(nic).name.clone();
         let Some((cluster, node)) =
-            scene.cluster.and_then(|cluster| Some((cluster, cluster.nodes.get(&host)?)))
+            input.cluster.and_then(|cluster| Some((cluster, cluster.nodes.get(&host)?)))
         else {
-            return if self.is_ripe(nic) {
+            return if self.is_confirmed(nic) {
                 Err(format!("Slurm does not answer, is not configured, or has no node {host}"))
             } else {
                 Ok(())
@@ -37,23 +37,23 @@ impl RepairLoop {
         // A job that only computes sends nothing either, so its NIC must be one that carries nothing at all.
         let is_blocked = matches!(fault.check, Check::PauseStorm | Check::LinkDown);
         let is_stalled =
-            is_blocked && !runs.is_empty() && runs.iter().all(|run| self.sends_nothing(run, scene));
+            is_blocked && !runs.is_empty() && runs.iter().all(|run| self.sends_nothing(run, input));
         let suspect = self.suspects.entry(nic).or_default();
         suspect.stalled_polls = if is_stalled { suspect.stalled_polls + 1 } else { 0 };
         let is_stalled = suspect.stalled_polls >= POLLS;
-        if !self.is_ripe(nic) {
+        if !self.is_confirmed(nic) {
             return Ok(());
         }
         let is_drained = self.repairs.iter().any(|(&other, repair)| {
             repair.drain.is_some() && self.view.whole.topology().device_of(other).name == host
         });
         if node.out.is_none() && !is_drained {
-            self.check_limits(nic, scene.now)?;
+            self.check_limits(nic, input.now)?;
             let target = Target { device: host.clone(), part: Part::Node(fault.reason.clone()) };
             let values =
                 [Service::InService, Service::Drained].map(|service| Some(Value::Service(service)));
             let change = Change::new(target, Setting::Service, values, fault.reason.clone());
-            if !self.carry_out((nic, fault), change, format!("drain {host}"), scene).await?
+            if !self.carry_out((nic, fault), change, format!("drain {host}"), input).await?
                 && self.settings.mode_of(fault.kind) == crate::Mode::Auto
             {
                 return Ok(());
@@ -62,14 +62,14 @@ impl RepairLoop {
         if !is_stalled || !runs.iter().all(|run| run.may_be_requeued) {
             return Ok(());
         }
-        runs.iter().try_for_each(|run| self.check_room(run, cluster, scene))?;
+        runs.iter().try_for_each(|run| self.check_room(run, cluster, input))?;
         if !self.repairs.contains_key(&nic) {
-            self.check_limits(nic, scene.now)?;
+            self.check_limits(nic, input.now)?;
         }
         if fault.kind == Kind::Storm
             && self.repairs.get(&nic).is_none_or(|repair| repair.shut.is_none())
         {
-            self.shut(nic, fault, scene).await?;
+            self.shut(nic, fault, input).await?;
         }
         for run in runs {
             let target = Target { device: host.clone(), part: Part::Job(run.key()) };
@@ -83,7 +83,7 @@ impl RepairLoop {
                 (nic, fault),
                 Change { irreversible: true, ..change },
                 format!("requeue job {}", run.label()),
-                scene,
+                input,
             )
             .await?;
         }
@@ -92,11 +92,11 @@ impl RepairLoop {
     }
 
     /// A NIC that was not read may be sending.
-    fn sends_nothing(&self, run: &Run, scene: &RepairInput<'_, impl Executor>) -> bool {
+    fn sends_nothing(&self, run: &Run, input: &RepairInput<'_, impl Executor>) -> bool {
         let nics: Vec<PortId> =
             run.hosts.iter().flat_map(|host| self.view.whole.topology().nics_of(host)).collect();
         let is_idle = |&&nic: &&PortId| {
-            scene
+            input
                 .poll
                 .mean(nic, Measure::Bits)
                 .is_some_and(|bits| bits < STALLED * self.view.whole.speed(nic))
@@ -109,7 +109,7 @@ impl RepairLoop {
         &self,
         run: &Run,
         cluster: &Cluster,
-        scene: &RepairInput<'_, impl Executor>,
+        input: &RepairInput<'_, impl Executor>,
     ) -> Result<(), String> {
         let is_healthy = |host: &str| {
             self.view
@@ -117,7 +117,7 @@ impl RepairLoop {
                 .topology()
                 .nics_of(host)
                 .iter()
-                .all(|nic| !scene.faults.contains_key(nic) && !self.repairs.contains_key(nic))
+                .all(|nic| !input.faults.contains_key(nic) && !self.repairs.contains_key(nic))
         };
         let usable = cluster.nodes.iter().filter(|&(name, node)| {
             let is_free = run.hosts.contains(name)

@@ -8,7 +8,7 @@ use weir_model::{
     units::Timestamp,
 };
 
-use super::{MOST_TIMES, POLLS, RepairInput, RepairLoop, faults::link_of};
+use super::{MAX_TIMES, POLLS, RepairInput, RepairLoop, faults::link_of};
 use crate::{Action, ActivePlan, Actor, Executor, Mode, Outcome};
 
 /// One link's. It lasts until its probation has been clean.
@@ -91,19 +91,19 @@ impl RepairLoop {
         Ok(())
     }
 
-    pub(super) async fn bring_back(&mut self, scene: &RepairInput<'_, impl Executor>) {
+    pub(super) async fn bring_back(&mut self, input: &RepairInput<'_, impl Executor>) {
         for link in Vec::from_iter(self.repairs.keys().copied()) {
-            let Some((id, outcome, why)) = self.review(link, scene) else { continue };
-            match scene.actor.execute(&id, Action::Undo).await {
+            let Some((id, outcome, why)) = self.review(link, input) else { continue };
+            match input.actor.execute(&id, Action::Undo).await {
                 Ok(()) => {
                     self.has_moved_a_link |= !self.view.whole.topology().is_nic(link);
-                    self.status.record(scene.now, outcome, Some(&id), why);
-                    let _ = self.sync_with_journal(&scene.actor, scene.now);
+                    self.status.record(input.now, outcome, Some(&id), why);
+                    let _ = self.sync_with_journal(&input.actor, input.now);
                 }
                 Err(failure) => {
                     _ = self.calls.insert(
                         Some(link),
-                        (format!("plan {id} cannot be undone: {failure}"), scene.now),
+                        (format!("plan {id} cannot be undone: {failure}"), input.now),
                     )
                 }
             }
@@ -114,10 +114,10 @@ impl RepairLoop {
     fn review(
         &mut self,
         link: PortId,
-        scene: &RepairInput<'_, impl Executor>,
+        input: &RepairInput<'_, impl Executor>,
     ) -> Option<(String, Outcome, String)> {
         let (RepairInput { now, faults, ports, .. }, is_nic, settings) =
-            (scene, self.view.whole.topology().is_nic(link), &self.settings);
+            (input, self.view.whole.topology().is_nic(link), &self.settings);
         let is_auto =
             if is_nic { settings.storm.max(settings.nic_link) } else { settings.fabric_link }
                 == Mode::Auto;
@@ -125,9 +125,9 @@ impl RepairLoop {
             .shut
             .as_ref()
             .filter(|_| !is_nic)
-            .and_then(|_| self.cannot_spare(link, scene));
+            .and_then(|_| self.cannot_spare(link, input));
         let (is_for_good, repair) =
-            (self.times_out(link) >= MOST_TIMES, self.repairs.get_mut(&link)?);
+            (self.times_out(link) >= MAX_TIMES, self.repairs.get_mut(&link)?);
         let errors = ports.errors(link);
         let has_risen = std::mem::replace(&mut repair.errors, errors)
             .into_iter()
@@ -170,7 +170,7 @@ impl RepairLoop {
                     format!("{} has ended", repair.reason),
                 );
             } else if is_auto && *now >= since + settings.verify {
-                self.in_vain.insert(link, *now);
+                self.unhelped.insert(link, *now);
                 return Some((
                     id,
                     Outcome::Undone,
@@ -183,7 +183,7 @@ impl RepairLoop {
                 Some(link),
                 (
                     format!(
-                        "{} has come back {MOST_TIMES} times, and its port stays shut",
+                        "{} has come back {MAX_TIMES} times, and its port stays shut",
                         repair.reason
                     ),
                     *now,

@@ -24,7 +24,7 @@ const MISSED_STEPS: f64 = 3.0;
 const STEPS_SEEN: usize = 4;
 const STEPS_REPORTED: usize = 2;
 /// A block that has not had its steps after so many times its length never will.
-const PATIENCE: u32 = 10;
+const MAX_OVERRUN: u32 = 10;
 /// A NIC counts if it was read for this share of a block, and a group if this share of its NICs do.
 const COVERED: f64 = 0.6;
 const PRESENT: f64 = 0.95;
@@ -96,7 +96,7 @@ impl Blocks {
         }
     }
 
-    /// After a write, whose effect must reach the senders, and then the counters.
+    /// Delays the next block until after a write, whose effect must reach the senders, and then the counters.
     pub(super) fn begin_after(&mut self, time: Timestamp) {
         self.open = Open { after: time, ..Open::default() };
     }
@@ -110,7 +110,7 @@ impl Blocks {
     ) -> Option<Block> {
         let rate = poll.mean_over(groups[0].senders.iter().copied(), Measure::Bits);
         let (is_edge, canary, open) = (self.is_edge(rate, now), &groups[0], &mut self.open);
-        let is_hopeless = now > open.after + PATIENCE * self.length;
+        let is_hopeless = now > open.after + MAX_OVERRUN * self.length;
         if !open.has_begun && !is_hopeless {
             (open.has_begun, open.after) =
                 if now >= open.after && is_edge { (true, now) } else { (false, open.after) };

@@ -8,14 +8,14 @@ use super::{
 use crate::trial::Criterion;
 
 /// The canary has at least and at most so many blocks under each of old and new.
-const LEAST_BLOCKS: usize = 4;
-const MOST_BLOCKS: usize = 12;
+const MIN_BLOCKS: usize = 4;
+const MAX_BLOCKS: usize = 12;
 /// It changes over after so many.
 const IN_A_ROW: usize = 2;
 /// How long each later stage is watched.
 const SOAK_BLOCKS: usize = 3;
 /// Few blocks may agree by chance, so no spread is taken to be less than this.
-const LEAST_SPREAD: f64 = 0.01;
+const MIN_SPREAD: f64 = 0.01;
 /// In standard errors: what shows a gain, and what is enough when the blocks run out.
 const CLEAR: f64 = 3.0;
 const LIKELY: f64 = 1.5;
@@ -126,22 +126,22 @@ impl Guard {
         let is_its_own = has_alternated
             || self.beside_control().is_some_and(|effect| self.criterion.is_met(&effect, false));
         if let Some(effect) =
-            effect.filter(|effect| self.criterion.is_met(effect, fewest >= MOST_BLOCKS))
-            && fewest >= LEAST_BLOCKS
+            effect.filter(|effect| self.criterion.is_met(effect, fewest >= MAX_BLOCKS))
+            && fewest >= MIN_BLOCKS
             && is_its_own
             && self.stage.is_some()
         {
             self.canary_gain = effect.gain;
             return self.widen();
         }
-        if fewest >= MOST_BLOCKS {
+        if fewest >= MAX_BLOCKS {
             return Ruling::Undo(match (self.criterion, Effect::of(&speeds)) {
                 (Criterion::NoHarm, Some(effect)) => effect.as_loss("the canary"),
                 _ => "the canary showed no gain".to_owned(),
             });
         }
         let in_a_row =
-            if self.control.is_some() && !has_alternated { LEAST_BLOCKS } else { IN_A_ROW };
+            if self.control.is_some() && !has_alternated { MIN_BLOCKS } else { IN_A_ROW };
         if self.blocks_in_stage >= in_a_row {
             (self.stage, self.blocks_in_stage) = (self.stage.is_none().then_some(0), 0);
         }
@@ -265,7 +265,7 @@ impl Effect {
             |values: &[f64]| values.iter().map(|value| (value - mean(values)).powi(2)).sum::<f64>();
         let freedom = (old.len() + new.len() - 2) as f64;
         // A spread from few blocks is itself uncertain. This is near the ratio of t's quantiles to the normal's.
-        let spread = ((squares(old) + squares(new)) / freedom).sqrt().max(LEAST_SPREAD)
+        let spread = ((squares(old) + squares(new)) / freedom).sqrt().max(MIN_SPREAD)
             * (1.0 + 2.0 / freedom);
         let gain = mean(new) - mean(old);
         Some(Self {

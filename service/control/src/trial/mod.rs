@@ -68,7 +68,7 @@ impl Trial {
         }
     }
 
-    /// For a plan that the journal has as on trial already.
+    /// Resumes the trial of a plan that the journal has as on trial already.
     pub fn begun(self, now: Timestamp) -> Self {
         Self { made: Some((0, now)), ..self }
     }
@@ -91,7 +91,7 @@ impl Trial {
         self.made.is_some()
     }
 
-    /// Unless it was kept, the caller undoes the plan when it ends.
+    /// Takes one poll. Unless it was kept, the caller undoes the plan when it ends.
     pub async fn step(
         &mut self,
         topology: &Topology,
@@ -126,10 +126,7 @@ impl Trial {
         }
         (self.made, self.has_written) = (Some((waves, now)), waves != made);
         actor
-            .execute(
-                &self.id,
-                Action::Try { order: Some(&self.order), waves: waves, lease: self.lease },
-            )
+            .execute(&self.id, Action::Try { order: Some(&self.order), waves, lease: self.lease })
             .await
             .err()
             .map(|why| Ending::NoVerdict(why.to_string()))

@@ -50,7 +50,7 @@ pub enum Criterion {
 
 impl Staging {
     /// The waves keep their order within a stage, and so their size and their one site.
-    /// Nothing, if the plan changes no group that could be the canary. Only a congested one can gain.
+    /// Returns `None` if the plan changes no group that could be the canary. Only a congested one can gain.
     pub fn new(
         topology: &Topology,
         window: &Window,

@@ -27,7 +27,7 @@ pub use self::search::{Candidate, Found, NoCandidate, Search};
 /// Its name in the journal.
 pub const ACTOR: &str = "tuning-loop";
 /// The most searches for one workload, after which it is left as it is.
-const MOST_ATTEMPTS: u32 = 4;
+const MAX_ATTEMPTS: u32 = 4;
 /// Only means are needed of a window, so it is read so many times and not at each poll.
 const LOOKS_IN_A_WINDOW: u32 = 6;
 
@@ -132,7 +132,7 @@ impl TuningLoop {
         }
     }
 
-    /// For each poll. It gives a search when one is due, and waits for its answer.
+    /// Takes one poll. It gives a search when one is due, and waits for its answer.
     pub async fn step(&mut self, input: LoopInput<'_>, executor: &impl Executor) -> Option<Search> {
         let (actor, now) = (Actor { executor, name: ACTOR }, input.snapshot.time);
         let is_trying = matches!(self.phase, Phase::Trying(..));
@@ -271,7 +271,7 @@ impl TuningLoop {
             attempts,
             was_fruitless,
         });
-        if attempts >= MOST_ATTEMPTS {
+        if attempts >= MAX_ATTEMPTS {
             return Err("nothing more to try until the traffic changes".to_owned());
         }
         if let Some(until) =
@@ -363,7 +363,7 @@ impl TuningLoop {
             }
         };
         if is_last {
-            episode.attempts = MOST_ATTEMPTS;
+            episode.attempts = MAX_ATTEMPTS;
         }
         self.status.record(now, outcome, plan.as_deref(), detail);
         self.status.plan = plan;

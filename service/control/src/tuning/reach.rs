@@ -81,7 +81,7 @@ pub(super) struct PlanContext<'a> {
     pub(super) in_force: &'a [Change],
 }
 
-/// Also gives the devices that it leaves out, since somebody else has set them.
+/// Plans a candidate, and gives the devices that it leaves out since somebody else has set them.
 pub(super) fn plan(
     params: &Params,
     context: &PlanContext<'_>,
@@ -131,7 +131,7 @@ impl PlanContext<'_> {
             .iter()
             .map(|change| ((&change.target, change.setting), change.new))
             .collect();
-        let is_usual = |change: &Change| match (
+        let is_typical = |change: &Change| match (
             written.get(&(&change.target, change.setting)),
             change.setting,
             change.old,
@@ -146,7 +146,7 @@ impl PlanContext<'_> {
             _ => false,
         };
         plan.changes()
-            .filter(|change| !is_usual(change))
+            .filter(|change| !is_typical(change))
             .map(|change| change.target.device.clone())
             .collect()
     }

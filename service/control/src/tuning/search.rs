@@ -39,7 +39,7 @@ pub struct Candidate {
 }
 
 impl Search {
-    /// On the threads of the current rayon pool.
+    /// Runs the search on the threads of the current rayon pool.
     pub fn run(self, watcher: &dyn Watcher) -> Found {
         self.run_with(watcher, &|_| None)
     }

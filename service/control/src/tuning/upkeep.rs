@@ -23,7 +23,7 @@ impl Upkeep {
         self.restarted.retain(|_, &mut at| now < at + RESTART_EXPLAINS);
     }
 
-    /// Once a block.
+    /// Does the upkeep, once a block.
     pub(super) async fn step(
         &mut self,
         settings: &TuningConfig,

@@ -32,10 +32,12 @@ pub(super) fn configure_polling(tables: &mut Tables) {
 impl Switch {
     pub(crate) fn publish(&mut self, tally: &mut Tally, uptime: Duration) {
         let mut tables = lock(&self.tables);
-        for (table, group, usual) in GROUPS {
+        for (table, group, default) in GROUPS {
             let setting = |field| tables.text(&["CONFIG_DB", table, group, field]);
-            let interval =
-                setting("POLL_INTERVAL").and_then(|text| text.parse().ok()).unwrap_or(usual).max(1);
+            let interval = setting("POLL_INTERVAL")
+                .and_then(|text| text.parse().ok())
+                .unwrap_or(default)
+                .max(1);
             let turn = |time: Duration| time.as_millis() / u128::from(interval);
             let is_due = self.refreshed.get(group).is_none_or(|&last| turn(last) != turn(uptime));
             if !is_due || setting("FLEX_COUNTER_STATUS") == Some("disable") {

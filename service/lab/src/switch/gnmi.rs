@@ -31,7 +31,7 @@ use super::{
 };
 
 /// SONiC refuses to sample faster.
-const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+const MIN_INTERVAL: Duration = Duration::from_secs(1);
 const LOOK_FOR_CHANGES: Duration = Duration::from_millis(200);
 
 type Responses = BoxStream<'static, Result<SubscribeResponse, Status>>;
@@ -183,8 +183,8 @@ fn watch(
     let on_change = subscription.mode() == StreamMode::OnChange;
     let interval = match Duration::from_nanos(subscription.sample_interval) {
         _ if on_change => LOOK_FOR_CHANGES,
-        Duration::ZERO => SHORTEST_INTERVAL,
-        interval if interval >= SHORTEST_INTERVAL => interval,
+        Duration::ZERO => MIN_INTERVAL,
+        interval if interval >= MIN_INTERVAL => interval,
         _ => return Err(Status::invalid_argument("the sample interval cannot be less than 1s")),
     };
     let path = subscription.path.clone().unwrap_or_default();

@@ -42,7 +42,9 @@ impl<R: Route> FromRequest<Arc<ServerState>> for Call<R> {
         let bytes = match (R::HAS_BODY, is_json) {
             (false, _) => Bytes::from_static(b"null"),
             (true, false) => {
-                return Err(Failure::usage("the body needs `Content-Type: application/json`").into());
+                return Err(
+                    Failure::usage("the body needs `Content-Type: application/json`").into()
+                );
             }
             (true, true) => Bytes::from_request(Request::from_parts(parts, body), &())
                 .await

@@ -78,7 +78,9 @@ pub(super) async fn status(Call { server, .. }: Call<GetStatus>) -> Result<Serve
 }
 
 pub(super) async fn snapshot(call: Call<GetSnapshot>) -> Result<Snapshot, Failure> {
-    call.server.devices.filtered(&call.params)
+    let mut snapshot = call.server.devices.filtered(&call.params)?;
+    call.server.loaded().config.devices.sort(&mut snapshot);
+    Ok(snapshot)
 }
 
 pub(super) async fn ports(

@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 use weir_local::metrics::Scrape;
 use weir_model::input::Invalid;
 
-const MOST_PARTS: u16 = 1024;
+const MAX_PARTS: u16 = 1024;
 
 /// Written `2/8`.
 #[derive(Clone, Copy)]
@@ -35,10 +35,10 @@ impl std::str::FromStr for Part {
             .and_then(|(number, of)| {
                 Some(Self { number: number.parse().ok()?, of: of.parse().ok()? })
             })
-            .filter(|part| (1..=part.of).contains(&part.number) && part.of <= MOST_PARTS)
+            .filter(|part| (1..=part.of).contains(&part.number) && part.of <= MAX_PARTS)
             .ok_or_else(|| {
                 weir_model::invalid!(
-                    "write `part` as 2/8, counting from 1, with up to {MOST_PARTS} parts"
+                    "write `part` as 2/8, counting from 1, with up to {MAX_PARTS} parts"
                 )
             })
     }

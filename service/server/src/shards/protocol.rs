@@ -32,7 +32,7 @@ pub(super) enum Reply {
     Declined(String),
 }
 
-/// Nothing, for a device that only the server's own machine can read.
+/// Returns `None` for a device that only the server's own machine can read.
 pub(super) fn shared_address(device: &DeviceConfig) -> Option<String> {
     (device.endpoint.driver.polling == Polling::Anywhere).then(|| device.endpoint.address())?
 }

@@ -122,7 +122,7 @@ async fn read_here(device: &OpenDevice, permits: &Semaphore) -> Poll {
 }
 
 impl Delegation {
-    /// Nothing, if no worker tried.
+    /// Returns `None` if no worker tried.
     async fn read(&mut self, device: &DeviceConfig) -> Option<Poll> {
         let began = Instant::now();
         self.avoided_until.retain(|_, until| began < *until);
@@ -138,7 +138,7 @@ impl Delegation {
         None
     }
 
-    /// Nothing, if that worker is gone.
+    /// Returns `None` if that worker is gone.
     async fn ask(
         &mut self,
         worker: &str,

@@ -59,7 +59,7 @@ impl Shard {
         Ok(())
     }
 
-    /// Until `stop` is true.
+    /// Polls switches for the server until `stop` is true.
     pub async fn poll(self: Arc<Self>, nats: Nats, pool: PoolName, stop: watch::Receiver<bool>) {
         let lease = || (self.state().intervals.poll * 3 / 2).clamp(LEASE[0], LEASE[1]);
         let answer = |request| self.clone().answer(request);

@@ -50,7 +50,7 @@ impl Family {
         let [leaves, hosts, spines] =
             if is_small { [2..4, 2..4, 2..4] } else { [6..25, 8..33, 4..17] }
                 .map(|range| rng.random_range(range));
-        let usual = Blueprint {
+        let typical = Blueprint {
             host_speed: BitRate::gbps(12_800),
             ..Blueprint::leaf_spine(leaves, hosts, spines, BitRate::gbps(100))
         };
@@ -59,15 +59,17 @@ impl Family {
                 pods: if is_small { 2 } else { rng.random_range(2..5) },
                 groups_per_pod: leaves.div_ceil(2),
                 cores: spines * rng.random_range(1..if is_small { 3 } else { 6 }),
-                ..usual
+                ..typical
             },
             Self::TwoSites => Blueprint {
                 sites: 2,
                 groups_per_pod: leaves.div_ceil(2),
                 long_haul_links: 2,
-                ..usual
+                ..typical
             },
-            _ => Blueprint { uplinks: if is_small { 1 } else { rng.random_range(1..3) }, ..usual },
+            _ => {
+                Blueprint { uplinks: if is_small { 1 } else { rng.random_range(1..3) }, ..typical }
+            }
         };
         let mut topology = blueprint.build()?;
         if self == Self::MixedSpeeds {

@@ -15,7 +15,7 @@ use weir_lab::{Hardware, Setup, Telemetry, VirtualFleet, Watching};
 use weir_model::{fleet::Fleet, plan::ChangeKind, reading::Snapshot, topology::Topology};
 use weir_rollout::Policy;
 
-use crate::self_tuning::rig::at_once;
+use crate::troubled::at_once;
 
 /// It polls once a second.
 pub struct Rig {

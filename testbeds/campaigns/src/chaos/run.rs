@@ -26,11 +26,13 @@ use weir_model::{
     topology::{PortId, generate::Blueprint},
     units::{BitRate, Bytes, Timestamp},
 };
-use weir_rollout::{Action, Deed, Journal, Policy, Request, Status, Unwatched, Writer, propose};
+use weir_rollout::{
+    Action, AuditEntry, Journal, Policy, Request, Status, Unwatched, Writer, propose,
+};
 
 use super::{Counts, ledger::Ledger, server::Server};
 use crate::{
-    self_tuning::rig::at_once,
+    troubled::at_once,
     troubled::{Blow, State, Trouble, Troubled},
 };
 
@@ -295,7 +297,7 @@ impl Run {
         Journal::replace(self.folder.path(), None, "operator")?;
         let mut journal = Journal::open(self.folder.path())?;
         ensure!(journal.frozen()?.is_some(), "a recovered journal is not frozen");
-        journal.freeze_or_thaw(&Deed::now("operator", Action::Thawed, None))?;
+        journal.freeze_or_thaw(&AuditEntry::now("operator", Action::Thawed, None))?;
         journal.propose(&self.plan, "operator")?;
         // As `weir recover` tells its user to, so that the rest of the run is judged as any other.
         for change in self.plan.changes() {

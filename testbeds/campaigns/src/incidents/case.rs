@@ -26,8 +26,8 @@ pub(super) const CAUSES: [Check; 6] = [
 ];
 const SECOND_CAUSES: [Check; 4] =
     [Check::PauseStorm, Check::SlowReceiver, Check::Incast, Check::HashCollision];
-/// An incast or a collision that holds back fewer is below or near the stated cost, and is no incident.
-const COSTLY_SENDERS: f64 = 3.0;
+/// The cost that docs/causes.md states. An incast or a collision that holds back fewer is no incident.
+const COSTLY_SENDERS: f64 = 2.5;
 const SILENT_SHARE: f64 = 0.05;
 const CURVES: [&str; 2] = [
     include_str!("../../../../configs/params/sonic.yaml"),
@@ -164,15 +164,15 @@ impl Case {
 
 /// Oversubscribed or not, with rails, or with three tiers.
 pub(crate) fn fabric(rng: &mut impl Rng) -> Blueprint {
-    let usual = |leaves, hosts, spines| Blueprint {
+    let typical = |leaves, hosts, spines| Blueprint {
         buffer: Some(Bytes::mebibytes(8)),
         ..Blueprint::leaf_spine(leaves, hosts, spines, BitRate::gbps(100))
     };
     match rng.random_range(0..4) {
-        0 => usual(4, 6, 3),
-        1 => usual(5, 4, 4),
-        2 => Blueprint { rails: 2, ..usual(2, 5, 4) },
-        _ => Blueprint { pods: 2, cores: 4, ..usual(3, 3, 2) },
+        0 => typical(4, 6, 3),
+        1 => typical(5, 4, 4),
+        2 => Blueprint { rails: 2, ..typical(2, 5, 4) },
+        _ => Blueprint { pods: 2, cores: 4, ..typical(3, 3, 2) },
     }
 }
 

@@ -13,7 +13,7 @@ use self::case::{Case, Run};
 use crate::statistics::{mean, percentile};
 
 /// Of a case whose fault does not take hold, as a deadlock that never closes.
-const MOST_ATTEMPTS: u64 = 100;
+const MAX_ATTEMPTS: u64 = 100;
 
 #[derive(Default)]
 pub struct Incidents {
@@ -41,7 +41,7 @@ impl Incidents {
     /// A page is right if it names the fault's check, device and port. Every warning at any moment counts.
     pub fn measure(incidents: Range<u64>, healthy: Range<u64>) -> Result<Self> {
         let incident = |number| {
-            for attempt in 0..MOST_ATTEMPTS {
+            for attempt in 0..MAX_ATTEMPTS {
                 let case = Case::draw(number, attempt, false)?;
                 let run = case.run();
                 if run.took_hold {

@@ -16,7 +16,7 @@ use weir_model::{
     units::{BitRate, Nanos},
 };
 
-use super::{NICS_OF_A_HOST, PORTS_OF_A_SWITCH, Size, gnmi, snmp, traffic};
+use super::{NICS_OF_A_HOST, PORTS_OF_A_SWITCH, Size, traffic};
 
 /// What the agent finds on a ConnectX NIC with PFC on one priority, and on a SONiC switch with
 /// every counter group on. The number is that of priorities, lanes or bins; 0 is the whole port.
@@ -84,14 +84,14 @@ impl Kind {
         if self == Self::Host { DeviceKind::Host } else { DeviceKind::Switch }
     }
 
-    pub(crate) fn keys(self) -> Vec<Key> {
+    /// The counters of a device whose stand-in has no table of its own.
+    pub(super) fn native_keys(self) -> Vec<Key> {
         let (groups, lossless) = match self {
             Self::Host => (MLX5, MLX5_PFC.map(|counter| counter.at(3)).to_vec()),
             Self::Sonic => {
                 (SONIC, SONIC_PFC.map(|counter| [counter.at(3), counter.at(4)]).concat())
             }
-            Self::Snmp => return snmp::keys().collect(),
-            Self::Gnmi => return gnmi::keys().collect(),
+            Self::Snmp | Self::Gnmi => return Vec::new(),
         };
         let keys = groups.iter().flat_map(|&(length, counters)| {
             counters.iter().flat_map(move |&counter| {
@@ -156,7 +156,10 @@ impl Device {
         device.ports = (0..self.ports()).map(|port| self.describe_port(port)).collect();
         if self.kind == Kind::Sonic {
             let behaviour = Behaviour { refresh: Some(Nanos::seconds(1)), ..Behaviour::default() };
-            self.kind.keys().into_iter().for_each(|key| device.behaviours.declare(key, behaviour));
+            self.kind
+                .native_keys()
+                .into_iter()
+                .for_each(|key| device.behaviours.declare(key, behaviour));
             let profile = EcnProfile { curve: Ecn::DEFAULT.into(), marking: true };
             device.ecn_profiles.insert("LOSSLESS".into(), profile);
         }

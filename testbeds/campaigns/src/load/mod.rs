@@ -154,3 +154,14 @@ impl Load {
         bail!("a simulated device has stopped")
     }
 }
+
+impl device::Kind {
+    /// The counters that one port of such a device has.
+    pub(crate) fn keys(self) -> Vec<weir_model::counters::Key> {
+        match self {
+            Self::Snmp => snmp::keys().collect(),
+            Self::Gnmi => gnmi::keys().collect(),
+            Self::Host | Self::Sonic => self.native_keys(),
+        }
+    }
+}

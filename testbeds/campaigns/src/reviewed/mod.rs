@@ -12,7 +12,7 @@ use weir_control::tuning::TuningConfig;
 use weir_rollout::Verdict;
 
 use self::model::{Behaviour, Model, Site};
-use crate::self_tuning::rig::at_once;
+use crate::troubled::at_once;
 
 /// A draw lasts a whole block, so that little of the noise averages out within one. Four polls are the fewest that a block may have.
 pub const UNDER_NOISE: Behaviour = Behaviour {

@@ -79,7 +79,7 @@ pub fn hurried() -> TuningConfig {
 }
 
 /// One of the two fabrics, its winner, and hardware on which that changes step time by so much.
-struct Ground {
+struct Fixture {
     is_spanning: bool,
     winner: Params,
     hardware: Vec<(Hardware, f64)>,
@@ -88,24 +88,24 @@ struct Ground {
 impl Guarding {
     /// Each seed gives a bad change and a good one, and every fourth gives them again with one job.
     pub fn measure(seeds: Range<u64>, rungs: u32) -> Result<Self> {
-        let grounds = [Ground::survey(false, rungs)?, Ground::survey(true, rungs)?];
+        let fixtures = [Fixture::survey(false, rungs)?, Fixture::survey(true, rungs)?];
         let cases = seeds.flat_map(|seed| {
-            grounds.iter().flat_map(move |ground| [(seed, ground, false), (seed, ground, true)])
+            fixtures.iter().flat_map(move |fixture| [(seed, fixture, false), (seed, fixture, true)])
         });
         let cases: Vec<_> =
-            cases.filter(|(seed, ground, _)| !ground.is_spanning || seed % 4 == 0).collect();
-        let runs = cases.into_par_iter().with_max_len(1).map(|(seed, ground, is_good)| {
-            Run::measure(seed, ground, is_good).with_context(|| format!("seed {seed}"))
+            cases.filter(|(seed, fixture, _)| !fixture.is_spanning || seed % 4 == 0).collect();
+        let runs = cases.into_par_iter().with_max_len(1).map(|(seed, fixture, is_good)| {
+            Run::measure(seed, fixture, is_good).with_context(|| format!("seed {seed}"))
         });
         Ok(Self { runs: runs.collect::<Result<_>>()? })
     }
 }
 
-impl Ground {
+impl Fixture {
     /// The NICs take the winner ever worse: by a slower timer, or by a lower top speed.
     fn survey(is_spanning: bool, rungs: u32) -> Result<Self> {
-        let usual = Hardware { noise: NOISE, ..Hardware::default() };
-        let plain = Fabric { hardware: usual, ..fabric(is_spanning, 1) };
+        let typical = Hardware { noise: NOISE, ..Hardware::default() };
+        let plain = Fabric { hardware: typical, ..fabric(is_spanning, 1) };
         let (winner, before) =
             (plain.winner(EVALUATIONS)?, Lab::new(&plain)?.step_time(20 * POLLS_A_MINUTE)?);
         let ladder =
@@ -113,9 +113,9 @@ impl Ground {
                 [
                     Hardware {
                         least_increase_period: (100.0 * 4f64.powf(badness)) as u32,
-                        ..usual
+                        ..typical
                     },
-                    Hardware { speed_once_changed: 0.29 - 0.1 * badness, ..usual },
+                    Hardware { speed_once_changed: 0.29 - 0.1 * badness, ..typical },
                 ]
             });
         let hardware = ladder.collect::<Vec<_>>().into_par_iter().map(|hardware| {
@@ -130,7 +130,7 @@ impl Ground {
 impl Run {
     fn measure(
         seed: u64,
-        Ground { is_spanning, winner, hardware }: &Ground,
+        Fixture { is_spanning, winner, hardware }: &Fixture,
         is_good: bool,
     ) -> Result<Self> {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);

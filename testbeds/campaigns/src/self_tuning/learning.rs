@@ -18,7 +18,7 @@ use super::{
 const WORTH_TUNING: f64 = 0.1;
 /// Step times are measured over so many polls.
 const MEASURED: usize = 20 * POLLS_A_MINUTE;
-const LONGEST_POLLS: usize = 180 * POLLS_A_MINUTE;
+const MAX_POLLS: usize = 180 * POLLS_A_MINUTE;
 /// The sibling of the first fabric has bursts so many times as large, at the same mean rate.
 const LARGER_BURSTS: u64 = 3;
 
@@ -65,7 +65,7 @@ pub struct Effort {
 }
 
 /// On the lab, under the vendors' defaults and under the winner of a search with the true workload.
-struct Yardstick {
+struct Reference {
     step_time: f64,
     bytes_a_poll: f64,
     told: f64,
@@ -73,12 +73,12 @@ struct Yardstick {
 
 impl Learning {
     pub fn of_one(fabric: &Fabric, effort: Effort) -> Result<Row> {
-        Row::measure(fabric, &Yardstick::of(fabric, effort.evaluations)?, effort)
+        Row::measure(fabric, &Reference::of(fabric, effort.evaluations)?, effort)
     }
 
     /// Draws until so many with hidden differences, and as many without, are worth tuning.
     pub fn measure(first: u64, each_kind: usize, effort: Effort) -> Result<Self> {
-        let (mut chosen, mut passed_over) = (Vec::<(Fabric, Yardstick)>::new(), Vec::new());
+        let (mut chosen, mut passed_over) = (Vec::<(Fabric, Reference)>::new(), Vec::new());
         for number in first.. {
             let alike = |fabric: &Fabric| fabric.seed % 2 == number % 2;
             if chosen.len() >= 2 * each_kind {
@@ -93,20 +93,20 @@ impl Learning {
             let sibling = needs_sibling.then(|| with_larger_bursts(&fabric)).transpose()?;
             let drawn = [fabric].into_iter().chain(sibling);
             let drawn = drawn
-                .map(|fabric| Ok((Yardstick::of(&fabric, effort.evaluations)?, fabric)))
+                .map(|fabric| Ok((Reference::of(&fabric, effort.evaluations)?, fabric)))
                 .collect::<Result<Vec<_>>>()?;
-            if drawn.iter().all(|(yardstick, _)| yardstick.told >= WORTH_TUNING) {
-                chosen.extend(drawn.into_iter().map(|(yardstick, fabric)| (fabric, yardstick)));
+            if drawn.iter().all(|(reference, _)| reference.told >= WORTH_TUNING) {
+                chosen.extend(drawn.into_iter().map(|(reference, fabric)| (fabric, reference)));
             } else {
                 passed_over.extend(
-                    drawn.into_iter().map(|(yardstick, fabric)| (fabric.name, yardstick.told)),
+                    drawn.into_iter().map(|(reference, fabric)| (fabric.name, reference.told)),
                 );
             }
         }
         let rows = chosen
             .par_iter()
             .with_max_len(1)
-            .map(|(fabric, yardstick)| Row::measure(fabric, yardstick, effort));
+            .map(|(fabric, reference)| Row::measure(fabric, reference, effort));
         Ok(Self { rows: rows.collect::<Result<_>>()?, passed_over })
     }
 }
@@ -135,7 +135,7 @@ fn with_larger_bursts(fabric: &Fabric) -> Result<Fabric> {
     Ok(sibling)
 }
 
-impl Yardstick {
+impl Reference {
     fn of(fabric: &Fabric, evaluations: u32) -> Result<Self> {
         let mut lab = Lab::new(fabric)?;
         let step_time = lab.step_time(MEASURED)?;
@@ -158,10 +158,10 @@ impl Yardstick {
 }
 
 impl Row {
-    fn measure(fabric: &Fabric, yardstick: &Yardstick, effort: Effort) -> Result<Self> {
+    fn measure(fabric: &Fabric, reference: &Reference, effort: Effort) -> Result<Self> {
         let mut rig =
             Rig::new(fabric, TuningConfig { evaluations: effort.evaluations, ..settings() })?;
-        let (auto, _) = leave_to_itself(&mut rig, yardstick)?;
+        let (auto, _) = leave_to_itself(&mut rig, reference)?;
         let mut change = || -> Result<Change> {
             let kind = if fabric.jobs[0].collective.starts_with("checkpoint") {
                 "hashed rings"
@@ -169,23 +169,23 @@ impl Row {
                 "checkpoint"
             };
             let next = fabric.carrying(kind, &mut Xoshiro256PlusPlus::seed_from_u64(!fabric.seed));
-            let yardstick = Yardstick::of(&next, effort.evaluations)?;
+            let reference = Reference::of(&next, effort.evaluations)?;
             rig.lab.fleet.run(&next.setup()?);
-            let stale = 1.0 - rig.lab.step_time(MEASURED)? / yardstick.step_time;
-            let (auto, was_noticed) = leave_to_itself(&mut rig, &yardstick)?;
-            Ok(Change { name: kind.to_owned(), told: yardstick.told, stale, auto, was_noticed })
+            let stale = 1.0 - rig.lab.step_time(MEASURED)? / reference.step_time;
+            let (auto, was_noticed) = leave_to_itself(&mut rig, &reference)?;
+            Ok(Change { name: kind.to_owned(), told: reference.told, stale, auto, was_noticed })
         };
         let live = || -> Result<Attempt> {
             let mut lab = Lab::new(fabric)?;
             let (best, trials) = live_search::search(fabric, &mut lab)?;
             lab.set(&live_search::whole(&best))?;
-            yardstick.judge(&mut lab, 0, trials)
+            reference.judge(&mut lab, 0, trials)
         };
         Ok(Self {
             name: fabric.name.clone(),
             is_hidden: fabric.seed % 2 == 1,
-            mean_gbps: 8e-9 * yardstick.bytes_a_poll * POLLS_A_MINUTE as f64 / 60.0,
-            told: yardstick.told,
+            mean_gbps: 8e-9 * reference.bytes_a_poll * POLLS_A_MINUTE as f64 / 60.0,
+            told: reference.told,
             next: effort.changes_workload.then(&mut change).transpose()?,
             live: effort.has_peer.then(live).transpose()?,
             auto,
@@ -194,7 +194,7 @@ impl Row {
 }
 
 /// Until it has searched and has nothing more to try. Also gives whether it searched at all.
-fn leave_to_itself(rig: &mut Rig, yardstick: &Yardstick) -> Result<(Attempt, bool)> {
+fn leave_to_itself(rig: &mut Rig, reference: &Reference) -> Result<(Attempt, bool)> {
     let tried = |rig: &Rig| -> u64 {
         [Outcome::Kept, Outcome::Undone, Outcome::NoVerdict]
             .map(|outcome| rig.tuning.status().count(outcome))
@@ -202,7 +202,7 @@ fn leave_to_itself(rig: &mut Rig, yardstick: &Yardstick) -> Result<(Attempt, boo
             .sum()
     };
     let (began, tried_before, mut has_searched) = (rig.lab.sent.len(), tried(rig), false);
-    for poll in 0..LONGEST_POLLS {
+    for poll in 0..MAX_POLLS {
         rig.step(None)?;
         let status = rig.tuning.status();
         has_searched |= status.state == State::Searching;
@@ -212,7 +212,7 @@ fn leave_to_itself(rig: &mut Rig, yardstick: &Yardstick) -> Result<(Attempt, boo
         }
     }
     let trials = (tried(rig) - tried_before) as usize;
-    Ok((yardstick.judge(&mut rig.lab, began, trials)?, has_searched))
+    Ok((reference.judge(&mut rig.lab, began, trials)?, has_searched))
 }
 
 impl fmt::Display for Attempt {

@@ -2,8 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::{Result, anyhow};
-use futures_util::FutureExt;
+use anyhow::Result;
 use tempfile::TempDir;
 use weir_app::{JournalExecutor, load_tuning_memory};
 use weir_control::{
@@ -27,7 +26,7 @@ use weir_model::{
 use weir_rollout::{Bounds, Policy, Request, propose};
 
 use super::fabrics::Fabric;
-use crate::statistics::mean;
+use crate::{statistics::mean, troubled::at_once};
 
 pub const POLLS_A_MINUTE: usize = 12;
 
@@ -66,11 +65,6 @@ pub struct News {
     pub snapshot: Snapshot,
     pub findings: Vec<Finding>,
     pub steps: Vec<StepReport>,
-}
-
-/// Nothing in the virtual lab ever waits.
-pub fn at_once<T>(work: impl Future<Output = T>) -> Result<T> {
-    work.now_or_never().ok_or_else(|| anyhow!("the virtual lab waited"))
 }
 
 impl Lab {

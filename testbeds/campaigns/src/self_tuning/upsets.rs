@@ -26,9 +26,9 @@ use weir_rollout::{Journal, Request, Status, propose};
 
 use super::{
     guarding::{fabric, hurried},
-    rig::{News, Rig, at_once, found},
+    rig::{News, Rig, found},
 };
-use crate::troubled::{Blow, State, Trouble, Troubled};
+use crate::troubled::{Blow, State, Trouble, Troubled, at_once};
 
 const TROUBLED_POLLS: usize = 130;
 /// Longer than a lease and a block.

@@ -115,7 +115,7 @@ impl Case {
         })
     }
 
-    /// Nothing, if the case has not taken hold.
+    /// Returns `None` if the case has not taken hold.
     pub(super) fn judge(&self) -> Option<Answer> {
         let topology = Arc::new(self.setup.topology().clone());
         let mut lab = VirtualLab::new(&self.setup, self.watching);

@@ -12,7 +12,7 @@ use weir_inspection::jobs::Verdict;
 use self::case::{Case, Kind};
 pub use self::long_job::time_a_long_job;
 
-const MOST_ATTEMPTS: u64 = 40;
+const MAX_ATTEMPTS: u64 = 40;
 
 #[derive(Default)]
 pub struct Verdicts {
@@ -27,7 +27,7 @@ impl Verdicts {
     /// A case is drawn again if the twin's own counters do not show what its kind is about.
     pub fn measure(cases: Range<u64>) -> Result<Self> {
         let judge = |number| {
-            for attempt in 0..MOST_ATTEMPTS {
+            for attempt in 0..MAX_ATTEMPTS {
                 let case = Case::draw(number, attempt)?;
                 if let Some(answer) = case.judge() {
                     return Ok((number, attempt, case, answer));

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use weir_model::{
-    finding::{Check, Inspection, Severity},
+    finding::{Check, CheckTag, Inspection, Severity},
     hostlist::natural_order,
     reading::Snapshot,
     topology::PortName,
@@ -18,7 +18,7 @@ use super::Entry;
 use crate::Inspector;
 
 /// N polls span one interval less than N intervals. That much may be missing, up to this share.
-const MOST_SHORTFALL: f64 = 0.1;
+const MAX_SHORTFALL: f64 = 0.1;
 
 pub struct Soak {
     wanted: Nanos,
@@ -87,7 +87,7 @@ impl Soak {
         self.elapsed >= self.wanted
     }
 
-    /// Of the links that have an end on a device that `is_wanted`. `findings` are those of the whole soak.
+    /// The result of the links that have an end on a device that `is_wanted`. `findings` are those of the whole soak.
     pub fn result(&self, findings: &[Entry], is_wanted: impl Fn(&str) -> bool) -> SoakResult {
         let failed_checks = failed_checks(findings);
         let (mut links, mut listed) = (Vec::new(), HashSet::new());
@@ -123,7 +123,7 @@ impl Soak {
         faults.extend(BTreeSet::from_iter(checks.flatten()).into_iter().map(Check::to_string));
         doubts.extend(far.is_none().then(|| "its far end is not known".to_owned()));
         let allowance =
-            self.longest_step.as_seconds().min(MOST_SHORTFALL * self.wanted.as_seconds());
+            self.longest_step.as_seconds().min(MAX_SHORTFALL * self.wanted.as_seconds());
         if self.elapsed.as_seconds() + allowance < self.wanted.as_seconds() {
             doubts.push(format!("watched for only {:#} of {}", self.elapsed, self.wanted));
         }
@@ -150,7 +150,9 @@ fn failed_checks(findings: &[Entry]) -> HashMap<PortName, BTreeSet<Check>> {
             }
             // The ports that these affect are victims.
             Check::PauseStorm | Check::SlowReceiver => &[],
-            check if check.is_of_a_link() || check == Check::HeadroomShort => &finding.affected[..],
+            check if check.has(CheckTag::Link) || check == Check::HeadroomShort => {
+                &finding.affected[..]
+            }
             _ => continue,
         };
         let own = finding.port.as_ref().map(|port| PortName::new(&finding.device, port));

@@ -3,6 +3,7 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
@@ -18,7 +19,7 @@ use crate::gnmi::{
 
 const SILENT_INTERVALS: u32 = 3;
 const FIRST_ANSWER: Duration = Duration::from_secs(10);
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const MAX_WAIT: Duration = Duration::from_secs(30);
 
 /// What a stream has said since it was opened. When it is lost, so is all that.
 #[derive(Default)]
@@ -40,14 +41,19 @@ pub(super) struct Stream {
 impl Stream {
     /// Samples show that the target is alive, so we send no HTTP/2 pings for it to object to.
     pub(super) async fn keep_alive(self) {
-        let mut wait = Duration::ZERO;
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(500))
+            .with_max_delay(MAX_WAIT)
+            .without_max_times();
+        let mut waits = backoff.build();
         loop {
             let opened = Instant::now();
             let Err(DeviceError(why)) = self.follow().await;
             self.feed.send_replace(Feed { error: Some(why), ..Feed::default() });
-            wait = if opened.elapsed() > LONGEST_WAIT { Duration::ZERO } else { wait };
-            wait = (2 * wait).clamp(Duration::from_millis(500), LONGEST_WAIT);
-            sleep(wait).await;
+            if opened.elapsed() > MAX_WAIT {
+                waits = backoff.build();
+            }
+            sleep(waits.next().unwrap_or_default()).await;
         }
     }
 
@@ -72,13 +78,13 @@ impl Stream {
                 let feed = self.feed.borrow();
                 (feed.is_synced, feed.last_sample.is_none())
             };
-            let patience = if is_synced { SILENT_INTERVALS * self.interval } else { FIRST_ANSWER };
-            match timeout(patience, responses.message()).await {
+            let max_age = if is_synced { SILENT_INTERVALS * self.interval } else { FIRST_ANSWER };
+            match timeout(max_age, responses.message()).await {
                 // A subtree with nothing in it has nothing to send.
                 Err(_) if is_synced && is_empty => {}
                 Err(_) => {
                     return Err(DeviceError(format!(
-                        "stale: the stream is open, and has sent nothing for {patience:?}"
+                        "stale: the stream is open, and has sent nothing for {max_age:?}"
                     )));
                 }
                 Ok(Err(status)) => return Err(self.client.explain(&status)),

@@ -11,7 +11,7 @@ const HOSTS: [&str; 13] = [
 const LINUX_PORTS: [&str; 11] =
     ["eth", "ens", "enp", "eno", "enP", "mlx", "ib", "rdma", "roce", "bond", "rail"];
 
-/// By the words in its name; or else a host, if all its ports have Linux's names.
+/// Guesses a device's kind by the words in its name; or else a host, if all its ports have Linux's names.
 pub fn guess_kind<'a>(name: &str, ports: impl IntoIterator<Item = &'a str>) -> DeviceKind {
     let is_linux = |port: &str| {
         LINUX_PORTS.iter().any(|stem| port.starts_with(stem))

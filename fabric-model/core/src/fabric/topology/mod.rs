@@ -207,7 +207,7 @@ impl Topology {
         known.map_or_else(|| text.parse(), |(device, port)| Ok(PortName::new(device, port)))
     }
 
-    /// By its name, or by another spelling of that.
+    /// Finds a port by its name, or by another spelling of that.
     pub fn locate(&self, device: &str, port: &str) -> Option<PortId> {
         let spelt = || {
             let ports = self.ports_of(self.find_device(device)?);

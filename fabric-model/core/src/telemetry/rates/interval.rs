@@ -73,9 +73,9 @@ impl Interval {
 
     /// Of the times that the delta can cover, the one that keeps the rate steadiest; and the slip after it.
     fn time_covered(&self, delta: f64, refresh: f64, cell: Cell) -> (f64, f64) {
-        let usual = (self.seconds / refresh).max(0.5);
-        let is_whole = (usual - usual.round()).abs() <= JITTER;
-        let likeliest = if is_whole { usual.round() } else { usual.max(1.0) };
+        let typical = (self.seconds / refresh).max(0.5);
+        let is_whole = (typical - typical.round()).abs() <= JITTER;
+        let likeliest = if is_whole { typical.round() } else { typical.max(1.0) };
         let slip = if cell.unaccounted_seconds > 0.0 { -1.0 } else { cell.slip };
         let error = |refreshes: f64| {
             cell.rate
@@ -85,7 +85,7 @@ impl Interval {
             if is_whole {
                 [likeliest - 1.0, likeliest + 1.0]
             } else {
-                [usual.floor(), usual.ceil()]
+                [typical.floor(), typical.ceil()]
             },
             likeliest,
         );

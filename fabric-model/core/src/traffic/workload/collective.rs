@@ -6,7 +6,7 @@ use crate::{input::Invalid, invalid, topology::PortId, units::Bytes};
 
 /// What is passed along a chain or a tree goes in pieces, as NCCL's slices do.
 const PIECE: Bytes = Bytes(512 << 10);
-const MOST_PIECES: u64 = 4096;
+const MAX_PIECES: u64 = 4096;
 
 #[derive(
     Clone,
@@ -105,7 +105,7 @@ impl Phase {
         }
     }
 
-    /// At most, and without making them.
+    /// An upper bound on the connections, found without making them.
     pub fn connection_count(&self) -> usize {
         let of_group = |hosts: &Group| {
             let peers = match (self.collective, self.algorithm) {
@@ -184,7 +184,7 @@ impl Transfer {
     }
 
     fn in_pieces(from: PortId, to: PortId, whole: Bytes) -> Self {
-        let pieces = whole.0.div_ceil(PIECE.0).min(MOST_PIECES);
+        let pieces = whole.0.div_ceil(PIECE.0).min(MAX_PIECES);
         Self { messages: pieces as u32, ..Self::once(from, to, Bytes(whole.0.div_ceil(pieces))) }
     }
 }

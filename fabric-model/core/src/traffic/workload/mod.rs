@@ -69,7 +69,7 @@ impl Job {
 }
 
 impl Flow {
-    /// In the RoCE priority, from time zero.
+    /// A flow in the RoCE priority, from time zero.
     pub fn new(from: PortId, to: PortId, size: Bytes) -> Self {
         Self { from, to, priority: ROCE_PRIORITY, destination_port: 4791, size, start: Nanos(0) }
     }

@@ -30,7 +30,7 @@ use crate::{context::Context, output::note};
 /// With `--twin auto`: what a reduced run aims at and where one is given up, in packet-hops, and the most flows.
 const REDUCED_TO: u64 = 10_000_000;
 const GIVEN_UP_AT: u64 = 40_000_000;
-const MOST_SIMULATED_FLOWS: usize = 100_000;
+const MAX_SIMULATED_FLOWS: usize = 100_000;
 
 #[derive(Args)]
 #[command(
@@ -196,7 +196,7 @@ impl Arguments {
         Ok(Some(probes))
     }
 
-    /// Nothing, with a caveat, where the twin cannot say.
+    /// Returns `None` with a caveat, where the twin cannot say.
     fn simulate(
         &self,
         simulation: &Simulation,
@@ -209,9 +209,7 @@ impl Arguments {
         let scenario =
             match Scenario::new(network.routes().clone(), workload.clone(), simulation.equipment) {
                 _ if *twin == Simulating::Off || balance.paths.is_empty() => return Ok(None),
-                Ok(_)
-                    if *twin == Simulating::Auto && balance.paths.len() > MOST_SIMULATED_FLOWS =>
-                {
+                Ok(_) if *twin == Simulating::Auto && balance.paths.len() > MAX_SIMULATED_FLOWS => {
                     Err("there are too many flows: `--twin exact` runs them".to_owned())
                 }
                 Ok(scenario) => Ok(scenario.with_border(border)),

@@ -26,7 +26,8 @@ struct Flow {
     ports: Vec<PortName>,
 }
 
-/// By demand. The queue pairs of two NICs take their paths in turn, and one with none left has an empty one.
+/// The earlier plan's paths, by demand. The queue pairs of two NICs take their paths in turn, and one with none left
+/// has an empty one.
 pub(super) fn paths(
     source: &Source,
     topology: &Topology,

@@ -6,8 +6,8 @@ use weir_model::finding::Finding;
 use crate::output::{count, or_unknown, printable, table};
 
 /// The other forms have everything.
-const MOST_IN_DETAIL: usize = 20;
-const MOST_ITEMS: usize = 8;
+const MAX_IN_DETAIL: usize = 20;
+const MAX_ITEMS: usize = 8;
 
 pub(super) fn render(report: &Report) -> String {
     let causes = report.causes();
@@ -15,9 +15,9 @@ pub(super) fn render(report: &Report) -> String {
     if !causes.is_empty() {
         parts.push(overview(&causes));
     }
-    parts.extend(causes.iter().take(MOST_IN_DETAIL).map(detail));
-    if causes.len() > MOST_IN_DETAIL {
-        let rest = causes.len() - MOST_IN_DETAIL;
+    parts.extend(causes.iter().take(MAX_IN_DETAIL).map(detail));
+    if causes.len() > MAX_IN_DETAIL {
+        let rest = causes.len() - MAX_IN_DETAIL;
         parts.push(format!("--html, --json and --csv have the evidence for the other {rest}."));
     }
     parts.extend(earlier("FIXED", &report.fixed));
@@ -79,8 +79,8 @@ fn detail(Cause { entry, symptoms }: &Cause<'_>) -> String {
 }
 
 fn abridged(mut items: Vec<String>) -> Vec<String> {
-    if items.len() > MOST_ITEMS {
-        let rest = items.split_off(MOST_ITEMS - 1).len();
+    if items.len() > MAX_ITEMS {
+        let rest = items.split_off(MAX_ITEMS - 1).len();
         items.push(format!("and {}, which --html lists", count(rest, "more line")));
     }
     items

@@ -9,7 +9,7 @@ use super::Reply;
 use crate::output::{or_unknown, printable, table};
 
 const BARS: [char; 8] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '█'];
-const MOST_ROWS: usize = 10;
+const MAX_ROWS: usize = 10;
 
 pub(super) fn render(Reply { answer, nccl_error, bandwidth }: &Reply) -> String {
     let mut parts: Vec<String> = answer.iter().flat_map(evidence).collect();
@@ -32,12 +32,12 @@ fn evidence(answer: &Answer) -> Vec<String> {
     };
     let findings = |heading, findings: &[Finding]| {
         (!findings.is_empty()).then(|| {
-            table([heading, "SEVERITY", "FROM", "TO"], findings.iter().take(MOST_ROWS).map(finding))
+            table([heading, "SEVERITY", "FROM", "TO"], findings.iter().take(MAX_ROWS).map(finding))
         })
     };
     let headings =
         ["WORST PORTS", ">PAUSED", ">PAUSES/S", ">MARKS/S", ">ERRORS/S", "FROM START TO END"];
-    let neighbours = answer.neighbours.iter().take(MOST_ROWS).map(|other| {
+    let neighbours = answer.neighbours.iter().take(MAX_ROWS).map(|other| {
         [
             other.job.clone(),
             other.shared_links.to_string(),

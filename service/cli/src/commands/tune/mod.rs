@@ -254,16 +254,16 @@ pub(super) fn search(
 }
 
 impl LimitFlags {
-    fn over(&self, usual: Limits) -> Limits {
+    fn over(&self, default: Limits) -> Limits {
         let share = |flag: Option<Probability>| flag.map(Probability::as_fraction);
-        let completion = share(self.max_completion).unwrap_or(usual.completion);
+        let completion = share(self.max_completion).unwrap_or(default.completion);
         Limits {
-            paused: share(self.max_paused).or(usual.paused),
-            peak_queue: share(self.max_peak_queue).or(usual.peak_queue),
+            paused: share(self.max_paused).or(default.paused),
+            peak_queue: share(self.max_peak_queue).or(default.peak_queue),
             completion,
-            step_time: share(self.max_step_time).unwrap_or(usual.step_time.max(completion)),
-            drops: self.max_drops.unwrap_or(usual.drops),
-            min_rate: share(self.max_min_rate).unwrap_or(usual.min_rate),
+            step_time: share(self.max_step_time).unwrap_or(default.step_time.max(completion)),
+            drops: self.max_drops.unwrap_or(default.drops),
+            min_rate: share(self.max_min_rate).unwrap_or(default.min_rate),
         }
     }
 }

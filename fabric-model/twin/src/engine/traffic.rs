@@ -4,7 +4,7 @@ use std::{collections::HashMap, ops::Range};
 
 use weir_model::{topology::PortId, units::Nanos};
 
-use crate::{NEVER, Twin, ecmp::Tuple, model::Dialect, packet::Event, sender::Sender};
+use crate::{NEVER, Twin, ecmp::Tuple, engine::sender::Sender, model::Dialect, packet::Event};
 
 #[derive(Clone, Default)]
 pub(crate) struct Traffic {
@@ -108,7 +108,7 @@ impl Twin {
         of_jobs.chain(of_flows).min().unwrap_or(NEVER) - self.now().0
     }
 
-    /// After a skip. The events that were set before it will find nothing due.
+    /// Moves the starts forward after a skip. The events that were set before it will find nothing due.
     pub(crate) fn bring_starts_forward(&mut self) {
         self.await_next_flows();
         for job in 0..self.traffic.jobs.len() {

@@ -7,11 +7,11 @@ use weir_model::{
     units::Nanos,
 };
 
-use crate::{Outcome, Twin, lane::priorities, sender::RETRIES};
+use crate::{Outcome, Twin, engine::sender::RETRIES, packet::priorities};
 
 /// How long nothing may be delivered, with data waiting, before the run is given up. It outlasts
 /// every retry of a sender, and the gap between packets at the lowest rate.
-const PATIENCE: Nanos = Nanos::seconds(1);
+const STALL_AFTER: Nanos = Nanos::seconds(1);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Stall {
@@ -48,7 +48,7 @@ impl Twin {
         while !self.is_finished() && self.now() < limit {
             let timeout = self.senders.iter().map(|sender| sender.timeout).max().unwrap_or(0);
             let patient_until =
-                Nanos(self.now().0 + PATIENCE.0.max(timeout * u64::from(RETRIES + 2)));
+                Nanos(self.now().0 + STALL_AFTER.0.max(timeout * u64::from(RETRIES + 2)));
             let (waiting, delivered) = (self.first_waiting(), self.delivered_packets());
             self.run_until(patient_until.min(limit));
             let idle = self.now() >= patient_until && self.delivered_packets() == delivered;

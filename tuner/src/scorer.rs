@@ -16,8 +16,8 @@ const BREACH_COST: f64 = 0.15;
 const BRINK_COST: f64 = 0.04;
 /// A run is cut at these multiples of its limits. Near misses run to the end, since the search
 /// learns from them.
-const PATIENCE: f64 = 1.3;
-const QUEUE_PATIENCE: f64 = 1.1;
+const CUTOFF_FACTOR: f64 = 1.3;
+const QUEUE_CUTOFF_FACTOR: f64 = 1.1;
 /// By about this share one step of a congested job differs from the next.
 const STEP_NOISE: f64 = 0.25;
 /// Local traffic that nothing congests takes the same time under any parameters, but for noise.
@@ -25,13 +25,13 @@ const LOCAL_SLACK: f64 = 1.05;
 
 /// Judges runs against those of the starting parameters on the same seeds.
 #[derive(Clone, Copy)]
-pub(crate) struct Yardstick<'a> {
+pub(crate) struct Scorer<'a> {
     pub(crate) goal: Goal,
     pub(crate) limits: Limits,
     pub(crate) baseline: &'a [Measurement],
 }
 
-impl Yardstick<'_> {
+impl Scorer<'_> {
     /// The goal's value over the start's: below 1 is better.
     pub(crate) fn ratio(&self, runs: &[Measurement]) -> f64 {
         let total = |runs: &[Measurement]| runs.iter().map(|run| self.value(run)).sum::<f64>();
@@ -45,7 +45,7 @@ impl Yardstick<'_> {
             if value > allowed {
                 // A thousandth of the run gives a scale where the start never paused.
                 let scale =
-                    if allowed > 0.0 { allowed } else { self.usual(Completion, runs) / 1000.0 };
+                    if allowed > 0.0 { allowed } else { self.baseline(Completion, runs) / 1000.0 };
                 BRINK_COST + BREACH_COST + (1.0 + (value - allowed) / scale).ln().min(1.0)
             } else if value > 0.0 {
                 BRINK_COST * (1.0 - (1.0 - value / allowed) / limit.margin).max(0.0)
@@ -58,17 +58,17 @@ impl Yardstick<'_> {
         penalties.sum::<f64>() + for_drops
     }
 
-    /// For a run on the start's seed in this place.
+    /// The cutoff for a run on the start's seed in this place.
     pub(crate) fn cutoff(&self, place: usize) -> Cutoff {
-        let most = |quantity: Quantity, multiple: Option<f64>, patience: f64| {
+        let most = |quantity: Quantity, multiple: Option<f64>, factor: f64| {
             let value = quantity.of(&self.baseline[place]).max(quantity.mean(self.baseline));
-            multiple.map_or(u64::MAX, |multiple| (value * multiple * patience) as u64)
+            multiple.map_or(u64::MAX, |multiple| (value * multiple * factor) as u64)
         };
         let completion = if self.is_steady() { 1.0 } else { self.limits.completion };
         Cutoff {
-            deadline: Nanos(most(Completion, Some(completion), PATIENCE)),
-            peak_queue_bytes: most(PeakQueue, self.limits.peak_queue, QUEUE_PATIENCE),
-            paused_ns: most(Paused, self.limits.paused, PATIENCE),
+            deadline: Nanos(most(Completion, Some(completion), CUTOFF_FACTOR)),
+            peak_queue_bytes: most(PeakQueue, self.limits.peak_queue, QUEUE_CUTOFF_FACTOR),
+            paused_ns: most(Paused, self.limits.paused, CUTOFF_FACTOR),
             drops: self.limits.drops,
         }
     }
@@ -76,8 +76,8 @@ impl Yardstick<'_> {
     /// How far the start's run in this place is from their mean in what is limited. A lax one counts as further off.
     pub(crate) fn oddness(&self, place: usize) -> f64 {
         let of_limit = |Limit { quantity, margin, .. }| {
-            let usual = quantity.mean(self.baseline);
-            let excess = (quantity.of(&self.baseline[place]) + 1.0) / (usual + 1.0) - 1.0;
+            let baseline = quantity.mean(self.baseline);
+            let excess = (quantity.of(&self.baseline[place]) + 1.0) / (baseline + 1.0) - 1.0;
             (3.0 * excess).max(-excess) / margin
         };
         self.each_limit().map(of_limit).sum()
@@ -85,8 +85,8 @@ impl Yardstick<'_> {
 
     /// On each seed, what the goal rose by, as a share of the start's mean.
     pub(crate) fn losses(&self, runs: &[Measurement]) -> Vec<f64> {
-        let usual = mean(self.baseline, |run| self.value(run)) + f64::EPSILON;
-        let loss = |(run, base)| (self.value(run) - self.value(base)) / usual;
+        let baseline = mean(self.baseline, |run| self.value(run)) + f64::EPSILON;
+        let loss = |(run, base)| (self.value(run) - self.value(base)) / baseline;
         runs.iter().zip(self.baseline).map(loss).collect()
     }
 
@@ -112,12 +112,12 @@ impl Yardstick<'_> {
     }
 
     /// The start's mean, on the seeds of these runs.
-    fn usual(&self, quantity: Quantity, runs: &[Measurement]) -> f64 {
+    fn baseline(&self, quantity: Quantity, runs: &[Measurement]) -> f64 {
         quantity.mean(&self.baseline[..runs.len()])
     }
 
     fn allowed(&self, limit: Limit, runs: &[Measurement]) -> f64 {
-        limit.multiple * self.usual(limit.quantity, runs)
+        limit.multiple * self.baseline(limit.quantity, runs)
     }
 
     fn is_steady(&self) -> bool {

@@ -6,17 +6,13 @@ mod demand;
 mod groups;
 mod steady;
 
-use std::{
-    collections::HashMap,
-    fmt,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
-};
+use std::fmt;
 
 use serde::Serialize;
-use weir_model::{params::Params, workload::Transfer};
+use weir_model::workload::Transfer;
 
 pub(crate) use self::steady::{Skipped, Watch};
-use crate::{Scenario, Twin};
+use crate::Twin;
 
 /// What a reduced run leaves out. Hops are those of data, with nothing sent twice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -31,48 +27,13 @@ pub struct Reduction {
     pub reads_low: bool,
 }
 
-/// The seed decides the paths, so each has a selection of its own. It is made when first needed.
-#[derive(Debug)]
-pub(crate) struct Selections {
-    pub(crate) packet_hops: u64,
-    by_seed: Mutex<HashMap<u64, Arc<LazySelection>>>,
-}
-
-/// Nothing, where the whole is small enough.
-type LazySelection = OnceLock<Option<Arc<Selection>>>;
-
 #[derive(Debug)]
 pub(crate) struct Selection {
     /// By the exact twin's queue pair.
     pub(crate) is_kept: Vec<bool>,
     /// The work that was kept, over what a run should take.
     pub(crate) excess: f64,
-    summary: Reduction,
-}
-
-impl Scenario {
-    /// The same, but a run aims to take no more than so many packet-hops. It takes more where the
-    /// bottlenecks alone do. Flows outside jobs are all kept.
-    pub fn reduced_to(&self, packet_hops: u64) -> Self {
-        let selections = Selections { packet_hops, by_seed: Mutex::default() };
-        Self { selections: Some(selections.into()), ..self.clone() }
-    }
-
-    /// Nothing, if a run on this seed is exact.
-    pub fn reduction(&self, seed: u64) -> Option<Reduction> {
-        Some(self.selection(seed)?.summary)
-    }
-
-    pub(crate) fn selection(&self, seed: u64) -> Option<Arc<Selection>> {
-        let Selections { packet_hops, by_seed } = &**self.selections.as_ref()?;
-        let cell =
-            by_seed.lock().unwrap_or_else(PoisonError::into_inner).entry(seed).or_default().clone();
-        let select = || {
-            let exact = Twin::of_selection(self, &Params::default(), seed, None);
-            Selection::of(&exact, *packet_hops).map(Arc::new)
-        };
-        cell.get_or_init(select).clone()
-    }
+    pub(crate) summary: Reduction,
 }
 
 impl fmt::Display for Reduction {
@@ -98,7 +59,7 @@ impl fmt::Display for Reduction {
 }
 
 impl Selection {
-    fn of(exact: &Twin, packet_hops: u64) -> Option<Self> {
+    pub(crate) fn of(exact: &Twin, packet_hops: u64) -> Option<Self> {
         let demands = demand::measure(exact);
         let all: u64 = demands.iter().map(|demand| demand.packet_hops).sum();
         if all <= packet_hops || exact.unroutable.is_some() {

@@ -10,9 +10,9 @@ use std::{
 use super::demand::{Demand, Stage, meet};
 
 /// Like groups differ by the luck of marking, and the step waits for the unluckiest.
-const MOST_ALIKE: usize = 4;
+const MAX_ALIKE: usize = 4;
 /// A phase stops looking after so many groups in a row that it had no room or no need for.
-const PATIENCE: usize = 200;
+const MAX_MISSES: usize = 200;
 
 struct Sharing<'a> {
     demands: &'a [Demand<'a>],
@@ -63,10 +63,10 @@ impl Sharing<'_> {
             let group = self.group_round(pair, room / 2);
             let (cost, count) =
                 (self.cost(&group, is_kept), alike.entry(self.shape(&group)).or_default());
-            if seen.is_empty() || (cost <= room && *count < MOST_ALIKE) {
+            if seen.is_empty() || (cost <= room && *count < MAX_ALIKE) {
                 group.iter().for_each(|&pair| is_kept[pair as usize] = true);
                 (room, *count, refused) = (room.saturating_sub(cost), *count + 1, 0);
-            } else if refused == PATIENCE {
+            } else if refused == MAX_MISSES {
                 return;
             } else {
                 refused += 1;

@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 use weir_model::topology::PortId;
 
-use crate::{Twin, lane::Lane, port::Port, traffic::Traffic};
+use crate::{
+    Twin,
+    engine::{lane::Lane, nic::NicCounters, port::Port, traffic::Traffic},
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
@@ -62,17 +65,6 @@ pub struct QueueCounters {
     pub rx_pause_ns: u64,
     pub queue_bytes: u64,
     pub peak_queue_bytes: u64,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct NicCounters {
-    pub ce_received: u64,
-    pub cnp_sent: u64,
-    pub cnp_handled: u64,
-    pub cnp_ignored: u64,
-    pub out_of_sequence: u64,
-    pub sequence_naks: u64,
-    pub ack_timeouts: u64,
 }
 
 impl Twin {
@@ -158,7 +150,7 @@ impl Twin {
         outcome
     }
 
-    /// Without the mean completion time, which takes a pass over the flows.
+    /// The totals, without the mean completion time, which takes a pass over the flows.
     pub fn totals(&self) -> Totals {
         let now = self.agenda.now();
         let mut totals = Totals {

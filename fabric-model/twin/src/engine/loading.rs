@@ -13,11 +13,12 @@ use crate::{
     Model, NEVER, Twin,
     dcqcn::Limiter,
     ecmp::{SOURCE_PORTS, Tuple},
-    nic::DONE,
-    receiver::Receiver,
-    reduction::thin,
-    sender::{ACK_TIMEOUT, Message, Sender},
-    traffic::{FlowRun, JobRun, Owner, Part, Purpose},
+    engine::{
+        receiver::Receiver,
+        reduction::thin,
+        sender::{ACK_TIMEOUT, DONE, Message, Sender},
+        traffic::{FlowRun, JobRun, Owner, Part, Purpose},
+    },
 };
 
 const ROCE_UDP_PORT: u16 = 4791;

@@ -8,17 +8,22 @@ use weir_model::{
 };
 
 use crate::{
-    Twin,
-    dcqcn::{Limiter, Settings},
+    NEVER, Twin,
+    dcqcn::{DcqcnConfig, Limiter},
     model::Dialect,
-    nic::{BLOCKED, DONE},
     packet::{Agenda, Event, Kind, Packet},
     wire::{Wire, rounded_time},
 };
 
+/// In `Twin::ready_at`: a queue pair that waits for an ACK before it can send more.
+pub(crate) const BLOCKED: u64 = NEVER - 1;
+
+/// In `Twin::ready_at`: everything that it was given is acknowledged, so it can leave the rota.
+pub(crate) const DONE: u64 = NEVER;
+
 /// An ACK is asked for at the end of a message, after this many packets, or after this long.
 const PACKETS_PER_ACK: u64 = 8;
-const LONGEST_WITHOUT_ACK: u64 = Nanos::micros(100).0;
+const MAX_WITHOUT_ACK: u64 = Nanos::micros(100).0;
 /// The InfiniBand timeout of 4.096 us times two to the power of 14, as perftest sets it.
 pub(crate) const ACK_TIMEOUT: u64 = 4096 << 14;
 /// The most that the 3-bit retry count can hold.
@@ -128,7 +133,7 @@ impl Sender {
     pub(crate) fn next_packet<D: Dialect>(
         &mut self,
         pair: u32,
-        settings: &Settings,
+        settings: &DcqcnConfig,
         wire: &Wire,
         agenda: &mut Agenda,
     ) -> Packet {
@@ -146,7 +151,7 @@ impl Sender {
         let wants_ack = !D::RULES.coalesces_acks
             || ends_message
             || self.next.is_multiple_of(PACKETS_PER_ACK)
-            || self.ready_at() >= self.ack_asked_at + LONGEST_WITHOUT_ACK;
+            || self.ready_at() >= self.ack_asked_at + MAX_WITHOUT_ACK;
         if wants_ack {
             self.ack_asked_at = moment.now;
         }
@@ -164,7 +169,7 @@ impl Sender {
     }
 
     #[inline(always)]
-    fn pace<D: Dialect>(&mut self, now: u64, payload: u16, settings: &Settings, wire: &Wire) {
+    fn pace<D: Dialect>(&mut self, now: u64, payload: u16, settings: &DcqcnConfig, wire: &Wire) {
         let (size, rate) = (payload + D::RULES.header, self.limiter.rate);
         if !D::RULES.limiter_follows_rate {
             if (self.last_gap.0, self.last_gap.1) != (rate, size) {
@@ -191,7 +196,7 @@ impl Sender {
         ((packet + self.skipped) / self.message.packets + 1) * self.message.packets - self.skipped
     }
 
-    /// Of its quota.
+    /// The packets of its quota that are not yet sent.
     pub(crate) fn unsent(&self) -> u64 {
         self.quota - self.next.max(self.sent)
     }

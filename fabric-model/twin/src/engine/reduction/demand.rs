@@ -6,7 +6,7 @@ use weir_model::topology::PortId;
 
 use crate::{
     Twin,
-    traffic::{JobRun, Owner},
+    engine::traffic::{JobRun, Owner},
 };
 
 /// Roughly what is run of a long transfer: so many nanoseconds, and this share of all.
@@ -43,7 +43,7 @@ pub(super) struct Demand<'a> {
     pub(super) time: f64,
 }
 
-/// By queue pair.
+/// What each queue pair asks of the fabric.
 pub(super) fn measure(twin: &Twin) -> Vec<Demand<'_>> {
     let mut demands = Vec::new();
     for pair in 0..twin.senders.len() as u32 {

@@ -9,12 +9,11 @@ use weir_model::{
 };
 
 use crate::{
-    Scenario, Twin,
+    Setup, Twin,
     buffer::{Allowance, Pool},
-    lane::priorities,
+    engine::receiver::CNP_SIZE,
     model::Dialect,
-    packet::{Event, Kind, Packet},
-    receiver::CNP_SIZE,
+    packet::{Event, Kind, Packet, priorities},
 };
 
 /// Pulsed PFC, after Bifrost (ICNP 2023): a slot is opened to the neighbour only if the buffer has
@@ -46,14 +45,13 @@ impl Pulser {
 
 impl Twin {
     /// The port's headroom becomes a buffer of its own, which no threshold pauses.
-    pub(crate) fn begin_pulsing(&mut self, scenario: &Scenario, port: PortId) {
+    pub(crate) fn begin_pulsing(&mut self, setup: &Setup, port: PortId) {
         let own = Allowance { pool: self.pools.len() as u32, shift: 0, headroom: 0 };
         let buffer = std::mem::replace(&mut self.ports[port.index()].allowance, own).headroom;
         self.pools.push(Pool::private((buffer + PULSE.0) * u64::from(self.lossless.count_ones())));
         for priority in priorities(self.lossless) {
             self.agenda.schedule(0, Event::Pulse { place: self.pulsers.len() as u32 });
-            let pulser =
-                Pulser::new(port, priority, buffer, scenario.speed(port), scenario.delay(port));
+            let pulser = Pulser::new(port, priority, buffer, setup.speed(port), setup.delay(port));
             self.ports[port.peer().index()].paused |= u8::from(!pulser.is_open) << priority;
             self.pulsers.push(pulser);
         }
@@ -77,7 +75,7 @@ impl Twin {
         }
     }
 
-    /// In place of marking it. A CNP goes before all data, so only the cables delay it.
+    /// Sends a CNP for a packet in place of marking it. A CNP goes before all data, so only the cables delay it.
     #[cold]
     pub(crate) fn notify_from_border<D: Dialect>(&mut self, data: Packet) {
         let (now, receiver) = (self.agenda.now(), &mut self.receivers[data.pair() as usize]);

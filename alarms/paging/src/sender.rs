@@ -1,4 +1,4 @@
-//! Carries one receiver's messages, one request at a time, so that none overtakes another.
+//! Sends one receiver's messages, one request at a time, so that none overtakes another.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::{
     task::spawn_blocking,
     time::{Instant, sleep, timeout},
@@ -15,18 +16,23 @@ use weir_model::units::Timestamp;
 
 use crate::{
     Event, Kind, Message, Receiver,
-    pager::{Office, State},
     receivers::{Again, Refusal},
+    state::{SharedState, State},
     text::between,
 };
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// The jitter adds up to as much again, so the waits run from a quarter of a second to 30.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(250))
+    .with_max_delay(Duration::from_secs(15))
+    .with_jitter()
+    .without_max_times();
+const IDLE_WAIT: Duration = Duration::from_secs(30);
 /// For how long Alertmanager asks to be told again of a resolve.
 const RESOLVES_REPEATED_FOR: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
-struct Courier {
+struct Sender {
     name: String,
     failures_in_a_row: u32,
     /// These wait until all others have had a turn, so that one bad message holds up no other.
@@ -40,36 +46,36 @@ struct Courier {
     resolved: HashMap<String, Message>,
 }
 
-enum Errand {
+enum Step {
     Deliver(Arc<Receiver>, Vec<Message>),
     Repeat(Arc<Receiver>, Vec<Message>),
     Wait(Duration),
     Stop,
 }
 
-pub(crate) async fn run(office: Arc<Office>, name: String) {
-    let mut news = office.news.subscribe();
-    let mut courier = Courier { name, ..Courier::default() };
+pub(crate) async fn run(shared: Arc<SharedState>, name: String) {
+    let mut changed = shared.changed.subscribe();
+    let mut sender = Sender { name, ..Sender::default() };
     loop {
-        let Some(errand) = courier.visit(&office, Courier::next_errand).await else { return };
-        let (receiver, messages, is_repeat) = match errand {
-            Errand::Deliver(receiver, messages) => (receiver, messages, false),
-            Errand::Repeat(receiver, messages) => (receiver, messages, true),
-            Errand::Wait(longest) => {
-                let _ = timeout(longest, news.changed()).await;
+        let Some(step) = sender.with_state(&shared, Sender::next_step).await else { return };
+        let (receiver, messages, is_repeat) = match step {
+            Step::Deliver(receiver, messages) => (receiver, messages, false),
+            Step::Repeat(receiver, messages) => (receiver, messages, true),
+            Step::Wait(longest) => {
+                let _ = timeout(longest, changed.changed()).await;
                 continue;
             }
-            Errand::Stop => return,
+            Step::Stop => return,
         };
         let result = receiver.post(&messages).await;
-        let pause = courier.visit(&office, move |courier, state| {
-            courier.account(state, &result, if is_repeat { 0 } else { messages.len() });
+        let pause = sender.with_state(&shared, move |sender, state| {
+            sender.account(state, &result, if is_repeat { 0 } else { messages.len() });
             let wait = match result {
-                Ok(()) if is_repeat => courier.repeated(),
-                Ok(()) => courier
+                Ok(()) if is_repeat => sender.repeated(),
+                Ok(()) => sender
                     .delivered(state, messages)
-                    .max(courier.spend_quota(receiver.kind, Instant::now())),
-                Err(refusal) => courier.refused(state, &receiver, &messages, refusal.again),
+                    .max(sender.spend_quota(receiver.kind, Instant::now())),
+                Err(refusal) => sender.refused(state, &receiver, &messages, refusal.again),
             };
             wait.max(receiver.kind.spacing())
         });
@@ -77,29 +83,29 @@ pub(crate) async fn run(office: Arc<Office>, name: String) {
     }
 }
 
-impl Courier {
+impl Sender {
     /// Off the async threads, since whoever holds the state may be waiting for the disk.
-    async fn visit<T: Send + 'static>(
+    async fn with_state<T: Send + 'static>(
         &mut self,
-        office: &Arc<Office>,
+        shared: &Arc<SharedState>,
         work: impl FnOnce(&mut Self, &mut State) -> T + Send + 'static,
     ) -> Option<T> {
-        let (mut courier, office) = (std::mem::take(self), office.clone());
-        let visit = spawn_blocking(move || (work(&mut courier, &mut office.state()), courier));
-        let (result, courier) = visit.await.ok()?;
-        *self = courier;
+        let (mut sender, shared) = (std::mem::take(self), shared.clone());
+        let with_state = spawn_blocking(move || (work(&mut sender, &mut shared.state()), sender));
+        let (result, sender) = with_state.await.ok()?;
+        *self = sender;
         Some(result)
     }
 
-    fn next_errand(&mut self, state: &mut State) -> Errand {
+    fn next_step(&mut self, state: &mut State) -> Step {
         if state.is_closed {
-            return Errand::Stop;
+            return Step::Stop;
         }
         let is_gone =
             |receiver: &_| self.gone.as_ref().is_some_and(|gone| Arc::ptr_eq(gone, receiver));
-        let receiver = state.posts.get(&self.name).and_then(|post| post.receiver.clone());
+        let receiver = state.slots.get(&self.name).and_then(|post| post.receiver.clone());
         let Some(receiver) = receiver.filter(|receiver| !is_gone(receiver)) else {
-            return Errand::Wait(LONGEST_BACKOFF);
+            return Step::Wait(IDLE_WAIT);
         };
         let mut ready = state.alarms.outbox.ready(&self.name);
         if ready.iter().all(|message| self.failed.contains(&message.id)) {
@@ -112,21 +118,21 @@ impl Courier {
         let may_repeat =
             ready.is_empty() || (self.failures_in_a_row == 0 && self.repeated_at.is_some());
         if receiver.kind == Kind::Alertmanager && repeat_in.is_zero() && may_repeat {
-            let standing = self.standing(state, Timestamp::now());
-            if !standing.is_empty() {
-                return Errand::Repeat(receiver, standing);
+            let still_open = self.still_open(state, Timestamp::now());
+            if !still_open.is_empty() {
+                return Step::Repeat(receiver, still_open);
             }
             self.repeated();
         }
         match receiver.kind.batch(ready) {
-            batch if batch.is_empty() && repeat_in.is_zero() => Errand::Wait(receiver.resend),
-            batch if batch.is_empty() => Errand::Wait(repeat_in),
-            batch => Errand::Deliver(receiver, batch),
+            batch if batch.is_empty() && repeat_in.is_zero() => Step::Wait(receiver.resend),
+            batch if batch.is_empty() => Step::Wait(repeat_in),
+            batch => Step::Deliver(receiver, batch),
         }
     }
 
     /// What the receiver has been told, and that still holds.
-    fn standing(&mut self, state: &State, now: Timestamp) -> Vec<Message> {
+    fn still_open(&mut self, state: &State, now: Timestamp) -> Vec<Message> {
         self.resolved.retain(|_, resolve| between(resolve.time, now) < RESOLVES_REPEATED_FOR);
         let open = state.alarms.open().filter_map(|alarm| {
             let told = *alarm.paged.get(&self.name)?;
@@ -143,7 +149,7 @@ impl Courier {
 
     /// A trouble is logged when it begins, and not at each attempt.
     fn account(&mut self, state: &mut State, result: &Result<(), Refusal>, count: usize) {
-        let Some(health) = state.posts.get_mut(&self.name).map(|post| &mut post.health) else {
+        let Some(health) = state.slots.get_mut(&self.name).map(|post| &mut post.health) else {
             return;
         };
         match (result, &health.error) {
@@ -182,7 +188,7 @@ impl Courier {
             // The next save tries again, and reports it.
             let _ = mirror.forget(&messages);
         }
-        let receiver = state.posts.get(&self.name).and_then(|post| post.receiver.as_ref());
+        let receiver = state.slots.get(&self.name).and_then(|post| post.receiver.as_ref());
         let forgets = receiver.is_some_and(|receiver| receiver.kind == Kind::Alertmanager);
         for message in messages {
             state.alarms.outbox.remove(&self.name, &message);
@@ -203,9 +209,8 @@ impl Courier {
         again: Again,
     ) -> Duration {
         self.failed.extend(messages.iter().map(|message| message.id));
-        let doubled = FIRST_BACKOFF * 2u32.pow((self.failures_in_a_row - 1).min(10));
-        let jitter = f64::from(getrandom::u32().unwrap_or(u32::MAX)) / f64::from(u32::MAX);
-        let backoff = doubled.min(LONGEST_BACKOFF).mul_f64(0.5 + 0.5 * jitter);
+        let backoff = BACKOFF.build().nth(self.failures_in_a_row.clamp(1, 10) as usize - 1);
+        let backoff = backoff.unwrap_or_default();
         match again {
             Again::Soon => {}
             Again::After(wait) => return wait.max(backoff),
@@ -226,11 +231,11 @@ mod tests {
 
     #[test]
     fn an_endless_flood_keeps_to_each_of_teams_limits() {
-        let (mut courier, start, mut sent) =
-            (Courier::default(), Instant::now(), vec![Duration::ZERO]);
+        let (mut sender, start, mut sent) =
+            (Sender::default(), Instant::now(), vec![Duration::ZERO]);
         while let Some(&last) = sent.last().filter(|last| last.as_secs() < 86_400) {
             sent.push(
-                last + courier.spend_quota(Kind::Teams, start + last).max(Kind::Teams.spacing()),
+                last + sender.spend_quota(Kind::Teams, start + last).max(Kind::Teams.spacing()),
             );
         }
         for (most, seconds) in [(4, 1), (60, 30), (100, 3600), (150, 7200), (1800, 86_400)] {

@@ -6,21 +6,27 @@ use weir_model::{
 };
 
 use crate::{
-    NEVER, NicCounters, Twin,
-    dcqcn::Settings,
+    NEVER, Twin,
+    dcqcn::DcqcnConfig,
+    engine::sender::{BLOCKED, DONE, Sender},
     model::Dialect,
     packet::{Event, Kind},
-    sender::Sender,
 };
 
-/// In `Twin::ready_at`: a queue pair that waits for an ACK before it can send more.
-pub(crate) const BLOCKED: u64 = NEVER - 1;
-/// In `Twin::ready_at`: everything that it was given is acknowledged, so it can leave the rota.
-pub(crate) const DONE: u64 = NEVER;
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NicCounters {
+    pub ce_received: u64,
+    pub cnp_sent: u64,
+    pub cnp_handled: u64,
+    pub cnp_ignored: u64,
+    pub out_of_sequence: u64,
+    pub sequence_naks: u64,
+    pub ack_timeouts: u64,
+}
 
 #[derive(Clone)]
 pub(crate) struct Nic {
-    pub(crate) settings: Settings,
+    pub(crate) settings: DcqcnConfig,
     pub(crate) counters: NicCounters,
     /// The queue pairs that take turns, oldest first.
     pub(crate) rota: Vec<u32>,
@@ -35,7 +41,7 @@ pub(crate) struct Nic {
 }
 
 impl Nic {
-    pub(crate) fn new(settings: Settings) -> Self {
+    pub(crate) fn new(settings: DcqcnConfig) -> Self {
         Self {
             settings,
             counters: NicCounters::default(),

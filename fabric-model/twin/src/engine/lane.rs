@@ -7,7 +7,11 @@ use std::{
 
 use weir_model::{topology::PortId, units::PRIORITIES};
 
-use crate::{buffer::Ingress, packet::Packet, pfc::Pause, port::Port};
+use crate::{
+    buffer::{Allowance, Ingress},
+    engine::pfc::Pause,
+    packet::Packet,
+};
 
 /// One priority of one port.
 #[derive(Clone, Default)]
@@ -36,16 +40,11 @@ impl Lane {
     }
 }
 
-/// The priorities whose bits are set.
-pub(crate) fn priorities(mask: u8) -> impl Iterator<Item = u8> {
-    (0..PRIORITIES as u8).filter(move |priority| mask >> priority & 1 == 1)
-}
-
 impl Lanes {
-    pub(crate) fn open(&mut self, priority: u8, ports: &[Port]) {
+    pub(crate) fn open(&mut self, priority: u8, allowances: impl Iterator<Item = Allowance>) {
         let lanes = &mut self.0[usize::from(priority)];
-        let empty = |port: &Port| Lane { ingress: Ingress::new(port.allowance), ..Lane::default() };
-        lanes.extend(ports[lanes.len()..].iter().map(empty));
+        let empty = |allowance| Lane { ingress: Ingress::new(allowance), ..Lane::default() };
+        lanes.extend(allowances.skip(lanes.len()).map(empty));
     }
 
     pub(crate) fn get(&self, port: PortId, priority: u8) -> Option<&Lane> {

@@ -11,10 +11,10 @@ use weir_model::{
 
 use crate::{
     Model, Tuple, Twin,
-    dcqcn::{Limiter, Settings},
+    dcqcn::{DcqcnConfig, Limiter},
+    engine::switch::Marking,
     model::{Connectx, Hpcc},
     packet::Event,
-    switch::Marking,
     wire::loss_threshold,
 };
 
@@ -34,7 +34,7 @@ impl Twin {
                 Model::Hpcc => sender.limiter.catch_up::<Hpcc>(self.agenda.moment(), &old),
             }
         }
-        let new = Settings::new(self.model, knobs, BitRate(old.line_rate));
+        let new = DcqcnConfig::new(self.model, knobs, BitRate(old.line_rate));
         self.open_cnp_lanes(&new);
         self.nics[nic].settings = new;
     }
@@ -61,7 +61,7 @@ impl Twin {
         if self.nic_index(port).is_none() || usize::from(priority) >= PRIORITIES {
             return;
         }
-        self.lanes.open(priority, &self.ports);
+        self.open_lanes(priority);
         match self.model {
             _ if self.lanes[(port, priority)].pause.sending == pausing => {}
             Model::Connectx => self.send_pfc::<Connectx>(port, priority, pausing),
@@ -90,7 +90,7 @@ impl Twin {
         }
     }
 
-    /// For how long the job in this place computes, from its next step on.
+    /// Sets the computing time of the job in this place, from its next step on.
     pub fn set_compute(&mut self, job: usize, compute: Nanos) {
         self.traffic.jobs.get_mut(job).into_iter().for_each(|job| job.compute = compute.0);
     }

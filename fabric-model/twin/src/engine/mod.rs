@@ -1,4 +1,20 @@
-//! The state of one run, and the loop that drives it.
+//! The state of one run, and the loop that drives it. Each module here adds one part's state and rules to [`Twin`].
+
+mod control;
+mod lane;
+mod loading;
+mod long_haul;
+pub(crate) mod nic;
+pub(crate) mod outcome;
+mod pfc;
+mod port;
+mod receiver;
+pub(crate) mod reduction;
+mod sender;
+pub(crate) mod stall;
+mod switch;
+mod traffic;
+mod window;
 
 use std::sync::Arc;
 
@@ -12,20 +28,22 @@ use weir_model::{
 };
 
 use crate::{
-    Model, Scenario,
+    Model, Setup,
     buffer::{Allowance, Division, Pool},
-    dcqcn::Settings,
-    lane::{Lanes, priorities},
-    long_haul::Pulser,
+    dcqcn::DcqcnConfig,
+    engine::{
+        lane::Lanes,
+        long_haul::Pulser,
+        nic::Nic,
+        port::Port,
+        receiver::Receiver,
+        reduction::{Selection, Skipped, Watch},
+        sender::Sender,
+        traffic::Traffic,
+        window::Window,
+    },
     model::{Connectx, Dialect, Hpcc},
-    nic::Nic,
-    packet::{Agenda, Event, Kind},
-    port::Port,
-    receiver::Receiver,
-    reduction::{Selection, Skipped, Watch},
-    sender::Sender,
-    steady_state::Window,
-    traffic::Traffic,
+    packet::{Agenda, Event, Kind, priorities},
 };
 
 /// One run of a scenario. The same scenario, parameters and seed always give the same run,
@@ -70,46 +88,39 @@ pub struct Twin {
 }
 
 impl Twin {
-    pub fn new(scenario: &Scenario, params: &Params, seed: u64) -> Self {
-        match &scenario.warm_ups {
-            Some(warm_ups) => warm_ups.resume(scenario, params, seed),
-            None => Self::of_selection(scenario, params, seed, scenario.selection(seed).as_deref()),
-        }
-    }
-
     pub(crate) fn of_selection(
-        scenario: &Scenario,
+        setup: &Setup,
         params: &Params,
         seed: u64,
         selection: Option<&Selection>,
     ) -> Self {
-        let topology = scenario.topology();
+        let topology = setup.topology();
         let mut twin = Self {
             agenda: Agenda::new(),
             rng: Xoshiro256PlusPlus::seed_from_u64(seed),
-            ports: topology.ports().map(|id| Port::new(scenario, id)).collect(),
+            ports: topology.ports().map(|id| Port::new(setup, id)).collect(),
             lanes: Lanes::default(),
             pools: Vec::new(),
             nics: Vec::new(),
             pulsers: Vec::new(),
-            planned: scenario.planned_paths(seed),
+            planned: setup.planned_paths(seed),
             senders: Vec::new(),
             receivers: Vec::new(),
             ready_at: Vec::new(),
             paths: Vec::new(),
             traffic: Traffic {
-                keeps_jobs_together: scenario.keeps_jobs_together,
+                keeps_jobs_together: setup.keeps_jobs_together,
                 ..Traffic::default()
             },
-            routes: scenario.routes.clone(),
+            routes: setup.routes.clone(),
             counted_ports: topology.ports().collect(),
             watch: None,
             skipped: Skipped::default(),
             window: None,
-            model: scenario.model(),
-            lossless: scenario.lossless,
-            payload: scenario.payload(),
-            window_packets: scenario.window_packets(),
+            model: setup.model(),
+            lossless: setup.lossless,
+            payload: setup.payload(),
+            window_packets: setup.window_packets(),
             total_packets: 0.0,
             pfc_frames: 0,
             unroutable: None,
@@ -118,13 +129,13 @@ impl Twin {
         for (switch, _) in
             topology.devices().filter(|(_, device)| device.kind == DeviceKind::Switch)
         {
-            let (division, pool) = (Division::of(scenario, switch), twin.pools.len() as u32);
+            let (division, pool) = (Division::of(setup, switch), twin.pools.len() as u32);
             twin.pools.push(division.pool);
             for (&id, (headroom, shift)) in topology.ports_of(switch).iter().zip(division.ports) {
                 twin.ports[id.index()].allowance = Allowance { pool, shift, headroom };
                 twin.set_ecn(id, params.simulated_curve(PortClass::of(topology, id)));
-                if scenario.is_pulsed(id) {
-                    twin.begin_pulsing(scenario, id);
+                if setup.is_pulsed(id) {
+                    twin.begin_pulsing(setup, id);
                 }
             }
             for (id, bytes) in division.private {
@@ -135,16 +146,16 @@ impl Twin {
         }
         // ns-3's class 0 carries data without being lossless.
         let class_zero = u8::from(twin.model == Model::Hpcc);
-        for priority in priorities(scenario.lossless | class_zero) {
-            twin.lanes.open(priority, &twin.ports);
+        for priority in priorities(setup.lossless | class_zero) {
+            twin.open_lanes(priority);
         }
         for id in topology.nics() {
-            let settings = Settings::new(twin.model, &params.mlx5, scenario.speed(id));
+            let settings = DcqcnConfig::new(twin.model, &params.mlx5, setup.speed(id));
             twin.open_cnp_lanes(&settings);
             twin.ports[id.index()].nic = twin.nics.len() as u32;
             twin.nics.push(Nic::new(settings));
         }
-        twin.load(scenario.workload(), selection.map(|selection| &selection.is_kept[..]));
+        twin.load(setup.workload(), selection.map(|selection| &selection.is_kept[..]));
         if let Some(selection) = selection {
             twin.counted_ports.clone_from(&twin.paths);
             twin.counted_ports.extend(twin.paths.iter().map(|port| port.peer()));
@@ -153,6 +164,10 @@ impl Twin {
             twin.watch = (selection.excess > 1.0).then(|| Watch::new(&twin, selection.excess));
         }
         twin
+    }
+
+    pub(crate) fn open_lanes(&mut self, priority: u8) {
+        self.lanes.open(priority, self.ports.iter().map(|port| port.allowance));
     }
 
     pub fn now(&self) -> Nanos {
@@ -225,10 +240,10 @@ impl Twin {
         }
     }
 
-    pub(crate) fn open_cnp_lanes(&mut self, settings: &Settings) {
+    pub(crate) fn open_cnp_lanes(&mut self, settings: &DcqcnConfig) {
         if self.model.rules().sends_cnps {
-            self.lanes.open(settings.cnp_priority, &self.ports);
-            self.lanes.open(settings.cnp_switch_priority, &self.ports);
+            self.open_lanes(settings.cnp_priority);
+            self.open_lanes(settings.cnp_switch_priority);
         }
     }
 }

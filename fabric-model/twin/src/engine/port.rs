@@ -6,14 +6,12 @@ use rand::Rng;
 use weir_model::{topology::PortId, units::PRIORITIES};
 
 use crate::{
-    Scenario, Twin,
+    Setup, Twin,
     agenda::Turn,
     buffer::Allowance,
-    lane::Lane,
+    engine::{lane::Lane, nic::Nic, switch::Marking},
     model::Dialect,
-    nic::Nic,
     packet::{Agenda, Event, Kind, Packet},
-    switch::Marking,
     wire::Wire,
 };
 
@@ -43,7 +41,7 @@ pub(crate) struct Port {
 }
 
 impl Port {
-    pub(crate) fn new(scenario: &Scenario, id: PortId) -> Self {
+    pub(crate) fn new(setup: &Setup, id: PortId) -> Self {
         Self {
             id,
             free: Turn::default(),
@@ -51,14 +49,14 @@ impl Port {
             queued: 0,
             paused: 0,
             last_served: 0,
-            is_nic: scenario.topology().is_nic(id),
-            faces_nic: scenario.topology().is_nic(id.peer()),
-            notifies: scenario.border.sends_cnps && scenario.topology().link_of(id).long_haul,
+            is_nic: setup.topology().is_nic(id),
+            faces_nic: setup.topology().is_nic(id.peer()),
+            notifies: setup.border.sends_cnps && setup.topology().link_of(id).long_haul,
             nic: 0,
             allowance: Allowance::default(),
             marking: Marking::new(None),
             urgent: VecDeque::new(),
-            wire: Wire::new(scenario, id),
+            wire: Wire::new(setup, id),
         }
     }
 

@@ -5,7 +5,7 @@
 
 use weir_model::{topology::PortId, units::Nanos};
 
-use crate::{Totals, Twin, sender::Sender};
+use crate::{Totals, Twin, engine::sender::Sender};
 
 /// The shortest window: in time, in round trips of the longest path, and in DCQCN's slowest period.
 const WINDOW: u64 = Nanos::micros(1500).0;
@@ -14,8 +14,8 @@ const WINDOW_PERIODS: u64 = 2;
 /// A stretch is trusted more as it lasts: no skip is longer than this share of its age.
 const SHARE_OF_AGE: f64 = 0.3;
 /// What is skipped, in windows. Less than the least is not worth the error.
-const LEAST_STRIDE: f64 = 1.0;
-const MOST_STRIDE: f64 = 200.0;
+const MIN_STRIDE: f64 = 1.0;
+const MAX_STRIDE: f64 = 200.0;
 /// A skip goes at most this share of the way to the next end of a transfer.
 const SHARE_OF_REST: f64 = 0.85;
 
@@ -53,7 +53,7 @@ impl Watch {
         let longest = (0..twin.senders.len() as u32).map(one_way).max().unwrap_or(0);
         let period = twin.nics.iter().map(|nic| nic.settings.slowest_period()).max().unwrap_or(0);
         let window = WINDOW.max(WINDOW_ROUND_TRIPS * 2 * longest).max(WINDOW_PERIODS * period);
-        let most_stride = (2.0 * excess).min(MOST_STRIDE);
+        let most_stride = (2.0 * excess).min(MAX_STRIDE);
         Self { window, most_stride, last: Look::at(twin), changed_at: 0, next_look: window }
     }
 
@@ -66,7 +66,7 @@ impl Watch {
         let stride =
             (SHARE_OF_AGE * age).min(self.most_stride).min(twin.room_to_skip(&self.last, &look));
         let is_idle = !look.is_sending.contains(&true);
-        if stride >= LEAST_STRIDE && !is_idle {
+        if stride >= MIN_STRIDE && !is_idle {
             twin.skip(&self.last, &look, stride);
             look = Look::at(twin);
         }
