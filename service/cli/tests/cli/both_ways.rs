@@ -142,6 +142,7 @@ fn every_command_gives_the_same_json_with_and_without_a_server() {
     let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
     let names = listed
         .take_while(|line| !line.is_empty())
+        .filter(|line| !line.starts_with("   "))
         .filter_map(|line| line.split_whitespace().next());
     let compared =
         READS.iter().chain(&writes).chain(&records).filter_map(|line| line.split(' ').next());
