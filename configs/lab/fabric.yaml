@@ -1,47 +1,53 @@
-# The built-in lab: weir topology generate leaf-spine --spines 2 --speed 100G --buffer 8MiB
+# The built-in lab: weir topology generate leaf-spine --spines 2 --speed 100G --buffer 8MiB, with racks and cable ids
 version: 1
 devices:
-  - {name: "spine[01-02]", kind: switch, role: spine, site: a, buffer: 8MiB}
-  - {name: "leaf[01-04]", kind: switch, role: leaf, site: a, buffer: 8MiB}
-  - {name: "gpu[001-032]", kind: host, site: a, nics: {eth0: {rail: 0}}}
+  - {name: "spine[01-02]", kind: switch, role: spine, site: a, rack: N01, buffer: 8MiB}
+  - {name: leaf01, kind: switch, role: leaf, site: a, rack: A01, buffer: 8MiB}
+  - {name: leaf02, kind: switch, role: leaf, site: a, rack: A02, buffer: 8MiB}
+  - {name: leaf03, kind: switch, role: leaf, site: a, rack: A03, buffer: 8MiB}
+  - {name: leaf04, kind: switch, role: leaf, site: a, rack: A04, buffer: 8MiB}
+  - {name: "gpu[001-008]", kind: host, site: a, rack: A01, nics: {eth0: {rail: 0}}}
+  - {name: "gpu[009-016]", kind: host, site: a, rack: A02, nics: {eth0: {rail: 0}}}
+  - {name: "gpu[017-024]", kind: host, site: a, rack: A03, nics: {eth0: {rail: 0}}}
+  - {name: "gpu[025-032]", kind: host, site: a, rack: A04, nics: {eth0: {rail: 0}}}
 links:
-  - {a: "leaf01:Ethernet0", b: "gpu001:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf01:Ethernet8", b: "gpu002:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf01:Ethernet16", b: "gpu003:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf01:Ethernet24", b: "gpu004:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf01:Ethernet32", b: "gpu005:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf01:Ethernet40", b: "gpu006:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf01:Ethernet48", b: "gpu007:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf01:Ethernet56", b: "gpu008:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf02:Ethernet0", b: "gpu009:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf02:Ethernet8", b: "gpu010:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf02:Ethernet16", b: "gpu011:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf02:Ethernet24", b: "gpu012:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf02:Ethernet32", b: "gpu013:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf02:Ethernet40", b: "gpu014:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf02:Ethernet48", b: "gpu015:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf02:Ethernet56", b: "gpu016:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf03:Ethernet0", b: "gpu017:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf03:Ethernet8", b: "gpu018:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf03:Ethernet16", b: "gpu019:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf03:Ethernet24", b: "gpu020:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf03:Ethernet32", b: "gpu021:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf03:Ethernet40", b: "gpu022:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf03:Ethernet48", b: "gpu023:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf03:Ethernet56", b: "gpu024:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf04:Ethernet0", b: "gpu025:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf04:Ethernet8", b: "gpu026:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf04:Ethernet16", b: "gpu027:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf04:Ethernet24", b: "gpu028:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf04:Ethernet32", b: "gpu029:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf04:Ethernet40", b: "gpu030:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf04:Ethernet48", b: "gpu031:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf04:Ethernet56", b: "gpu032:eth0", speed: 100Gbps, length: 3m}
-  - {a: "leaf01:Ethernet64", b: "spine01:Ethernet0", speed: 100Gbps, length: 30m}
-  - {a: "leaf01:Ethernet72", b: "spine02:Ethernet0", speed: 100Gbps, length: 30m}
-  - {a: "leaf02:Ethernet64", b: "spine01:Ethernet8", speed: 100Gbps, length: 30m}
-  - {a: "leaf02:Ethernet72", b: "spine02:Ethernet8", speed: 100Gbps, length: 30m}
-  - {a: "leaf03:Ethernet64", b: "spine01:Ethernet16", speed: 100Gbps, length: 30m}
-  - {a: "leaf03:Ethernet72", b: "spine02:Ethernet16", speed: 100Gbps, length: 30m}
-  - {a: "leaf04:Ethernet64", b: "spine01:Ethernet24", speed: 100Gbps, length: 30m}
-  - {a: "leaf04:Ethernet72", b: "spine02:Ethernet24", speed: 100Gbps, length: 30m}
+  - {a: "leaf01:Ethernet0", b: "gpu001:eth0", speed: 100Gbps, length: 3m, cable: C001}
+  - {a: "leaf01:Ethernet8", b: "gpu002:eth0", speed: 100Gbps, length: 3m, cable: C002}
+  - {a: "leaf01:Ethernet16", b: "gpu003:eth0", speed: 100Gbps, length: 3m, cable: C003}
+  - {a: "leaf01:Ethernet24", b: "gpu004:eth0", speed: 100Gbps, length: 3m, cable: C004}
+  - {a: "leaf01:Ethernet32", b: "gpu005:eth0", speed: 100Gbps, length: 3m, cable: C005}
+  - {a: "leaf01:Ethernet40", b: "gpu006:eth0", speed: 100Gbps, length: 3m, cable: C006}
+  - {a: "leaf01:Ethernet48", b: "gpu007:eth0", speed: 100Gbps, length: 3m, cable: C007}
+  - {a: "leaf01:Ethernet56", b: "gpu008:eth0", speed: 100Gbps, length: 3m, cable: C008}
+  - {a: "leaf02:Ethernet0", b: "gpu009:eth0", speed: 100Gbps, length: 3m, cable: C009}
+  - {a: "leaf02:Ethernet8", b: "gpu010:eth0", speed: 100Gbps, length: 3m, cable: C010}
+  - {a: "leaf02:Ethernet16", b: "gpu011:eth0", speed: 100Gbps, length: 3m, cable: C011}
+  - {a: "leaf02:Ethernet24", b: "gpu012:eth0", speed: 100Gbps, length: 3m, cable: C012}
+  - {a: "leaf02:Ethernet32", b: "gpu013:eth0", speed: 100Gbps, length: 3m, cable: C013}
+  - {a: "leaf02:Ethernet40", b: "gpu014:eth0", speed: 100Gbps, length: 3m, cable: C014}
+  - {a: "leaf02:Ethernet48", b: "gpu015:eth0", speed: 100Gbps, length: 3m, cable: C015}
+  - {a: "leaf02:Ethernet56", b: "gpu016:eth0", speed: 100Gbps, length: 3m, cable: C016}
+  - {a: "leaf03:Ethernet0", b: "gpu017:eth0", speed: 100Gbps, length: 3m, cable: C017}
+  - {a: "leaf03:Ethernet8", b: "gpu018:eth0", speed: 100Gbps, length: 3m, cable: C018}
+  - {a: "leaf03:Ethernet16", b: "gpu019:eth0", speed: 100Gbps, length: 3m, cable: C019}
+  - {a: "leaf03:Ethernet24", b: "gpu020:eth0", speed: 100Gbps, length: 3m, cable: C020}
+  - {a: "leaf03:Ethernet32", b: "gpu021:eth0", speed: 100Gbps, length: 3m, cable: C021}
+  - {a: "leaf03:Ethernet40", b: "gpu022:eth0", speed: 100Gbps, length: 3m, cable: C022}
+  - {a: "leaf03:Ethernet48", b: "gpu023:eth0", speed: 100Gbps, length: 3m, cable: C023}
+  - {a: "leaf03:Ethernet56", b: "gpu024:eth0", speed: 100Gbps, length: 3m, cable: C024}
+  - {a: "leaf04:Ethernet0", b: "gpu025:eth0", speed: 100Gbps, length: 3m, cable: C025}
+  - {a: "leaf04:Ethernet8", b: "gpu026:eth0", speed: 100Gbps, length: 3m, cable: C026}
+  - {a: "leaf04:Ethernet16", b: "gpu027:eth0", speed: 100Gbps, length: 3m, cable: C027}
+  - {a: "leaf04:Ethernet24", b: "gpu028:eth0", speed: 100Gbps, length: 3m, cable: C028}
+  - {a: "leaf04:Ethernet32", b: "gpu029:eth0", speed: 100Gbps, length: 3m, cable: C029}
+  - {a: "leaf04:Ethernet40", b: "gpu030:eth0", speed: 100Gbps, length: 3m, cable: C030}
+  - {a: "leaf04:Ethernet48", b: "gpu031:eth0", speed: 100Gbps, length: 3m, cable: C031}
+  - {a: "leaf04:Ethernet56", b: "gpu032:eth0", speed: 100Gbps, length: 3m, cable: C032}
+  - {a: "leaf01:Ethernet64", b: "spine01:Ethernet0", speed: 100Gbps, length: 30m, cable: C033}
+  - {a: "leaf01:Ethernet72", b: "spine02:Ethernet0", speed: 100Gbps, length: 30m, cable: C034}
+  - {a: "leaf02:Ethernet64", b: "spine01:Ethernet8", speed: 100Gbps, length: 30m, cable: C035}
+  - {a: "leaf02:Ethernet72", b: "spine02:Ethernet8", speed: 100Gbps, length: 30m, cable: C036}
+  - {a: "leaf03:Ethernet64", b: "spine01:Ethernet16", speed: 100Gbps, length: 30m, cable: C037}
+  - {a: "leaf03:Ethernet72", b: "spine02:Ethernet16", speed: 100Gbps, length: 30m, cable: C038}
+  - {a: "leaf04:Ethernet64", b: "spine01:Ethernet24", speed: 100Gbps, length: 30m, cable: C039}
+  - {a: "leaf04:Ethernet72", b: "spine02:Ethernet24", speed: 100Gbps, length: 30m, cable: C040}

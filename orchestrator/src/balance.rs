@@ -25,7 +25,7 @@ pub enum Lever {
     Destination,
     SourcePort,
 }
-weir_model::parse_by_name!(Lever, "lever");
+weir_model::parse_by_name!(Lever, "method");
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {

@@ -28,6 +28,7 @@ pub struct Pins<'a> {
     network: &'a Network,
     addresses: Addresses,
     switches: BTreeMap<DeviceId, (&'a Description, &'a Routing)>,
+    read: BTreeSet<DeviceId>,
     /// Those that plans have written, and that are still as written.
     ours: BTreeMap<(DeviceId, IpAddr), Pin>,
 }
@@ -61,6 +62,7 @@ impl<'a> Pins<'a> {
             network,
             addresses: Addresses::new(topology, devices()),
             ours: ours.collect(),
+            read: devices().filter_map(|device| topology.find_device(&device.name)).collect(),
             switches,
         }
     }
@@ -189,10 +191,14 @@ impl<'a> Pins<'a> {
         let (network, first) = (self.network, onward[0]);
         let switch = network.topology()[first].device;
         let Some((_, routing)) = self.switches.get(&switch) else {
-            return warn(
-                "left to hashing: it was not read, is not active, or has no driver that writes routes",
-                switch,
-            );
+            let why = if network.topology()[switch].state != DeviceState::Active {
+                "left to hashing: it is not active"
+            } else if self.read.contains(&switch) {
+                "left to hashing: its driver cannot write routes there"
+            } else {
+                "left to hashing: it was not read"
+            };
+            return warn(why, switch);
         };
         let ways_to = |port: PortId| network.toward(network.at(port)).all(network.at(first));
         let lies_one_way = |&&port: &&PortId| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use weir_model::{
     counters::Key,
-    finding::{Check, Finding, Severity},
+    finding::{Check, Finding, PhysicalLocation, Severity},
     rates::Rates,
     reading::{PortInfo, Reading, Snapshot},
     topology::{self, DeviceKind, PortId, PortName},
@@ -69,6 +69,12 @@ impl<'a> Fabric<'a> {
         self.wiring.find(name).map(|index| Device { fabric: self, index })
     }
 
+    pub(crate) fn location_of(&self, finding: &Finding) -> Option<PhysicalLocation> {
+        let device = self.device(&finding.device)?;
+        let port = device.ports().find(|port| Some(port.own_name()) == finding.port.as_deref());
+        device.location(port)
+    }
+
     pub(crate) fn ports(&self) -> impl ExactSizeIterator<Item = Port<'_>> + Clone {
         (0..self.wiring.ends.len()).map(|index| Port { fabric: self, index })
     }
@@ -98,6 +104,12 @@ impl<'a> Device<'a> {
             &self.fabric.expected.topology.as_ref()?
                 [self.fabric.wiring.nodes[self.index].planned?],
         )
+    }
+
+    pub(crate) fn location(self, port: Option<Port<'_>>) -> Option<PhysicalLocation> {
+        let (topology, node) =
+            (self.fabric.expected.topology.as_ref()?, &self.fabric.wiring.nodes[self.index]);
+        Some(PhysicalLocation::of(topology, node.planned?, port.and_then(Port::planned)))
     }
 
     pub(crate) fn site(self) -> Option<&'a str> {

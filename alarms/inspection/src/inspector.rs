@@ -118,6 +118,7 @@ impl Inspector {
         self.blame.assign(&mut found);
         let (mut findings, unchecked) = found.finish();
         for finding in &mut findings {
+            finding.location = fabric.location_of(finding).unwrap_or_default();
             finding.since = self
                 .began
                 .get(&finding.key)

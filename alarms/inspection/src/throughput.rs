@@ -188,7 +188,7 @@ impl ThroughputDrops {
         };
         (is_new && hosts.iter().any(is_watched)).then(|| {
             self.measured = Some(*time);
-            let cause = format!("plan {plan} was applied or taken back");
+            let cause = format!("plan {plan} was applied or rolled back");
             Drop {
                 since: *time,
                 noticed: fabric.now(),

@@ -88,7 +88,10 @@ impl Alarm {
             (self.finding.device, self.finding.port) =
                 (finding.device.clone(), finding.port.clone());
         }
+        let is_same_place =
+            (&self.finding.device, &self.finding.port) == (&finding.device, &finding.port);
         self.finding = Finding {
+            location: if is_same_place { finding } else { &self.finding }.location.clone(),
             severity,
             since: since.min(finding.since),
             device: std::mem::take(&mut self.finding.device),
@@ -149,6 +152,8 @@ fn shortened(finding: &Finding) -> Finding {
     Finding {
         key: finding.key.clone(),
         site: finding.site.clone(),
+        location: finding.location.clone(),
+        commands: finding.commands.clone(),
         summary: cut(&finding.summary, MAX_TEXT_BYTES),
         action: cut(&finding.action, MAX_TEXT_BYTES),
         evidence: evidence.map(|text| cut(text, MAX_TEXT_BYTES / 8)).collect(),

@@ -35,6 +35,9 @@ pub(crate) struct Arguments {
     /// Where SONiC's database_global.json is, if not in its usual place
     #[arg(long, value_name = "FILE", requires = "sonic")]
     database_global: Option<PathBuf>,
+    /// Where SONiC's config_db.json is, if not in its usual place
+    #[arg(long, value_name = "FILE", requires = "sonic")]
+    saved_config: Option<PathBuf>,
     /// The user for a Redis with ACLs
     #[arg(long, value_name = "NAME", requires = "redis_password_file")]
     redis_user: Option<String>,
@@ -106,7 +109,8 @@ impl Device {
                     Ok::<_, String>(RedisLogin { username: arguments.redis_user, password })
                 });
                 let tables =
-                    Redis::new("127.0.0.1", port, login.transpose()?, arguments.database_global);
+                    Redis::new("127.0.0.1", port, login.transpose()?, arguments.database_global)
+                        .with_saved_config(arguments.saved_config);
                 Driver::Switch(Sonic::new(tables, &profiles, DESCRIBE_EVERY).into())
             }
             None if arguments.tc => {

@@ -61,7 +61,12 @@ fn render(Latest { reading, duration, waiting, dropped }: &Latest) -> String {
     ];
     let mut text = String::new();
     // Writing to a string cannot fail.
-    let _ = Scrape { readings: reading.iter().cloned().collect(), families, all_priorities: false }
-        .encode(&mut text);
+    let _ = Scrape {
+        readings: reading.iter().cloned().collect(),
+        families,
+        all_priorities: false,
+        topology: None,
+    }
+    .encode(&mut text);
     text
 }

@@ -20,8 +20,13 @@ pub(crate) struct WithCurves {
     pub(crate) counters: Box<dyn Driver>,
     pub(crate) writer: CurveWriter,
     pub(crate) cache_for: Duration,
-    /// The curves as last read, and when they expire.
-    pub(crate) cache: Mutex<Option<(Result<Curves, DeviceError>, Instant)>>,
+    pub(crate) cache: Mutex<Option<Cached>>,
+}
+
+pub(crate) struct Cached {
+    curves: Result<Curves, DeviceError>,
+    unsaved: Option<Vec<String>>,
+    until: Instant,
 }
 
 #[async_trait]
@@ -29,12 +34,21 @@ impl Driver for WithCurves {
     async fn read(&self, name: &str) -> Result<Reading, DeviceError> {
         let mut reading = read_in_time(&*self.counters, name).await?;
         let mut cache = self.cache.lock().await;
-        let current = match cache.take().filter(|(_, until)| Instant::now() < *until) {
+        let current = match cache.take().filter(|cached| Instant::now() < cached.until) {
             Some(current) => current,
-            None => (self.writer.curves().await, Instant::now() + self.cache_for),
+            None => {
+                let curves = self.writer.curves().await;
+                let unsaved = if curves.is_ok() { self.writer.unsaved().await } else { None };
+                Cached { curves, unsaved, until: Instant::now() + self.cache_for }
+            }
         };
-        match &cache.insert(current).0 {
-            Ok(curves) => self.writer.describe(curves, Arc::make_mut(&mut reading.device)),
+        let Cached { curves, unsaved, .. } = cache.insert(current);
+        match curves {
+            Ok(curves) => {
+                let device = Arc::make_mut(&mut reading.device);
+                self.writer.describe(curves, device);
+                device.unsaved.clone_from(unsaved);
+            }
             Err(why) => reading.unavailable.push(format!("ECN settings: {why}")),
         }
         Ok(reading)

@@ -103,6 +103,8 @@ pub struct Location {
     pub save_config: bool,
     /// The `database_global.json` of a SONiC switch with several ASICs.
     pub database_global: Option<PathBuf>,
+    /// A SONiC switch's `config_db.json`.
+    pub saved_config: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

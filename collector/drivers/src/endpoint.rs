@@ -84,9 +84,10 @@ impl Endpoint {
 
     /// Makes its relative paths start from `folder`.
     pub fn anchored(mut self, folder: &Path) -> Self {
-        let Location { path, security, database_global, .. } = &mut self.location;
+        let Location { path, security, database_global, saved_config, .. } = &mut self.location;
         let has_path = matches!(self.driver.address, AddressForm::File | AddressForm::Folder);
-        for path in has_path.then_some(path).into_iter().chain(database_global) {
+        for path in has_path.then_some(path).into_iter().chain(database_global).chain(saved_config)
+        {
             *path = folder.join(&*path);
         }
         if let Security::Tls(tls) = security {
@@ -167,6 +168,7 @@ fn parse_options(driver: &DriverSpec, options: &str) -> Result<Location, Invalid
             ("pin", file) => tls.pin = Some(file.into()),
             ("server_name", name) => tls.server_name = Some(name.to_owned()),
             ("database_global", file) => location.database_global = Some(file.into()),
+            ("saved_config", file) => location.saved_config = Some(file.into()),
             _ => return Err(invalid!("write `?{key}`, or leave it out")),
         }
     }
@@ -177,7 +179,8 @@ fn parse_options(driver: &DriverSpec, options: &str) -> Result<Location, Invalid
 /// What can be typed parses back.
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Location { host, port, path, security, save_config, database_global } = &self.location;
+        let Location { host, port, path, security, save_config, database_global, saved_config } =
+            &self.location;
         let scheme = self.driver.scheme;
         if !matches!(self.driver.address, AddressForm::Host { .. }) {
             return write!(f, "{scheme}:{host}{}", path.display());
@@ -190,9 +193,9 @@ impl fmt::Display for Endpoint {
                 .extend_pairs(pin.iter().map(|pin| ("pin", pin.to_string_lossy())))
                 .extend_pairs(server_name.iter().map(|name| ("server_name", name))),
         };
-        options.extend_pairs(
-            database_global.iter().map(|file| ("database_global", file.to_string_lossy())),
-        );
+        for (key, file) in [("database_global", database_global), ("saved_config", saved_config)] {
+            options.extend_pairs(file.iter().map(|file| (key, file.to_string_lossy())));
+        }
         if *save_config {
             options.append_key_only("save_config");
         }

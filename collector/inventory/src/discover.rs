@@ -82,7 +82,7 @@ pub fn discover(
     draft.finish()
 }
 
-fn is_management(device: &Description, port: &PortInfo) -> bool {
+pub fn is_management(device: &Description, port: &PortInfo) -> bool {
     let name = plain_port(&port.name);
     device.kind == DeviceKind::Switch
         && (port.name == "eth0" || MANAGEMENT_PORTS.iter().any(|stem| name.starts_with(stem)))

@@ -97,7 +97,7 @@ impl Reader<'_> {
                         long_haul: parsed(given, "long_haul")?.unwrap_or_default(),
                         loss: parsed(given, "loss")?.unwrap_or_default(),
                     };
-                    self.draft.link(ends, link, self.line);
+                    self.draft.cable(ends, link, attribute(given, "cable"), self.line);
                 }
                 Stmt::Attribute(Attribute(key, _)) => self.draft.has_all_roles |= text(key) == OURS,
                 Stmt::GAttribute(_) => {}
@@ -226,6 +226,7 @@ pub fn write(topology: &Topology) -> String {
             reach,
             ("long_haul", link.long_haul.then(|| "true".to_owned())),
             ("loss", (link.loss.0 > 0).then(|| link.loss.to_string())),
+            ("cable", topology.cable_of(port).map(str::to_owned)),
         ];
         dot += &format!("  {a} -- {b}{};\n", attributes(&fields));
     }

@@ -5,12 +5,13 @@ mod discover;
 mod dot;
 mod draft;
 mod names;
+mod several;
 mod slurm;
 mod table;
 
 use std::path::{Path, PathBuf};
 
-use weir_formats::{decode, parse_topology, read_bytes};
+use weir_formats::{decode, parse_topology, parse_topology_entries, read_bytes};
 use weir_model::{
     input::{InputError, Source},
     topology::{Reach, Topology},
@@ -18,7 +19,7 @@ use weir_model::{
 };
 
 pub use crate::{
-    discover::discover,
+    discover::{discover, is_management},
     dot::write as to_dot,
     slurm::{write as to_slurm, write_for as to_slurm_for},
     table::{Renaming, Rows},
@@ -49,9 +50,38 @@ pub fn import(file: &Path, options: &Options) -> Result<Imported, InputError> {
     import_bytes(&file.display().to_string(), read_bytes(file)?, options)
 }
 
+/// One topology from several files, each in any format. Their links may end at each other's devices.
+pub fn import_all(files: &[PathBuf], options: &Options) -> Result<Imported, InputError> {
+    if let [file] = files {
+        return import(file, options);
+    }
+    let mut whole = several::Whole::new();
+    for file in files {
+        let content = Content::read(file)?;
+        if let Content::Text(source) = &content
+            && let Format::Ours = Format::of(source)
+            && let Some(entries) = parse_topology_entries(source)?
+        {
+            whole.add_entries(source.name(), entries)?;
+        } else {
+            whole.add(draft_of(content, options)?)?;
+        }
+    }
+    checked(with_tables(whole.finish()?, options)?)
+}
+
 /// `name` is what errors call the file.
 pub fn import_bytes(name: &str, bytes: Vec<u8>, options: &Options) -> Result<Imported, InputError> {
-    let Imported { topology, mut notes } = gather(Content::decode(name, bytes)?, options)?;
+    let has_tables = options.device_table.is_some() || options.port_table.is_some();
+    checked(match Content::decode(name, bytes)? {
+        Content::Text(source) if !has_tables && matches!(Format::of(&source), Format::Ours) => {
+            Imported { topology: parse_topology(&source)?, notes: Vec::new() }
+        }
+        content => with_tables(draft_of(content, options)?, options)?,
+    })
+}
+
+fn checked(Imported { topology, mut notes }: Imported) -> Result<Imported, InputError> {
     names::check(&topology)?;
     let is_short = |reach| matches!(reach, Some(Reach::Length(length)) if length < MIN_LONG_HAUL);
     notes.extend(topology.links().filter(|(_, link)| is_short(link.reach)).find_map(|(port, _)| {
@@ -70,20 +100,20 @@ pub fn read_table<const N: usize>(
     Rows::find(&Content::read(file)?.into_sheets()?, columns)
 }
 
-fn gather(content: Content, options: &Options) -> Result<Imported, InputError> {
-    let mut draft = match content {
-        Content::Workbook(sheets) => table::import(&sheets, &options.columns)?,
+fn draft_of(content: Content, options: &Options) -> Result<Draft, InputError> {
+    match content {
+        Content::Workbook(sheets) => table::import(&sheets, &options.columns),
         Content::Text(source) => match Format::of(&source) {
-            Format::Ours if options.device_table.is_none() && options.port_table.is_none() => {
-                return Ok(Imported { topology: parse_topology(&source)?, notes: Vec::new() });
-            }
-            Format::Ours => Draft::from(&parse_topology(&source)?, source.name()),
-            Format::Containerlab => containerlab::read(&source)?,
-            Format::Dot => dot::read(&source)?,
-            Format::Slurm => slurm::read(&source)?,
-            Format::Table => table::import(&Sheet::from_text(&source)?, &options.columns)?,
+            Format::Ours => Ok(Draft::from(&parse_topology(&source)?, source.name())),
+            Format::Containerlab => containerlab::read(&source),
+            Format::Dot => dot::read(&source),
+            Format::Slurm => slurm::read(&source),
+            Format::Table => table::import(&Sheet::from_text(&source)?, &options.columns),
         },
-    };
+    }
+}
+
+fn with_tables(mut draft: Draft, options: &Options) -> Result<Imported, InputError> {
     if let Some(file) = &options.device_table {
         table::add_devices(&Content::read(file)?.into_sheets()?, &options.columns, &mut draft)?;
     }

@@ -11,7 +11,7 @@ use weir_model::cluster::{Cluster, Run};
 
 use crate::scheduler::{Queue, Scheduler, SchedulerError};
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
 #[serde(transparent)]
 pub(crate) struct JobsFile(PathBuf);
 

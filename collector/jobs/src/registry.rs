@@ -7,12 +7,13 @@ use weir_model::units::Nanos;
 use crate::scheduler::Scheduler;
 
 macro_rules! schedulers {
-    ($($key:ident: $scheduler:ty,)*) => {
-        /// The `jobs` section of `weir.yaml`.
-        #[derive(Deserialize)]
+    ($($(#[$doc:meta])* $key:ident: $scheduler:ty,)*) => {
+        /// Nodes must have their hosts' names in the topology.
+        #[derive(Deserialize, schemars::JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub struct JobsSection {
-            $($key: Option<$scheduler>,)*
+            $($(#[$doc])* $key: Option<$scheduler>,)*
+            /// How often the jobs are read. Default: `15s`.
             pub interval: Option<Text<Nanos>>,
         }
 
@@ -29,6 +30,8 @@ macro_rules! schedulers {
 }
 
 schedulers! {
+    /// Reads `squeue` and `sinfo`, and `sacct` for a job that Weir never saw. No shell is involved.
     slurm: crate::slurm::Slurm,
+    /// A file with `jobs:`, each with `id`, `hosts` and `start`, and optionally `name`, `user` and `end`.
     file: crate::file::JobsFile,
 }

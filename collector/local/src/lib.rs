@@ -10,6 +10,7 @@ pub mod linux;
 pub mod logging;
 pub mod messages;
 pub mod metrics;
+mod port_info;
 pub mod profile;
 pub mod sonic;
 

@@ -1,5 +1,6 @@
 //! Readings as Prometheus metrics. The names are a fixed list, whatever a device calls its counters.
 
+use crate::port_info;
 use std::fmt;
 
 use prometheus_client::{
@@ -90,6 +91,8 @@ pub struct Scrape {
     pub families: Vec<Family>,
     /// Every priority, with no limit on a port's series.
     pub all_priorities: bool,
+    /// It gives the labels of `weir_port_info`.
+    pub topology: Option<std::sync::Arc<weir_model::topology::Topology>>,
 }
 
 impl Family {
@@ -153,6 +156,18 @@ impl Collector for Scrape {
                         None,
                         Number::Whole(value),
                     )?;
+                }
+            }
+        }
+        if let Some(topology) = &self.topology {
+            let help = "Where each cabled port is, and what it leads to";
+            let mut family =
+                encoder.encode_descriptor("weir_port_info", help, None, MetricType::Gauge)?;
+            for device in self.readings.iter().map(|reading| &reading.device) {
+                for labels in
+                    device.ports.iter().filter_map(|port| port_info::labels(topology, device, port))
+                {
+                    emit(&mut family.encode_family(&labels)?, MetricType::Gauge, Number::Whole(1))?;
                 }
             }
         }

@@ -51,3 +51,12 @@ pub fn count(number: usize, noun: &str) -> String {
     };
     format!("{number} {noun}{ending}")
 }
+
+/// One line, with no control characters.
+pub fn printable(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
+    }
+    line
+}

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_model::{
     ecn::PartialEcn,
@@ -23,39 +24,76 @@ use crate::{
 
 const MAX_RULES: usize = 1_000;
 
-#[derive(Deserialize)]
+/// For each setting of a port, the last rule that fits wins. An applied plan outranks the intent.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct File {
     #[serde(default, rename = "version")]
+    #[schemars(skip)]
     _version: Version,
+    /// The rules. At most 1,000.
     ports: Vec<Located<Entry>>,
 }
 
-#[derive(Deserialize)]
+/// A rule chooses ports by `role`, `site`, `devices`, `speed` and `long_haul`. Its other keys are settings.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Entry {
+    /// A role or a list of them. `switch` and `host` count as roles.
     #[serde(default)]
     role: Words,
+    /// A site, or a list of them.
     #[serde(default)]
     site: Words,
+    /// A hostlist.
     devices: Option<Text<Hostlist>>,
+    /// The speed that a port should have.
     speed: Option<Text<BitRate>>,
+    /// Only long-haul ports, or only the others.
     long_haul: Option<bool>,
+    /// The version.
     firmware: Option<String>,
+    /// In bytes.
     mtu: Option<Text<u32>>,
+    /// `none`, `rs`, `fc` or `llrs`.
+    #[schemars(with = "String")]
     fec: Option<Fec>,
+    /// The lossless priorities.
     pfc_priorities: Option<Vec<u8>>,
+    /// `dscp` or `pcp`.
+    #[schemars(with = "String")]
     trust: Option<Trust>,
+    /// The DSCP values that lead to a lossless priority.
     lossless_dscp: Option<Vec<u8>>,
+    /// The ToS byte of RDMA. Where jobs choose it, give what they choose.
     traffic_class: Option<Text<u8>>,
+    /// Likewise.
     gid_index: Option<Text<u16>>,
+    /// `false` says that the PFC watchdog is meant to be off.
     watchdog: Option<bool>,
+    /// Likewise for DCQCN.
     dcqcn: Option<bool>,
+    /// Likewise for ECN marking.
     marking: Option<bool>,
+    /// Of the lossless queue's curve.
     kmin: Option<Text<Bytes>>,
+    /// Of that curve.
     kmax: Option<Text<Bytes>>,
+    /// Of that curve.
     pmax: Option<Text<Probability>>,
+    /// What a lossless priority may take in after it has sent a pause. Only SONiC shows it.
+    headroom: Option<Text<Bytes>>,
+    /// The size of the pool that lossless priorities take their buffer from. Only SONiC shows it.
+    buffer_pool: Option<Text<Bytes>>,
+    /// They may hold 2 to this power times what is free in that pool: SONiC's `dynamic_th`.
+    dynamic_threshold: Option<Text<i8>>,
+    /// The queue of each DSCP value, such as `{26: 3, 48: 6}`. On a NIC it is the priority.
     #[serde(default)]
+    #[schemars(with = "String")]
+    dscp_queues: BTreeMap<Text<u8>, Text<u8>>,
+    /// Knobs, as in a parameters file.
+    #[serde(default)]
+    #[schemars(with = "String")]
     mlx5: BTreeMap<Text<Knob>, String>,
 }
 
@@ -100,7 +138,8 @@ pub fn write_intent<'a>(
         file += &format!("  - role: {}\n", yaml::scalar(&role));
         file.extend(speed.map(|speed| format!("    speed: {speed}\n")));
         file += &format!("    long_haul: {long_haul}\n");
-        let mut knob_heading = Some("    mlx5:\n");
+        let (mut knob_heading, mut queue_heading) =
+            (Some("    mlx5:\n"), Some("    dscp_queues:\n"));
         for (setting, values) in seen {
             let is_text = matches!(setting, Setting::Firmware | Setting::Fec);
             let written =
@@ -109,6 +148,9 @@ pub fn write_intent<'a>(
             file += &match (setting, &values[..]) {
                 (Setting::Knob(_), [value]) => {
                     format!("{}      {setting}: {value}\n", knob_heading.take().unwrap_or_default())
+                }
+                (Setting::DscpQueue(dscp), [value]) => {
+                    format!("{}      {dscp}: {value}\n", queue_heading.take().unwrap_or_default())
                 }
                 (_, [value]) => format!("    {setting}: {value}\n"),
                 _ => format!("    # {setting} differs: {}\n", values.join(", ")),
@@ -146,8 +188,17 @@ impl Entry {
             (Setting::Watchdog, text(self.watchdog)),
             (Setting::Dcqcn, text(self.dcqcn)),
             (Setting::Marking, text(self.marking)),
+            (Setting::Headroom, text(self.headroom.map(|size| size.0))),
+            (Setting::BufferPool, text(self.buffer_pool.map(|size| size.0))),
+            (Setting::DynamicThreshold, text(self.dynamic_threshold.map(|power| power.0))),
         ];
         let mut settings: BTreeMap<_, _> = stated(plain).chain(settings::of_curve(curve)).collect();
+        for (Text(dscp), Text(queue)) in self.dscp_queues {
+            if dscp >= 64 {
+                return Err(invalid!("dscp_queues has the DSCP {dscp}: they run from 0 to 63"));
+            }
+            settings.insert(Setting::DscpQueue(dscp), queue.to_string());
+        }
         for (Text(knob), value) in self.mlx5 {
             settings.insert(Setting::Knob(knob), knob_value(knob, &value)?.to_string());
         }
@@ -163,4 +214,9 @@ impl Entry {
             settings,
         })
     }
+}
+
+/// The file's keys, for the reference.
+pub fn intent_schema() -> schemars::Schema {
+    schemars::schema_for!(File)
 }

@@ -1,5 +1,6 @@
 //! Reads and writes Weir's own files. An error in one names its line.
 
+pub mod csv;
 mod files;
 mod intent;
 mod params;
@@ -12,9 +13,9 @@ pub mod yaml;
 
 pub use crate::{
     files::{decode, read_bytes, read_lossy, read_secret, read_text},
-    intent::{parse_intent, write_intent},
-    params::{params_digest, parse_params, selector},
-    topology::parse_topology,
-    workload::parse_workload,
+    intent::{intent_schema, parse_intent, write_intent},
+    params::{params_digest, params_schema, parse_params, selector},
+    topology::{TopologyEntries, parse_topology, parse_topology_entries, topology_schema},
+    workload::{Derivation, parse_workload, parse_workload_with_derivations, workload_schema},
     yaml::ToYaml,
 };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use weir_model::{
@@ -18,28 +19,48 @@ use crate::yaml::{self, Located, Text, ToYaml, Version, Words};
 
 const MAX_RULES: usize = 256;
 
-#[derive(Deserialize)]
+/// What is left out keeps its present value on a device, and takes its default in the twin. `configs/params` has the
+/// vendors' defaults. NIC knobs are bare numbers in their vendor's own units, since those do not convert between
+/// vendors.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct File {
     #[serde(default, rename = "version")]
+    #[schemars(skip)]
     _version: Version,
+    /// NVIDIA's knobs, which are listed below.
+    #[schemars(with = "String")]
     mlx5: Option<BTreeMap<Text<Knob>, Located<String>>>,
+    /// The curves of lossless queues. Of up to 256 entries, the last that fits a port wins. `[]` is no marking.
     ecn: Option<Vec<Located<RuleEntry>>>,
+    /// Broadcom's `g`, `rtt`, `inact_th`, `min_time_bet_cnp`, `init_cr`, `init_tr`, `init_cp`, `ai_rate_incr` and
+    /// `cnp_ratio_th`, in decimal or after `0x`. The twin ignores them.
     bnxt_re: Option<BTreeMap<String, Located<String>>>,
+    /// Ascend's `f`, `g_shift`, `al`, `tkp`, `ai`, `tmp` and `alp`, likewise. `hccn_tool` shows `al`, `tkp` and `tmp`
+    /// as `alpha_min`, `tkp_shift` and `tmp_shift`.
     ascend: Option<BTreeMap<String, Located<String>>>,
+    /// Written by `weir tune`: its `inputs`, the `predicted` changes, its `assumptions`, the `broken_limits` of its
+    /// stress runs, and a `digest` of the values, by which `weir plan` sees that they were edited.
+    #[schemars(with = "String")]
     origin: Option<Box<Origin>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct RuleEntry {
+    /// Only ports of this speed.
     speed: Option<Text<BitRate>>,
+    /// Only switches of these roles.
     #[serde(default)]
     role: Words,
+    /// `true` for long-haul ports and no others. Otherwise they are left out.
     #[serde(default)]
     long_haul: bool,
+    /// The depth at which marking begins.
     kmin: Option<Text<Bytes>>,
+    /// The depth above which every packet is marked.
     kmax: Option<Text<Bytes>>,
+    /// The share that is marked at `kmax`.
     pmax: Option<Text<Probability>>,
 }
 
@@ -154,4 +175,9 @@ pub fn selector(rule: &EcnRule) -> String {
 
 fn origin_to_yaml(origin: &Origin) -> String {
     yaml::to_string(&BTreeMap::from([("origin", origin)]))
+}
+
+/// The file's keys, for the reference.
+pub fn params_schema() -> schemars::Schema {
+    schemars::schema_for!(File)
 }

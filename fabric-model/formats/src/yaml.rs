@@ -1,7 +1,8 @@
 //! Strict reading of the YAML that people write, with the line of every fault.
 
-use std::{fmt, marker::PhantomData, str::FromStr};
+use std::{borrow::Cow, fmt, marker::PhantomData, str::FromStr};
 
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{
     Deserialize, Deserializer, Serialize,
     de::{self, DeserializeOwned},
@@ -224,6 +225,31 @@ impl<'de> Deserialize<'de> for Version {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Text::deserialize(deserializer).map(|version| version.0)
     }
+}
+
+/// For the reference, which shows each key's own description and the keys of what it holds.
+macro_rules! schema_as {
+    ($([$($generics:tt)*] $wrapper:ty => $inner:ty;)*) => {$(
+        impl<$($generics)*> JsonSchema for $wrapper {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> Cow<'static, str> {
+                <$inner>::schema_name()
+            }
+
+            fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+                generator.subschema_for::<$inner>()
+            }
+        }
+    )*};
+}
+
+schema_as! {
+    [T: JsonSchema] Located<T> => T;
+    [T] Text<T> => String;
+    [] Words => Vec<String>;
 }
 
 #[cfg(test)]

@@ -123,7 +123,9 @@ impl<'a> Draft<'a> {
         if unasked > 0 {
             self.warn(
                 switch,
-                format!("profile {name} also reaches {unasked} ports that no ecn entry selects"),
+                format!(
+                    "ECN profile {name} is also used by {unasked} ports that no ecn entry selects"
+                ),
             );
         }
         let is_lossy = |port: &PortInfo| {
@@ -131,7 +133,10 @@ impl<'a> Draft<'a> {
             port.ecn_bindings.iter().filter(|b| b.profile == name).count() > lossless
         };
         if switch.ports.iter().any(is_lossy) {
-            self.warn(switch, format!("profile {name} also reaches queues that are not lossless"));
+            self.warn(
+                switch,
+                format!("ECN profile {name} is also used by queues that are not lossless"),
+            );
         }
         Ok(Some(shared(Setting::Ecn, [profile.curve, curve].map(Value::Ecn), reason)))
     }

@@ -75,7 +75,7 @@ fn a_rule_for_one_port_of_a_shared_profile_shows_all_or_is_refused() {
     let devices = [mixed];
     let proposal = plan("ecn: [{speed: 100G, kmin: 50KB}]", &devices, None, false).unwrap();
     assert_eq!(proposal.plan.changes().next().unwrap().reaches.len(), 64);
-    assert!(proposal.warnings[0].contains("also reaches 63 ports"));
+    assert!(proposal.warnings[0].contains("is also used by 63 ports"));
 
     let two_curves = "ecn:\n- {kmin: 90KB}\n- {speed: 100G, kmin: 50KB}";
     let Err(PlanError::Refused(why)) = plan(two_curves, &devices, None, false) else { panic!() };

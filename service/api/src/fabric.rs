@@ -185,3 +185,10 @@ pub struct Intended {
     pub changing: BTreeSet<String>,
 }
 weir_model::schema_as!(Intended, {"type": "object"});
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ReportParams {
+    pub schedule: String,
+    /// Such as `2027-01-04T070000Z.html`.
+    pub file: String,
+}

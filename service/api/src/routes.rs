@@ -81,6 +81,8 @@ routes! {
     GetSeries: GET "/api/v1/series", Some(Reader), (SeriesParams, ()) -> Series;
     /// The latest inspection; 503 until the first has ended
     GetInspection: GET "/api/v1/inspection", Some(Reader), (NoParams, ()) -> Inspection;
+    /// A scheduled report as HTML, CSV or JSON. A browser may give the token as its password
+    GetReport: GET "/reports/{schedule}/{file}", Some(Reader), (ReportParams, ()) -> String | "text/html";
     /// An agent's WebSocket, for that node's token
     AgentSocket: GET "/api/v1/agent", Some(Agent), (NoParams, ()) -> ();
     /// Reads the configuration again

@@ -226,14 +226,15 @@ fn agent(name: &str, from_server: Option<&Snapshot>) -> Item {
     )
 }
 
-fn advice(error: &str) -> &'static str {
+pub fn advice(error: &str) -> &'static str {
     // An address, a path or a device's name can hold any of the words, as port 40329 does.
     let is_name = |word: &str| {
         word.contains(['/', ':', '.'])
             || (word.contains(char::is_alphabetic) && word.contains(char::is_numeric))
             || word.parse::<u64>().is_ok_and(|number| number > 999)
     };
-    let words = error.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));
+    let words =
+        error.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));
     let error = Vec::from_iter(words.filter(|word| !is_name(word))).join(" ").to_lowercase();
     ADVICE
         .iter()
@@ -266,7 +267,8 @@ mod tests {
 
     #[test]
     fn advice_goes_by_the_cause_and_never_by_the_address() {
-        for place in ["127.0.0.1:40329", "127.0.0.1:24011", "auth-tls.example.net:6379", "leaf401"] {
+        for place in ["127.0.0.1:40329", "127.0.0.1:24011", "auth-tls.example.net:6379", "leaf401"]
+        {
             let error = format!("Redis at {place}: Connection refused (os error 111)");
             assert!(advice(&error).contains("nothing listens"), "{place}");
         }

@@ -16,6 +16,7 @@ pub mod fleet;
 mod handlers;
 pub mod history;
 pub mod hosts;
+pub mod init;
 pub mod inspect;
 pub mod journal_summary;
 mod latest;

@@ -13,7 +13,7 @@ use tracing::warn;
 use weir_api::{Client, Failure, NoParams, Route, fabric::*, jobs::JobQuery, plans::*, routes::*};
 use weir_config::{Access, Config, device_at};
 use weir_drivers::{Drivers, Endpoint, Intervals};
-use weir_formats::parse_topology;
+use weir_formats::{ToYaml, parse_topology};
 use weir_inspection::{Expected, jobs::Answer};
 use weir_jobs::JobList;
 use weir_local::messages::server_url;
@@ -250,7 +250,11 @@ impl Service {
             return Ok(self.config()?.and_then(|config| config.topology.as_deref().cloned()));
         };
         let TopologyFile { yaml } = client.call::<GetTopology>(NoParams {}, &()).await?;
-        Ok(Some(parse_topology(&Source::new("the server's topology", yaml))?))
+        // A server with none in its configuration has none until it has read a device.
+        let is_empty = yaml == Topology::default().to_yaml();
+        Ok((!is_empty)
+            .then(|| parse_topology(&Source::new("the server's topology", yaml)))
+            .transpose()?)
     }
 
     /// The topology in `file`, or else the fabric's.
@@ -321,5 +325,7 @@ pub fn warn_of_silence(silent: &[Silent]) {
 }
 
 fn no_config() -> Failure {
-    Failure::usage("this needs weir.yaml: give --config, or set WEIR_CONFIG")
+    Failure::usage(
+        "this needs weir.yaml: give --config, or set WEIR_CONFIG. `weir init` writes a first one",
+    )
 }

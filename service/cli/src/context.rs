@@ -3,7 +3,7 @@
 use std::{ffi::OsStr, path::PathBuf};
 
 use clap::{
-    Args,
+    ArgMatches, Args,
     builder::{StringValueParser, TypedValueParser},
     error::ErrorKind,
 };
@@ -19,7 +19,7 @@ use crate::output;
 #[derive(Args)]
 #[command(next_help_heading = "General")]
 pub(crate) struct GeneralFlags {
-    /// The path of weir.yaml
+    /// The path of weir.yaml [default: the one in this folder, for a command that is not given its own inputs]
     #[arg(long, global = true, env = "WEIR_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// Ask this running server, and not the devices. Its token is in the file WEIR_TOKEN_FILE, and
@@ -65,6 +65,23 @@ pub(crate) struct TargetFlags {
 /// Unlike clap's own parsers it does not repeat a bad value, which may hold a password.
 #[derive(Clone)]
 struct TargetParser;
+
+impl GeneralFlags {
+    /// A command that has its own inputs must not reach a live fabric by chance.
+    pub(crate) fn default_to_config_here(&mut self, matches: &ArgMatches) {
+        const OWN_INPUTS: [&str; 5] = ["targets", "replay", "topology", "nccl_log", "nccl_tests"];
+        let mut commands =
+            std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
+        let stands_alone = commands.any(|(name, flags)| {
+            ["demo", "worker"].contains(&name)
+                || flags.ids().any(|id| OWN_INPUTS.contains(&id.as_str()))
+        });
+        let here = PathBuf::from("weir.yaml");
+        if self.server.is_none() && !stands_alone && here.is_file() {
+            self.config.get_or_insert(here);
+        }
+    }
+}
 
 impl From<GeneralFlags> for Context {
     fn from(GeneralFlags { config, server, json }: GeneralFlags) -> Self {

@@ -51,7 +51,7 @@ fn of_part(changes: &[(&Change, String)]) -> String {
         text += "\n";
     }
     match changes.first().map(|(change, _)| &change.reaches) {
-        Some(ports) if !ports.is_empty() => text + &wrap("    reaches ", ports) + "\n",
+        Some(ports) if !ports.is_empty() => text + &wrap("    used by ", ports) + "\n",
         _ => text,
     }
 }

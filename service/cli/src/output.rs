@@ -11,7 +11,8 @@ use serde::Serialize;
 use weir_api::{Exit, Failure};
 use weir_formats::state_file::write_atomically;
 
-pub(crate) use weir_model::count;
+pub(crate) use weir_formats::csv::write as csv;
+pub(crate) use weir_model::{count, printable};
 
 /// Stands for what is not known, which is not the same as zero.
 pub(crate) const UNKNOWN: &str = "-";
@@ -27,21 +28,6 @@ pub(crate) fn print_json(value: &impl Serialize) {
 
 pub(crate) fn print_csv<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
     csv(rows).strip_suffix('\n').into_iter().for_each(emit);
-}
-
-/// A cell that a spreadsheet would take for a formula gets an apostrophe before it.
-pub(crate) fn csv<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let inert = |cell: String| {
-        if cell.trim_start().starts_with(['=', '+', '-', '@']) {
-            format!("'{}", printable(&cell))
-        } else {
-            printable(&cell)
-        }
-    };
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    // Writing to memory cannot fail.
-    rows.into_iter().for_each(|row| drop(writer.write_record(row.map(inert))));
-    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
 }
 
 /// Writes a note to standard error, as `label: text`.
@@ -60,15 +46,6 @@ fn emit(text: &str) {
             std::process::exit(Exit::Incomplete as i32);
         }
     }
-}
-
-/// One line, with no control characters.
-pub(crate) fn printable(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
-    }
-    line
 }
 
 /// A heading that starts with `>` is set to the right, as its column is.

@@ -2,6 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 use weir_formats::yaml::{Located, Text, Words};
@@ -24,7 +25,7 @@ const MAX_ITEMS: usize = 200;
 pub struct AlarmsConfig {
     pub policy: Policy,
     pub schedules: Vec<Schedule>,
-    link: Option<Url>,
+    pub link: Option<Url>,
     receivers: Vec<Located<Listed>>,
 }
 
@@ -36,64 +37,101 @@ pub struct Schedule {
     pub keep: usize,
 }
 
-#[derive(Default, Deserialize)]
+/// Each list has at most 200 items.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Section {
+    /// This server, in keys and labels. Servers that share a receiver need different ones. Default: `weir`, or with
+    /// `sites`, `weir-SITE`.
     name: Option<Text<Name>>,
+    /// The server's URL, for messages and for links to reports.
     link: Option<Text<Url>>,
+    /// For how long a finding that is not critical must be seen before it pages. Default: `30s`.
     hold_down: Option<Text<Nanos>>,
+    /// For how long a finding must be gone before its alarm resolves. Default: `30s`.
     clear_after: Option<Text<Nanos>>,
+    /// How long the checks get to find an open alarm again after a restart. Those that count events get at least 330 s.
+    /// Default: `2m`.
     restart_grace: Option<Text<Nanos>>,
+    /// Where messages go.
     receivers: Vec<Located<Listed>>,
+    /// Which alarms go to which receivers. Every route that fits is followed. The outage of a management network may
+    /// have no site, so keep one route that names none. Default: warnings and worse, to every receiver.
     routes: Option<Vec<Located<RouteEntry>>>,
+    /// Windows that recur, in which alarms page nobody.
     maintenance: Vec<Located<WindowEntry>>,
+    /// A message that is sent for as long as inspections go on. Page elsewhere when it stops: in Alertmanager, on the
+    /// absence of `WeirHeartbeat`.
     heartbeat: Option<Located<HeartbeatEntry>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct RouteEntry {
+    /// Which alarms.
     #[serde(default, rename = "match")]
     criteria: Criteria,
+    /// A receiver, or a list of them.
     to: Words,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Criteria {
+    /// This or worse. Default: `warning`. A maintenance window takes none.
     severity: Option<Severity>,
+    /// A check, or a list of them.
     check: Words,
+    /// A site, or a list of them.
     site: Words,
+    /// A hostlist.
     devices: Option<Text<Hostlist>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WindowEntry {
+    /// For messages.
     name: Text<Name>,
+    /// Which alarms. Default: all.
     #[serde(default, rename = "match")]
     criteria: Criteria,
+    /// When it begins.
     cron: String,
+    /// Such as `Europe/Berlin`. Default: UTC.
     time_zone: Option<String>,
+    /// How long it lasts.
     #[serde(rename = "for")]
     lasts: Text<Nanos>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct HeartbeatEntry {
+    /// A receiver, or a list of them.
     to: Words,
+    /// Default: `1m`.
     every: Option<Text<Nanos>>,
 }
 
-#[derive(Deserialize)]
+/// A report covers the time since the one before, also across restarts, and is saved as HTML, CSV and JSON in
+/// `state_dir/reports/NAME`. One that came due while the server was down, could not be saved, or read no device is the
+/// warning `inspection-missed`.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ScheduleEntry {
+    /// For its folder and its messages.
     name: Text<Name>,
+    /// When it is made. A time that a change of clocks skips comes at the end of the gap, and one that it repeats comes
+    /// once.
     cron: String,
+    /// Such as `Europe/Berlin`. Default: UTC.
     time_zone: Option<String>,
+    /// The receivers of its digest and link. Alertmanager and Jira would page, and are refused. PagerDuty gets a change
+    /// event, which a key that begins with `R` does not take.
     #[serde(default)]
     to: Words,
+    /// How many reports stay on disk. Default: 100.
     keep: Option<std::num::NonZeroU16>,
 }
 

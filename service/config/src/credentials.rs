@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use weir_drivers::{Auth, DeviceConfig};
 use weir_formats::read_secret;
@@ -17,25 +18,32 @@ use weir_remote::{
     tls::{Identity, Security},
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Credentials {
+    /// For gNMI, a vendor's API, SNMP v3 or a Redis with users.
     username: Option<String>,
+    /// A secret. For Redis it may stand alone.
     password: Option<Secret>,
     /// A client certificate for TLS, with or without a password.
     certificate: Option<PathBuf>,
+    /// That certificate's key.
     key: Option<PathBuf>,
-    /// For NETCONF, in place of a password.
+    /// For NETCONF, in place of a password. It must have no passphrase.
     ssh_key: Option<PathBuf>,
-    /// The rest are SNMP's: a community for v2c, or what v3 needs beyond a user and password.
+    /// A secret, for SNMP v2c.
     community: Option<Secret>,
+    /// For SNMP v3. Default: `SHA-256`.
     auth: Option<String>,
+    /// For SNMP v3. Default: `AES`.
     privacy: Option<String>,
+    /// A secret, for SNMP v3 with authPriv.
     privacy_password: Option<Secret>,
+    /// For SNMP v3.
     context: Option<String>,
 }
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, JsonSchema)]
 pub(crate) enum Secret {
     File(PathBuf),
     Environment(String),

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, path::Path, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_drivers::{Auth, DeviceConfig, Endpoint, Labels};
 use weir_formats::yaml::{Located, Text};
@@ -41,12 +42,17 @@ struct Listed {
 }
 
 /// A device that is given its own target, in place of a group's.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct TargetEntry {
+    /// Its name in the topology and in findings. Default: the target.
     name: Option<String>,
+    /// Any target of `weir collect`.
     target: Text<Endpoint>,
+    /// The login for reading.
     credentials: Option<Located<Credentials>>,
+    /// As a group's.
+    #[schemars(with = "String")]
     algorithm: Option<Algorithm>,
 }
 
@@ -97,8 +103,7 @@ impl Devices {
 
     /// Puts a snapshot's devices in the configuration's order. Those that it does not list come last.
     pub fn sort(&self, snapshot: &mut Snapshot) {
-        let places: HashMap<&str, usize> = self.names().zip(0..).collect();
-        let place = |name: &str| places.get(name).copied().unwrap_or(usize::MAX);
+        let place = |name: &str| self.by_name.get(name).copied().unwrap_or(usize::MAX);
         snapshot.readings.sort_by_cached_key(|reading| place(&reading.device.name));
         snapshot.silent.sort_by_cached_key(|silent| place(&silent.name));
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_drivers::{Auth, Endpoint, GroupDriver, Location, Polling};
 use weir_formats::yaml::{Located, Text, Words};
@@ -17,32 +18,55 @@ use weir_remote::tls::{Security, Tls};
 
 use crate::{credentials::Credentials, writer::Writer};
 
-#[derive(Deserialize)]
+/// The last group that matches a device wins. A device that none matches, or whose `state` is `planned`, is not polled.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Group {
+    /// Which devices. A driver matches only its own kind of device.
     #[serde(default, rename = "match")]
     criteria: Criteria,
+    /// `sonic-gnmi`, `sonic-redis`, `openconfig-gnmi`, `snmp`, `agent`, or `sysfs`, for which a host's address is a
+    /// folder that stands for `/sys`.
     driver: Text<GroupDriver>,
-    /// For addresses that give none. For agents, that of their own `/metrics`.
+    /// For devices that have none in the topology. `{name}` stands for the device's name.
+    address: Option<String>,
+    /// For addresses that have none. Default: 8080 for gNMI, 161 for SNMP and 6379 for Redis. For agents, the port of
+    /// their own `/metrics`.
     port: Option<u16>,
+    /// The login for reading.
     pub(crate) credentials: Option<Located<Credentials>>,
+    /// `true` for gNMI without TLS. There is no way to use TLS unverified.
     #[serde(default)]
     plaintext: bool,
+    /// The authority that signed the certificates. Default: the system's.
     ca: Option<PathBuf>,
+    /// The name that a certificate must have, in which `{name}` stands for the device's. Default: the address.
     server_name: Option<String>,
+    /// In place of `ca` and `server_name`: a PEM file of the very certificate that the switch shows, such as a
+    /// self-signed one. It must be X.509 version 3, and its name and dates are not checked. `{name}` stands for the
+    /// device's.
     pin: Option<PathBuf>,
+    /// `true` lets `sonic-gnmi` write, though each write saves the switch's whole configuration.
     #[serde(default)]
     save_config: bool,
+    /// `dcqcn` declares what the hosts' NICs run, where a card cannot tell.
+    #[schemars(with = "String")]
     pub(crate) algorithm: Option<Algorithm>,
+    /// For `snmp` and `openconfig-gnmi`: the API that has the switch's ECN curves.
     pub(crate) writer: Option<Writer>,
 }
 
-#[derive(Default, Deserialize)]
+/// All that are given must fit.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Criteria {
+    /// A role, or a list of them.
     role: Words,
+    /// A site, or a list of them.
     site: Words,
+    /// `switch` or `host`.
     kind: Option<DeviceKind>,
+    /// A hostlist.
     devices: Option<Text<Hostlist>>,
 }
 
@@ -103,6 +127,15 @@ impl Group {
         let security = Security::new(self.plaintext, self.tls().for_device(&device.name));
         let security = security.map_err(|error| error.to_string())?;
         let location = Location { security, save_config: self.save_config, ..Location::default() };
-        Endpoint::of_device(self.driver.0.0, device, self.port, location)
+        let address = device
+            .address
+            .clone()
+            .or_else(|| Some(self.address.as_ref()?.replace("{name}", &device.name)));
+        Endpoint::of_device(
+            self.driver.0.0,
+            &Device { address, ..device.clone() },
+            self.port,
+            location,
+        )
     }
 }

@@ -19,10 +19,11 @@ use std::{
     sync::Arc,
 };
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_formats::{
     parse_intent, parse_workload,
-    yaml::{self, Located, Text, Version},
+    yaml::{self, Located, Text, Version, Words},
 };
 use weir_inspection::report::Waivers;
 use weir_model::{
@@ -76,37 +77,66 @@ pub struct Config {
     file: Arc<ConfigFile>,
 }
 
-#[derive(Deserialize)]
+/// Relative paths start from the folder of `weir.yaml`, and an unknown key is an error. A secret is never written in
+/// place: write `{file: PATH}` or `{env: NAME}`. Its file is taken as it is, spaces included, but for the end of its
+/// line.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct File {
     #[serde(default, rename = "version")]
+    #[schemars(skip)]
     _version: Version,
-    topology: Option<Located<PathBuf>>,
+    /// A file or a list of files, in any format that `weir topology show` reads. Links may end at another file's
+    /// devices.
+    topology: Option<Located<Words>>,
+    /// A table that adds each device's kind, role, site, rack, address, buffer or status.
     device_table: Option<PathBuf>,
+    /// A table of `label` and `port`, where the topology has other names for ports, such as faceplate numbers.
     port_table: Option<PathBuf>,
+    /// What each unusual heading of those tables holds, as `a_device=Switch`.
     #[serde(default)]
     columns: Vec<Text<weir_inventory::Renaming>>,
+    /// The folder of the journal, history, alarms and reports. Everyone who writes to one fabric must share it.
+    /// Default: `state`.
     state_dir: Option<PathBuf>,
+    /// How the server listens and polls.
     serve: Option<Located<ServeSection>>,
+    /// Who is paged, and when. Without it nobody is.
     alarms: Option<Located<alarms::Section>>,
+    /// Reports that the server makes by itself.
     #[serde(default)]
     schedules: Vec<Located<alarms::ScheduleEntry>>,
+    /// For how long readings are kept.
     history: Option<Located<HistorySection>>,
+    /// A folder of device profiles, laid out as `configs/profiles`, which replace or add to the built-in ones.
     profiles: Option<Located<PathBuf>>,
+    /// The file that says how ports should be set.
     intent: Option<Located<PathBuf>>,
+    /// The file of findings that are accepted for now.
     waivers: Option<Located<PathBuf>>,
+    /// Which driver reads which devices of the topology.
     #[serde(default)]
     groups: Vec<Located<Group>>,
+    /// Single devices, each with an address of its own.
     #[serde(default)]
     targets: Vec<Located<TargetEntry>>,
+    /// What Weir may change. Without it, Weir only reads.
     write: Option<Write>,
+    /// The tuning loop.
     tuning: Option<Located<loops::Tuning>>,
+    /// The balancing loop.
     balance: Option<Located<loops::Balance>>,
+    /// The loop that caps senders which stall a long link.
     brake: Option<Located<loops::Brake>>,
+    /// The loop that takes faulty nodes and links out of service.
     repair: Option<Located<loops::Repair>>,
+    /// Where the list of jobs comes from. With neither key, a scheduler posts them to `/api/v1/jobs`.
     jobs: Option<Located<weir_jobs::JobsSection>>,
+    /// A workload file of the jobs that run, for balancing and the brake where there are no flow samples.
     workload: Option<Located<PathBuf>>,
+    /// The servers of other sites.
     sites: Option<Located<sites::Section>>,
+    /// Workers that share the polling and the searches, through NATS.
     workers: Option<Located<workers::Section>>,
 }
 
@@ -129,8 +159,12 @@ impl Config {
         }
         let serve = ServeSection::resolve(keys.serve, source, folder)?;
         let jobs = JobsConfig::resolve(keys.jobs, source, folder)?;
-        let topology = keys.topology.map(|Located { line, value }| {
-            let imported = weir_inventory::import(&folder.join(value), &options);
+        let topology = keys.topology.map(|Located { line, value: Words(files) }| {
+            let files = Vec::from_iter(files.iter().map(|file| folder.join(file)));
+            if files.is_empty() {
+                return Err(source.error(line, "`topology` lists no file"));
+            }
+            let imported = weir_inventory::import_all(&files, &options);
             imported.map(|it| Arc::new(it.topology)).map_err(|error| file.locate(line, error))
         });
         let topology = topology.transpose()?;
@@ -245,4 +279,9 @@ impl Config {
     pub fn device(&self, name: &str) -> Option<&Device> {
         self.topology.as_ref().and_then(|topology| Some(&topology[topology.find_device(name)?]))
     }
+}
+
+/// The file's keys, for the reference.
+pub fn schema() -> schemars::Schema {
+    schemars::schema_for!(File)
 }

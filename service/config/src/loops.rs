@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_control::{
     Mode, balancing::BalancingConfig, brake::BrakeConfig, repair::RepairConfig,
@@ -27,52 +28,85 @@ pub struct LoopsConfig {
     pub workload: Option<Workload>,
 }
 
-#[derive(Deserialize)]
+/// The loop needs a `topology`. Traffic has changed when a fifth of it is at other hosts, its amount has moved by 20%,
+/// or its marks by 2.5 times. For each workload the loop searches at most four times, and stops after two searches in a
+/// row that find nothing. It searches on half the cores at the lowest priority, or on its workers.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Tuning {
+    /// `off`; `advise`, which makes plans and applies none; or `auto`. Default: `advise`.
     #[serde(default)]
     mode: Mode,
+    /// Traffic must be the same in two windows of this length before it is learnt. Default: `5m`.
     window: Option<Text<Nanos>>,
+    /// The shortest single measurement in a trial. Default: `1m`.
     block: Option<Text<Nanos>>,
+    /// The least time from one trial to the next, also across restarts. Default: `1h`.
     rest: Option<Text<Nanos>>,
+    /// After how long a device undoes a change that the server has not confirmed. Default: `10m`.
     lease: Option<Text<Nanos>>,
+    /// Of each search, for each workload that it runs. Default: 200.
     evaluations: Option<u32>,
+    /// A plan whose canary would have more of the NICs is only advised. Default: `25%`.
     max_canary: Option<Text<Probability>>,
 }
 
-#[derive(Deserialize)]
+/// Counters cannot name flows, so the loop needs an `sflow://` target, a `workload`, or a scheduler, whose jobs it
+/// takes for rings. It keeps new routes only if counters confirm 90% of the paths and the NICs send no less. After
+/// three plans it waits for the collisions to end.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Balance {
+    /// `off`; `advise`, which makes plans and applies none; or `auto`. Default: `advise`.
     #[serde(default)]
     mode: Mode,
+    /// For how long a `hash-collision` must last, and for how long a plan is then watched. Default: `2m`.
     after: Option<Text<Nanos>>,
+    /// The least time from one plan to the next. Default: `10m`.
     rest: Option<Text<Nanos>>,
+    /// After how long a switch removes routes that the server has not confirmed. Default: `10m`.
     lease: Option<Text<Nanos>>,
 }
 
-#[derive(Deserialize)]
+/// The loop needs an `sflow://` target or a `workload`.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Brake {
+    /// `off`; `advise`, which makes plans and applies none; or `auto`. Default: `advise`.
     #[serde(default)]
     mode: Mode,
+    /// After how long a device takes a cap off by itself. Default: `10m`.
     expiry: Option<Text<Nanos>>,
+    /// The lowest cap, as a share of the port's speed. Default: `1%`.
     floor: Option<Text<Probability>>,
 }
 
-#[derive(Deserialize)]
+/// Each of `storm`, `nic_link` and `fabric_link` is `off`; `advise`, which makes plans and applies none; or `auto`.
+/// Default: `advise`. On `auto`, whatever may not be repaired raises the critical alarm `repair`.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Repair {
+    /// For a NIC's pause storm.
     #[serde(default)]
     storm: Mode,
+    /// For a NIC's link that is down, flaps or corrupts, or is forecast to fail. `auto` needs Slurm.
     #[serde(default)]
     nic_link: Mode,
+    /// For a link between switches that flaps or corrupts.
     #[serde(default)]
     fabric_link: Mode,
+    /// The share of its paths to the top tier that each leaf keeps, as in CorrOpt (SIGCOMM 2017). Links that are down,
+    /// shut or unread count as lost. Parallel links between sites keep the same share. Default: `50%`.
     min_paths: Option<Text<Probability>>,
+    /// The most repairs in any hour. Default: 4.
     per_hour: Option<usize>,
+    /// The most nodes and links that are out together. Default: 8.
     max_out: Option<usize>,
+    /// With more unrepaired faults than this, it repairs none until all have gone. Default: 3.
     at_once: Option<usize>,
+    /// If the symptom outlasts a shut port for so long, the port is enabled and left alone for a day. Default: `3m`.
     verify: Option<Text<Nanos>>,
+    /// For how long a port stays shut, and must then be clean. Default: `30m`.
     probation: Option<Text<Nanos>>,
 }
 
@@ -201,6 +235,7 @@ impl Repair {
         let default = RepairConfig {
             verify: default.verify.max(shortest),
             probation: default.probation.max(shortest),
+            can_drain: prerequisites.can_repair_nodes,
             ..default
         };
         let Some(Located { line, value: section }) = given else { return Ok(default) };
@@ -216,22 +251,15 @@ impl Repair {
             at_once: section.at_once.unwrap_or(default.at_once),
             verify: time(section.verify, default.verify),
             probation: time(section.probation, default.probation),
+            ..default
         };
         let RepairConfig {
-            storm,
-            nic_link,
-            min_paths,
-            per_hour,
-            max_out,
-            at_once,
-            verify,
-            probation,
-            ..
+            nic_link, min_paths, per_hour, max_out, at_once, verify, probation, ..
         } = settings;
         let faults = [
             (
-                storm.max(nic_link) == Mode::Auto && !prerequisites.can_repair_nodes,
-                "`storm` and `nic_link` on `auto` need `jobs: {slurm: {}}`",
+                nic_link == Mode::Auto && !prerequisites.can_repair_nodes,
+                "`nic_link: auto` drains nodes, and so needs `jobs: {slurm: {}}`",
             ),
             (!(0.01..=1.0).contains(&min_paths), "`min_paths` must be from 1% to 100%"),
             (

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_formats::{
     read_bytes,
@@ -15,21 +16,61 @@ use weir_paging::{Credentials, Kind, Receiver};
 
 use crate::credentials::Secret;
 
-#[derive(Deserialize)]
+/// Secrets and the URLs of chats are never logged. `HTTPS_PROXY` and `NO_PROXY` are honoured.
+///
+/// | `kind` | Needs | Pause between requests | Notes |
+/// |---|---|---|---|
+/// | `alertmanager` | `url` | none | List each member of a cluster. The labels are `alertname`, `severity`, `source`, `key`, `site`, `device` and `port` |
+/// | `pagerduty` | `key` | 0.55 s | `dedup_key` is `NAME/KEY`. An alarm that gets worse is closed and opened again, since a repeat wakes nobody |
+/// | `jira` | `key` | 0.2 s | Likewise. `critical` is P1, `warning` P3 and `info` P5. A request that Jira accepts and then fails is repeated |
+/// | `slack` | `url` | 1 s | |
+/// | `teams` | `url` | 1 s; after 50 in a row, 75 s | A workflow can fail after it accepts, so do not page by it alone |
+/// | `feishu` | `url` | 0.65 s | Lark too |
+/// | `dingtalk` | `url` | 3.6 s | Every message begins `[Weir]`, for a robot that demands a keyword |
+/// | `wecom` | `url` | 3.6 s | |
+/// | `webhook` | `url`, `secret` | none | Standard Webhooks. The body has `type`, `timestamp` and `data` |
+/// | `email` | `url`, `from`, `to` | 1 s | It gets the text that a chat would |
+///
+/// Chats get plain text, cut to their limit, in which nothing pings anyone. More than three waiting messages go as one
+/// digest. Give each chat's URL to one receiver only, since each paces itself.
+///
+/// A webhook's types are `alarm.firing`, `alarm.acknowledged`, `alarm.resolved`, `heartbeat` and `report`. An alarm's
+/// data is its finding, with `id`, `source`, `opened`, `affected_ports` and `acknowledged`.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Listed {
+    /// For routes and schedules. One that is removed or renamed loses its queue, and a new one is told of all that is
+    /// open.
     pub(crate) name: String,
+    /// One of those above.
+    #[schemars(with = "String")]
     pub(crate) kind: Kind,
+    /// A secret for a chat. For PagerDuty and Jira, that of another region or of Opsgenie. For email, `smtps://` is TLS
+    /// on port 465, and `smtp://` is STARTTLS on port 587 with a login and on 25 without. STARTTLS is demanded if there
+    /// is a `ca`, or a login to another machine.
+    #[schemars(with = "String")]
     url: Option<Address>,
+    /// A secret: PagerDuty's integration key, or Jira's API key.
     key: Option<Secret>,
+    /// A secret that signs messages to Feishu, DingTalk or a webhook. Make a webhook's with `echo whsec_$(openssl rand
+    /// -base64 32)`.
     secret: Option<Secret>,
+    /// A webhook's earlier secret, while you rotate.
     old_secret: Option<Secret>,
+    /// A secret, for Alertmanager.
     token: Option<Secret>,
+    /// For Alertmanager or email.
     username: Option<String>,
+    /// A secret, with `username`.
     password: Option<Secret>,
+    /// A file of authorities to trust.
     ca: Option<PathBuf>,
+    /// How often Alertmanager is told again of open alarms. They end four times as far ahead, so they resolve there if
+    /// Weir stays down. Default: `1m`.
     resend: Option<Text<Nanos>>,
+    /// The sender of email.
     from: Option<String>,
+    /// Its recipients.
     to: Option<Words>,
 }
 

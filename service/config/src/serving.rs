@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_formats::yaml::{Located, Text};
 use weir_model::{
@@ -27,32 +28,54 @@ pub struct ServeConfig {
     pub task_timeout: Duration,
 }
 
-#[derive(Default, Deserialize)]
+/// SIGHUP reloads the configuration and all that it names. One with an error is logged, and the old one stays. Changing
+/// `listen`, `state_dir` or `workers`, or switching `tls` or `history` on or off, takes a restart.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ServeSection {
+    /// Any address but loopback needs both `tls` and `tokens`. Default: `127.0.0.1:9740`.
     listen: Option<Text<SocketAddr>>,
+    /// From 100ms to 1h. A poll that comes due while the last is running is skipped, and counted. Default: `5s`.
     interval: Option<Text<Nanos>>,
+    /// The server's certificate.
     tls: Option<Tls>,
+    /// The file of tokens' hashes, which `weir tokens` keeps. Without it, anyone on this machine may read and its
+    /// agents may report, but nobody may write or report jobs.
     tokens: Option<PathBuf>,
+    /// Export every priority, with no limit on a port's series. Default: `false`.
     all_priorities: bool,
+    /// How long one of the server's tasks may work on one step before it counts as hung, and is restarted. Default:
+    /// `10m`.
     task_timeout: Option<Text<Nanos>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Tls {
+    /// A PEM file.
     certificate: PathBuf,
+    /// A PEM file.
     key: PathBuf,
 }
 
-#[derive(Default, Deserialize)]
+/// Counters are cumulative, so thinning keeps totals exact. It also keeps the peaks of queues, and both sides of each
+/// reset, gap and change of settings.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct HistorySection {
+    /// Default: `true`.
     enabled: Option<bool>,
+    /// For how long every poll is kept. Default: `1d`.
     full: Option<Text<Nanos>>,
+    /// For how long one poll in each `thinned_interval` is kept. Default: `30d`.
     thinned: Option<Text<Nanos>>,
+    /// Default: `1m`.
     thinned_interval: Option<Text<Nanos>>,
+    /// At this size history is thinned early, and then to 5, 15 and 60 times `thinned_interval`, the oldest most. The
+    /// newest readings stay whole in a quarter of the room. Only then are the oldest deleted. Default: `50GiB`.
     max_size: Option<Text<Bytes>>,
+    /// How much of the disk it leaves free. Below that, `weir_history_failing` is 1 and polling goes on: agents keep
+    /// their readings, and those of polled switches are dropped and counted. Default: `256MiB`.
     min_free: Option<Text<Bytes>>,
 }
 

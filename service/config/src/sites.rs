@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 use weir_formats::yaml::{Located, Words};
@@ -16,19 +17,26 @@ use crate::{credentials::Secret, file::ConfigFile};
 
 const MAX_PEERS: usize = 64;
 
-#[derive(Deserialize)]
+/// A server reads and writes only the devices of its own sites, and refuses other sites' agents.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Section {
+    /// The site that this server watches, or a list of them.
     own: Words,
+    /// The other servers. At most 64.
     peers: Vec<Located<PeerEntry>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PeerEntry {
+    /// The site that it watches, or a list of them.
     site: Words,
+    /// Where it listens.
     url: String,
+    /// A secret: a token of the role `peer` that it has issued.
     token: Secret,
+    /// Its certificate's authority. Default: the system's.
     ca: Option<PathBuf>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_formats::yaml::{Located, Words};
 use weir_model::input::InputError;
@@ -9,13 +10,20 @@ use weir_workers::{Access, PoolName};
 
 use crate::{credentials::Secret, file::ConfigFile};
 
-#[derive(Clone, PartialEq, Eq, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Section {
+    /// The servers of one NATS cluster, 2.9 or later with JetStream. `nats://`, which has no TLS, is taken only for
+    /// loopback.
     nats: Words,
+    /// Their certificates' authority. Default: the system's.
     ca: Option<PathBuf>,
+    /// A secret: a `.creds` file or a token; or with `user`, the password.
     secret: Option<Secret>,
+    /// For a login with a password.
     user: Option<String>,
+    /// Which workers poll for this server. Servers that share a NATS need different ones. Default: its first site, or
+    /// `main`.
     pool: Option<String>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_drivers::{Auth, Endpoint, Location};
 use weir_formats::yaml::{Located, Text};
@@ -17,29 +18,47 @@ use weir_remote::{
 
 use crate::credentials::Credentials;
 
-#[derive(Deserialize)]
+/// A writer edits the curve of the lossless queue in the ECN profiles that a switch has. It makes and binds none, and
+/// Pmax is a whole percent.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Writer {
+    /// `openconfig`, `arista-eapi`, `cumulus-nvue`, `dell-restconf`, `junos-netconf`, `nxos-netconf` or `h3c-snmp`.
+    #[schemars(with = "String")]
     api: Api,
+    /// Default: 443 for eAPI and RESTCONF, 8765 for NVUE and 830 for NETCONF. OpenConfig and H3C take the driver's, or
+    /// else 6030 and 161.
     port: Option<u16>,
+    /// As a group's.
     #[serde(default)]
     plaintext: bool,
+    /// As a group's.
     ca: Option<PathBuf>,
+    /// As a group's.
     server_name: Option<String>,
+    /// As a group's.
     pin: Option<PathBuf>,
+    /// For NETCONF: the file that has the switch's host key. Default: the user's own.
     known_hosts: Option<PathBuf>,
-    /// For reading the curves.
+    /// For reading the curves. Default: the group's. `write.credentials` take their place for writing.
     pub(crate) credentials: Option<Located<Credentials>>,
+    /// The lossless queue. Default: 3.
     queue: Option<u8>,
+    /// For OpenConfig: the lossless queue's name, if the switch does not number its queues.
     queue_name: Option<String>,
+    /// Your ASIC's own rounding of thresholds, which plans and searches keep to. Default: 1 byte; for Cumulus 36,864,
+    /// which every Spectrum holds.
     step: Option<Text<Bytes>>,
-    /// What Junos takes its percentages of.
+    /// Required for Junos, which counts thresholds in whole percents of the queue's buffer: the size of that buffer.
     queue_buffer: Option<Text<Bytes>>,
-    /// What H3C counts its thresholds in.
+    /// Required for H3C, whose MIB names no unit: the size of your ASIC's cell.
     cell: Option<Text<Bytes>>,
-    /// That H3C's tables mark and do not drop, which its MIB does not show.
+    /// Required for H3C, whose MIB does not show whether a table marks or drops: `true`, once you have seen `queue 3
+    /// ecn` in its tables.
     #[serde(default)]
     marks: bool,
+    /// Whether to use the switch's commit timer. Default: `true` where the API has one, except for OpenConfig, where a
+    /// switch that lacks gNMI's extension would ignore it.
     commit_timer: Option<bool>,
 }
 

@@ -214,3 +214,33 @@ fn a_busy_writer_is_asked_at_every_poll_and_a_failed_write_is_not_repeated() {
         assert_eq!(fabric.repair.findings("weir").len(), calls);
     }
 }
+
+#[test]
+fn a_node_that_cannot_be_drained_is_explained_by_its_one_cause() {
+    let elsewhere = weir_model::cluster::Cluster::default();
+    for (can_drain, cluster, cause) in [
+        (false, None, "there is no scheduler that can drain gpu001"),
+        (true, None, "the scheduler does not answer, and `weir jobs` says why"),
+        (true, Some(&elsewhere), "the scheduler has no node gpu001"),
+    ] {
+        let mut fabric = Fabric::new(Mode::Auto);
+        let config = RepairConfig { nic_link: Mode::Auto, can_drain, ..RepairConfig::default() };
+        fabric.repair = RepairLoop::new(config, fabric.topology.clone());
+        let findings = &[Finding::new(
+            Check::CrcErrors,
+            Severity::Warning,
+            "gpu001",
+            Some("eth0"),
+            fabric.executor.now,
+        )];
+        for _ in 0..3 {
+            fabric.executor.now += POLL;
+            let input = LoopInput { snapshot: &fabric.snapshot(), findings, steps: &[], cluster };
+            fabric.repair.step(input, &fabric.executor).now_or_never().unwrap();
+        }
+        assert_eq!(
+            fabric.repair.findings("weir")[0].summary,
+            format!("crc-errors at gpu001:eth0 is not repaired: {cause}")
+        );
+    }
+}

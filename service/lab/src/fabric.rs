@@ -10,11 +10,6 @@ use weir_model::units::Nanos;
 use crate::{Setup, fault_file::FaultFile, host::Host, switch::Switch, world::World};
 
 pub(crate) const TICK: Duration = Duration::from_millis(50);
-/// What all NICs together can send in one tick's slice of simulated time. It keeps the twin to
-/// about a third of a core, whatever the size of the fabric.
-const BITS_IN_A_SLICE: f64 = 1.6e9;
-/// So the lab is at least a hundred times slower than real time.
-const MAX_SLICE: Nanos = Nanos::micros(500);
 
 pub(crate) struct Fabric {
     world: World,
@@ -33,12 +28,9 @@ impl Fabric {
         hosts: Vec<Host>,
         switches: Vec<Switch>,
     ) -> Self {
-        let scenario = &setup.scenario;
-        let capacity: f64 =
-            scenario.topology().nics().map(|nic| scenario.speed(nic).0 as f64).sum();
         Self {
             world: World::new(setup),
-            slice: Nanos((1e9 * BITS_IN_A_SLICE / capacity).ceil() as u64).min(MAX_SLICE),
+            slice: setup.slice(),
             uptime: Duration::ZERO,
             faults,
             hosts,

@@ -6,7 +6,7 @@ use std::{
 };
 
 use weir_formats::ToYaml;
-use weir_model::topology::{Builder, Device, DeviceKind, Topology};
+use weir_model::topology::{Builder, Device, DeviceKind, Reach, Topology};
 
 use crate::{LabError, Setup};
 
@@ -14,7 +14,7 @@ use crate::{LabError, Setup};
 const MARKER: &str = "lab.lock";
 const HOSTS: &str = "hosts";
 pub(crate) const FAULTS: &str = "faults";
-const OURS: [&str; 5] = ["weir.yaml", "fabric.yaml", "workload.yaml", FAULTS, HOSTS];
+const OURS: [&str; 6] = ["weir.yaml", "cables.csv", "fabric.yaml", "workload.yaml", FAULTS, HOSTS];
 
 const CONFIG: &str = "\
 # A simulated fabric, for as long as `weir lab` runs. It rewrites this file when it starts.
@@ -70,6 +70,8 @@ impl Folder {
         let topology = with_addresses(setup, addresses).map_err(LabError::Refused)?;
         let (draft, config) = (self.path.join("weir.yaml.new"), self.path.join("weir.yaml"));
         write(&self.path.join("fabric.yaml"), &topology.to_yaml())?;
+        let folder = std::path::absolute(&self.path).map_err(LabError::at(&self.path))?;
+        write(&self.path.join("cables.csv"), &cabling_sheet(&topology, &folder))?;
         write(&self.path.join("workload.yaml"), setup.workload.text())?;
         write(&draft, CONFIG)?;
         fs::rename(&draft, &config).map_err(LabError::at(&config))?;
@@ -104,7 +106,55 @@ fn with_addresses(setup: &Setup, addresses: Vec<String>) -> Result<Topology, Str
         builder.add_device(Device { address: Some(address), buffer, ..device.clone() }, 0)?;
     }
     for (port, link) in topology.links() {
-        builder.add_link([port, port.peer()].map(|end| topology.name_of(end)), *link, 0)?;
+        let ends = [port, port.peer()].map(|end| topology.name_of(end));
+        builder.add_cable(ends, *link, topology.cable_of(port).map(str::to_owned), 0)?;
     }
     Ok(builder.finish())
+}
+
+/// The fabric as an operator would have it, for `weir init`.
+fn cabling_sheet(topology: &Topology, folder: &Path) -> String {
+    let headings = [
+        "cable_id",
+        "a_device",
+        "a_port",
+        "a_rack",
+        "b_device",
+        "b_port",
+        "b_rack",
+        "speed",
+        "length",
+        "a_site",
+        "b_site",
+        "a_address",
+        "b_address",
+    ];
+    let rows = topology.links().map(|(port, link)| {
+        let [a, b] = [port, port.peer()].map(|end| topology.device_of(end));
+        let text = |value: &Option<String>| value.clone().unwrap_or_default();
+        let address = |device: &Device| match device.kind {
+            DeviceKind::Host => folder.join(text(&device.address)).display().to_string(),
+            DeviceKind::Switch => text(&device.address),
+        };
+        let length = link.reach.map(|reach| match reach {
+            Reach::Length(length) => length.to_string(),
+            Reach::Delay(delay) => format!("{}m", delay.0 as f64 / 5.0),
+        });
+        [
+            topology.cable_of(port).unwrap_or_default().to_owned(),
+            a.name.clone(),
+            topology[port].name.clone(),
+            text(&a.rack),
+            b.name.clone(),
+            topology[port.peer()].name.clone(),
+            text(&b.rack),
+            text(&link.speed.map(|speed| speed.to_string())),
+            text(&length),
+            text(&a.site),
+            text(&b.site),
+            address(a),
+            address(b),
+        ]
+    });
+    weir_formats::csv::write([headings.map(str::to_owned)].into_iter().chain(rows))
 }

@@ -32,7 +32,7 @@ use tokio::{
     net::{TcpListener, UdpSocket},
     task::JoinSet,
 };
-use weir_model::topology::DeviceKind;
+use weir_model::topology::{DeviceId, DeviceKind, Topology};
 
 use crate::{fabric::Fabric, fault_file::FaultFile, files::Folder, host::Host, switch::Switch};
 pub use crate::{
@@ -74,13 +74,13 @@ impl Lab {
         let topology = setup.scenario.topology().clone();
         let (mut hosts, mut switches, mut addresses) = (Vec::new(), Vec::new(), Vec::new());
         let mut servers = JoinSet::new();
+        let mut sockets = listen(&topology).await?.into_iter();
         for (id, device) in topology.devices() {
             if device.kind == DeviceKind::Host {
                 let root = files::sysfs_root(&device.name)?;
                 hosts.push(Host::create(&folder.path.join(&root), setup, id, hosts.len())?);
                 addresses.push(root);
-            } else {
-                let (listener, socket) = one_port_for_both().await?;
+            } else if let Some((listener, socket)) = sockets.next() {
                 addresses.push(listener.local_addr()?.to_string());
                 let switch = Switch::new(setup, id);
                 servers.spawn(switch::serve(listener, switch.tables()));
@@ -107,13 +107,26 @@ impl Lab {
     }
 }
 
-/// So that one address in the topology serves either driver.
-async fn one_port_for_both() -> io::Result<(TcpListener, UdpSocket)> {
+/// Each switch has an address of its own on loopback, which its neighbours give by LLDP.
+fn management_address(DeviceId(id): DeviceId) -> Ipv4Addr {
+    Ipv4Addr::from_bits(Ipv4Addr::new(127, 77, 0, 1).to_bits() + id)
+}
+
+/// One port for every switch and for both protocols, since LLDP gives no port.
+async fn listen(topology: &Topology) -> io::Result<Vec<(TcpListener, UdpSocket)>> {
+    let attempt = async || {
+        let (mut sockets, mut port) = (Vec::new(), 0);
+        for (id, _) in topology.devices().filter(|(_, device)| device.kind == DeviceKind::Switch) {
+            let listener = TcpListener::bind((management_address(id), port)).await?;
+            port = listener.local_addr()?.port();
+            sockets.push((listener, UdpSocket::bind((management_address(id), port)).await?));
+        }
+        io::Result::Ok(sockets)
+    };
     loop {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        match UdpSocket::bind(listener.local_addr()?).await {
+        match attempt().await {
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
-            socket => return Ok((listener, socket?)),
+            sockets => return sockets,
         }
     }
 }

@@ -6,10 +6,19 @@ use weir_model::{
     params::Params,
     routes::Routes,
     topology::Topology,
+    units::Nanos,
 };
 use weir_twin::{Equipment, Scenario};
 
 use crate::Fault;
+
+/// What all NICs together can send in one tick's slice of simulated time. It keeps the twin to
+/// about a third of a core, whatever the size of the fabric.
+const BITS_IN_A_SLICE: f64 = 1.6e9;
+/// So the lab is at least a hundred times slower than real time.
+const MAX_SLICE: Nanos = Nanos::micros(500);
+/// Two seconds of real time.
+const MAX_IDLE_SLICES: u64 = 40;
 
 pub struct Setup {
     pub(crate) scenario: Scenario,
@@ -50,6 +59,34 @@ impl Setup {
             seed,
             faults: Vec::new(),
         })
+    }
+
+    /// Cuts short each wait that would leave the lab idle for long, and says what it has cut.
+    pub fn skip_idle_time(&mut self) -> Result<Vec<String>, InputError> {
+        let (most, mut traffic, mut cuts) =
+            (Nanos(MAX_IDLE_SLICES * self.slice().0), self.scenario.workload().clone(), Vec::new());
+        for job in &mut traffic.jobs {
+            let waits = [("computes for", &mut job.compute), ("starts after", &mut job.start)];
+            for (what, wait) in waits.into_iter().filter(|(_, wait)| **wait > most) {
+                cuts.push(format!("job {} {what} {:#}", job.name, std::mem::replace(wait, most)));
+            }
+        }
+        if let Some(first) =
+            traffic.flows.iter().map(|flow| flow.start).min().filter(|&first| first > most)
+        {
+            traffic.flows.iter_mut().for_each(|flow| flow.start.0 -= first.0);
+            cuts.push(format!("the first flow starts after {first:#}"));
+        }
+        self.scenario =
+            Scenario::new(self.scenario.routes().clone(), traffic, Equipment::default())?;
+        Ok(cuts)
+    }
+
+    /// The simulated time in one tick.
+    pub(crate) fn slice(&self) -> Nanos {
+        let capacity: f64 =
+            self.topology().nics().map(|nic| self.scenario.speed(nic).0 as f64).sum();
+        Nanos((1e9 * BITS_IN_A_SLICE / capacity).ceil() as u64).min(MAX_SLICE)
     }
 
     pub fn topology(&self) -> &Topology {

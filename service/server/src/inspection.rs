@@ -18,6 +18,7 @@ use weir_config::Config;
 use weir_inspection::{
     Expected, Forecaster, Inspector,
     jobs::{Chronicler, Footprints, Page},
+    report::Sample,
     sites::Referrals,
 };
 use weir_model::{
@@ -55,6 +56,8 @@ pub(crate) struct InspectionTask {
     pub(crate) borders: Arc<Borders>,
     pub(crate) loops: Arc<LoopBoard>,
     pub(crate) supervisor: Arc<Supervisor>,
+    /// Where a browser finds this server.
+    pub(crate) url: String,
 }
 
 /// What one inspection leaves to the next.
@@ -64,6 +67,7 @@ struct RunningInspection<'a> {
     chronicler: Chronicler,
     referrals: Referrals,
     schedules: Schedules,
+    last_began: Option<Instant>,
     /// With when its topology was taken, which LLDP may outdate.
     footprints: Option<(Footprints, Instant)>,
     /// The journal as last read. It stands while the journal cannot be.
@@ -127,6 +131,7 @@ impl<'a> RunningInspection<'a> {
             chronicler: Chronicler::default(),
             referrals: Referrals::default(),
             schedules: Schedules::default(),
+            last_began: None,
             footprints: None,
             journal: Arc::default(),
             chronicle_fails: false,
@@ -167,7 +172,16 @@ impl<'a> RunningInspection<'a> {
             covered.filter_map(|(finding, waiver)| waiver.map(|_| finding.key.clone())).collect();
         let surroundings = Surroundings { topology: config.topology.as_deref(), waived, untried };
         task.pager.observe(&inspection, &surroundings, now);
-        self.schedules.add(&inspection, config, (waivers, &task.pager), now);
+        let elapsed = began - self.last_began.replace(began).unwrap_or(began);
+        if !config.alarms.schedules.is_empty() {
+            let sample = Sample::new(&self.inspector, &snapshot, elapsed.as_secs_f64());
+            self.schedules.add(
+                (&inspection, &sample),
+                (config, &task.url),
+                (waivers, &task.pager),
+                now,
+            );
+        }
         FabricState {
             findings: unwaived(&inspection.findings, waivers),
             cluster: task.jobs.list().cluster.clone(),
@@ -223,7 +237,7 @@ impl<'a> RunningInspection<'a> {
         if let (Err(error), false) =
             (&written, std::mem::replace(&mut self.chronicle_fails, written.is_err()))
         {
-            error!("the chronicle cannot be written: {error}");
+            error!("the record for job verdicts cannot be written: {error}");
         }
     }
 

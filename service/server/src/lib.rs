@@ -96,7 +96,7 @@ impl Server {
             pool,
         });
         tokio::spawn(state.borders.clone().follow_peers(state.config.clone()));
-        let (loops, other_tasks) = start_tasks(&state);
+        let (loops, other_tasks) = start_tasks(&state, listener.public_url());
         let (url, listener) = listener.serve(http::router(state.clone()))?;
         Ok(Self { url, state, listener, loops, other_tasks })
     }
@@ -121,7 +121,7 @@ impl Server {
 }
 
 /// Starts the loops, and then the other tasks. Each is given only what it uses.
-fn start_tasks(state: &ServerState) -> (Vec<JoinHandle<()>>, Vec<JoinHandle<()>>) {
+fn start_tasks(state: &ServerState, url: String) -> (Vec<JoinHandle<()>>, Vec<JoinHandle<()>>) {
     let ServerState {
         config, devices, fabric, pager, jobs, borders, loops, supervisor, pool, ..
     } = state;
@@ -146,6 +146,7 @@ fn start_tasks(state: &ServerState) -> (Vec<JoinHandle<()>>, Vec<JoinHandle<()>>
         borders: borders.clone(),
         loops: loops.clone(),
         supervisor: supervisor.clone(),
+        url,
     };
     let (jobs, config, devices) = (jobs.clone(), config.clone(), devices.clone());
     let others = vec![

@@ -35,6 +35,17 @@ impl Listener {
         bound.map_err(|error| Failure::usage(format!("cannot listen on {wanted}: {error}")))
     }
 
+    /// Its URL for other machines. One that listens on every address goes by this machine's name.
+    pub(crate) fn public_url(&self) -> String {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        if self.address.ip().is_unspecified() {
+            format!("{scheme}://{name}:{}", self.address.port())
+        } else {
+            format!("{scheme}://{}", self.address)
+        }
+    }
+
     /// Gives its URL, and the task that accepts connections.
     pub(crate) fn serve(
         self,

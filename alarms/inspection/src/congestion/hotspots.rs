@@ -175,7 +175,7 @@ impl<'a> Hotspot<'a> {
                         "Flows collide on {} while a path beside it has room{cost}",
                         port.name()
                     ),
-                    "Place the flows with `weir balance`, use more queue pairs for each peer, or have the switches hash on the queue pair. ECN settings cannot mend this",
+                    "Place the flows with `weir balance`, use more queue pairs between ranks, or have the switches hash on the queue pair. ECN settings cannot mend this",
                 )
             }
             peer => (

@@ -7,6 +7,7 @@ mod episodes;
 mod flow;
 mod graph;
 mod hotspots;
+mod isolation;
 mod receivers;
 
 use weir_model::{

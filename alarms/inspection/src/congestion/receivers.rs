@@ -16,7 +16,7 @@ use super::{
     episodes::{Episodes, seconds},
     flow::{Flow, highest_rate, refresh_seconds},
     graph::Graph,
-    percent,
+    isolation, percent,
 };
 use crate::fabric::Port;
 
@@ -195,6 +195,8 @@ impl Receivers {
             let episode = episodes.note_unbroken(&blank.key, graph.flow(ports[0]).read_at);
             let blank = episode.report(blank, refresh_seconds(ports[0]))?;
             let mut storm = self.storm(graph, episodes, blank, &ports);
+            // The port that is paused is a victim's uplink, and shutting it isolates no sender.
+            storm.commands = None;
             storm.action = format!(
                 "Look at the buffers and the PFC watchdog of {}, and at whatever is cabled to it that Weir does not know",
                 switch.name()
@@ -226,8 +228,11 @@ impl Receivers {
             "Drain the host and reset its NIC, or shut {} to protect the rest of the fabric",
             port.name()
         );
+        // Shutting one of several ports would isolate nothing.
+        storm.commands = isolation::commands(port).filter(|_| ports.len() == 1).map(Box::new);
         storm.evidence =
             ports.iter().take(8).map(|&port| graph.flow(port).describe(port)).collect();
+        storm.evidence.insert(1, isolation::watchdog_state(port, flow.is_stormed));
         if let Some(Detections { count, first, .. }) = self.detections_at(port) {
             storm.since = storm.since.min(first);
             storm.evidence.push(format!(

@@ -1,10 +1,13 @@
 //! A report as rows. Whoever writes them out keeps a spreadsheet from running their text.
 
-use weir_model::{finding::Finding, units::Timestamp};
+use weir_model::{
+    finding::{Finding, PhysicalLocation},
+    units::Timestamp,
+};
 
 use super::{Report, fold_ports};
 
-const HEADINGS: [&str; 17] = [
+const HEADINGS: [&str; 25] = [
     "kind",
     "state",
     "severity",
@@ -22,6 +25,14 @@ const HEADINGS: [&str; 17] = [
     "caused_by",
     "expected_at",
     "waiver",
+    "rack",
+    "cable",
+    "far_rack",
+    "isolate",
+    "undo",
+    "value",
+    "previous",
+    "unit",
 ];
 
 type Row = [String; HEADINGS.len()];
@@ -38,11 +49,12 @@ impl Report {
             ("evidence", self.notes.join("; ")),
         ]);
         let mut rows = vec![HEADINGS.map(str::to_owned), coverage];
+        rows.extend(self.summary_rows());
         for cause in self.causes() {
             for entry in [cause.entry].into_iter().chain(cause.symptoms) {
                 let reason = entry.waiver.as_ref().map(|waiver| ("waiver", waiver.reason.clone()));
                 let cells = cells_of(&entry.finding, "finding", entry.states().join(" "));
-                rows.push(row(cells.into_iter().chain(reason)));
+                rows.push(row(cells.chain(reason)));
             }
         }
         for (state, findings) in [("fixed", &self.fixed), ("not-rechecked", &self.not_rechecked)] {
@@ -62,6 +74,27 @@ impl Report {
         rows
     }
 
+    fn summary_rows(&self) -> impl Iterator<Item = Row> {
+        let number = |value: Option<f64>| value.map(|value| value.to_string()).unwrap_or_default();
+        let sections = self.summary.iter().flat_map(|summary| &summary.sections);
+        sections.flat_map(move |section| {
+            section.figures.iter().map(move |figure| {
+                let (device, port) = figure.port.clone().map(|it| (it.device, it.port)).unzip();
+                let cells = [
+                    ("kind", section.kind.clone()),
+                    ("device", device.unwrap_or_default()),
+                    ("port", port.unwrap_or_default()),
+                    ("summary", figure.name.clone()),
+                    ("evidence", figure.detail.clone()),
+                    ("value", number(figure.value)),
+                    ("previous", number(figure.previous)),
+                    ("unit", figure.unit.clone()),
+                ];
+                row(cells.into_iter().chain(location_cells(&figure.location)))
+            })
+        })
+    }
+
     fn link_rows(&self) -> impl Iterator<Item = Row> {
         self.soak.iter().flat_map(|soak| &soak.links).map(|link| {
             row([
@@ -71,7 +104,9 @@ impl Report {
                 ("port", link.a.port.clone()),
                 ("summary", link.why.join("; ")),
                 ("affected", link.b.as_ref().map(ToString::to_string).unwrap_or_default()),
-            ])
+            ]
+            .into_iter()
+            .chain(location_cells(&link.location)))
         })
     }
 
@@ -87,7 +122,16 @@ impl Report {
     }
 }
 
-fn cells_of(finding: &Finding, kind: &str, state: String) -> [(&'static str, String); 16] {
+fn cells_of(
+    finding: &Finding,
+    kind: &str,
+    state: String,
+) -> impl Iterator<Item = (&'static str, String)> {
+    let commands = finding.commands.as_deref().into_iter().flat_map(|commands| {
+        [("isolate", &commands.isolate), ("undo", &commands.undo)].map(|(heading, lines)| {
+            (heading, format!("on {}: {}", commands.device, lines.join(" ; ")))
+        })
+    });
     [
         ("kind", kind.to_owned()),
         ("state", state),
@@ -106,6 +150,14 @@ fn cells_of(finding: &Finding, kind: &str, state: String) -> [(&'static str, Str
         ("caused_by", finding.caused_by.clone().unwrap_or_default()),
         ("expected_at", finding.expected_at.map(time).unwrap_or_default()),
     ]
+    .into_iter()
+    .chain(location_cells(&finding.location))
+    .chain(commands)
+}
+
+fn location_cells(location: &PhysicalLocation) -> [(&'static str, String); 3] {
+    [("rack", &location.rack), ("cable", &location.cable), ("far_rack", &location.far_rack)]
+        .map(|(heading, value)| (heading, value.clone().unwrap_or_default()))
 }
 
 /// From cells by heading. The rest are empty.

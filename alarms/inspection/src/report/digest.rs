@@ -2,7 +2,7 @@
 
 use weir_model::finding::Severity;
 
-use super::{Change, Report, Verdict, place_of};
+use super::{Change, Report, Summary, Verdict, place_of};
 
 const LISTED: usize = 10;
 const MAX_LINE_LENGTH: usize = 240;
@@ -53,12 +53,20 @@ impl Report {
         lines.extend(self.changes());
         lines.extend(self.soak.as_ref().map(|soak| soak.headline()));
         let mut causes = self.causes();
-        causes.retain(|cause| cause.entry.waiver.is_none());
+        causes
+            .retain(|cause| cause.entry.waiver.is_none() && !self.is_routine(&cause.entry.finding));
+        lines.extend(self.summary.iter().flat_map(Summary::lines));
         for entry in causes.iter().take(LISTED).map(|cause| cause.entry) {
             let (finding, states) = (&entry.finding, entry.states().join(", "));
             let states = if states.is_empty() { states } else { format!(" ({states})") };
             let (severity, check, place) = (finding.severity, finding.check, place_of(finding));
-            lines.push(format!("- {severity} {check} {place}{states}: {}", finding.summary));
+            let rack = finding
+                .location
+                .rack
+                .as_ref()
+                .map(|rack| format!(" in rack {rack}"))
+                .unwrap_or_default();
+            lines.push(format!("- {severity} {check} {place}{rack}{states}: {}", finding.summary));
         }
         if causes.len() > LISTED {
             lines.push(format!("and {} more", causes.len() - LISTED));

@@ -13,6 +13,7 @@ struct Page<'a> {
     changes: Option<String>,
     soak: Option<String>,
     causes: Vec<Card<'a>>,
+    routine: Vec<Card<'a>>,
     blind_spots: Vec<BlindSpot>,
 }
 
@@ -21,6 +22,7 @@ struct Card<'a> {
     finding: &'a Finding,
     waiver: Option<&'a super::Waiver>,
     place: String,
+    directions: Vec<(&'static str, String)>,
     states: Vec<&'static str>,
     affected: Vec<String>,
     drawing: Option<Drawing>,
@@ -34,18 +36,21 @@ impl Report {
             drawing: Drawing::of(&cause.entry.finding),
             ..Card::new(cause.entry)
         });
+        let (routine, causes) = causes.partition(|card| self.is_routine(card.finding));
         let page = Page {
             report: self,
             headline: self.headline(),
             changes: self.changes(),
             soak: self.soak.as_ref().map(SoakResult::headline),
-            causes: causes.collect(),
+            causes,
+            routine,
             blind_spots: self.blind_spots(),
         };
         let mut environment = Environment::new();
         environment.add_filter("time", |time: &str| {
             format!("{} UTC", time.split(['.', 'Z']).next().unwrap_or(time).replace('T', " "))
         });
+        environment.add_filter("number", |value: f64| value.to_string());
         // The name's ending is what turns escaping on.
         environment.render_named_str("report.html", include_str!("report.html"), Serde(page))
     }
@@ -57,6 +62,7 @@ impl<'a> Card<'a> {
             finding: &entry.finding,
             waiver: entry.waiver.as_ref(),
             place: place_of(&entry.finding),
+            directions: entry.finding.directions(),
             states: entry.states(),
             affected: fold_ports(&entry.finding.affected),
             drawing: None,

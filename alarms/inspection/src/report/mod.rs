@@ -9,6 +9,8 @@ mod digest;
 mod html;
 mod period;
 mod soak;
+mod statistics;
+mod summary;
 mod tree;
 mod waivers;
 mod wording;
@@ -17,14 +19,16 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 use weir_model::{
-    finding::{Coverage, Finding, Severity, Unchecked},
+    finding::{CheckTag, Coverage, Finding, Severity, Unchecked},
     units::Timestamp,
 };
 
 pub use self::{
     period::Period,
     soak::{LinkResult, Soak, SoakResult, Verdict},
-    waivers::{Waiver, WaiverUse, Waivers},
+    statistics::{Sample, Statistics},
+    summary::{PlanResult, Summary},
+    waivers::{Waiver, WaiverUse, Waivers, waivers_schema},
     wording::{BlindSpot, fold_names, fold_ports, place_of},
 };
 
@@ -52,6 +56,9 @@ pub struct Report {
     pub waivers: Vec<WaiverUse>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soak: Option<SoakResult>,
+    /// Of a scheduled report: its period's figures, beside those of the one before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Summary>,
     /// What the reader should know of the input.
     pub notes: Vec<String>,
     /// The devices that this run was to read. Empty if it is not known which.
@@ -106,6 +113,14 @@ impl Report {
         causes.retain(|_| is_root.next() == Some(true));
         causes.sort_by_key(|cause| cause.entry.waiver.is_some());
         causes
+    }
+
+    /// Whether it is one of the many moments of congestion that every busy fabric has in a week.
+    fn is_routine(&self, finding: &Finding) -> bool {
+        self.summary.is_some()
+            && finding.severity == Severity::Info
+            && finding.check.has(CheckTag::SlowsTraffic)
+            && !finding.check.has(CheckTag::Link)
     }
 
     /// The highest severity of the findings that are not waived.

@@ -5,6 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
 };
 
+use serde::{Deserialize, Serialize};
 use weir_model::{
     finding::{Check, Coverage, Finding, Inspection, Unchecked},
     reading::Silent,
@@ -14,13 +15,14 @@ use weir_model::{
 use super::{Entry, Gap, Report, VERSION};
 
 /// Its size follows the number of different findings, and not the length of the period.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Period {
     /// Of the first inspection and the last.
     times: Option<(Timestamp, Timestamp)>,
     inspections: usize,
     seen: BTreeMap<String, Occurrence>,
     /// Those of the last inspection. Earlier ones were confirmed since, or were nothing.
+    #[serde(skip)]
     unconfirmed: Vec<Finding>,
     expected: usize,
     missed: BTreeMap<String, Missed>,
@@ -28,15 +30,17 @@ pub struct Period {
     unchecked: Vec<Unchecked>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Occurrence {
     worst: Finding,
     since: Timestamp,
     last_time: Timestamp,
     last_inspection: usize,
-    /// How often it was blamed on each other finding, or on none.
-    blame: HashMap<Option<String>, usize>,
+    /// How often it was blamed on each other finding, or under an empty key on none.
+    blame: HashMap<String, usize>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Missed {
     silent: Silent,
     polls: usize,
@@ -110,6 +114,7 @@ impl Period {
             not_rechecked: Vec::new(),
             waivers: Vec::new(),
             soak: None,
+            summary: None,
             notes: Vec::new(),
             devices: BTreeSet::new(),
             devices_left_out: BTreeSet::new(),
@@ -129,7 +134,9 @@ impl Period {
         Finding {
             since: seen.since,
             until: has_ended.then_some(seen.last_time),
-            caused_by: likely_cause.and_then(|(cause, _)| cause.clone()),
+            caused_by: likely_cause
+                .map(|(cause, _)| cause.clone())
+                .filter(|cause| !cause.is_empty()),
             ..seen.worst.clone()
         }
     }
@@ -153,6 +160,6 @@ impl Occurrence {
             self.worst = finding.clone();
         }
         self.since = self.since.min(finding.since);
-        *self.blame.entry(finding.caused_by.clone()).or_default() += 1;
+        *self.blame.entry(finding.caused_by.clone().unwrap_or_default()).or_default() += 1;
     }
 }

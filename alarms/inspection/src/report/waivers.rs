@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, str::FromStr};
 
 use jiff::{civil::Date, tz::Offset};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_formats::yaml::{self, Located, Text, Version};
 use weir_model::{
@@ -45,23 +46,33 @@ enum Subject {
     Check(Check, Option<BTreeSet<String>>),
 }
 
-#[derive(Deserialize)]
+/// A waived finding is shown, and neither it nor its symptoms page or count towards the exit status. An expired waiver
+/// stays in the report, marked so.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct File {
     #[serde(default, rename = "version")]
+    #[schemars(skip)]
     _version: Version,
+    /// At most 10,000.
     waivers: Vec<Located<Written>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Written {
+    /// One finding, such as `crc-errors/leaf01/Ethernet0`.
     key: Option<String>,
+    /// In place of `key`: every finding of this check.
     check: Option<Text<Check>>,
-    /// Not an `Option` alone: `devices:` with its value forgotten must not mean all of them.
+    /// With `check`: a hostlist. Default: every device.
     #[serde(default, deserialize_with = "given")]
+    #[schemars(with = "String")]
     devices: Option<Text<Hostlist>>,
+    /// Required.
     reason: String,
+    /// Required: a date, to the end of that day in UTC, or RFC 3339. It is judged at the end of the time inspected, so
+    /// a recording gives the same result on any day.
     expires: Text<Expiry>,
 }
 
@@ -178,4 +189,9 @@ fn given<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
     T::deserialize(deserializer).map(Some)
+}
+
+/// The file's keys, for the reference.
+pub fn waivers_schema() -> schemars::Schema {
+    schemars::schema_for!(File)
 }

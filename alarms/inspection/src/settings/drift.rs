@@ -37,7 +37,7 @@ fn drift(setting: Setting, value: &str, norm: &Norm) -> Complaint {
         }
         Source::Intent => "Change the device, or else the intent",
         Source::Peers { .. } => {
-            "Make it like its peers. If it is meant to differ, say so in the intent"
+            "Set it as similar ports are. If it is meant to differ, say so in the intent"
         }
     };
     Complaint {
@@ -54,7 +54,7 @@ fn note_gaps<'a>(
     has_norm: bool,
     complaints: &mut Complaints<'a>,
 ) {
-    const NO_NORM: &str = "it has no intent, and no peers that agree";
+    const NO_NORM: &str = "it has no intent, and no similar ports that agree";
     if port.value(Setting::Firmware).is_none() {
         complaints.unchecked(Check::FirmwareDrift, "it does not show its firmware", port);
     } else if survey.norm(port, Setting::Firmware).is_none() {

@@ -11,7 +11,7 @@ pub(super) fn check<'a>(survey: &Survey<'a>, complaints: &mut Complaints<'a>) {
     for nic in survey.ports().filter(|port| port.is_nic()) {
         let norm = match survey.norm(nic, Setting::GidIndex) {
             _ if nic.info.gids.is_empty() => Err("it does not show its GIDs"),
-            norm => norm.ok_or("neither the intent nor its peers give an index"),
+            norm => norm.ok_or("neither the intent nor similar NICs give an index"),
         };
         let Ok(norm) = norm.map_err(|why| complaints.unchecked(Check::GidIndex, why, nic)) else {
             continue;

@@ -9,10 +9,12 @@ mod gids;
 mod physics;
 mod safeguards;
 mod survey;
+mod unsaved;
 
 use std::collections::BTreeMap;
 
 use weir_formats::write_intent;
+use weir_model::settings::intent_only_of_port;
 
 use self::{complaints::Complaints, survey::Survey};
 use crate::{fabric::Fabric, family::Family, findings::Findings};
@@ -36,6 +38,7 @@ impl Family for SettingsChecks {
             drift::check(&survey, &mut complaints);
             self.found = complaints.finish();
             cabling::check(fabric, &mut self.found);
+            unsaved::check(fabric, &mut self.found);
         }
         findings.extend(&self.found);
     }
@@ -44,10 +47,14 @@ impl Family for SettingsChecks {
 pub(crate) fn as_intent(fabric: &Fabric<'_>) -> String {
     let survey = Survey::new(fabric);
     let identities: Vec<_> = fabric.devices().map(|device| device.identity()).collect();
-    write_intent(survey.ports().map(|surveyed| {
-        let identity = &identities[surveyed.port.device().index];
-        (survey::place(surveyed.port, identity), surveyed.values.as_slice())
-    }))
+    let ports = Vec::from_iter(survey.ports().map(|surveyed| {
+        let values = surveyed.values.iter().cloned().chain(intent_only_of_port(surveyed.info));
+        (
+            survey::place(surveyed.port, &identities[surveyed.port.device().index]),
+            Vec::from_iter(values),
+        )
+    }));
+    write_intent(ports.iter().map(|(place, values)| (*place, values.as_slice())))
 }
 
 fn commonest<T: Ord>(values: impl Iterator<Item = T>) -> Option<T> {

@@ -86,6 +86,8 @@ impl<'a> Survey<'a> {
                 let count = classes.len();
                 let mut values = settings::of_port(description, info);
                 let mut wanted = wanted(fabric, place(port, &identity), info, changes);
+                let on_request = wanted.keys().map(|&it| (it, settings::intent_only(info, it)));
+                values.extend(settings::stated(on_request));
                 if fabric.expected.changing.contains(device.name()) {
                     values.retain(|(setting, _)| !is_tuned(*setting));
                     wanted.retain(|setting, _| !is_tuned(*setting));

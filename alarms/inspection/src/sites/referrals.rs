@@ -188,6 +188,7 @@ impl Cause {
         let (cause, site) = (&self.finding, self.via.first().cloned().unwrap_or_default());
         if is_storm {
             (finding.device, finding.port) = (cause.device.clone(), cause.port.clone());
+            finding.location = cause.location.clone();
             finding.action.clone_from(&cause.action);
             finding.summary = format!(
                 "Pauses from site {site} hold up {} ports here. {:.1000}",

@@ -57,6 +57,8 @@ fn alert(alarm: &Alarm, severity: Severity, ends: Timestamp) -> Value {
             "summary": finding.summary,
             "description": words::details(alarm),
             "action": finding.action,
+            "rack": finding.location.rack.as_deref().unwrap_or_default(),
+            "cable": finding.location.cable.as_deref().unwrap_or_default(),
             "affected_ports": alarm.affected_ports.to_string(),
             "stale": alarm.stale.to_string(),
             "acknowledged_by": alarm.acknowledged.as_ref().map_or("", |given| &given.by),

@@ -63,6 +63,9 @@ fn payload(alarm: &Alarm) -> Value {
             "alarm": alarm.id,
         },
     });
+    for (label, text) in finding.directions() {
+        payload["custom_details"][label.to_lowercase()] = text.into();
+    }
     for (field, value) in [("component", &finding.port), ("group", &finding.site)] {
         if let Some(value) = value {
             payload[field] = line(value, MAX_KEY).into();

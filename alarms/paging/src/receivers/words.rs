@@ -37,6 +37,8 @@ pub(super) fn class(alarm: &Alarm) -> &'static str {
 pub(super) fn details(alarm: &Alarm) -> String {
     let Finding { action, evidence, since, .. } = &alarm.finding;
     let mut lines = vec![format!("Do: {}", line(action, 600))];
+    let directions = alarm.finding.directions().into_iter();
+    lines.extend(directions.map(|(label, text)| format!("{label}: {}", line(&text, 600))));
     lines.extend(affected(alarm).map(|ports| format!("Affects {ports}")));
     lines.push(format!("Since {since:.0}. To acknowledge: weir alarms ack {}", alarm.id));
     lines.extend(evidence.iter().map(|fact| format!("- {}", line(fact, 500))));
@@ -85,8 +87,13 @@ pub(super) fn fit(text: &str, bytes: usize, body: impl Fn(&str) -> Value) -> Vec
 }
 
 fn subject(alarm: &Alarm) -> String {
-    let site = alarm.finding.site.as_ref().map(|site| format!(" (site {site})"));
-    format!("{} at {}{}", class(alarm), alarm.place(), site.unwrap_or_default())
+    let Finding { site, location, .. } = &alarm.finding;
+    let parts = [("site", site), ("rack", &location.rack)].into_iter();
+    let parts = Vec::from_iter(
+        parts.filter_map(|(label, name)| Some(format!("{label} {}", name.as_ref()?))),
+    );
+    let within = if parts.is_empty() { String::new() } else { format!(" ({})", parts.join(", ")) };
+    format!("{} at {}{within}", class(alarm), alarm.place())
 }
 
 fn headline(message: &Message, bytes: usize) -> String {

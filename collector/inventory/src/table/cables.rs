@@ -1,6 +1,6 @@
 //! A table with a row for each cable: a cabling sheet, or NetBox's export.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use weir_model::{
     input::InputError,
@@ -29,8 +29,14 @@ struct Cable<'a> {
     line: usize,
     ends: [End<'a>; 2],
     racks: [Option<&'a str>; 2],
+    addresses: [Option<&'a str>; 2],
     link: Link,
+    /// One for each length of it, where it goes through patch panels.
+    labels: Vec<&'a str>,
 }
+
+/// The most rows that one cable has: a breakout of eight, listed from both ends.
+const MAX_ROWS_OF_A_CABLE: usize = 16;
 
 pub(super) fn add(table: &Table<'_>, draft: &mut Draft) -> Result<(), InputError> {
     let mut cables: Vec<Cable<'_>> = Vec::new();
@@ -49,26 +55,56 @@ pub(super) fn add(table: &Table<'_>, draft: &mut Draft) -> Result<(), InputError
     if !table.has("a_type") && table.headings.cells.iter().any(|cell| cell == "Termination A") {
         find_panels(&mut cables);
     }
+    drop_repeated_labels(&mut cables);
     let cables = through_panels(cables, draft);
+    let mut addresses: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
     let mut sites: HashMap<&str, BTreeSet<&str>> = HashMap::new();
     for end in cables.iter().flat_map(|cable| cable.ends) {
         sites.entry(end.device).or_default().extend(end.site);
     }
-    for Cable { line, ends, racks, link } in cables {
+    for Cable { line, ends, racks, addresses: given, link, labels } in cables {
         // Two sites may each have a device of one name.
         let name = |end: End<'_>| {
             end.site
                 .filter(|_| sites[end.device].len() > 1)
                 .map_or(end.device.to_owned(), |site| format!("{site}/{}", end.device))
         };
-        for (end, rack) in ends.into_iter().zip(racks) {
+        for ((end, rack), address) in ends.into_iter().zip(racks).zip(given) {
+            if let Some(address) = address {
+                addresses.entry(name(end)).or_default().insert(address);
+            }
             let device = &mut draft.node(&name(end), line).device;
             device.site = device.site.take().or(end.site.map(str::to_owned));
             device.rack = device.rack.take().or(rack.map(str::to_owned));
         }
-        draft.link(ends.map(|end| PortName::new(name(end), end.port)), link, line);
+        let label = (!labels.is_empty()).then(|| labels.join(" + "));
+        draft.cable(ends.map(|end| PortName::new(name(end), end.port)), link, label, line);
+    }
+    if let Some(name) = addresses.iter().find_map(|(name, all)| (all.len() > 1).then_some(name)) {
+        draft.notes.push(format!("the addresses are left out: {name} has several, so they are its ports' and not for management"));
+        addresses.clear();
+    }
+    for (name, address) in addresses {
+        draft.node(&name, 0).device.address =
+            address.first().map(|text| super::without_prefix_length(text).to_owned());
     }
     Ok(())
+}
+
+/// What many cables share, or what has no digit, is a kind of cable and no label.
+fn drop_repeated_labels(cables: &mut [Cable<'_>]) {
+    let mut rows: HashMap<&str, usize> = HashMap::new();
+    cables
+        .iter()
+        .flat_map(|cable| &cable.labels)
+        .for_each(|label| *rows.entry(label).or_default() += 1);
+    for cable in cables {
+        cable.labels.retain(|label| {
+            let is_printable = label.len() <= 60 && !label.contains(char::is_control);
+            is_printable && rows[label] <= MAX_ROWS_OF_A_CABLE && label.contains(char::is_numeric)
+        });
+        cable.labels.truncate(1);
+    }
 }
 
 fn reason_to_skip(table: &Table<'_>, row: &Row) -> Option<&'static str> {
@@ -147,6 +183,8 @@ fn cable<'a>(table: &Table<'a>, row: &'a Row) -> Result<Cable<'a>, String> {
         line: row.line,
         ends: [end("a")?, end("b")?],
         racks: ["a_rack", "b_rack"].map(|field| table.cell(row, field)),
+        addresses: ["a_address", "b_address"].map(|field| table.cell(row, field)),
+        labels: ["cable_id", "id"].iter().filter_map(|field| table.cell(row, field)).collect(),
         link,
     })
 }
@@ -219,6 +257,9 @@ fn through_panels<'a>(cables: Vec<Cable<'a>>, draft: &mut Draft) -> Vec<Cable<'a
                 line: cable.line,
                 ends: [cable.ends[near], last.ends[side]],
                 racks: [cable.racks[near], last.racks[side]],
+                addresses: [cable.addresses[near], last.addresses[side]],
+                // More would not fit the length of a name.
+                labels: path.iter().flat_map(|&part| cables[part].labels.clone()).take(4).collect(),
                 link,
             });
             path.into_iter().for_each(|used| is_used[used] = true);

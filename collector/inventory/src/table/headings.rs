@@ -47,21 +47,27 @@ const SIDES: [(&str, &[&str]); 2] = [
         ],
     ),
 ];
-const OF_A_SIDE: [(&str, &[&str]); 5] = [
+const OF_A_SIDE: [(&str, &[&str]); 6] = [
     ("device", &["device", "devicename", "host", "hostname", "node", "switch", "system", ""]),
     ("port", &["port", "portname", "interface", "if", "intf", "termination", "name"]),
     ("site", &["site"]),
     ("rack", &["rack"]),
     ("type", &["type", "terminationtype"]),
+    ("address", &["address", "mgmtip", "mgmtaddress", "managementip", "managementaddress"]),
 ];
-const OF_A_LINK: [(&str, &[&str]); 6] = [
+const OF_A_LINK: [(&str, &[&str]); 8] = [
     ("speed", &["speed", "linkspeed", "portspeed", "bandwidth", "rate"]),
     ("length", &["length", "cablelength", "distance"]),
     ("length_unit", &["lengthunit", "unit"]),
     ("long_haul", &["longhaul"]),
     ("status", &["status", "state"]),
     ("type", &["type", "cabletype"]),
+    ("cable_id", &["cableid", "cablelabel", "cableno", "cablenumber", "cabletag", "label"]),
+    // It stands in for a `cable_id` that is empty.
+    ("id", &["id", "cable"]),
 ];
+/// Of two columns that could be one of these, the first is taken.
+const MAY_REPEAT: [&str; 6] = ["type", "status", "cable_id", "id", "a_address", "b_address"];
 const OF_A_DEVICE: [(&str, &[&str]); 8] = [
     ("name", &["name", "device", "devicename", "hostname"]),
     ("kind", &["kind"]),
@@ -136,7 +142,7 @@ impl<'a> Table<'a> {
                 if !required.iter().all(|field| table.has(field)) || table.columns.len() < 2 {
                     continue;
                 }
-                return match twice.into_iter().find(|field| !["type", "status"].contains(&field.as_str())) {
+                return match twice.into_iter().find(|field| !MAY_REPEAT.contains(&field.as_str())) {
                     Some(field) => Err(sheet.error(headings.line, format!("two columns could be `{field}`: choose one with --column {field}=HEADING"))),
                     None => Ok(Some(table)),
                 };
@@ -269,6 +275,12 @@ fn field_of(heading: &str, subject: Subject) -> Option<String> {
             .map(|noun| format!("a_{noun}"))
     };
     among(&OF_A_LINK, heading).or_else(|| SIDES.iter().find_map(of_side)).or_else(near_end)
+}
+
+impl std::fmt::Display for Renaming {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}={}", self.field, self.heading)
+    }
 }
 
 impl FromStr for Renaming {

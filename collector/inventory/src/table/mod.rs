@@ -132,13 +132,7 @@ fn add_device(name: &str, table: &Table<'_>, row: &Row, draft: &mut Draft) -> Re
     node.kind = stated
         .or_else(|| [cell("role"), cell("type")].into_iter().flatten().find_map(kind_in_words))
         .or(node.kind);
-    // An address may have its network's length after it.
-    let address = cell("address").map(|text| {
-        text.split_once('/')
-            .filter(|(ip, _)| ip.parse::<std::net::IpAddr>().is_ok())
-            .map_or(text, |(ip, _)| ip)
-            .replace("{name}", name)
-    });
+    let address = cell("address").map(|text| without_prefix_length(text).replace("{name}", name));
     let device = &mut node.device;
     for (field, value) in [
         (&mut device.role, cell("role")),
@@ -169,6 +163,11 @@ fn add_device(name: &str, table: &Table<'_>, row: &Row, draft: &mut Draft) -> Re
         }
     };
     Ok(())
+}
+
+fn without_prefix_length(address: &str) -> &str {
+    let split = address.split_once('/');
+    split.filter(|(ip, _)| ip.parse::<std::net::IpAddr>().is_ok()).map_or(address, |(ip, _)| ip)
 }
 
 fn no_headings(sheets: &[Sheet], nearest: Option<Table<'_>>) -> InputError {

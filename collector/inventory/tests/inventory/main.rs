@@ -4,6 +4,7 @@ mod formats;
 mod lldp;
 mod round_trip;
 mod samples;
+mod several;
 mod tables;
 
 use weir_inventory::{Imported, Options, import};

@@ -8,6 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_model::{
     cluster::{Cluster, Node, OUR_REASON, Run},
@@ -38,14 +39,20 @@ const OUT_OF_SERVICE: [&str; 10] = [
 ];
 const SPOKEN_FOR: [&str; 3] = ["completing", "reserved", "planned"];
 
-#[derive(Debug, Default, Deserialize)]
+/// With `PrivateData=jobs`, the server's user must be a Slurm operator to see others' jobs. To drain a node it must be
+/// an administrator.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Slurm {
-    /// `slurm.conf`, and the folder of the programs, if they are not in the default places.
+    /// `slurm.conf`, if it is not in its usual place.
     conf: Option<PathBuf>,
+    /// The folder of Slurm's programs, if they are not on the `PATH`.
     programs: Option<PathBuf>,
-    /// The file to keep up to date, and whether Slurm is then told to read it.
+    /// A `topology.conf` that the server rewrites when the topology or Slurm's nodes change. Nodes outside the fabric
+    /// go under the switch `weir-other`. Weir leaves alone a file that it did not write, and its log gives the first
+    /// line that hands one over. It writes nothing while there is a `topology.yaml`, which Slurm would read instead.
     topology_conf: Option<PathBuf>,
+    /// Whether to run `scontrol reconfigure` afterwards, which only an administrator may do.
     reconfigure: bool,
 }
 

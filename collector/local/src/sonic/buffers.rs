@@ -32,6 +32,10 @@ impl Buffers {
         let profiles = port.pfc_priorities.iter().flatten().filter_map(profile);
         port.headroom =
             profiles.clone().filter_map(|profile| size(profile, "xoff")).min().map(Bytes);
+        let pool = |profile: &Fields| size(self.pools.get(referent(profile.get("pool")?))?, "size");
+        port.buffer_pool = profiles.clone().filter_map(pool).min().map(Bytes);
+        port.dynamic_threshold =
+            profiles.clone().filter_map(|profile| profile.get("dynamic_th")?.parse().ok()).min();
         port.pause_depth =
             profiles.filter_map(|profile| self.pause_depth(profile)).min().map(Bytes);
     }

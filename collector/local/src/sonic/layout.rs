@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
     sync::Arc,
 };
 
@@ -13,7 +14,7 @@ use weir_model::{
     fleet::DeviceError,
     hostlist::natural_order,
     placeholders::{is_mtu, is_port_speed},
-    port_names::neighbour,
+    port_names::{management_address, neighbour},
     reading::{Description, FROZEN, PortInfo},
     topology::{DeviceKind, PortName},
     units::{BitRate, Bytes, Nanos, PRIORITIES},
@@ -68,6 +69,7 @@ impl<T: Tables> Asic<T> {
             (Config, "PORT_QOS_MAP"),
             (Config, "MAP_PFC_PRIORITY_TO_QUEUE"),
             (Config, "DSCP_TO_TC_MAP"),
+            (Config, "TC_TO_QUEUE_MAP"),
             (Config, "QUEUE"),
             (Config, wred::TABLE),
             (Config, "PFC_WD"),
@@ -85,6 +87,7 @@ impl<T: Tables> Asic<T> {
             port_qos,
             queue_maps,
             dscp_maps,
+            class_maps,
             mut queues,
             profiles,
             watchdogs,
@@ -103,7 +106,7 @@ impl<T: Tables> Asic<T> {
         queues.retain(|key, _| {
             key.rsplitn(3, '|').nth(2).is_none_or(|asic| asic.eq_ignore_ascii_case(&here))
         });
-        let qos = Qos::new(port_qos, queue_maps, dscp_maps, &queues);
+        let qos = Qos::new([port_qos, queue_maps, dscp_maps, class_maps], &queues);
 
         // PORT_TABLE also holds the markers `PortConfigDone` and `PortInitDone`.
         let stated = states.keys().filter(|key| !key.ends_with("Done"));
@@ -120,6 +123,10 @@ impl<T: Tables> Asic<T> {
                 name: (*name).clone(),
                 id: port_ids.get(*name).cloned(),
                 neighbor: neighbours.get(*name).and_then(far_end),
+                neighbor_address: neighbours.get(*name).and_then(far_address),
+                watchdog_action: watchdogs
+                    .get(*name)
+                    .and_then(|entry| entry.get("action").cloned()),
                 cable_length: cables.values().find_map(|lengths| lengths.get(*name)?.parse().ok()),
                 watchdog: has_watchdogs.then(|| watchdogs.contains_key(*name)),
                 optics_limits: limits.get(*name).map(optics_limits).unwrap_or_default(),
@@ -137,6 +144,7 @@ impl<T: Tables> Asic<T> {
             vendor: Some("sonic".to_owned()),
             ecn_limits: Some(self.ecn_limits()),
             buffer: memory.map(Bytes).or(buffers.largest_pool()),
+            unsaved: or_empty(self.unsaved().await, "the saved configuration", &mut unavailable),
             routing: (!interfaces.is_empty()
                 && !unavailable.iter().any(|why| why.starts_with(routes::TABLE)))
             .then(|| routes::routing(&static_routes)),
@@ -261,4 +269,9 @@ fn optics_limits(entry: &Fields) -> BTreeMap<String, [u64; 2]> {
 fn far_end(entry: &Fields) -> Option<PortName> {
     let field = |name: &str| entry.get(&format!("lldp_rem_{name}")).map(String::as_str);
     neighbour(field("sys_name"), field("chassis_id"), field("port_id"), field("port_desc"))
+}
+
+fn far_address(entry: &Fields) -> Option<IpAddr> {
+    let given = entry.get("lldp_rem_man_addr")?.split(',');
+    management_address(given.filter_map(|address| address.trim().parse().ok()))
 }

@@ -65,6 +65,8 @@ fn describe(first: &Description, parts: &[(String, Reading)]) -> Merged {
         buffer: parts.iter().filter_map(|(_, reading)| reading.device.buffer).min(),
         ..Description::new(&first.name, first.kind)
     };
+    let unsaved = parts.iter().map(|(_, reading)| reading.device.unsaved.clone());
+    device.unsaved = unsaved.collect::<Option<Vec<_>>>().map(|parts| parts.concat());
     let mut rows = Vec::new();
     for (part, (namespace, reading)) in parts.iter().enumerate() {
         let Description { ports, ecn_profiles, behaviours, .. } = &*reading.device;

@@ -9,6 +9,7 @@ mod qos;
 mod reading;
 mod redis;
 mod routes;
+mod saved;
 mod tables;
 mod wred;
 

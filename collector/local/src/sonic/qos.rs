@@ -10,10 +10,11 @@ use weir_model::{
 use super::Table;
 
 pub(super) struct Qos {
-    /// `PORT_QOS_MAP`, `MAP_PFC_PRIORITY_TO_QUEUE` and `DSCP_TO_TC_MAP`.
+    /// `PORT_QOS_MAP`, `MAP_PFC_PRIORITY_TO_QUEUE`, `DSCP_TO_TC_MAP` and `TC_TO_QUEUE_MAP`.
     ports: Table,
     queue_maps: Table,
     dscp_maps: Table,
+    class_maps: Table,
     bindings: Bindings,
 }
 
@@ -21,8 +22,17 @@ pub(super) struct Qos {
 pub(super) type Bindings = BTreeMap<(String, u8), String>;
 
 impl Qos {
-    pub(super) fn new(ports: Table, queue_maps: Table, dscp_maps: Table, queues: &Table) -> Self {
-        Self { ports, queue_maps, dscp_maps, bindings: bindings(queues, "wred_profile") }
+    pub(super) fn new(
+        [ports, queue_maps, dscp_maps, class_maps]: [Table; 4],
+        queues: &Table,
+    ) -> Self {
+        Self {
+            ports,
+            queue_maps,
+            dscp_maps,
+            class_maps,
+            bindings: bindings(queues, "wred_profile"),
+        }
     }
 
     /// A traffic class is taken to be the priority of the same number, as SONiC's templates have it.
@@ -36,6 +46,15 @@ impl Qos {
             let class = |dscp: u8| char::from_digit(map.get(&dscp.to_string())?.parse().ok()?, 8);
             port.dscp_priorities = Some((0..64).map(|dscp| class(dscp).unwrap_or('-')).collect());
             port.trust = Some(Trust::Dscp);
+            let queues = self.port_field(&port.name, "tc_to_queue_map");
+            let queues =
+                queues.and_then(|name| self.class_maps.get(referent(name))).map(|queues| {
+                    let class = |dscp: u8| map.get(&dscp.to_string()).map_or("0", String::as_str);
+                    let queue = |dscp| char::from_digit(queues.get(class(dscp))?.parse().ok()?, 36);
+                    String::from_iter((0..64).map(|dscp| queue(dscp).unwrap_or('0')))
+                });
+            let priorities = port.dscp_priorities.as_ref().map(|all| all.replace('-', "0"));
+            port.dscp_queues = queues.filter(|queues| Some(queues) != priorities.as_ref());
         }
     }
 

@@ -21,12 +21,14 @@ use super::{
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ENTRIES: usize = 200_000;
+const SAVED_CONFIG: &str = "/etc/sonic/config_db.json";
 
 pub struct Redis {
     /// For each of [`Database::ALL`]. A connection is made when first needed, and dropped on any error.
     databases: Vec<(Place, Mutex<Option<MultiplexedConnection>>)>,
     login: Option<RedisLogin>,
     global: Option<PathBuf>,
+    saved_config: Option<PathBuf>,
     /// Whether it is the Redis of the switch that this process runs on.
     is_local: bool,
 }
@@ -47,16 +49,24 @@ impl Redis {
         let is_here = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
         let place =
             |database: Database| Place { host: host.into(), port, number: database.number() };
+        let is_local = is_here && port == Self::DEFAULT_PORT;
         Self {
             global,
-            is_local: is_here && port == Self::DEFAULT_PORT,
+            is_local,
+            saved_config: Some(PathBuf::from(SAVED_CONFIG))
+                .filter(|file| is_local && file.exists()),
             ..Self::at(Database::ALL.map(place).into(), login)
         }
     }
 
+    /// For a `config_db.json` that is not in its usual place.
+    pub fn with_saved_config(self, file: Option<PathBuf>) -> Self {
+        Self { saved_config: file.or(self.saved_config), ..self }
+    }
+
     fn at(places: Vec<Place>, login: Option<RedisLogin>) -> Self {
         let databases = places.into_iter().map(|place| (place, Mutex::new(None))).collect();
-        Self { databases, login, global: None, is_local: false }
+        Self { databases, login, global: None, saved_config: None, is_local: false }
     }
 
     async fn run<T: redis::FromRedisValue>(
@@ -124,6 +134,10 @@ impl Redis {
 }
 
 impl Tables for Redis {
+    fn saved_config(&self) -> Option<&Path> {
+        self.saved_config.as_deref()
+    }
+
     async fn namespaces(&self) -> Result<Vec<(String, Self)>, DeviceError> {
         let default =
             Some(Path::new(namespaces::DEFAULT_FILE)).filter(|file| self.is_local && file.exists());
@@ -134,7 +148,11 @@ impl Tables for Redis {
             .map(namespaces::read)
             .transpose()?
             .unwrap_or_default();
-        let tables = |(name, places)| (name, Self::at(places, self.login.clone()));
+        let tables = |(name, places): (String, _)| {
+            let own = format!("config_db{}.json", name.trim_start_matches("asic"));
+            let saved_config = self.saved_config.as_ref().map(|file| file.with_file_name(own));
+            (name, Self { saved_config, ..Self::at(places, self.login.clone()) })
+        };
         Ok(found.into_iter().map(tables).collect())
     }
 

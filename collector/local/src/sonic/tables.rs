@@ -1,6 +1,6 @@
 //! SONiC's databases, whatever carries them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use weir_model::fleet::DeviceError;
 
@@ -23,6 +23,11 @@ pub enum Database {
 pub trait Tables: Send + Sync + Sized {
     /// The name and tables of each ASIC's namespace. None, on a switch with one ASIC.
     fn namespaces(&self) -> impl Future<Output = Result<Vec<(String, Self)>, DeviceError>> + Send;
+
+    /// The file that `config save` writes this namespace's CONFIG_DB to, where that can be read.
+    fn saved_config(&self) -> Option<&Path> {
+        None
+    }
 
     fn table(
         &self,

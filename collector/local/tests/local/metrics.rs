@@ -13,7 +13,8 @@ use crate::machine::{Machine, host};
 
 fn series(reading: Reading, all_priorities: bool) -> Vec<String> {
     let mut text = String::new();
-    let scrape = Scrape { readings: vec![reading], families: Vec::new(), all_priorities };
+    let scrape =
+        Scrape { readings: vec![reading], families: Vec::new(), all_priorities, topology: None };
     scrape.encode(&mut text).unwrap();
     text.lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect()
 }

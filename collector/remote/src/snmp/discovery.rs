@@ -64,8 +64,9 @@ impl Survey {
         survey
             .add_ports(walks, vendors.get(vendor).is_some_and(|vendor| vendor.names_from_index))
             .await?;
-        for (row, neighbour) in lldp::neighbours(walks, &survey).await? {
-            Arc::make_mut(&mut survey.device).ports[row].neighbor = Some(neighbour);
+        for (row, (neighbour, address)) in lldp::neighbours(walks, &survey).await? {
+            let port = &mut Arc::make_mut(&mut survey.device).ports[row];
+            (port.neighbor, port.neighbor_address) = (Some(neighbour), address);
         }
         if let Some(columns) = vendors.get(vendor).and_then(|vendor| vendor.pfc.as_ref()) {
             pfc::add(walks, &mut survey, columns).await?;

@@ -1,10 +1,13 @@
 //! Neighbours, from LLDP-MIB or its second version.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use weir_model::{
     fleet::DeviceError,
-    port_names::{neighbour, plain_mac},
+    port_names::{management_address, neighbour, plain_mac},
     topology::PortName,
 };
 
@@ -24,11 +27,11 @@ const MAC_CHASSIS: u64 = 4;
 const MAC_PORT: u64 = 3;
 const WHAT: &str = "LLDP";
 
-/// The LLDP neighbours, by the port's row. Of several on one port, one that gives its name is taken.
+/// The LLDP neighbours and their management addresses, by the port's row. Of several on one port, one that gives its name is taken.
 pub(super) async fn neighbours<A: Agent>(
     walks: &mut Walks<'_, A>,
     survey: &Survey,
-) -> Result<BTreeMap<usize, PortName>, DeviceError> {
+) -> Result<BTreeMap<usize, (PortName, Option<IpAddr>)>, DeviceError> {
     let (mut found, failures) = (BTreeMap::new(), walks.unavailable.len());
     let is_v2 = walks.column(WHAT, &under(&REMOTE, 7)).await?.is_empty();
     let (table, shift) = if is_v2 { (&REMOTE_V2[..], 1) } else { (&REMOTE[..], 0) };
@@ -39,7 +42,7 @@ pub(super) async fn neighbours<A: Agent>(
         if walks.unavailable.len() > failures
             || columns.first().is_some_and(|ids: &std::sync::Arc<Rows>| ids.is_empty())
         {
-            return Ok(found);
+            return Ok(BTreeMap::new());
         }
         columns.push(walks.column(WHAT, &oid).await?);
     }
@@ -54,7 +57,7 @@ pub(super) async fn neighbours<A: Agent>(
         local_descriptions,
     ] = &columns[..]
     else {
-        return Ok(found);
+        return Ok(BTreeMap::new());
     };
     let (mut unmatched, mut is_bridge) = (BTreeSet::new(), None);
     for (index, _) in ids.iter().filter(|_| walks.unavailable.len() == failures).collect::<Vec<_>>()
@@ -108,13 +111,30 @@ pub(super) async fn neighbours<A: Agent>(
         found.extend(
             far_end
                 .filter(|_| system.is_some() || !found.contains_key(&row))
-                .map(|far_end| (row, far_end)),
+                .map(|far_end| (row, (far_end, index))),
         );
     }
     let note =
         |number| format!("{WHAT}: its local port {number} cannot be matched to an interface");
     walks.unavailable.extend(unmatched.into_iter().map(note));
-    Ok(found)
+    // The addresses' table is beside the neighbours', and a row's index goes on from its neighbour's.
+    let column = [&table[..table.len() - 2], &[2, 1, 3]].concat();
+    let addresses = walks.column(WHAT, &column).await?;
+    let address_of = |neighbour: &[u32]| {
+        let rows = addresses.iter().filter_map(|(index, _)| index.strip_prefix(neighbour));
+        management_address(rows.filter_map(address_in_index))
+    };
+    Ok(found.into_iter().map(|(row, (name, index))| (row, (name, address_of(index)))).collect())
+}
+
+/// From IANA's number for the family, and the bytes. Some agents leave out the length between those.
+fn address_in_index(index: &[u32]) -> Option<IpAddr> {
+    let bytes: Vec<u8> = index.iter().map(|&byte| byte.try_into().ok()).collect::<Option<_>>()?;
+    match (bytes.first()?, bytes.len()) {
+        (1, 5 | 6) => bytes.last_chunk::<4>().map(|&address| address.into()),
+        (2, 17 | 18) => bytes.last_chunk::<16>().map(|&address| address.into()),
+        _ => None,
+    }
 }
 
 /// From the local table's id and description. The description may be free text.

@@ -1,7 +1,7 @@
 //! Arista EOS through eAPI, in configuration sessions. The syntax is that of Arista's AVD templates,
 //! and the commit timer is used as NAPALM uses it. A session holds only our lines, and nothing is saved.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -117,13 +117,36 @@ impl Eapi {
     }
 
     async fn configuration(&self) -> Result<(Curves, BTreeMap<String, Place>), DeviceError> {
-        let answer = self.run(vec!["show running-config".to_owned()], "text").await?;
-        Ok(parse(
-            answer["output"]
-                .as_str()
-                .ok_or_else(|| self.http.error("it shows no configuration"))?,
-            self.queue,
-        ))
+        Ok(parse(&self.show("running-config").await?, self.queue))
+    }
+
+    /// The first line of each section that differs. Only those for ports and QoS are named, since another's may hold a secret.
+    pub(super) async fn unsaved(&self) -> Result<Vec<String>, DeviceError> {
+        let texts = [self.show("running-config").await?, self.show("startup-config").await?];
+        let [running, saved] = texts.each_ref().map(|text| {
+            let lines = text.lines().map(str::trim_end);
+            let lines =
+                lines.filter(|line| !line.is_empty() && !line.trim_start().starts_with('!'));
+            BTreeSet::from_iter(lines.scan("", |section, line| {
+                *section = if line.starts_with(' ') { section } else { line };
+                Some((*section, line))
+            }))
+        });
+        let is_named = |section: &str| {
+            ["interface ", "qos ", "priority-flow-control "]
+                .iter()
+                .any(|it| section.starts_with(it))
+        };
+        let sections = running.symmetric_difference(&saved).map(|&(section, _)| section);
+        let names =
+            sections.map(|section| if is_named(section) { section } else { "other sections" });
+        Ok(BTreeSet::from_iter(names).into_iter().map(str::to_owned).collect())
+    }
+
+    async fn show(&self, what: &str) -> Result<String, DeviceError> {
+        let answer = self.run(vec![format!("show {what}")], "text").await?;
+        let text = answer["output"].as_str().map(str::to_owned);
+        text.ok_or_else(|| self.http.error("it shows no configuration"))
     }
 
     /// Gives the last command's answer.

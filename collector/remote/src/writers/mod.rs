@@ -87,6 +87,20 @@ impl CurveWriter {
         curves.unreadable_in_use().map_or(Ok(curves), |why| Err(self.access.error(why)))
     }
 
+    /// The parts of the running configuration that differ from the saved one. Gives `None` if the API cannot tell.
+    pub async fn unsaved(&self) -> Option<Vec<String>> {
+        let comparing = async {
+            match &*self.dialect {
+                Dialect::Eapi(switch) => switch.unsaved().await.ok(),
+                Dialect::Nvue(switch) => switch.unsaved().await.ok(),
+                // A commit is saved.
+                Dialect::Netconf(_) if self.access.api == Api::JunosNetconf => Some(Vec::new()),
+                _ => None,
+            }
+        };
+        tokio::time::timeout(READ_TIMEOUT, comparing).await.ok()?
+    }
+
     /// Adds the curves to what another driver has read of the switch.
     pub fn describe(&self, curves: &Curves, device: &mut Description) {
         device.ecn_profiles.clone_from(&curves.profiles);

@@ -142,23 +142,44 @@ impl Nvue {
 
     /// With auto-save on, as it is by default from 5.9, an apply saves all that is applied.
     async fn refuse_to_save_for_others(&self) -> Result<(), DeviceError> {
-        if self.get(&["revision", "applied"], &[]).await?["state"] == "applied_and_saved" {
+        if self.is_saved().await? {
             return Ok(());
         }
         let auto_save = self.get(&["system", "config", "auto-save"], &[("rev", "applied")]).await?;
         if auto_save["enable"] != "on" && auto_save["state"] != "enabled" {
             return Ok(());
         }
+        match self.unsaved().await?.first().and_then(|part| part.split(' ').next()) {
+            None => Ok(()),
+            Some(section) => Err(self.http.error(format!(
+                "auto-save would also save somebody's changes to `{section}`: see `nv config diff startup applied`"
+            ))),
+        }
+    }
+
+    async fn is_saved(&self) -> Result<bool, DeviceError> {
+        Ok(self.get(&["revision", "applied"], &[]).await?["state"] == "applied_and_saved")
+    }
+
+    /// The sections that differ from the saved configuration. A curve is named by its profile.
+    pub(super) async fn unsaved(&self) -> Result<Vec<String>, DeviceError> {
+        let mut parts = std::collections::BTreeSet::new();
+        if self.is_saved().await? {
+            return Ok(Vec::new());
+        }
         for (one, other) in [("applied", "startup"), ("startup", "applied")] {
             let diff =
                 self.get(&[""], &[("rev", one), ("diff", other), ("filled", "false")]).await?;
-            if let Some((section, _)) = members(&diff).find(|(section, _)| *section != "header") {
-                return Err(self.http.error(format!(
-                    "auto-save would also save somebody's changes to `{section}`: see `nv config diff startup applied`"
-                )));
+            for (section, content) in members(&diff).filter(|(section, _)| *section != "header") {
+                if section == CURVES[0] && members(content).all(|(part, _)| part == CURVES[1]) {
+                    let profiles = members(&content[CURVES[1]]);
+                    parts.extend(profiles.map(|(name, _)| format!("{} {name}", CURVES.join(" "))));
+                } else {
+                    parts.insert(section.to_string());
+                }
             }
         }
-        Ok(())
+        Ok(parts.into_iter().collect())
     }
 
     /// Applying goes on after the answer. Gives the revision as it is in the end.

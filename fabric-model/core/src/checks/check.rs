@@ -23,7 +23,7 @@ pub enum CheckTag {
 }
 
 macro_rules! checks {
-    ($($variant:ident $name:literal [$($tag:ident),*],)*) => {
+    ($($(#[doc = $doc:literal])+ $variant:ident $name:literal [$($tag:ident),*],)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
         pub enum Check {
             $(#[serde(rename = $name)] $variant,)*
@@ -38,6 +38,13 @@ macro_rules! checks {
                 }
             }
 
+            /// What it finds, for the reference.
+            pub fn description(self) -> &'static str {
+                match self {
+                    $(Self::$variant => concat!($($doc),+),)*
+                }
+            }
+
             pub fn has(self, tag: CheckTag) -> bool {
                 match self {
                     $(Self::$variant => [$(CheckTag::$tag),*].contains(&tag),)*
@@ -48,43 +55,113 @@ macro_rules! checks {
 }
 
 checks! {
+    /// The two ends of a link have different lossless priorities. NICs may use fewer than their switch, if similar NICs
+    /// do too.
     PfcMismatch "pfc-mismatch" [Setting, Link, SlowsTraffic, StopsTuning],
+    /// Different trust modes; RDMA's DSCP in different priorities; a traffic class that is not lossless, such as 26 for
+    /// 106; or a NIC whose counters show RDMA outside its lossless priorities.
     DscpMismatch "dscp-mismatch" [Setting, Link, SlowsTraffic, StopsTuning],
+    /// A switch port whose MTU is smaller than its neighbour's or the NICs'; or a NIC whose MTU is smaller than that of
+    /// similar NICs, or with none, than 4200. Switches of two vendors may differ by 256.
     MtuMismatch "mtu-mismatch" [Setting, Link, SlowsTraffic, StopsTuning],
+    /// A port that is slower than its far end or than the topology says. Where the topology has no speed, `info` for
+    /// one that is slower than the links beside it.
     SpeedMismatch "speed-mismatch" [Link, SlowsTraffic, StopsTuning],
+    /// The two ends of a link have different FEC modes.
     FecMismatch "fec-mismatch" [Setting, Link, SlowsTraffic],
+    /// An LLDP neighbour that is not the topology's. Cables that have each other's ports are one finding, with every
+    /// move. With no topology, a NIC on a switch where the other hosts have another rail. A port with no neighbour is
+    /// not checked.
     Miswired "miswired" [Link, StopsTuning],
+    /// No routable RoCEv2 GID at the index that the intent or the other NICs have. It gives the right index.
     GidIndex "gid-index" [Setting, SlowsTraffic],
+    /// A setting that is not as an applied plan has it, or else the intent, or else similar ports. Headroom, buffers
+    /// and the queues of DSCP values are compared with the intent alone.
     ConfigDrift "config-drift" [Setting],
+    /// Firmware that is not the intent's, or else that of similar ports.
     FirmwareDrift "firmware-drift" [Setting],
+    /// A running configuration that differs from the saved one, and so would be lost at a reboot. `info` if only
+    /// applied plans made the difference. It needs Arista's or Cumulus's `writer`, or on SONiC the agent, which
+    /// compares the tables of ports, QoS and buffers.
+    ConfigUnsaved "config-unsaved" [Setting],
+    /// A lossless switch port with no PFC watchdog.
     WatchdogOff "watchdog-off" [Setting],
+    /// A NIC that reacts to CNPs in none of its lossless priorities.
     DcqcnOff "dcqcn-off" [Setting, SlowsTraffic, StopsTuning],
+    /// No lossless queue is bound to an ECN profile that marks; or a busy queue above kmax has marked nothing for 30 s.
     EcnNotInEffect "ecn-not-in-effect" [Setting, StopsTuning],
+    /// Polling is switched off (`info` if the ports' bytes are still counted); or no counter moves while a neighbour
+    /// counts traffic, for three refreshes or, where those are not stated, 25 s. Its links are then judged from their
+    /// far ends.
     CountersFrozen "counters-frozen" [Setting, StopsTuning],
+    /// A device that does not answer; `critical` for a switch whose links are down too. Ten at once, or three that are
+    /// a quarter of a site, are one `critical` finding at `management-network`.
     Unreachable "unreachable" [],
+    /// kmin is at or above the depth at which two senders are paused: 2αS / (1 + 2α), for a pool S and a dynamic
+    /// threshold α. Where only the topology's `buffer` is known, kmin is at or above that.
     EcnAfterPfc "ecn-after-pfc" [Setting],
+    /// Less headroom than the cable's round trip and three frames: 40 MB for 80 km at 400G. If the switch's `buffer`
+    /// cannot hold that, it says that the link cannot be lossless. It needs the link's `length`.
     HeadroomShort "headroom-short" [Setting, StopsTuning],
+    /// `critical`: a link that LLDP or the topology has, or a port that was seen up, is down; or a host lacks NICs that
+    /// it should have. `info` if it was shut.
     LinkDown "link-down" [Link, SlowsTraffic, StopsTuning],
+    /// Each drop of a link adds 1 to a penalty that halves in 30 min and stops at 4. It warns from 1.5, until below
+    /// 0.75. `expected_at` is the next drop, at the pace so far.
     LinkFlap "link-flap" [Link, SlowsTraffic, Event, StopsTuning],
+    /// Damaged frames, at the receiving port. It warns from 3. Receive errors stand in where CRC errors are not
+    /// counted.
     CrcErrors "crc-errors" [Link, SlowsTraffic, Event, StopsTuning],
+    /// Codewords that FEC could not correct. It warns from 2.
     FecUncorrectable "fec-uncorrectable" [Link, SlowsTraffic, Event, StopsTuning],
+    /// Power, bias or heat beyond the module's warning levels on SONiC, or else outside -12 to +6 dBm and 0 to 75 °C;
+    /// or a lane that is 6 dB below another.
     Optics "optics" [Link],
+    /// Any drop in a lossless priority; or a whole port's ingress discards, while it is sending pauses.
     LosslessDrops "lossless-drops" [SlowsTraffic, Event, StopsTuning],
+    /// A NIC's gaps, NAKs and timeouts. It warns from 100 over at least 30 s, or when retries are exceeded.
     Retransmits "retransmits" [SlowsTraffic, Event, StopsTuning],
+    /// A NIC's PCIe stalls and overflows. It warns from 3.
     PcieStall "pcie-stall" [SlowsTraffic, Event, StopsTuning],
+    /// `critical`, and names the NIC: its switch port is paused nearly always and sends next to nothing, or the
+    /// watchdog has detected a storm there in the last two minutes.
     PauseStorm "pause-storm" [SlowsTraffic, StopsTuning],
+    /// A NIC that pauses its switch for 5% of the time. It warns from 20%, if the NIC takes under 70% of its speed. The
+    /// pauses with which a storm ends do not count.
     SlowReceiver "slow-receiver" [SlowsTraffic, StopsTuning],
+    /// `critical`, and names a port of the cycle: stopped ports wait on each other in a ring that no storm explains.
     Deadlock "deadlock" [SlowsTraffic, StopsTuning],
+    /// A host's switch port is 90% full, with a queue. It is `info` until it is costly: 30 s in which the port is 95%
+    /// full, its switch's neighbours are paused on its account for 45% of the time between them, and 2.5 senders' worth
+    /// of traffic is held back. Other seconds count back.
     Incast "incast" [SlowsTraffic],
+    /// As `incast`, at a port between switches, while a path beside it is at most 60% full. To be costly, that path
+    /// must also be at most 35% full.
     HashCollision "hash-collision" [SlowsTraffic],
+    /// Marks bring no CNPs, CNPs are ignored, or no NIC handles any. It needs the hosts' counters.
     CnpPathBroken "cnp-path-broken" [SlowsTraffic, StopsTuning],
+    /// At least two hosts send under half of what they did before a knob or a curve changed, whoever changed it. Such
+    /// senders cause no pause, mark or drop. The fall must begin within a minute of the change and hold for 30 s. It
+    /// ends when they are back to 65%, or fall silent. A short `weir inspect` finds it for 30 minutes after an `apply`
+    /// or `rollback` that measured the fall.
     ThroughputDrop "throughput-drop" [SlowsTraffic],
+    /// Frame loss, projected from the FEC histogram, is heading for 10⁻¹¹: at 400G, a codeword about every 45 minutes.
+    /// It warns if that is expected within 14 days, and within ten times as long as the trend was seen, or if the loss
+    /// has been over the limit for two hours. `info` within 90 days, and for corrected errors with no histogram.
     FecForecast "fec-forecast" [],
+    /// A lane is heading for 4 dB less light received, 3 dB less sent, or 50% more laser current than when it was first
+    /// seen. It warns as `fec-forecast` does, once the lane is 30% of the way there.
     OpticsForecast "optics-forecast" [],
+    /// A scheduled report was not made. It ends when the next one is.
     InspectionMissed "inspection-missed" [],
+    /// `critical`: a plan is `interrupted` or `stuck`. It gives the devices and the values to restore. A warning names
+    /// values that an undo left because somebody else had changed them.
     PlanUnfinished "plan-unfinished" [],
+    /// `critical`: a fault that repair on `auto` may not mend, with the reason.
     Repair "repair" [],
+    /// A damaged file in `state_dir`. `critical` for the journal.
     StateDamaged "state-damaged" [],
+    /// A task of the server panicked or hung, and was restarted. It ends after 30 minutes with no failure.
     TaskFailed "task-failed" [],
 }
 

@@ -6,7 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use super::check::{Check, CheckTag};
-use crate::{reading::Silent, topology::PortName, units::Timestamp};
+use crate::{
+    reading::Silent,
+    topology::{DeviceId, PortId, PortName, Topology},
+    units::Timestamp,
+};
 
 #[derive(
     Clone,
@@ -42,6 +46,8 @@ pub struct Finding {
     pub device: String,
     pub port: Option<String>,
     pub site: Option<String>,
+    #[serde(flatten)]
+    pub location: PhysicalLocation,
     #[schemars(with = "String")]
     pub since: Timestamp,
     /// When it was last seen, if it had ended by the end of what was inspected.
@@ -50,6 +56,9 @@ pub struct Finding {
     pub until: Option<Timestamp>,
     pub summary: String,
     pub action: String,
+    /// For a storm: how to cut its sender off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commands: Option<Box<PortCommands>>,
     #[serde(default)]
     pub evidence: Vec<String>,
     #[serde(default)]
@@ -77,6 +86,27 @@ pub struct Finding {
     /// inspection ends while it stands.
     #[serde(skip)]
     pub is_unconfirmed: bool,
+}
+
+/// Where to walk, as far as the topology says.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PhysicalLocation {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rack: Option<String>,
+    /// The label on the port's cable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cable: Option<String>,
+    /// The rack at the cable's other end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub far_rack: Option<String>,
+}
+
+/// What to type on a switch to shut one port, and to enable it again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PortCommands {
+    pub device: String,
+    pub isolate: Vec<String>,
+    pub undo: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -131,6 +161,8 @@ impl Finding {
             device: device.to_owned(),
             port: port.map(str::to_owned),
             site: None,
+            location: PhysicalLocation::default(),
+            commands: None,
             since,
             until: None,
             summary: String::new(),
@@ -145,6 +177,48 @@ impl Finding {
             expected_at: None,
             is_unconfirmed: false,
         }
+    }
+
+    /// Sets `location` to that of its device and port.
+    pub fn locate(&mut self, topology: &Topology) {
+        let port = self.port.as_ref().and_then(|port| topology.locate(&self.device, port));
+        let device = topology.find_device(&self.device);
+        self.location =
+            device.map(|id| PhysicalLocation::of(topology, id, port)).unwrap_or_default();
+    }
+
+    /// Labelled lines: where to walk, and what to type.
+    pub fn directions(&self) -> Vec<(&'static str, String)> {
+        let commands = self.commands.as_deref().into_iter().flat_map(
+            |PortCommands { device, isolate, undo }| {
+                [("Isolate", isolate), ("Undo", undo)]
+                    .map(|(label, lines)| (label, format!("on {device}: {}", lines.join(" ; "))))
+            },
+        );
+        self.location.describe().map(|text| ("Where", text)).into_iter().chain(commands).collect()
+    }
+}
+
+impl PhysicalLocation {
+    pub fn of(topology: &Topology, device: DeviceId, port: Option<PortId>) -> Self {
+        Self {
+            rack: topology[device].rack.clone(),
+            cable: port.and_then(|port| topology.cable_of(port)).map(str::to_owned),
+            far_rack: port.and_then(|port| topology.device_of(port.peer()).rack.clone()),
+        }
+    }
+
+    /// Such as `rack A01, cable C-0001, other end in rack N01`.
+    pub fn describe(&self) -> Option<String> {
+        let far_rack = self.far_rack.as_ref().filter(|_| self.far_rack != self.rack);
+        let parts = [
+            ("rack", self.rack.as_ref()),
+            ("cable", self.cable.as_ref()),
+            ("other end in rack", far_rack),
+        ];
+        let parts =
+            parts.into_iter().filter_map(|(label, value)| Some(format!("{label} {}", value?)));
+        Some(Vec::from_iter(parts).join(", ")).filter(|text| !text.is_empty())
     }
 }
 

@@ -25,6 +25,11 @@ pub enum Setting {
     Kmin,
     Kmax,
     Pmax,
+    Headroom,
+    BufferPool,
+    DynamicThreshold,
+    /// The queue of one DSCP value.
+    DscpQueue(u8),
     Knob(Knob),
 }
 
@@ -47,6 +52,27 @@ pub fn of_port(device: &Description, port: &PortInfo) -> Vec<(Setting, String)> 
     let knobs = port.dcqcn.iter().flat_map(|dcqcn| &dcqcn.mlx5.0);
     let knobs = knobs.map(|(&knob, value)| (Setting::Knob(knob), value.to_string()));
     stated(plain).chain(curve).chain(knobs).collect()
+}
+
+/// A setting that only intent is compared with, since ports that are alike differ in it for good reasons, such as the
+/// length of their cables.
+pub fn intent_only(port: &PortInfo, setting: Setting) -> Option<String> {
+    match setting {
+        Setting::Headroom => text(port.headroom),
+        Setting::BufferPool => text(port.buffer_pool),
+        Setting::DynamicThreshold => text(port.dynamic_threshold),
+        Setting::DscpQueue(dscp) => text(port.queue_of(dscp)),
+        _ => None,
+    }
+}
+
+/// Those of a port's intent-only settings that matter to RoCE.
+pub fn intent_only_of_port(port: &PortInfo) -> impl Iterator<Item = (Setting, String)> {
+    const CNP_DSCP: u8 = 48;
+    let classes = port.lossless_dscp().into_iter().flatten().chain([CNP_DSCP]);
+    let buffers = [Setting::Headroom, Setting::BufferPool, Setting::DynamicThreshold];
+    let all = buffers.into_iter().chain(classes.map(Setting::DscpQueue));
+    stated(all.map(|setting| (setting, intent_only(port, setting))))
 }
 
 pub fn of_curve(
@@ -91,6 +117,10 @@ impl fmt::Display for Setting {
             Self::Kmin => "kmin",
             Self::Kmax => "kmax",
             Self::Pmax => "pmax",
+            Self::Headroom => "headroom",
+            Self::BufferPool => "buffer_pool",
+            Self::DynamicThreshold => "dynamic_threshold",
+            Self::DscpQueue(dscp) => return write!(f, "dscp_queues.{dscp}"),
             Self::Knob(knob) => knob.spec().name,
         })
     }

@@ -1,6 +1,6 @@
 //! One port goes by several spellings: in a cabling plan, in LLDP, and on the device itself.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, net::IpAddr};
 
 use crate::{
     reading::{Description, PortInfo, Snapshot},
@@ -108,6 +108,20 @@ pub fn neighbour(
     };
     let port = description.filter(|_| is_opaque).filter(is_name).or(mac.as_deref()).or(id)?;
     Some(PortName::new(system.or(chassis)?, port))
+}
+
+/// The best of the management addresses that a neighbour gives: one that can be routed to, IPv4 first.
+pub fn management_address(given: impl IntoIterator<Item = IpAddr>) -> Option<IpAddr> {
+    let is_routable = |address: &IpAddr| match address {
+        _ if address.is_unspecified() || address.is_multicast() => false,
+        IpAddr::V4(address) => !address.is_link_local() && !address.is_broadcast(),
+        IpAddr::V6(address) => !address.is_unicast_link_local(),
+    };
+    given
+        .into_iter()
+        .map(|address| address.to_canonical())
+        .filter(is_routable)
+        .min_by_key(IpAddr::is_ipv6)
 }
 
 impl Topology {

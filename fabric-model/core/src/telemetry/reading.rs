@@ -80,6 +80,9 @@ pub struct Description {
     /// The packet buffer that its queues share. With several ASICs, the smallest one's.
     #[serde(rename = "buffer_bytes", default, skip_serializing_if = "Option::is_none")]
     pub buffer: Option<Bytes>,
+    /// The parts of its running configuration that differ from the saved one. Absent if the two cannot be compared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsaved: Option<Vec<String>>,
     /// Whether it takes back a change that nobody confirms: by a commit timer, or by its agent.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub undoes_itself: bool,
@@ -107,6 +110,9 @@ pub struct PortInfo {
     pub pfc_priorities: Option<Vec<u8>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub neighbor: Option<PortName>,
+    /// The management address that the neighbour gives by LLDP.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub neighbor_address: Option<IpAddr>,
     /// The ECN profile of each priority's queue.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ecn_bindings: Vec<EcnBinding>,
@@ -147,6 +153,9 @@ pub struct PortInfo {
     /// A digit for each DSCP value from 0 to 63: its priority. `-` where none is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dscp_priorities: Option<String>,
+    /// Likewise each one's queue, in base 36. Absent where that is its priority.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dscp_queues: Option<String>,
     /// The length that the port's headroom is sized for.
     #[serde(rename = "cable_length_mm", skip_serializing_if = "Option::is_none")]
     pub cable_length: Option<Millimetres>,
@@ -158,12 +167,21 @@ pub struct PortInfo {
     /// Whether the PFC watchdog guards it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub watchdog: Option<bool>,
+    /// What the watchdog does with a storm: `drop`, `forward` or `alert`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watchdog_action: Option<String>,
     /// What a lossless priority may still take in after it has sent a pause.
     #[serde(rename = "headroom_bytes", skip_serializing_if = "Option::is_none")]
     pub headroom: Option<Bytes>,
     /// The deepest that an egress queue gets before this port, and one more like it, are paused.
     #[serde(rename = "pause_depth_bytes", skip_serializing_if = "Option::is_none")]
     pub pause_depth: Option<Bytes>,
+    /// The size of the pool that its lossless priorities take their buffer from.
+    #[serde(rename = "buffer_pool_bytes", skip_serializing_if = "Option::is_none")]
+    pub buffer_pool: Option<Bytes>,
+    /// They may hold 2 to this power times what is free in that pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dynamic_threshold: Option<i8>,
     /// The module's own warning levels, low and high, by the name of the gauge.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub optics_limits: BTreeMap<String, [u64; 2]>,
@@ -300,6 +318,7 @@ impl Description {
             ecn_profiles: BTreeMap::new(),
             ecn_limits: None,
             buffer: None,
+            unsaved: None,
             undoes_itself: false,
             routing: None,
             behaviours: Behaviours::default(),
@@ -336,6 +355,11 @@ impl PortInfo {
     pub fn priority_of(&self, dscp: u8) -> Option<u8> {
         let digit = *self.dscp_priorities.as_ref()?.as_bytes().get(usize::from(dscp))?;
         Some(char::from(digit).to_digit(8).unwrap_or(0) as u8)
+    }
+
+    pub fn queue_of(&self, dscp: u8) -> Option<u8> {
+        let Some(queues) = &self.dscp_queues else { return self.priority_of(dscp) };
+        Some(char::from(*queues.as_bytes().get(usize::from(dscp))?).to_digit(36).unwrap_or(0) as u8)
     }
 
     pub fn lossless_dscp(&self) -> Option<Vec<u8>> {

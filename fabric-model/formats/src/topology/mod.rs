@@ -4,12 +4,14 @@ mod hpcc;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_model::{
     hostlist::{self, Hostlist},
     input::{InputError, Invalid, Source},
     topology::{
-        Builder, Device, DeviceKind, DeviceState, Link, Nic, PortName, Reach, Topology, guess_kind,
+        Builder, Device, DeviceKind, DeviceState, Link, MAX_DEVICES, Nic, PortName, Reach,
+        Topology, guess_kind,
     },
     units::{BitRate, Bytes, Millimetres, Nanos, Probability},
 };
@@ -19,46 +21,79 @@ use crate::{
     yaml::{self, Located, Text, ToYaml, Version, scalar},
 };
 
-#[derive(Deserialize)]
+/// The HPCC text format is read too: there a node is named by its number.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct File {
     #[serde(default, rename = "version")]
+    #[schemars(skip)]
     _version: Version,
+    /// Default: those that the links name, with their kinds guessed from their names.
     #[serde(default)]
     devices: Vec<Located<DeviceEntry>>,
+    /// A cable that is listed from both ends is one link.
     #[serde(default)]
     links: Vec<Located<LinkEntry>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct DeviceEntry {
+    /// A name or a hostlist. A name cannot hold a comma or a square bracket.
     name: Text<Hostlist>,
+    /// `switch`, or `host`. Each cabled port of a host is a NIC, and hosts never forward.
     kind: DeviceKind,
+    /// Your own word, such as `leaf`.
     role: Option<String>,
+    /// Your own word. A link between two sites is long-haul.
     site: Option<String>,
+    /// Findings, pages and reports give it.
     rack: Option<String>,
+    /// Where its driver finds it. `{name}` stands for its name.
     address: Option<String>,
+    /// A switch's shared buffer.
     buffer: Option<Text<Bytes>>,
+    /// `active`, `commissioning`, `maintenance` or `planned`. Plans change only active devices, and only those page.
+    /// Default: `active`.
     #[serde(default)]
+    #[schemars(with = "String")]
     state: DeviceState,
+    /// Your own keys and values, which `weir_port_info` carries as `label_KEY`.
     #[serde(default)]
     labels: BTreeMap<String, String>,
+    /// For each port's name: `rail`, `addresses` and `id`. A NIC's rail is otherwise its place among its host's ports.
     #[serde(default)]
+    #[schemars(with = "String")]
     nics: BTreeMap<String, Nic>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct LinkEntry {
+    /// One end, as `DEVICE:PORT`.
     a: String,
+    /// The other end.
     b: String,
+    /// From 1 Mbps to 12.8 Tbps. The twin needs it.
     speed: Option<Text<BitRate>>,
+    /// Light takes 5 ns a metre.
     length: Option<Text<Millimetres>>,
+    /// In place of `length`. At most 100ms.
     delay: Option<Text<Nanos>>,
+    /// `true` for a long link within one site.
     #[serde(default)]
     long_haul: bool,
+    /// The share of frames that it corrupts in the twin.
     loss: Option<Text<Probability>>,
+    /// The label on the cable. Findings, pages and reports give it.
+    cable: Option<String>,
+}
+
+/// What our YAML lists, before its links are joined to devices, which other files may declare.
+pub struct TopologyEntries {
+    pub devices: Vec<Located<Device>>,
+    /// Each end as `DEVICE:PORT`, the link, and its cable's label.
+    pub links: Vec<Located<([String; 2], Link, Option<String>)>>,
 }
 
 /// Reads our YAML or the HPCC text format, whichever `source` holds.
@@ -73,42 +108,54 @@ impl ToYaml for Topology {
     }
 }
 
-fn parse_yaml(source: &Source) -> Result<Topology, InputError> {
+/// Gives `None` for the HPCC text format.
+pub fn parse_topology_entries(source: &Source) -> Result<Option<TopologyEntries>, InputError> {
+    (!starts_with_number(source)).then(|| parse_entries(source)).transpose()
+}
+
+fn parse_entries(source: &Source) -> Result<TopologyEntries, InputError> {
     let file: File = yaml::parse(source, "`devices:` and `links:`")?;
     if file.devices.is_empty() && file.links.is_empty() {
         return Err(source.error(1, "the topology has no devices and no links"));
     }
-    let mut builder = Builder::default();
-    if file.devices.is_empty() {
-        for Located { line, value } in infer_devices(&file.links, source)? {
-            builder.add_device(value, line).map_err(|why| source.error(line, why))?;
-        }
+    let devices = file.devices.iter().flat_map(|Located { line, value: entry }| {
+        entry.name.0.0.iter().map(|name| Located { line: *line, value: entry.device(name) })
+    });
+    let links = file.links.into_iter().map(|Located { line, value: entry }| {
+        let link = entry.link().map_err(|why| source.error(line, why))?;
+        Ok(Located { line, value: ([entry.a, entry.b], link, entry.cable) })
+    });
+    // The builder refuses the one that is past the limit.
+    let devices = devices.take(MAX_DEVICES + 1).collect();
+    Ok(TopologyEntries { devices, links: links.collect::<Result<_, InputError>>()? })
+}
+
+fn parse_yaml(source: &Source) -> Result<Topology, InputError> {
+    let (mut entries, mut builder) = (parse_entries(source)?, Builder::default());
+    if entries.devices.is_empty() {
+        entries.devices = infer_devices(&entries, source)?;
     }
-    for Located { line, value: entry } in &file.devices {
-        for name in &entry.name.0.0 {
-            builder
-                .add_device(entry.device(name), *line)
-                .map_err(|why| source.error(*line, why))?;
-        }
+    for Located { line, value } in entries.devices {
+        builder.add_device(value, line).map_err(|why| source.error(line, why))?;
     }
-    for Located { line, value: entry } in file.links {
-        let mut add = || {
-            let ends = [builder.parse_port(&entry.a)?, builder.parse_port(&entry.b)?];
-            builder.add_link(ends, entry.link()?, line)
+    for Located { line, value: ([a, b], link, cable) } in entries.links {
+        let add = |builder: &mut Builder| {
+            let ends = [builder.parse_port(&a)?, builder.parse_port(&b)?];
+            builder.add_cable(ends, link, cable, line)
         };
-        add().map_err(|why| source.error(line, why))?;
+        add(&mut builder).map_err(|why| source.error(line, why))?;
     }
     Ok(builder.finish())
 }
 
 fn infer_devices(
-    links: &[Located<LinkEntry>],
+    entries: &TopologyEntries,
     source: &Source,
 ) -> Result<Vec<Located<Device>>, InputError> {
     let mut found: Vec<(usize, String, Vec<String>)> = Vec::new();
     let mut positions = BTreeMap::new();
-    for Located { line, value: link } in links {
-        for end in [&link.a, &link.b] {
+    for Located { line, value: (ends, ..) } in &entries.links {
+        for end in ends {
             let PortName { device, port } = end.parse().map_err(|why| source.error(*line, why))?;
             let position = *positions.entry(device.clone()).or_insert_with(|| {
                 found.push((*line, device, Vec::new()));
@@ -167,7 +214,9 @@ fn write(topology: &Topology) -> String {
     text += if topology.links().len() == 0 { "links: []\n" } else { "links:\n" };
     for (port, link) in topology.links() {
         let [a, b] = [port, port.peer()].map(|end| scalar(&topology.name_of(end).to_string()));
-        text += &format!("  - {{a: {a}, b: {b}{}}}\n", link_fields(link));
+        let cable = topology.cable_of(port).map(|cable| format!(", cable: {}", scalar(cable)));
+        text +=
+            &format!("  - {{a: {a}, b: {b}{}{}}}\n", link_fields(link), cable.unwrap_or_default());
     }
     text
 }
@@ -208,4 +257,9 @@ fn link_fields(link: &Link) -> String {
         (link.loss.0 > 0).then(|| format!(", loss: {}", link.loss)),
     ];
     fields.into_iter().flatten().collect()
+}
+
+/// The file's keys, for the reference.
+pub fn topology_schema() -> schemars::Schema {
+    schemars::schema_for!(File)
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_model::{
     input::Invalid,
@@ -19,20 +20,30 @@ use crate::{
     yaml::{Text, Words},
 };
 
-#[derive(Deserialize)]
+/// Each NIC starts flows at random times (Poisson). Each flow goes to a NIC on the same rail of another host. The flows
+/// depend only on this file. Beside jobs they are background, and `mean_fct_ns` is of the jobs alone.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Entry {
+    /// A hostlist of the senders.
     hosts: Words,
-    /// The same hosts, if left out.
+    /// A hostlist of the receivers. Default: `hosts`.
     to: Option<Words>,
+    /// Which NICs of each host take part. Default: all.
     rails: Option<Vec<u16>>,
-    /// Of each sending NIC's speed.
+    /// The share of each sending NIC's speed.
     load: Text<Probability>,
+    /// For how long flows keep starting.
     duration: Text<Nanos>,
-    /// The share of flows that is no larger than each size.
+    /// The share of flows that is no larger than each size, such as `{10KB: 50%, 30MB: 100%}`, joined by straight
+    /// lines.
+    #[schemars(with = "String")]
     sizes: BTreeMap<Text<Bytes>, Text<Probability>>,
+    /// Default: 3.
     priority: Option<u8>,
+    /// Default: `0s`.
     start: Option<Text<Nanos>>,
+    /// Of the random draws.
     seed: Option<u64>,
 }
 

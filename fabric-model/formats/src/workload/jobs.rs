@@ -1,57 +1,112 @@
 //! Jobs, as people write them.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_model::{
     input::Invalid,
     invalid,
     routes::Routes,
     topology::PortId,
-    units::{Bytes, Nanos, ROCE_PRIORITY},
+    units::{Bytes, Nanos, Probability, ROCE_PRIORITY},
     workload::{Algorithm, Collective, Group, Job, Phase},
 };
 
 use crate::{
-    workload::{MAX_START, check_traffic, hosts_named, parallelism::Parallelism},
+    workload::{
+        MAX_START, check_traffic, hosts_named,
+        model::Model,
+        parallelism::Parallelism,
+        training::{Accelerator, Derivation, Precision, Sizes, Training},
+    },
     yaml::{Text, Words},
 };
 
 const MAX_STEPS: u32 = 100_000;
 const MAX_QUEUE_PAIRS: u32 = 128;
+/// Published runs reach from about 30% to 55% of the peak.
+const DEFAULT_UTILIZATION: f64 = 0.4;
 const STORAGE_ROLE: &str = "storage";
 
-#[derive(Deserialize)]
+/// Give a job a `model`, or else a `collective` and its `size`. A size or a `compute` that you give outranks what the
+/// model would.
+///
+/// | `collective` | On the fabric |
+/// |---|---|
+/// | `all-reduce`, `all-gather`, `reduce-scatter` | Each rail takes its share round a ring |
+/// | `broadcast` | From the first host, in pieces of 512 KiB |
+/// | `all-to-all` | Every rank sends to every other at once |
+/// | `send-recv` | Each rank sends `size` to the next, so only each host's last rail is used |
+/// | `checkpoint` | The ranks write `size` between them to the NICs of `storage` |
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Entry {
+    /// For results.
     pub(super) name: String,
+    /// A hostlist, in ring order. Each NIC is a rank, and traffic inside a host stays off the fabric.
     hosts: Words,
-    /// Which of each host's NICs take part. All of them, if left out.
+    /// Which NICs of each host take part. Default: all.
     rails: Option<Vec<u16>>,
-    collective: Collective,
+    /// A transformer's shape, from which the sizes and the time to compute are derived. `weir workload show` gives the
+    /// working.
+    model: Option<Model>,
+    /// With `model`: the tokens of one sequence.
+    sequence: Option<u32>,
+    /// With `model`: the sequences of one step, on all ranks together.
+    batch: Option<u32>,
+    /// With `model`: `bf16`, `fp16`, `fp32` or `fp8`. FP8 computes twice as fast, and still sends 16 bits. Default:
+    /// `bf16`.
+    #[schemars(with = "String")]
+    precision: Option<Precision>,
+    /// With `model`: `a100`, `a800`, `h100`, `h200`, `h800`, `b200`, `gb200`, `mi250x`, `mi300x` or `mi325x`; or any
+    /// other's dense 16-bit peak, such as `400TFLOPS`.
+    accelerator: Option<Text<Accelerator>>,
+    /// With `model`: the share of that peak that the job gets. Default: `40%`.
+    utilization: Option<Text<Probability>>,
+    /// What the data-parallel ranks run. Default, with `model`: `all-reduce`, which moves the same bytes as ZeRO-1 and
+    /// ZeRO-2.
+    #[schemars(with = "String")]
+    collective: Option<Collective>,
+    /// `ring`. An all-reduce or a broadcast may use `tree`. The first three collectives may use `halving-doubling`, if
+    /// the hosts are a power of two. Default: `ring`.
     #[serde(default)]
+    #[schemars(with = "String")]
     algorithm: Algorithm,
-    size: Text<Bytes>,
+    /// The size column of nccl-tests, up to 1 TiB.
+    size: Option<Text<Bytes>>,
+    /// A hostlist. Default: the hosts whose role is `storage`, or with none, the job's first host.
     storage: Option<Words>,
+    /// How the ranks are divided.
     #[serde(default)]
     parallelism: Parallelism,
+    /// Of the tensor groups' all-reduce.
     tensor_size: Option<Text<Bytes>>,
+    /// Of the send-recv between stages, forwards and back.
     pipeline_size: Option<Text<Bytes>>,
+    /// Of the experts' all-to-all.
     expert_size: Option<Text<Bytes>>,
+    /// Up to 100,000. Default: 1.
     steps: Option<u32>,
+    /// The time in each step before it communicates. Default: none.
     compute: Option<Text<Nanos>>,
+    /// Between two ranks, up to 128. Default: 1.
     queue_pairs: Option<u32>,
+    /// Default: 3.
     priority: Option<u8>,
+    /// Default: `0s`.
     start: Option<Text<Nanos>>,
 }
 
 impl Entry {
-    pub(super) fn into_job(self, routes: &Routes) -> Result<Job, Invalid> {
+    pub(super) fn into_job(self, routes: &Routes) -> Result<(Job, Option<Derivation>), Invalid> {
+        let hosts = self.ranks(routes)?;
+        let (sizes, compute, derivation) = self.derive(&hosts)?;
         let job = Job {
-            phases: self.phases(routes)?,
-            hosts: self.ranks(routes)?,
+            phases: self.phases(routes, sizes)?,
+            hosts,
             stages: self.parallelism.pipeline,
             name: self.name,
             steps: self.steps.unwrap_or(1),
-            compute: self.compute.map_or(Nanos(0), |compute| compute.0),
+            compute: self.compute.map_or(compute, |compute| compute.0),
             priority: self.priority.unwrap_or(ROCE_PRIORITY),
             start: self.start.map_or(Nanos(0), |start| start.0),
         };
@@ -68,12 +123,70 @@ impl Entry {
         if job.compute.0.saturating_mul(job.steps.into()) > MAX_START.0 {
             return Err(invalid!("its steps compute for more than the limit of {MAX_START}"));
         }
-        Ok(job)
+        Ok((job, derivation))
     }
 
-    fn phases(&self, routes: &Routes) -> Result<Vec<Phase>, Invalid> {
+    /// The sizes and the time to compute that its model gives.
+    fn derive(&self, hosts: &Group) -> Result<(Sizes, Nanos, Option<Derivation>), Invalid> {
+        let Some(model) = self.model else {
+            let given = [
+                ("sequence", self.sequence.is_some()),
+                ("batch", self.batch.is_some()),
+                ("precision", self.precision.is_some()),
+                ("accelerator", self.accelerator.is_some()),
+                ("utilization", self.utilization.is_some()),
+            ];
+            return match given.iter().find(|(_, is_given)| *is_given) {
+                Some((key, _)) => Err(invalid!("`{key}` needs a `model`")),
+                None => Ok((Sizes::default(), Nanos(0), None)),
+            };
+        };
+        let training = Training {
+            shape: model.shape()?,
+            degrees: self.parallelism.degrees(hosts)?,
+            sequence: self
+                .sequence
+                .ok_or("a `model` needs `sequence`, the tokens of one sequence")?,
+            batch: self
+                .batch
+                .ok_or("a `model` needs `batch`, the sequences of one step on all ranks")?,
+            precision: self.precision.unwrap_or_default(),
+        };
+        let utilization = self.utilization.map_or(DEFAULT_UTILIZATION, |Text(it)| it.as_fraction());
+        if !(0.01..=1.0).contains(&utilization) {
+            return Err("`utilization` must be from 1% to 100%".into());
+        }
+        let (sizes, mut derivation) = training.sizes()?;
+        let (compute, working) = match (self.compute, self.accelerator) {
+            (Some(Text(given)), _) => (given, format!("{given:#}, as given")),
+            (None, Some(Text(accelerator))) => training.compute(accelerator, utilization),
+            (None, None) => return Err("a `model` needs `accelerator`, or else `compute`".into()),
+        };
+        derivation.working.push(("compute", working));
+        Ok((sizes, compute, Some(derivation)))
+    }
+
+    /// A size that the file gives outranks one that was derived.
+    fn phases(&self, routes: &Routes, derived: Sizes) -> Result<Vec<Phase>, Invalid> {
         let mut hosts = self.ranks(routes)?;
-        let phase = |collective, Text(size), groups| Phase {
+        let given = |size: Option<Text<Bytes>>| size.map(|Text(size)| size);
+        let (collective, size) = match (self.model, self.collective, given(self.size)) {
+            (Some(_), Some(Collective::Checkpoint), _) => {
+                return Err("a checkpoint takes a `size`, and no `model`".into());
+            }
+            (Some(_), collective, size) => (
+                collective.unwrap_or(Collective::AllReduce),
+                size.or(derived.data).unwrap_or_default(),
+            ),
+            (None, Some(collective), Some(size)) => (collective, size),
+            (None, None, _) => {
+                return Err(
+                    "the key `collective` is missing: give it and `size`, or a `model`".into()
+                );
+            }
+            (None, _, None) => return Err("the key `size` is missing".into()),
+        };
+        let phase = |collective, size, groups| Phase {
             collective,
             algorithm: Algorithm::Ring,
             size,
@@ -81,18 +194,16 @@ impl Entry {
             storage: Vec::new(),
             queue_pairs: self.queue_pairs.unwrap_or(1),
         };
-        let own = |groups| Phase {
-            algorithm: self.algorithm,
-            ..phase(self.collective, self.size, groups)
-        };
-        if self.collective == Collective::Checkpoint {
+        let own = |groups| Phase { algorithm: self.algorithm, ..phase(collective, size, groups) };
+        if collective == Collective::Checkpoint {
             let storage = self.storage(routes, &mut hosts)?;
             return Ok(vec![Phase { storage, ..own(vec![hosts]) }]);
         }
         if self.storage.is_some() {
             return Err("only a checkpoint has `storage`".into());
         }
-        let mut dimensions = self.parallelism.divide(&hosts)?;
+        let degrees = self.parallelism.degrees(&hosts)?;
+        let mut dimensions = degrees.divide(&hosts)?;
         // Activations go forward, and their gradients back. A ring of two already goes both ways.
         let back = dimensions
             .pipeline
@@ -102,9 +213,24 @@ impl Entry {
         dimensions.pipeline.extend(back.collect::<Vec<Group>>());
         let mut phases = Vec::new();
         for (name, collective, size, groups) in [
-            ("tensor", Collective::AllReduce, self.tensor_size, dimensions.tensor),
-            ("expert", Collective::AllToAll, self.expert_size, dimensions.expert),
-            ("pipeline", Collective::SendRecv, self.pipeline_size, dimensions.pipeline),
+            (
+                "tensor",
+                Collective::AllReduce,
+                given(self.tensor_size).or(derived.tensor),
+                dimensions.tensor,
+            ),
+            (
+                "expert",
+                Collective::AllToAll,
+                given(self.expert_size).or(derived.expert),
+                dimensions.expert,
+            ),
+            (
+                "pipeline",
+                Collective::SendRecv,
+                given(self.pipeline_size).or(derived.pipeline),
+                dimensions.pipeline,
+            ),
         ] {
             if !groups.is_empty() {
                 let size = size.ok_or_else(|| {
@@ -113,7 +239,11 @@ impl Entry {
                 phases.push(phase(collective, size, groups));
             }
         }
-        phases.extend(Some(own(dimensions.data)).filter(|phase| !phase.groups.is_empty()));
+        phases.push(own(dimensions.data));
+        if let Some(size) = derived.expert_data {
+            phases.push(Phase { size, ..own(degrees.expert_replicas(&hosts)?) });
+        }
+        phases.retain(|phase| !phase.groups.is_empty());
         if phases.is_empty() { Err(ONE_HOST.into()) } else { Ok(phases) }
     }
 

@@ -3,10 +3,13 @@
 mod arrivals;
 mod flow_list;
 mod jobs;
+mod model;
 mod parallelism;
+mod training;
 
 use std::collections::HashSet;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_model::{
     hostlist::Hostlist,
@@ -18,6 +21,7 @@ use weir_model::{
     workload::{Group, Workload},
 };
 
+pub use self::training::Derivation;
 use crate::{
     files::starts_with_number,
     yaml::{self, Located, Version, Words},
@@ -30,21 +34,37 @@ const MAX_SIZE: Bytes = Bytes(1 << 40);
 
 const MAX_START: Nanos = Nanos::seconds(86_400);
 
-#[derive(Deserialize)]
+/// An HPCC flow list is read too. `configs/workloads` has examples.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct File {
     #[serde(default, rename = "version")]
+    #[schemars(skip)]
     _version: Version,
+    /// Each computes and then communicates, step after step. A step waits for the whole of the last.
     #[serde(default)]
     jobs: Vec<Located<jobs::Entry>>,
+    /// Background flows that start at random times.
     #[serde(default)]
     arrivals: Vec<Located<arrivals::Entry>>,
 }
 
 /// Reads an HPCC flow list or our YAML, whichever `source` holds.
 pub fn parse_workload(source: &Source, routes: &Routes) -> Result<Workload, InputError> {
+    Ok(parse_workload_with_derivations(source, routes)?.0)
+}
+
+/// Also gives, for each job in order, how it was derived from its `model`.
+pub fn parse_workload_with_derivations(
+    source: &Source,
+    routes: &Routes,
+) -> Result<(Workload, Vec<Option<Derivation>>), InputError> {
+    let mut derivations = Vec::new();
     if starts_with_number(source) {
-        return Ok(Workload { flows: flow_list::parse(source, routes)?, jobs: Vec::new() });
+        return Ok((
+            Workload { flows: flow_list::parse(source, routes)?, jobs: Vec::new() },
+            derivations,
+        ));
     }
     let file: File = yaml::parse(source, "`jobs:` or `arrivals:`, or a count and a list of flows")?;
     if file.jobs.is_empty() && file.arrivals.is_empty() {
@@ -58,7 +78,8 @@ pub fn parse_workload(source: &Source, routes: &Routes) -> Result<Workload, Inpu
         if !names.insert(name.clone()) {
             return Err(here("another job has this name".into()));
         }
-        let job = entry.into_job(routes).map_err(here)?;
+        let (job, derivation) = entry.into_job(routes).map_err(here)?;
+        derivations.push(derivation);
         for phase in &job.phases {
             let too_many =
                 || here(invalid!("the jobs need more than {MAX_CONNECTIONS} queue pairs"));
@@ -73,7 +94,7 @@ pub fn parse_workload(source: &Source, routes: &Routes) -> Result<Workload, Inpu
         let flows = entry.draw(routes, seed, room - workload.flows.len());
         workload.flows.extend(flows.map_err(|why| source.error(line, why))?);
     }
-    Ok(workload)
+    Ok((workload, derivations))
 }
 
 /// What flows and jobs must both satisfy.
@@ -132,4 +153,9 @@ fn hosts_named(
         }
     };
     if names.is_empty() { Err("no host is named".into()) } else { names.iter().map(host).collect() }
+}
+
+/// The file's keys, for the reference.
+pub fn workload_schema() -> schemars::Schema {
+    schemars::schema_for!(File)
 }

@@ -1,16 +1,23 @@
 //! Which ranks of a job talk to which, in Megatron-LM's order: tensor varies fastest, then data,
 //! then pipeline. Experts are spread over neighbouring data-parallel ranks.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_model::{input::Invalid, invalid, topology::PortId, workload::Group};
 
-#[derive(Clone, Copy, Deserialize)]
+/// Ranks are laid out as in Megatron-LM: tensor varies fastest, then data, then pipeline. After computing, a step runs
+/// the tensor, expert, pipeline and data collectives in turn, each in all its groups at once. A dimension whose groups
+/// lie inside hosts is left out.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub(super) struct Parallelism {
+    /// Default: 1.
     tensor: usize,
+    /// Default: 1.
     pub(super) pipeline: usize,
-    /// What is left, unless it is given.
+    /// Default: what is left of the ranks.
     data: Option<usize>,
+    /// Experts are spread over so many neighbouring data-parallel ranks. Default: 1.
     expert: usize,
 }
 
@@ -22,6 +29,15 @@ pub(super) struct Dimensions {
     pub(super) expert: Vec<Group>,
 }
 
+/// How many ways each dimension is split.
+#[derive(Clone, Copy)]
+pub(super) struct Degrees {
+    pub(super) tensor: usize,
+    pub(super) pipeline: usize,
+    pub(super) data: usize,
+    pub(super) expert: usize,
+}
+
 impl Default for Parallelism {
     fn default() -> Self {
         Self { tensor: 1, pipeline: 1, data: None, expert: 1 }
@@ -29,7 +45,7 @@ impl Default for Parallelism {
 }
 
 impl Parallelism {
-    pub(super) fn divide(self, hosts: &Group) -> Result<Dimensions, Invalid> {
+    pub(super) fn degrees(self, hosts: &Group) -> Result<Degrees, Invalid> {
         let Self { tensor, pipeline, expert, .. } = self;
         let ranks = hosts.len() * hosts[0].len();
         let data = self.data.or(ranks.checked_div(tensor.saturating_mul(pipeline))).unwrap_or(0);
@@ -41,6 +57,18 @@ impl Parallelism {
         if !data.is_multiple_of(expert) {
             return Err(invalid!("expert ({expert}) must divide data ({data})"));
         }
+        Ok(Degrees { tensor, pipeline, data, expert })
+    }
+}
+
+impl Degrees {
+    /// The ranks that hold the same experts.
+    pub(super) fn expert_replicas(self, hosts: &Group) -> Result<Vec<Group>, Invalid> {
+        groups(hosts, "data", self.tensor * self.expert, self.data / self.expert)
+    }
+
+    pub(super) fn divide(self, hosts: &Group) -> Result<Dimensions, Invalid> {
+        let Self { tensor, pipeline, data, expert } = self;
         Ok(Dimensions {
             tensor: groups(hosts, "tensor", 1, tensor)?,
             data: groups(hosts, "data", tensor, data)?,

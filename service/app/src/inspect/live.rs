@@ -54,6 +54,10 @@ pub(super) async fn watch(
         readings = far_ends::readings(service, &chosen, session.topology.as_deref(), pace)?;
     }
     let add = |session: &mut Session, snapshot: &Snapshot| {
+        // A configuration's names are the operator's own.
+        let named =
+            (!request.targets.endpoints.is_empty()).then(|| session.named(snapshot.clone()));
+        let snapshot = named.as_ref().unwrap_or(snapshot);
         if !is_narrowed {
             session.expect(snapshot);
         }

@@ -2,6 +2,7 @@
 
 mod far_ends;
 mod live;
+mod naming;
 mod session;
 
 use std::{path::PathBuf, sync::Arc};

@@ -15,6 +15,7 @@ use weir_model::{
     units::Nanos,
 };
 
+use super::naming::Names;
 use crate::latest::Latest;
 
 pub(super) struct Session {
@@ -24,6 +25,7 @@ pub(super) struct Session {
     selection: Selection,
     /// The devices so far that fit the selection.
     devices: BTreeSet<String>,
+    names: Names,
     latest: Latest,
     period: Period,
     soak: Option<Soak>,
@@ -37,6 +39,7 @@ impl Session {
             inspector: Inspector::new(expected),
             selection,
             devices: BTreeSet::new(),
+            names: Names::default(),
             latest: Latest::default(),
             period: Period::default(),
             soak: soak.map(Soak::new),
@@ -53,6 +56,7 @@ impl Session {
         if self.is_over() {
             return;
         }
+        let snapshot = self.named(snapshot);
         let read = snapshot.readings.iter().map(|reading| Device {
             site: reading.device.site.clone(),
             role: reading.device.role.clone(),
@@ -70,6 +74,10 @@ impl Session {
         }
         let whole = self.latest.complete(snapshot);
         self.inspect(&whole);
+    }
+
+    pub(super) fn named(&mut self, snapshot: Snapshot) -> Snapshot {
+        self.names.apply(snapshot, self.topology.as_deref())
     }
 
     /// The report is to cover the devices of this snapshot.

@@ -154,6 +154,7 @@ fn render(AlarmList { alarms, silences, .. }: &AlarmList, with_symptoms: bool) -
             severity,
             check,
             alarm.place(),
+            crate::output::or_unknown(finding.location.rack.as_ref()),
             since,
             alarm.status(),
             finding.summary.clone(),
@@ -162,7 +163,7 @@ fn render(AlarmList { alarms, silences, .. }: &AlarmList, with_symptoms: bool) -
     let mut parts = vec![if alarms.is_empty() {
         "No alarm is open.".to_owned()
     } else {
-        table(["ID", "SEVERITY", "CHECK", "WHERE", "SINCE", "STATE", "SUMMARY"], rows)
+        table(["ID", "SEVERITY", "CHECK", "WHERE", "RACK", "SINCE", "STATE", "SUMMARY"], rows)
     }];
     if !hidden.is_empty() {
         parts.push(format!("And {} of these, which --all shows.", count(hidden.len(), "symptom")));

@@ -1,26 +1,50 @@
 //! `weir check`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
-use serde_json::json;
+use serde::Serialize;
 use weir_api::{Exit, Failure};
-use weir_app::check::{Grade, Item, check};
-use weir_model::hostlist::compress;
+use weir_app::{
+    Service,
+    check::{Grade, Item, check},
+};
+use weir_inspection::report::fold_names;
 
 use crate::{
     context::Context,
     output::{count, printable},
 };
 
+#[derive(Serialize)]
+pub(super) struct Checked {
+    items: Vec<Item>,
+    pub(super) failed: usize,
+}
+
 pub(crate) async fn run(context: &Context) -> Result<Exit, Failure> {
-    let as_server = weir_server::check_config(context.service.config_file()?).await;
-    let items = check(&context.service, as_server).await?;
-    let failed = items.iter().filter(|item| item.result == Grade::Failed).count();
-    context.print(
-        || json!({"items": items, "failed": failed}),
-        || format!("{}\n{} of {} failed.", listing(&items), failed, count(items.len(), "check")),
-    );
-    Ok(if failed == 0 { Exit::Done } else { Exit::Refused })
+    let checked = Checked::new(&context.service).await?;
+    context.print(|| &checked, || checked.to_string());
+    Ok(if checked.failed == 0 { Exit::Done } else { Exit::Refused })
+}
+
+impl Checked {
+    pub(super) async fn new(service: &Service) -> Result<Self, Failure> {
+        let as_server = weir_server::check_config(service.config_file()?).await;
+        let items = check(service, as_server).await?;
+        Ok(Self { failed: items.iter().filter(|item| item.result == Grade::Failed).count(), items })
+    }
+}
+
+impl fmt::Display for Checked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}\n{} of {} failed.",
+            listing(&self.items),
+            self.failed,
+            count(self.items.len(), "check")
+        )
+    }
 }
 
 /// Those that fared alike share a line, and failures come last.
@@ -33,7 +57,7 @@ fn listing(items: &[Item]) -> String {
         let word = ["ok", "note", "FAILED"][result as usize];
         let heading = format!(
             "{word:7}{}{}{detail}",
-            compress(&subjects),
+            fold_names(subjects),
             if detail.is_empty() { "" } else { ": " }
         );
         [heading].into_iter().chain(advice.iter().map(|advice| format!("       {advice}.")))

@@ -26,8 +26,7 @@ pub(crate) async fn run(
     if snapshot.readings.is_empty() {
         return Err(Failure::incomplete("no device was read"));
     }
-    // A server need not have one.
-    let topology = context.service.topology().await.ok().flatten().map(Arc::new);
+    let topology = context.service.topology().await?.map(Arc::new);
     let intent =
         Inspector::new(Expected { topology, ..Expected::default() }).describe_intent(&snapshot);
     context.print(|| json!({"yaml": intent}), || intent.trim_end().to_owned());

@@ -9,7 +9,11 @@ use weir_formats::read_text;
 use weir_lab::{Fault, Lab, LabError, Setup};
 use weir_model::topology::DeviceKind;
 
-use crate::{context::Context, output::count, signals::Stop};
+use crate::{
+    context::Context,
+    output::{count, note},
+    signals::Stop,
+};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -44,6 +48,14 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     )?;
     let faults = arguments.fault.iter().map(|text| Fault::parse(text, setup.topology()));
     setup.faults = faults.collect::<Result<_, _>>().map_err(Failure::usage)?;
+    for cut in setup.skip_idle_time()? {
+        note(
+            "note",
+            &format!(
+                "{cut}. The lab skips that idle time, so its mean load is higher than the real one"
+            ),
+        );
+    }
     let mut stop = Stop::listen()?;
     let lab = start(&arguments.dir, &setup).await?;
     let config = lab.config.display().to_string();

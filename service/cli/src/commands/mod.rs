@@ -12,6 +12,7 @@ pub(crate) mod export;
 pub(crate) mod headroom;
 pub(crate) mod history;
 pub(crate) mod hosts;
+pub(crate) mod init;
 pub(crate) mod inspect;
 pub(crate) mod intent;
 pub(crate) mod job;

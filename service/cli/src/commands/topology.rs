@@ -48,8 +48,15 @@ pub(crate) enum Command {
 #[derive(Args)]
 pub(crate) struct Input {
     /// Our YAML, a cabling table (CSV or xlsx), NetBox's cable export, PTM's topology.dot,
-    /// containerlab, Slurm's topology.conf, or the HPCC text format
-    file: PathBuf,
+    /// containerlab, Slurm's topology.conf, or the HPCC text format. Several files make one topology
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    tables: TableFlags,
+}
+
+#[derive(Args)]
+pub(crate) struct TableFlags {
     /// A table that gives each device's kind, role, site, rack, address, buffer or state
     #[arg(long, value_name = "FILE")]
     device_table: Option<PathBuf>,
@@ -122,9 +129,8 @@ enum Shape {
 }
 
 pub(crate) async fn run(command: Command, context: &Context) -> Result<Exit, Failure> {
-    let read = |Input { file, device_table, port_table, column }| {
-        weir_inventory::import(&file, &Options { device_table, port_table, columns: column })
-            .map(Imported::logging_notes)
+    let read = |Input { files, tables }| {
+        weir_inventory::import_all(&files, &tables.into()).map(Imported::logging_notes)
     };
     let mut exit = Exit::Done;
     let (topology, format) = match command {
@@ -171,9 +177,8 @@ async fn discover(
         note("warning", &format!("{} did not give all its neighbours", reading.device.name))
     });
     *exit = Exit::complete_if(snapshot.silent.is_empty() && snapshot.readings.iter().all(is_whole));
-    // A server need not have a topology.
     let served = match readings {
-        Readings::Server(..) => context.service.topology().await.ok().flatten(),
+        Readings::Server(..) => context.service.topology().await?,
         Readings::Devices(_) => None,
     };
     let known = |read: &Description| {
@@ -198,6 +203,12 @@ async fn discover(
         served.or_else(|| config?.device(&read.name)).cloned().unwrap_or(seen)
     };
     Ok(weir_inventory::discover(&snapshot, known)?.logging_notes())
+}
+
+impl From<TableFlags> for Options {
+    fn from(TableFlags { device_table, port_table, column }: TableFlags) -> Self {
+        Self { device_table, port_table, columns: column }
+    }
 }
 
 impl Generate {
@@ -242,6 +253,7 @@ fn listing(topology: &Topology) -> Value {
             "length_mm": length,
             "delay_ns": link.delay(),
             "long_haul": link.long_haul,
+            "cable": topology.cable_of(port),
         });
         if let Some(fields) = fields.as_object_mut() {
             fields.retain(|_, value| !value.is_null());

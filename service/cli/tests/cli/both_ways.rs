@@ -18,7 +18,7 @@ const LOCAL_ONLY: [&str; 14] = [
     "serve",
     "worker",
     "tokens",
-    "workload",
+    "init",
     "probe",
     "headroom",
     "completions",
@@ -30,7 +30,8 @@ const LOCAL_ONLY: [&str; 14] = [
 ];
 /// These show a server's loops, or add its view of the agents.
 const SERVER_ONLY: [&str; 5] = ["tuning", "balancing", "brake", "repairs", "check"];
-const READS: [&str; 16] = [
+const READS: [&str; 17] = [
+    "workload show small.yaml",
     "collect",
     "collect --devices leaf01,gpu001",
     "top --devices gpu003",

@@ -156,3 +156,24 @@ fn conflicts_and_silent_devices_have_their_exit_statuses() {
     assert_eq!(desk.read(KNOB), "5\n");
     desk.run("changes").says("stuck").says("6 of 102");
 }
+
+#[test]
+fn a_model_that_computes_for_long_shows_its_working_and_its_traffic_at_once() {
+    let desk = Desk::new();
+    let job = "model: {parameters: 70B}, parallelism: {pipeline: 4}, sequence: 4096, batch: 256, accelerator: h100";
+    desk.write("70b.yaml", &format!("jobs: [{{name: llm, hosts: 'gpu[001-032]', {job}}}]"));
+    let mut lab = desk.command("lab --dir . --workload 70b.yaml");
+    let _lab = crate::support::Process::start(
+        lab.stderr(std::fs::File::create(desk.path("lab.log")).unwrap()),
+    )
+    .0;
+    assert!(desk.read("lab.log").contains("skips that idle time"));
+    desk.run("workload show 70b.yaml")
+        .exits(0)
+        .says("70.00B gradients × 2 bytes / 1 tensor / 4 pipeline = 35.00 GB");
+    let sent = || {
+        desk.json("collect --devices gpu001")["devices"][0]["ports"][0]["counters"]["rdma_tx_bytes"]
+            .as_u64()
+    };
+    crate::support::wait_for(|| sent().filter(|&bytes| bytes > 0));
+}

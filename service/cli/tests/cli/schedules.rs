@@ -1,13 +1,13 @@
 //! Reports on a schedule, inside the server.
 
-use std::fs;
+use std::{fs, process::Command};
 
 use serde_json::Value;
 
 use crate::{
     pagers::{QUICK, Services, hosts, set_answering},
     server::Server,
-    support::{Desk, find, wait_for},
+    support::{Desk, Run, find, items, wait_for},
 };
 
 fn configure(desk: &Desk, services: &Services<'_>, cron: &str) {
@@ -80,4 +80,97 @@ fn a_run_that_is_missed_or_fails_is_an_alarm_until_one_succeeds() {
         fs::write(desk.path("state/reports"), "in the way").ok()
     });
     wait_for_text(&services, "trigger", "it was not saved");
+}
+
+#[test]
+fn a_report_tells_its_period_across_a_restart_and_its_link_opens() {
+    let desk = Desk::new();
+    let (_lab, services) = (desk.start_lab(), Services::start(&desk, 1));
+    let start = weir_model::units::Timestamp::now();
+    desk.write(
+        "runs.yaml",
+        &format!("jobs: [{{id: '7', name: llm, hosts: 'gpu[001-016]', start: '{start}'}}]"),
+    );
+    let config = format!(
+        "{}serve: {{interval: 1s, tokens: tokens.yaml}}\njobs: {{file: runs.yaml}}\ntuning: {{mode: off}}\nalarms:\n{QUICK}{}",
+        desk.read("weir.yaml"),
+        services.receivers(&["webhook"])
+    );
+    let schedule = |cron| {
+        desk.write(
+            "weir.yaml",
+            &format!("{config}schedules: [{{name: week, cron: '{cron}', to: webhook}}]"),
+        )
+    };
+    schedule("0 0 29 2 *");
+    let token = desk.issue_token("tester", "operator");
+    let mut server = Server::start(&desk, 0);
+    let plan = desk.plan("mlx5: {rpg_ai_rate: 6}");
+    server.run(&format!("apply {plan} --watch 2s --force")).says(&plan);
+    desk.write("faults", "crc-errors=leaf01:Ethernet64");
+    wait_for_text(&services, "trigger", "leaf01");
+    desk.write("faults", "");
+    server.process.signal("TERM");
+    server.process.0.wait().unwrap();
+
+    schedule("*/3 * * * * *");
+    let server = Server::start(&desk, 0);
+    let reports = || {
+        services
+            .accepted("webhook")
+            .into_iter()
+            .filter(|one| one.action.as_deref() == Some("report"))
+    };
+    wait_for(|| reports().nth(1));
+    let texts = Vec::from_iter(reports().filter_map(|one| one.text));
+    assert!(
+        texts[0].contains("Links with most errors: leaf01:Ethernet64 (rack A01, cable C033"),
+        "{}",
+        texts[0]
+    );
+    assert!(
+        !texts[0].contains("- info hash-collision") && texts[1].contains("Link errors: 0 (was "),
+        "{texts:?}"
+    );
+    let link = texts[0].lines().find_map(|line| line.strip_prefix("The whole report: ")).unwrap();
+    let open = |url: &str, login: &str| {
+        Run::of(Command::new("curl").args(["-si", "--path-as-is", "-u", login, url])).out
+    };
+    assert!(open(link, "me:wrong").contains("www-authenticate: Basic"));
+    let login = format!("me:{token}");
+    assert!(
+        ["text/html", "<code>7 (llm)</code>", &plan]
+            .iter()
+            .all(|words| open(link, &login).contains(words))
+    );
+    assert!(
+        open(&link.replace(".html", ".csv"), &login)
+            .contains("\nlink-errors,,,,leaf01,Ethernet64,")
+    );
+    for (path, status) in [
+        ("/api/v1/status", "401"),
+        ("/reports/week/period.json", "404"),
+        ("/reports/..%2F..%2Fweek/Z.html", "404"),
+    ] {
+        assert!(
+            open(&format!("{}{path}", server.url), &login)
+                .starts_with(&format!("HTTP/1.1 {status}")),
+            "{path}"
+        );
+    }
+
+    let report: Value = serde_json::from_str(
+        open(&link.replace(".html", ".json"), &login).split_once("\r\n\r\n").unwrap().1,
+    )
+    .unwrap();
+    let figures = |kind| &find(&report["summary"]["sections"], "kind", kind)["figures"];
+    assert_eq!(find(figures("page"), "name", "leaf01:Ethernet64")["value"], 1.0);
+    assert_eq!(find(figures("total"), "name", "Changes")["value"], 1.0);
+    assert!(
+        figures("change")[0]["value"].as_f64() > Some(100.0)
+            && figures("time-paused")[0]["value"].as_f64() > Some(0.0)
+    );
+    assert!(
+        items(&report["notes"]).any(|note| note.as_str().unwrap().contains("the server restarted"))
+    );
 }

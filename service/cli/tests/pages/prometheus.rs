@@ -155,6 +155,8 @@ fn scrape_of_every_counter() -> String {
     let line = json!({"time": "2026-01-01T00:00:00Z", "devices": [device]});
     let Snapshot { readings, .. } = serde_json::from_value(line).unwrap();
     let mut text = String::new();
-    Scrape { readings, families: Vec::new(), all_priorities: true }.encode(&mut text).unwrap();
+    Scrape { readings, families: Vec::new(), all_priorities: true, topology: None }
+        .encode(&mut text)
+        .unwrap();
     text
 }

@@ -40,6 +40,7 @@ CONFIGURATION = Configuration(
         {"id": 3, "random_detect": marking("150", "kbytes", "1500", "10", "2")},
     ]
 )
+STARTUP = render(CONFIGURATION.running())
 
 
 def seconds(command: str) -> int | None:
@@ -77,6 +78,8 @@ def run(user: str, commands: list[str]) -> Any:
             text = render(CONFIGURATION.running())
             Path("running").write_text(text)
             return {"output": text.replace("kbytes", "segments") if is_staged("segments") else text}
+        case [["show", "startup-config"]]:
+            return {"output": STARTUP.replace("1500", "900") if is_staged("unsaved") else STARTUP}
         case [["show", "configuration", "sessions", "detail"]]:
             return sessions(timed)
         case _ if user != WRITER:

@@ -26,6 +26,8 @@ pub(super) struct Fault {
     pub(super) check: Check,
     /// Such as `pause-storm at gpu001:eth0`.
     pub(super) reason: String,
+    /// Whether it holds up other ports than its own.
+    pub(super) has_spread: bool,
 }
 
 /// The repairable faults by link, which is named by its NIC or else by its first port. Of several on one link, the
@@ -61,6 +63,7 @@ pub(super) fn find(topology: &Topology, findings: &[Finding]) -> BTreeMap<PortId
                 Fault {
                     kind,
                     check: finding.check,
+                    has_spread: finding.affected.len() > 1,
                     reason: format!("{} at {}", finding.check, topology.name_of(port)),
                 },
             );

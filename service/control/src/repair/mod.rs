@@ -53,6 +53,8 @@ pub struct RepairConfig {
     /// For how long a shut port is watched for its symptom to go, and for how long what is out must be clean.
     pub verify: Duration,
     pub probation: Duration,
+    /// Whether there is a scheduler that can drain nodes.
+    pub can_drain: bool,
 }
 
 pub struct RepairLoop {
@@ -106,6 +108,7 @@ impl Default for RepairConfig {
             at_once: 3,
             verify: Duration::from_mins(3),
             probation: Duration::from_mins(30),
+            can_drain: true,
         }
     }
 }
@@ -148,11 +151,9 @@ impl RepairLoop {
             let (device, port) =
                 place.as_ref().map_or((server, None), |place| (&place.device, Some(&*place.port)));
             let action = "Weir does no more about this by itself. `weir repairs` shows what it has done, and `weir rollback ID` undoes one".to_owned();
-            Finding {
-                summary: why.clone(),
-                action,
-                ..Finding::new(Check::Repair, Severity::Critical, device, port, *since)
-            }
+            let mut finding = Finding::new(Check::Repair, Severity::Critical, device, port, *since);
+            finding.locate(self.view.whole.topology());
+            Finding { summary: why.clone(), action, ..finding }
         };
         self.calls.iter().map(finding).collect()
     }
@@ -234,6 +235,7 @@ impl RepairLoop {
             }
             let need = match fault.kind {
                 Kind::FabricLink => self.repair_link(link, fault, input).await,
+                Kind::Storm if !self.settings.can_drain => self.isolate(link, fault, input).await,
                 Kind::Storm | Kind::NicLink => self.repair_node(link, fault, input).await,
             };
             if let Err(why) = need {

@@ -23,14 +23,17 @@ impl RepairLoop {
         input: &RepairInput<'_, impl Executor>,
     ) -> Result<(), String> {
         let host = self.view.whole.topology().device_of(nic).name.clone();
-        let Some((cluster, node)) =
-            input.cluster.and_then(|cluster| Some((cluster, cluster.nodes.get(&host)?)))
-        else {
-            return if self.is_confirmed(nic) {
-                Err(format!("Slurm does not answer, is not configured, or has no node {host}"))
-            } else {
-                Ok(())
-            };
+        let found = match input.cluster {
+            _ if !self.settings.can_drain => {
+                Err(format!("there is no scheduler that can drain {host}"))
+            }
+            None => Err("the scheduler does not answer, and `weir jobs` says why".to_owned()),
+            Some(cluster) => (cluster.nodes.get(&host).map(|node| (cluster, node)))
+                .ok_or_else(|| format!("the scheduler has no node {host}")),
+        };
+        let (cluster, node) = match found {
+            Ok(found) => found,
+            Err(why) => return if self.is_confirmed(nic) { Err(why) } else { Ok(()) },
         };
         let runs: Vec<&Run> =
             cluster.running.iter().filter(|run| run.hosts.contains(&host)).collect();
@@ -89,6 +92,27 @@ impl RepairLoop {
         }
         self.suspects.entry(nic).or_default().stalled_polls = 0;
         Ok(())
+    }
+
+    /// With no scheduler, shuts the port of a NIC that takes no traffic and holds up others. Its job has lost it already.
+    pub(super) async fn isolate(
+        &mut self,
+        nic: PortId,
+        fault: &Fault,
+        input: &RepairInput<'_, impl Executor>,
+    ) -> Result<(), String> {
+        let received = input.poll.mean(nic.peer(), Measure::Bits);
+        let is_blocked = received.is_some_and(|bits| bits < STALLED * self.view.whole.speed(nic));
+        let suspect = self.suspects.entry(nic).or_default();
+        suspect.stalled_polls =
+            if is_blocked && fault.has_spread { suspect.stalled_polls + 1 } else { 0 };
+        if suspect.stalled_polls < POLLS
+            || self.repairs.get(&nic).is_some_and(|it| it.shut.is_some())
+        {
+            return Ok(());
+        }
+        self.check_limits(nic, input.now)?;
+        self.shut(nic, fault, input).await.map(drop)
     }
 
     /// A NIC that was not read may be sending.

@@ -112,6 +112,11 @@ fn add_port(mib: &mut Mib, tables: &Tables, name: &str, index: u32) {
     {
         put(mib, "1.0.8802.1.1.2.1.4.1.1", &[column, 0, index, 1], value);
     }
+    let address = tables.text(&["APPL_DB", "LLDP_ENTRY_TABLE", name, "lldp_rem_man_addr"]);
+    if let Some(address) = address.and_then(|text| text.parse::<std::net::Ipv4Addr>().ok()) {
+        let row = [&[3, 0, index, 1, 1, 4][..], &address.octets().map(u32::from)].concat();
+        put(mib, "1.0.8802.1.1.2.1.4.2.1", &row, Value::Integer(2));
+    }
     for priority in 0..PRIORITIES as u32 {
         for (column, way) in [(2, "TX"), (3, "RX")] {
             put(

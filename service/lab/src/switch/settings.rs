@@ -45,6 +45,15 @@ impl Switch {
             "lldp_rem_port_id_subtype": "5",
         });
         tables.put("APPL_DB", "LLDP_ENTRY_TABLE", name, lldp);
+        if !setup.topology().is_nic(port.id.peer()) {
+            let address = crate::management_address(setup.topology()[port.id.peer()].device);
+            tables.put(
+                "APPL_DB",
+                "LLDP_ENTRY_TABLE",
+                name,
+                json!({"lldp_rem_man_addr": address.to_string()}),
+            );
+        }
         let module = json!({"temperature": "45.0", "rx1power": "-1.5", "tx1power": "-0.5", "tx1bias": "7.0"});
         tables.put("STATE_DB", "TRANSCEIVER_DOM_SENSOR", name, module);
         tables.put("COUNTERS_DB", "COUNTERS_PORT_NAME_MAP", name, port.oid().into());

@@ -7,6 +7,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use base64::prelude::{BASE64_STANDARD, Engine};
 use weir_api::{Exit, Failure, Role};
 use weir_app::tokens::Tokens;
 use weir_local::messages::is_loopback;
@@ -29,7 +30,16 @@ pub(crate) async fn admit(
             next.run(request).await
         }
         Err((status, why)) => {
-            (status, [(header::WWW_AUTHENTICATE, "Bearer")], Json(Failure::new(Exit::Refused, why)))
+            let challenge = if is_report(&request) {
+                "Basic realm=\"Weir: give a token as the password\""
+            } else {
+                "Bearer"
+            };
+            (
+                status,
+                [(header::WWW_AUTHENTICATE, challenge)],
+                Json(Failure::new(Exit::Refused, why)),
+            )
                 .into_response()
         }
     }
@@ -58,7 +68,8 @@ fn identify(
             _ => Ok(Actor("anyone".to_owned())),
         };
     };
-    match bearer(request.headers()).and_then(|secret| tokens.find(secret)) {
+    let password = is_report(request).then(|| password(request.headers())).flatten();
+    match bearer(request.headers()).or(password.as_deref()).and_then(|secret| tokens.find(secret)) {
         Some(token)
             if token.role == needed
                 || (token.role == Role::Operator && matches!(needed, Role::Reader | Role::Job)) =>
@@ -93,4 +104,16 @@ fn is_from_another_site(request: &Request) -> bool {
 pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, secret) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then_some(secret.trim())
+}
+
+/// A link in a chat cannot carry a token, so the browser asks for one. It would send that along from any site's page,
+/// and so no other route takes it.
+fn is_report(request: &Request) -> bool {
+    request.uri().path().starts_with("/reports/")
+}
+
+fn password(headers: &HeaderMap) -> Option<String> {
+    let encoded = headers.get(header::AUTHORIZATION)?.to_str().ok()?.strip_prefix("Basic ")?;
+    let login = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
+    Some(login.split_once(':')?.1.trim().to_owned())
 }

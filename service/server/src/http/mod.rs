@@ -4,6 +4,7 @@ mod access;
 mod answers;
 mod call;
 mod reads;
+mod reports;
 mod writes;
 
 use std::{net::SocketAddr, sync::Arc};
@@ -63,6 +64,7 @@ pub(crate) fn router(server: Arc<ServerState>) -> Router {
         .add(AgentSocket, agent)
         .add(Metrics, reads::metrics)
         .add(GetHistory, reads::history)
+        .add(GetReport, reports::get)
         .small(Discovery, reads::discovery)
         .small(GetStatus, reads::status)
         .large(GetSnapshot, reads::snapshot)

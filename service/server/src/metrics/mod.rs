@@ -115,7 +115,13 @@ pub(crate) fn scrape(server: &ServerState) -> Scrape {
             ),
         ]);
     }
-    Scrape { readings, families, all_priorities: server.loaded().config.serve.all_priorities }
+    let config = &server.loaded().config;
+    Scrape {
+        readings,
+        families,
+        all_priorities: config.serve.all_priorities,
+        topology: config.topology.clone(),
+    }
 }
 
 /// Each worker that holds a lease, with how many devices it was the last to read.

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use weir_model::{
-    finding::{Check, CheckTag, Inspection, Severity},
+    finding::{Check, CheckTag, Inspection, PhysicalLocation, Severity},
     hostlist::natural_order,
     reading::Snapshot,
     topology::PortName,
@@ -26,6 +26,7 @@ pub struct Soak {
     elapsed: Nanos,
     longest_step: Nanos,
     ends: BTreeMap<PortName, End>,
+    locations: HashMap<PortName, PhysicalLocation>,
     frozen_devices: HashSet<String>,
 }
 
@@ -42,6 +43,9 @@ pub struct LinkResult {
     pub a: PortName,
     /// Absent if neither LLDP nor the topology names it.
     pub b: Option<PortName>,
+    /// That of `a`.
+    #[serde(flatten)]
+    pub location: PhysicalLocation,
     pub verdict: Verdict,
     pub why: Vec<String>,
 }
@@ -62,6 +66,7 @@ impl Soak {
             elapsed: Nanos(0),
             longest_step: Nanos(0),
             ends: BTreeMap::new(),
+            locations: HashMap::new(),
             frozen_devices: HashSet::new(),
         }
     }
@@ -76,7 +81,12 @@ impl Soak {
         let is_late = elapsed > Nanos(0);
         self.ends.values_mut().for_each(End::begin_poll);
         for port in fabric.ports() {
-            self.ends.entry(port.name()).or_insert_with(|| End::new(is_late)).watch(port);
+            let new = || {
+                self.locations
+                    .extend(port.device().location(Some(port)).map(|it| (port.name(), it)));
+                End::new(is_late)
+            };
+            self.ends.entry(port.name()).or_insert_with(new).watch(port);
         }
         let frozen =
             inspection.findings.iter().filter(|found| found.check == Check::CountersFrozen);
@@ -134,7 +144,8 @@ impl Soak {
                 (Verdict::Pass, Vec::from_iter(is_idle.then(|| "it carried no traffic".to_owned())))
             }
         };
-        LinkResult { a: near.clone(), b: far.cloned(), verdict, why }
+        let location = self.locations.get(near).cloned().unwrap_or_default();
+        LinkResult { a: near.clone(), b: far.cloned(), location, verdict, why }
     }
 }
 

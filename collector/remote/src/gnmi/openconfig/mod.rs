@@ -25,7 +25,7 @@ use weir_model::{
     fleet::DeviceError,
     hostlist::natural_order,
     placeholders::is_mtu,
-    port_names::{neighbour, plain_mac},
+    port_names::{management_address, neighbour, plain_mac},
     reading::{Description, PortInfo, Reading},
     topology::{DeviceKind, PortName},
     units::Nanos,
@@ -311,22 +311,26 @@ impl<'a> Port<'a> {
             mac: mac.and_then(plain_mac),
             fec: fec.map(|(_, ours)| ours.to_owned()),
             neighbor: self.neighbour(),
+            neighbor_address: management_address(
+                self.of_neighbour("management-address").and_then(|it| it.parse().ok()),
+            ),
             ..PortInfo::default()
         }
     }
 
-    fn neighbour(&self) -> Option<PortName> {
+    fn of_neighbour(&self, field: &str) -> Option<String> {
         let mut paths =
             self.leaves.iter().flat_map(|leaves| leaves.keys()).filter_map(|name| {
                 if let Name::OfNeighbour(path) = name { Some(path) } else { None }
             });
         let state = paths.find_map(|path| path.strip_suffix("/port-id"))?;
-        let field = |name| self.leaf(&format!("{state}/{name}"));
-        neighbour(
-            field("system-name").as_deref(),
-            field("chassis-id").as_deref(),
-            field("port-id").as_deref(),
-            field("port-description").as_deref(),
-        )
+        self.leaf(&format!("{state}/{field}")).map(String::from)
+    }
+
+    fn neighbour(&self) -> Option<PortName> {
+        let [system, chassis, id, description] =
+            ["system-name", "chassis-id", "port-id", "port-description"]
+                .map(|it| self.of_neighbour(it));
+        neighbour(system.as_deref(), chassis.as_deref(), id.as_deref(), description.as_deref())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Device, DeviceId, DeviceKind, Link, Nic, Port, PortId, PortName, Topology};
+use super::{Device, DeviceId, DeviceKind, FileLine, Link, Nic, Port, PortId, PortName, Topology};
 use crate::{
     hostlist::natural_order,
     input::Invalid,
@@ -23,15 +23,26 @@ const MAX_DELAY: Nanos = Nanos::millis(100);
 pub struct Builder {
     topology: Topology,
     port_by_name: HashMap<(DeviceId, String), PortId>,
+    /// The index of the file that the next lines are in.
+    file: usize,
 }
 
 impl Builder {
+    /// The lines that follow are of this file.
+    pub fn set_file(&mut self, name: &str) {
+        let files = &mut self.topology.files;
+        self.file = files.iter().position(|known| known == name).unwrap_or_else(|| {
+            files.push(name.to_owned());
+            files.len() - 1
+        });
+    }
+
     pub fn add_device(&mut self, device: Device, line: usize) -> Result<(), Invalid> {
         check_name(&device.name)?;
         let name = &device.name;
         if let Some(first) = self.topology.find_device(name) {
-            let first_line = self.topology.device_lines[first.0 as usize];
-            return Err(invalid!("`{name}` is already a device, on line {first_line}: remove one"));
+            let first = self.describe(self.topology.device_lines[first.0 as usize]);
+            return Err(invalid!("`{name}` is already a device, on {first}: remove one"));
         }
         if self.topology.devices.len() == MAX_DEVICES {
             return Err(invalid!("there are more than {MAX_DEVICES} devices"));
@@ -46,17 +57,28 @@ impl Builder {
         self.topology.device_by_name.insert(name.clone(), id);
         self.topology.devices.push(device);
         self.topology.ports_by_device.push(Vec::new());
-        self.topology.device_lines.push(line);
+        self.topology.device_lines.push((self.file, line));
         Ok(())
     }
 
-    /// A cable that is listed again, from either end, stays one link.
     pub fn add_link(
         &mut self,
         ends: [PortName; 2],
-        mut link: Link,
+        link: Link,
         line: usize,
     ) -> Result<(), Invalid> {
+        self.add_cable(ends, link, None, line)
+    }
+
+    /// Adds a link with its cable's label. One that is listed again, from either end, stays one link.
+    pub fn add_cable(
+        &mut self,
+        ends: [PortName; 2],
+        mut link: Link,
+        cable: Option<String>,
+        line: usize,
+    ) -> Result<(), Invalid> {
+        cable.as_deref().map_or(Ok(()), check_name)?;
         check_link(&link)?;
         if ends[0] == ends[1] {
             return Err(invalid!("`{}` is cabled to itself", ends[0]));
@@ -67,14 +89,16 @@ impl Builder {
         match (self.port_by_name.get(&a), self.port_by_name.get(&b)) {
             (None, None) => {}
             (Some(&first), Some(&second)) if first.peer() == second => {
+                let known = &mut self.topology.cables[first.index() / 2];
+                *known = known.take().or(cable);
                 return self.merge(first, link);
             }
             (Some(&taken), _) | (_, Some(&taken)) => {
                 return Err(invalid!(
-                    "`{}` is already cabled to `{}` on line {}: a port takes one cable",
+                    "`{}` is already cabled to `{}` on {}: a port takes one cable",
                     self.topology.name_of(taken),
                     self.topology.name_of(taken.peer()),
-                    self.topology.link_lines[taken.index() / 2],
+                    self.describe(self.topology.link_lines[taken.index() / 2]),
                 ));
             }
         }
@@ -88,7 +112,8 @@ impl Builder {
             self.port_by_name.insert((device, name), id);
         }
         self.topology.links.push(link);
-        self.topology.link_lines.push(line);
+        self.topology.link_lines.push((self.file, line));
+        self.topology.cables.push(cable);
         Ok(())
     }
 
@@ -119,6 +144,13 @@ impl Builder {
         self.topology.parse_port(text)
     }
 
+    fn describe(&self, (file, line): FileLine) -> String {
+        match self.topology.files.get(file).filter(|_| file != self.file) {
+            Some(name) => format!("line {line} of {name}"),
+            None => format!("line {line}"),
+        }
+    }
+
     fn locate(&self, end: &PortName) -> Result<(DeviceId, String), Invalid> {
         check_name(&end.port)?;
         Ok((self.topology.require_device(&end.device)?, end.port.clone()))
@@ -130,8 +162,8 @@ impl Builder {
         let delays_differ = link.delay().zip(again.delay()).is_some_and(|(a, b)| a != b);
         if speeds_differ || delays_differ {
             let what = if speeds_differ { "speed" } else { "length" };
-            let line = self.topology.link_lines[port.index() / 2];
-            return Err(invalid!("this cable has another {what} on line {line}: keep one"));
+            let line = self.describe(self.topology.link_lines[port.index() / 2]);
+            return Err(invalid!("this cable has another {what} on {line}: keep one"));
         }
         link.speed = link.speed.or(again.speed);
         link.reach = link.reach.or(again.reach);
@@ -158,16 +190,21 @@ impl Topology {
         let is_kept =
             |port: PortId| [port, port.peer()].iter().any(|&end| is_inside(self.device_of(end)));
         let mut builder = Builder::default();
+        builder.topology.files.clone_from(&self.files);
         for (id, device) in self.devices() {
             if is_inside(device) || self.ports_of(id).iter().any(|&port| is_kept(port)) {
-                builder.add_device(device.clone(), self.device_lines[id.0 as usize])?;
+                let line;
+                (builder.file, line) = self.device_lines[id.0 as usize];
+                builder.add_device(device.clone(), line)?;
             }
         }
         for (port, link) in self.links().filter(|&(port, _)| is_kept(port)) {
             let ends = [port, port.peer()].map(|end| self.name_of(end));
-            builder.add_link(ends, *link, self.link_lines[port.index() / 2])?;
+            let line;
+            (builder.file, line) = self.link_lines[port.index() / 2];
+            builder.add_cable(ends, *link, self.cable_of(port).map(str::to_owned), line)?;
         }
-        Ok(builder.finish().written_in(&self.file))
+        Ok(builder.finish())
     }
 }
 

@@ -35,11 +35,16 @@ pub struct Topology {
     /// Each device's ports, in the natural order of their names.
     ports_by_device: Vec<Vec<PortId>>,
     device_by_name: HashMap<String, DeviceId>,
+    /// The label on each link's cable.
+    cables: Vec<Option<String>>,
     /// Where it was written, for faults that show only when it is used.
-    file: String,
-    device_lines: Vec<usize>,
-    link_lines: Vec<usize>,
+    files: Vec<String>,
+    device_lines: Vec<FileLine>,
+    link_lines: Vec<FileLine>,
 }
+
+/// An index into `Topology::files`, and a line of that file.
+type FileLine = (usize, usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct DeviceId(pub u32);
@@ -163,7 +168,7 @@ pub struct PortName {
 impl Topology {
     /// Names the file that its lines are in.
     pub fn written_in(self, file: &str) -> Self {
-        Self { file: file.to_owned(), ..self }
+        Self { files: vec![file.to_owned()], ..self }
     }
 
     /// Each device's distance from the nearest host: 0 for hosts, 1 for leaves, and so on.
@@ -259,6 +264,11 @@ impl Topology {
         &self.links[port.index() / 2]
     }
 
+    /// The label on the port's cable.
+    pub fn cable_of(&self, port: PortId) -> Option<&str> {
+        self.cables[port.index() / 2].as_deref()
+    }
+
     pub fn is_nic(&self, port: PortId) -> bool {
         self.device_of(port).kind == DeviceKind::Host
     }
@@ -286,25 +296,23 @@ impl Topology {
     }
 
     pub fn device_error(&self, device: DeviceId, message: impl ToString) -> InputError {
-        InputError {
-            file: self.file.clone(),
-            line: Some(self.device_lines[device.0 as usize]),
-            message: message.to_string(),
-        }
+        self.error_at(self.device_lines[device.0 as usize], message.to_string())
     }
 
     pub fn link_error(&self, port: PortId, message: String) -> InputError {
-        InputError {
-            file: self.file.clone(),
-            line: Some(self.link_lines[port.index() / 2]),
-            message,
-        }
+        self.error_at(self.link_lines[port.index() / 2], message)
+    }
+
+    fn error_at(&self, (file, line): FileLine, message: String) -> InputError {
+        let file = self.files.get(file).cloned().unwrap_or_default();
+        InputError { file, line: Some(line), message }
     }
 }
 
 impl PartialEq for Topology {
     fn eq(&self, other: &Self) -> bool {
-        (&self.devices, &self.ports, &self.links) == (&other.devices, &other.ports, &other.links)
+        (&self.devices, &self.ports, &self.links, &self.cables)
+            == (&other.devices, &other.ports, &other.links, &other.cables)
     }
 }
 

@@ -41,7 +41,7 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     simulation: simulate::Arguments,
     /// flow (any path: the bound on the others), destination (host routes) or source-port
-    #[arg(long, default_value_t, value_name = "LEVER")]
+    #[arg(long, default_value_t, value_name = "METHOD")]
     by: Lever,
     /// Links that are down, each by one of its ports
     #[arg(long, value_delimiter = ',', value_name = "DEVICE:PORT")]

@@ -1,7 +1,7 @@
 //! A report for the terminal.
 
 use weir_inspection::report::{Cause, Report, SoakResult, fold_ports, place_of};
-use weir_model::finding::Finding;
+use weir_model::finding::{Finding, PhysicalLocation};
 
 use crate::output::{count, or_unknown, printable, table};
 
@@ -43,12 +43,13 @@ fn overview(causes: &[Cause<'_>]) -> String {
             finding.severity.to_string(),
             finding.check.to_string(),
             place_of(finding),
+            or_unknown(finding.location.rack.as_ref()),
             finding.affected.len().to_string(),
             format!("{:.0}", finding.since),
             entry.states().join(", "),
         ]
     });
-    table(["SEVERITY", "CHECK", "CAUSE", ">AFFECTED", "SINCE", "STATE"], rows)
+    table(["SEVERITY", "CHECK", "CAUSE", "RACK", ">AFFECTED", "SINCE", "STATE"], rows)
 }
 
 fn detail(Cause { entry, symptoms }: &Cause<'_>) -> String {
@@ -75,6 +76,8 @@ fn detail(Cause { entry, symptoms }: &Cause<'_>) -> String {
             labels.zip(items).map(|(label, item)| format!("  {label:9} {}", printable(&item))),
         );
     }
+    let directions = finding.directions().into_iter();
+    lines.extend(directions.map(|(label, text)| format!("  {label:9} {}", printable(&text))));
     lines.join("\n")
 }
 
@@ -118,7 +121,9 @@ fn blind_spots(report: &Report) -> Option<String> {
 fn links(soak: &SoakResult) -> String {
     let rows = soak.links.iter().map(|link| {
         let verdict = link.verdict.name().to_owned();
-        [verdict, link.a.to_string(), or_unknown(link.b.as_ref()), link.why.join("; ")]
+        let PhysicalLocation { rack, cable, .. } = &link.location;
+        let [rack, cable] = [rack, cable].map(|it| or_unknown(it.as_ref()));
+        [verdict, link.a.to_string(), or_unknown(link.b.as_ref()), rack, cable, link.why.join("; ")]
     });
-    table(["SOAK", "ONE END", "THE OTHER", "WHY"], rows)
+    table(["SOAK", "ONE END", "THE OTHER", "RACK", "CABLE", "WHY"], rows)
 }

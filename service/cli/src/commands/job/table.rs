@@ -28,11 +28,21 @@ pub(super) fn render(Reply { answer, nccl_error, bandwidth }: &Reply) -> String 
 fn evidence(answer: &Answer) -> Vec<String> {
     let finding = |finding: &Finding| {
         let until = finding.until.map(|time| format!("{time:.0}")).unwrap_or_default();
-        [finding.key.clone(), finding.severity.to_string(), format!("{:.0}", finding.since), until]
+        let location = finding.location.describe().unwrap_or_default();
+        [
+            finding.key.clone(),
+            finding.severity.to_string(),
+            format!("{:.0}", finding.since),
+            until,
+            location,
+        ]
     };
     let findings = |heading, findings: &[Finding]| {
         (!findings.is_empty()).then(|| {
-            table([heading, "SEVERITY", "FROM", "TO"], findings.iter().take(MAX_ROWS).map(finding))
+            table(
+                [heading, "SEVERITY", "FROM", "TO", "WHERE"],
+                findings.iter().take(MAX_ROWS).map(finding),
+            )
         })
     };
     let headings =

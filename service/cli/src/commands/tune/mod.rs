@@ -57,7 +57,7 @@ pub(crate) struct Arguments {
     /// finish (step or completion time), latency (of small flows) or quiet (pauses, then queues)
     #[arg(long, default_value_t)]
     goal: Goal,
-    /// anneal, or one of its peers: random, plain, paraleon-plus or ecn-window
+    /// anneal; or for comparison random, plain, paraleon-plus or ecn-window
     #[arg(long, default_value_t)]
     strategy: Strategy,
     /// Tune a curve for each speed of port, each role of switch, or both [default: for each `ecn` entry]

@@ -38,6 +38,9 @@ fn arista_by_eapi() {
     let before = switch.desk.read("running");
     switch.is_read_written_and_restored();
     assert_eq!(switch.desk.read("running"), before);
+    assert_eq!(switch.device()["unsaved"], json!([]));
+    switch.stage("unsaved");
+    assert_eq!(switch.device()["unsaved"], json!(["qos profile ROCE"]));
     for form in ["before-4.32", ""] {
         switch.stage(form);
         switch.undoes_what_is_not_confirmed();
@@ -66,6 +69,7 @@ fn cumulus_by_nvue() {
         switch.refuses_to_write(why);
     }
     switch.stage("unsaved no-auto-save harmless-warning");
+    assert_eq!(switch.device()["unsaved"], json!(["router"]));
     switch.undoes_what_is_not_confirmed();
     switch.desk.write("params.yaml", "ecn: [{kmin: 151KB}]");
     switch.desk.run("plan --params params.yaml").says("params.yaml:1").says("not a multiple");

@@ -1,5 +1,8 @@
 //! Reports on cron schedules. Each covers the inspections since the one before.
 
+mod period;
+mod plans;
+
 use std::{
     collections::HashMap,
     error::Error,
@@ -11,12 +14,14 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tracing::{error, warn};
 use weir_config::{Config, Schedule};
 use weir_formats::state_file::write_atomically;
-use weir_inspection::report::{Period, Report, Waivers};
+use weir_inspection::report::{Report, Sample, Waivers};
 use weir_model::{
     finding::{Check, Finding, Inspection, Severity},
     units::Timestamp,
 };
 use weir_paging::{Notice, Pager};
+
+use self::period::StoredPeriod;
 
 const STATE_FILE: &str = "schedule.json";
 const VERSION: u32 = 1;
@@ -28,10 +33,8 @@ pub(crate) struct Schedules(HashMap<String, Running>);
 struct Running {
     folder: PathBuf,
     state: ScheduleState,
-    period: Period,
-    /// The server has not been running since the last report.
-    has_a_gap: bool,
-    /// The diary on disk is a later release's, and is left as it is.
+    period: StoredPeriod,
+    /// The file on disk is a later release's, and is left as it is.
     is_foreign: bool,
 }
 
@@ -71,24 +74,34 @@ impl Schedules {
         findings
     }
 
-    /// Runs those that are due.
+    /// Runs those that are due. `url` is where this server is reached.
     pub(crate) fn add(
         &mut self,
-        inspection: &Inspection,
-        config: &Config,
+        (inspection, sample): (&Inspection, &Sample),
+        (config, url): (&Config, &str),
         (waivers, pager): (&Waivers, &Pager),
         now: Timestamp,
     ) {
+        let paged = pager.alarms().into_iter().filter(|alarm| !alarm.paged.is_empty());
+        let paged = Vec::from_iter(paged.map(|alarm| (alarm.finding, alarm.opened)));
         for schedule in &config.alarms.schedules {
             let Some(running) = self.0.get_mut(&schedule.name) else { continue };
-            running.period.add(inspection);
+            running.period.add(inspection, sample, &paged);
             let Some(due) = running.state.due.filter(|&due| due <= now) else { continue };
-            let Some(report) = running.close_period(waivers) else { continue };
+            let Some(report) = running.close_period(config, waivers) else { continue };
             let saved = running.save(&report, due, schedule.keep);
-            let text = match &saved {
-                Ok(page) => format!("{}\nThe whole report: {}", report.digest(), page.display()),
-                Err(_) => report.digest(),
-            };
+            let mut text = report.digest();
+            if let Ok(file) = &saved {
+                // Second, since a chat cuts the end off.
+                let base = config.alarms.link.as_ref().map_or(url, |link| link.as_str());
+                let base = base.split(['?', '#']).next().unwrap_or(base).trim_end_matches('/');
+                let link = format!("{base}/reports/{}/{file}", schedule.name);
+                text = text.replacen(
+                    '\n',
+                    &format!("\nThe whole report: {link}.html\nAs CSV: {link}.csv\n"),
+                    1,
+                );
+            }
             let (source, name) = (config.server_name().to_owned(), schedule.name.clone());
             pager.send(&Notice { source, name, text }, &schedule.to, now);
             let why = match saved {
@@ -115,20 +128,14 @@ impl Running {
             );
         }
         let kept = version.filter(|_| later.is_none()).and_then(|_| read::<ScheduleState>(&file));
-        let has_a_gap = kept.is_some();
         let state = kept.unwrap_or(ScheduleState {
             version: VERSION,
             when: String::new(),
             due: None,
             missed: None,
         });
-        let mut running = Self {
-            folder,
-            state,
-            period: Period::default(),
-            has_a_gap,
-            is_foreign: later.is_some(),
-        };
+        let period = StoredPeriod::resume(&folder, now);
+        let mut running = Self { folder, state, period, is_foreign: later.is_some() };
         if let Some(due) = running.state.due.filter(|&due| due <= now) {
             running.state.missed =
                 Some(Missed { due, why: "the server was not running".to_owned() });
@@ -147,35 +154,28 @@ impl Running {
         }
     }
 
-    fn close_period(&mut self, waivers: &Waivers) -> Option<Report> {
-        let mut report = std::mem::take(&mut self.period).report()?;
+    fn close_period(&mut self, config: &Config, waivers: &Waivers) -> Option<Report> {
+        let plans = plans::since(&config.state_dir, self.period.earliest()?);
+        let mut report = self.period.close(plans.as_deref().unwrap_or_default())?;
+        report.notes.extend(plans.err().map(|error| format!("the changes are not known: {error}")));
         if let Some(last) = self.saved().last().and_then(|file| read(file)) {
             report.compare(&last);
         }
         report.waive(waivers);
-        if std::mem::take(&mut self.has_a_gap) {
-            let since = report.since;
-            report
-                .notes
-                .push(format!("the server restarted, so nothing before {since:.0} is covered"));
-        }
         Some(report)
     }
 
-    /// Gives the path of its page.
-    fn save(
-        &self,
-        report: &Report,
-        due: Timestamp,
-        keep: usize,
-    ) -> Result<PathBuf, Box<dyn Error>> {
+    /// Gives the name of its files, without their endings.
+    fn save(&self, report: &Report, due: Timestamp, keep: usize) -> Result<String, Box<dyn Error>> {
         let name = format!("{due:.0}").replace(':', "");
-        let page = self.write(&format!("{name}.html"), &report.to_html()?)?;
+        self.write(&format!("{name}.html"), &report.to_html()?)?;
+        self.write(&format!("{name}.csv"), &weir_formats::csv::write(report.rows()))?;
         self.write(&format!("{name}.json"), &serde_json::to_string(report)?)?;
         for old in self.saved().iter().rev().skip(keep) {
-            let _ = (fs::remove_file(old), fs::remove_file(old.with_extension("html")));
+            let _ =
+                ["json", "html", "csv"].map(|ending| fs::remove_file(old.with_extension(ending)));
         }
-        Ok(page)
+        Ok(name)
     }
 
     /// The reports' JSON files, oldest first.
@@ -187,10 +187,9 @@ impl Running {
         reports
     }
 
-    fn write(&self, name: &str, text: &str) -> std::io::Result<PathBuf> {
-        let file = self.folder.join(name);
+    fn write(&self, name: &str, text: &str) -> std::io::Result<()> {
         fs::create_dir_all(&self.folder)?;
-        write_atomically(&file, text.as_bytes()).map(|()| file)
+        write_atomically(&self.folder.join(name), text.as_bytes())
     }
 }
 

@@ -1,0 +1,1 @@
+//! The README and the tutorial, as written.
