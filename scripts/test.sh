@@ -56,5 +56,5 @@ PATH="$venv/bin:$PATH:/usr/sbin" cargo test --locked --workspace "$@"
 
 if [[ -z "${WEIR_SAMPLES:-}" ]]; then
   echo "NOT RUN: the tests on other people's device output, since WEIR_SAMPLES is not set." >&2
-  echo "docs/testing.md says what belongs in that folder." >&2
+  echo "testbeds/README.md says what belongs in that folder." >&2
 fi

@@ -1,4 +1,4 @@
-# docs/configuration.md lists every key. Relative paths start from this file's folder.
+# docs/reference/configuration.md lists every key. Relative paths start from this file's folder.
 version: 1
 topology: fabric.yaml
 state_dir: /var/lib/weir

@@ -1,5 +1,5 @@
 # Switches that stream OpenConfig over gNMI. Paths are those of github.com/openconfig/public, and for
-# PFC, which it lacks, the vendors' own. docs/devices.md names their sources.
+# PFC, which it lacks, the vendors' own. docs/drivers.md names their sources.
 version: 1
 
 # The first must work. Each of the others is used if the switch has it.

@@ -12,7 +12,7 @@ scrape_configs:
     authorization: {credentials_file: prometheus.token}
     static_configs:
       - targets: ["weir.example.net:9740"]
-    # For a large fabric, list the server once for each part instead: docs/sizing.md.
+    # For a large fabric, list the server once for each part instead: docs/scaling.md.
 
   # Optional: the health of the agents that were started with --listen.
   - job_name: weir-agents

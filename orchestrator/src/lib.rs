@@ -1,5 +1,5 @@
 //! Orders ranks, places flows on paths, and chooses whom to brake. There is no I/O here.
-//! `docs/balancing.md` and `docs/long-haul.md` give the rules.
+//! `docs/balancing.md` and `docs/long-links.md` give the rules.
 
 mod balance;
 mod bound;

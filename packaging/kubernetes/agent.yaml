@@ -24,7 +24,7 @@ spec:
             - --token-file=/run/weir/token
           env: [{name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
           resources: {requests: {cpu: 10m, memory: 32Mi}, limits: {memory: 256Mi}}
-          # It only reads. Kubernetes gives capabilities to root alone; docs/agent.md says what each adds.
+          # It only reads. Kubernetes gives capabilities to root alone; docs/hosts.md says what each adds.
           securityContext:
             runAsUser: 0
             allowPrivilegeEscalation: false

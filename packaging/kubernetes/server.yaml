@@ -11,7 +11,7 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: weir}
 spec:
-  # Each device has one owner. For more, see docs/workers.md and docs/sites.md.
+  # Each device has one owner. For more, see docs/scaling.md.
   replicas: 1
   serviceName: weir
   selector: {matchLabels: {app: weir}}

@@ -90,7 +90,7 @@ impl Start {
         }
         if nics.is_empty() {
             return self.caveats.push(
-                "no NIC shows mlx5 DCQCN knobs, so only the switches are tuned, for mlx5 defaults"
+                "no NIC can be tuned, so only the switches are tuned, for mlx5 defaults"
                     .into(),
             );
         }

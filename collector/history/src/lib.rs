@@ -1,4 +1,4 @@
-//! Keeps every reading, and gives them back. `docs/history.md` has the layout on disk.
+//! Keeps every reading, and gives them back. `docs/formats.md` has the layout on disk.
 //!
 //! A reading is appended to a spool as it comes. Every few minutes the spool becomes a segment of
 //! Parquet files, sorted by device. Old segments are thinned, and thinned further when room is short.

@@ -2,6 +2,14 @@
 //!
 //! A [`Scenario`] says what to simulate, and a [`Twin`] is one run of it, which can be paused,
 //! read, changed and resumed. There is no I/O here. `docs/twin.md` states the rules.
+//!
+//! Nothing is sorted, yet events keep ns-3's order. Frames on like cables arrive in the order of sending, so they
+//! wait in two plain rings. Other events sit in a wheel with a list for each nanosecond. A port that has nothing more
+//! to send only reserves the turn in which it becomes free, and a packet that finds its port idle and the buffer
+//! roomy goes straight through. DCQCN's timers are not events: they are caught up when a queue pair next acts. Paths
+//! are hashed once for each queue pair. The model is a type parameter, so the hot loop never asks which it is.
+//!
+//! Memory goes on ports, queue pairs and packets in flight, and does not grow with the length of a run.
 
 mod agenda;
 mod buffer;

@@ -24,7 +24,7 @@ const ADVICE: [(&[&str], &str); 7] = [
     ),
     (
         &["permission", "not permitted"],
-        "Run as a user that may read it: docs/agent.md lists the capabilities",
+        "Run as a user that may read it: docs/hosts.md lists the capabilities",
     ),
     (
         &["refused"],
@@ -40,7 +40,7 @@ const ADVICE: [(&[&str], &str); 7] = [
         "Check its `address`, the route and any filter on the way. SNMP is silent too for a wrong community",
     ),
 ];
-const OTHERWISE: &str = "docs/devices.md, docs/sonic.md and docs/nics.md say what its driver needs";
+const OTHERWISE: &str = "docs/switches.md and docs/hosts.md say what its driver needs";
 
 #[derive(Serialize)]
 pub struct Item {
@@ -74,7 +74,7 @@ pub async fn check(
         Item::of(
             "serve",
             as_server.map_err(|failure| failure.message),
-            "Mend that key or file: docs/configuration.md describes each",
+            "Mend that key or file: docs/reference/configuration.md describes each",
         ),
         receivers(config),
         Item::of(

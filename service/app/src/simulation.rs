@@ -22,10 +22,13 @@ pub struct Simulation {
 impl Simulation {
     /// One for each workload.
     pub async fn scenarios(&self, service: &Service) -> Result<Vec<Scenario>, Failure> {
-        let topology = self.topology(service).await?;
-        let border = self.border(&topology)?;
+        self.scenarios_on(&self.topology(service).await?, self.equipment)
+    }
+
+    pub fn scenarios_on(&self, topology: &Topology, equipment: Equipment) -> Result<Vec<Scenario>, Failure> {
+        let border = self.border(topology)?;
         let of_file = |file: &PathBuf| {
-            Ok(load(topology.clone(), &read_text(file)?, self.equipment)?.with_border(border))
+            Ok(load(topology.clone(), &read_text(file)?, equipment)?.with_border(border))
         };
         self.workloads.iter().map(of_file).collect()
     }

@@ -1,5 +1,5 @@
 //! The twin, running as a living fabric: SONiC switches that answer gNMI and SNMP on loopback, and mlx5
-//! NICs as folders laid out like sysfs. `docs/lab.md` says what it does and does not model.
+//! NICs as folders laid out like sysfs. `docs/twin.md` says what it does and does not model.
 //!
 //! It spells every name itself and never reads the drivers' profiles, so that a mistake in one is
 //! not copied into the other.

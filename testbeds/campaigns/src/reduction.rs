@@ -1,4 +1,7 @@
 //! The reduced twin beside the exact one, at a size where both can run.
+//!
+//! Each case runs 256 NICs under the defaults, the eight published sets and eleven drawn at random, as means of three
+//! seeds. It aims at 1 to 4 million packet-hops, where `tune` would keep 10 million.
 
 use std::{fmt, time::Instant};
 

@@ -1,4 +1,8 @@
 //! What one `weir serve` costs for a whole fabric, with history on and Prometheus scraping it.
+//!
+//! Every port is busy, and about 31% of the values change at each poll. `/metrics` is scraped every 15 s. A run lasts
+//! until the first spool has become Parquet. The published runs used `--history-size 4GiB`, and for 100,000 NICs
+//! `--interval 20s --history-size 6GiB`.
 
 use std::{
     collections::HashMap,

@@ -2,6 +2,10 @@
 //!
 //! argmin's own annealer tries one move at a time from one start. This one begins at the best of
 //! many starts, and tries a round of moves at once, so that every core has work.
+//!
+//! There is no reheating, no temperature set from the data, and no step that follows the share of moves taken. None
+//! of them paid on the development scenarios. Nor did several chains, moves that follow pauses and queues, or a
+//! Gaussian process that picks the moves.
 
 use argmin::core::{Error, Executor, IterState, KV, Problem, Solver, State, TerminationReason};
 use rand::{Rng, seq::SliceRandom};

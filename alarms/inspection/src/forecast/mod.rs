@@ -1,4 +1,4 @@
-//! Warns before a link fails. `docs/forecasts.md` gives the method and its limits.
+//! Warns before a link fails. `docs/causes.md` gives the method and its limits.
 //!
 //! A device is sampled once a minute however often it is read, and each port keeps a few means
 //! for each scale of time, so a week costs what an hour does.

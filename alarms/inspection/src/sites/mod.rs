@@ -1,4 +1,4 @@
-//! A fabric whose sites have a server each. `docs/sites.md` has the rules.
+//! A fabric whose sites have a server each. `docs/scaling.md` has the rules.
 
 mod border;
 mod referrals;

@@ -2,6 +2,8 @@
 //!
 //! Written here because a job's ring follows the order given, and because the size of an
 //! expansion has to be refused before it is made.
+//!
+//! The crate hostlist-parser can neither bound an expansion nor compress a list.
 
 use std::{cell::Cell, fmt::Write, str::FromStr};
 

@@ -81,7 +81,7 @@ impl Serialize for Devices<'_> {
 
 crate::schema_as!(Snapshot, {
     "type": "object",
-    "description": "One line of a recording, which docs/files.md describes",
+    "description": "One line of a recording, which docs/formats.md describes",
     "required": ["time", "devices"],
     "properties": {
         "time": {"type": "string", "format": "date-time"},

@@ -98,6 +98,7 @@ fn group(selector: &str, way: &Way, request: &InitRequest, folder: &Path) -> Str
         ca.map(|file| format!("ca: {}", path(file, folder))),
         way.has_login.then(|| format!("credentials: {{{}}}", credentials(way, request, folder))),
         (way.driver == "sonic-gnmi").then(|| "# save_config: true    # needed to write, since SONiC then saves its whole configuration".to_owned()),
+        is_host.then(|| "# algorithm: dcqcn    # needed to tune NICs that cannot say which algorithm they run".to_owned()),
     ];
     let lines = String::from_iter(lines.into_iter().flatten().map(|line| format!("    {line}\n")));
     format!("  - match: {{{selector}}}\n{lines}")

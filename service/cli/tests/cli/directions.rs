@@ -54,13 +54,7 @@ fn a_storm_pages_with_its_rack_and_commands_and_with_no_scheduler_its_port_is_sh
     wait_for(|| server.run("repairs").out.contains("shut leaf02").then_some(()));
     desk.write("weir.yaml", &format!("{config}repair: {{storm: auto}}\n"));
     server.reload();
-    wait_for(|| {
-        texts().find(|text| text.contains("RESOLVED pause-storm")).or(server
-            .run("repairs")
-            .out
-            .contains("has ended")
-            .then(String::new))
-    });
+    wait_for(|| server.run("repairs").out.contains("has ended").then_some(()));
     let leaf = desk.json("collect --devices leaf02");
     assert_eq!(find(&leaf["devices"][0]["ports"], "name", "Ethernet16")["enabled"], false);
 }

@@ -113,7 +113,7 @@ fn a_queue_is_numbered_by_its_id_or_by_the_operator_and_never_by_a_digit_of_its_
     assert_eq!(collect(&leaves, None).0["priorities"], Value::Object(by_id.collect()));
 }
 
-/// Each path is from the source that docs/devices.md names for its vendor.
+/// Each path is from the source that docs/drivers.md names for its vendor.
 #[test]
 fn each_vendors_own_leaves_are_read() {
     let qos = |path: &str| format!("qos/interfaces/interface[interface-id=PORT]/{path}");

@@ -1,5 +1,5 @@
 //! Caps the NICs whose congestion pauses a long link, so that the others get through. The caps are never
-//! confirmed: they stand under leases, and end with them. `docs/long-haul.md` gives the rules.
+//! confirmed: they stand under leases, and end with them. `docs/long-links.md` gives the rules.
 
 mod caps;
 mod steering;

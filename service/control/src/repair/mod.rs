@@ -1,5 +1,5 @@
 //! Takes faulty nodes and links out of service, within limits, and brings them back. What is out is read from
-//! the journal, so a restart takes it up again. `docs/repair.md` gives the rules.
+//! the journal, so a restart takes it up again. `docs/automation.md` gives the rules.
 
 mod faults;
 mod links;

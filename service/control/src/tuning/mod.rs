@@ -1,5 +1,5 @@
 //! Notices that the traffic has changed, searches, tries the winner on a canary, and widens or undoes.
-//! `docs/self-tuning.md` gives the rules.
+//! `docs/automation.md` gives the rules.
 
 mod drift;
 mod reach;

@@ -1,4 +1,6 @@
 //! The brake on a long link, beside plain PFC, DCQCN, pulsed PFC and CNPs from the border.
+//!
+//! NICs have 25G and the long link 200G, and the twin runs four times slower than its polls of a second.
 
 pub mod case;
 pub mod rig;

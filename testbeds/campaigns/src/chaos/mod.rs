@@ -2,6 +2,9 @@
 //!
 //! A run fails if a device is left half changed without a page, if a critical cause is not delivered,
 //! or if a reading is lost after its agent was told that it is kept.
+//!
+//! Two losses do not count as failures: readings in an overwritten file that Weir names as damaged, and a cause that
+//! ended undelivered while both memory and disk were lost.
 
 mod ledger;
 mod run;

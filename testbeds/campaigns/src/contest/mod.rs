@@ -1,4 +1,7 @@
 //! Searches and published parameter sets side by side, from the same start and before the same judge.
+//!
+//! It draws 12 small congested scenarios, six kinds of traffic in each model, and searches each with five seeds. The
+//! search was developed on scenarios below 1000. A result that breaks a limit gains nothing.
 
 mod scenarios;
 

@@ -2,6 +2,10 @@
 //!
 //! Each threshold is chosen with hindsight, on the very links that it is scored on: the one that
 //! warns earliest with no more false alarms than the forecasts raised.
+//!
+//! Of 1,000 links of each kind, two in ten fail, within two days or in 5 to 20. The others are sound, poor but
+//! steady, or have a step, bad spells or a drift that stops. Each threshold is chosen with hindsight, to have the
+//! forecast's false alarms.
 
 mod links;
 mod month;

@@ -1,4 +1,11 @@
 //! Root causes on seeded incidents in the twin's traffic, and false pages on healthy fabrics.
+//!
+//! Each device is polled at a moment of its own, every 1 s or 10 s. Half of the runs have only what SONiC counts as
+//! it ships, and a third have two faults. The checks were developed on cases below 8000.
+//!
+//! A fault is found if a warning or worse names its check, device and port within 60 s. Every other warning is wrong,
+//! except `unreachable`. A case is drawn again if the twin's own counters show that its fault never took hold. A
+//! fault that no device could show counts as missed.
 
 pub(crate) mod case;
 

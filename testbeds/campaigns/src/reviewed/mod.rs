@@ -1,4 +1,8 @@
 //! What `apply --trial` stops and what it lets through, of reviewed plans whose effect is known.
+//!
+//! Each job's step time is the plan's known effect times 2% of normal noise, drawn anew each minute, and no
+//! inspection runs. A quarter of the fabrics have one job. Half report their steps, and half of the devices have no
+//! timed rollback.
 
 pub mod model;
 

@@ -1,4 +1,7 @@
 //! Weir beside Prometheus's own exporters: at the same time, on the same data, polling as often.
+//!
+//! Both programs run at the same time for a minute, polling every 5 s and scraped once a poll, and every answer is
+//! checked for the data. CPU time and peak resident memory come from `/proc`.
 
 mod agent;
 mod snmp;

@@ -1,4 +1,7 @@
 //! Whether `weir job` blames the fabric when it should, and only then.
+//!
+//! A case is drawn again unless the twin shows that a job which should suffer loses a quarter of its rate, and that
+//! one which should not is paused for under 2%. Half of the cases have only SONiC's own counters.
 
 mod case;
 mod long_job;
