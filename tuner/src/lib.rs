@@ -1,4 +1,4 @@
-//! Searches for DCQCN parameters on the twin. `docs/tuning.md` gives the method.
+//! Searches for DCQCN parameters on the twin. `docs/search.md` gives the method.
 //!
 //! A search tries some starts, anneals from the best of them, races the best few on
 //! more seeds, and confirms the winner on seeds that it has never used.

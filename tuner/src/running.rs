@@ -90,8 +90,7 @@ impl Start {
         }
         if nics.is_empty() {
             return self.caveats.push(
-                "no NIC can be tuned, so only the switches are tuned, for mlx5 defaults"
-                    .into(),
+                "no NIC can be tuned, so only the switches are tuned, for mlx5 defaults".into(),
             );
         }
         for &knob in Knob::ALL {

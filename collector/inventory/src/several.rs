@@ -1,6 +1,6 @@
 //! One topology from several files.
 
-use weir_formats::{TopologyEntries, yaml::Located};
+use weir_formats::{NamedLink, TopologyEntries, yaml::Located};
 use weir_model::{
     input::{InputError, Invalid, unknown},
     topology::PortName,
@@ -47,7 +47,7 @@ impl Whole {
     pub(crate) fn finish(mut self) -> Result<Draft, InputError> {
         for (file, TopologyEntries { devices, links }) in std::mem::take(&mut self.waiting) {
             let mut part = Draft::new(&file);
-            for Located { line, value: (ends, link, cable) } in links {
+            for Located { line, value: NamedLink { ends, link, cable } } in links {
                 let [a, b] = ends.map(|end| {
                     self.find_end(&end, !devices.is_empty())
                         .map_err(|why| error(&file, line, why.0))

@@ -67,25 +67,25 @@ struct Entry {
     lossless_dscp: Option<Vec<u8>>,
     /// The ToS byte of RDMA. Where jobs choose it, give what they choose.
     traffic_class: Option<Text<u8>>,
-    /// Likewise.
+    /// The GID index of RDMA. Where jobs choose it, give what they choose.
     gid_index: Option<Text<u16>>,
     /// `false` says that the PFC watchdog is meant to be off.
     watchdog: Option<bool>,
-    /// Likewise for DCQCN.
+    /// `false` says that DCQCN is meant to be off.
     dcqcn: Option<bool>,
-    /// Likewise for ECN marking.
+    /// `false` says that ECN marking is meant to be off.
     marking: Option<bool>,
-    /// Of the lossless queue's curve.
+    /// The depth at which the lossless queue begins to mark.
     kmin: Option<Text<Bytes>>,
-    /// Of that curve.
+    /// The depth above which the lossless queue marks every packet.
     kmax: Option<Text<Bytes>>,
-    /// Of that curve.
+    /// The share that the lossless queue marks at `kmax`.
     pmax: Option<Text<Probability>>,
     /// What a lossless priority may take in after it has sent a pause. Only SONiC shows it.
     headroom: Option<Text<Bytes>>,
     /// The size of the pool that lossless priorities take their buffer from. Only SONiC shows it.
     buffer_pool: Option<Text<Bytes>>,
-    /// They may hold 2 to this power times what is free in that pool: SONiC's `dynamic_th`.
+    /// A lossless priority may hold 2 to this power times what is free in its pool: SONiC's `dynamic_th`.
     dynamic_threshold: Option<Text<i8>>,
     /// The queue of each DSCP value, such as `{26: 3, 48: 6}`. On a NIC it is the priority.
     #[serde(default)]

@@ -15,7 +15,9 @@ pub use crate::{
     files::{decode, read_bytes, read_lossy, read_secret, read_text},
     intent::{intent_schema, parse_intent, write_intent},
     params::{params_digest, params_schema, parse_params, selector},
-    topology::{TopologyEntries, parse_topology, parse_topology_entries, topology_schema},
+    topology::{
+        NamedLink, TopologyEntries, parse_topology, parse_topology_entries, topology_schema,
+    },
     workload::{Derivation, parse_workload, parse_workload_with_derivations, workload_schema},
     yaml::ToYaml,
 };

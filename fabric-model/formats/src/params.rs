@@ -36,7 +36,7 @@ struct File {
     /// Broadcom's `g`, `rtt`, `inact_th`, `min_time_bet_cnp`, `init_cr`, `init_tr`, `init_cp`, `ai_rate_incr` and
     /// `cnp_ratio_th`, in decimal or after `0x`. The twin ignores them.
     bnxt_re: Option<BTreeMap<String, Located<String>>>,
-    /// Ascend's `f`, `g_shift`, `al`, `tkp`, `ai`, `tmp` and `alp`, likewise. `hccn_tool` shows `al`, `tkp` and `tmp`
+    /// Ascend's `f`, `g_shift`, `al`, `tkp`, `ai`, `tmp` and `alp`, in the vendor's units. `hccn_tool` shows `al`, `tkp` and `tmp`
     /// as `alpha_min`, `tkp_shift` and `tmp_shift`.
     ascend: Option<BTreeMap<String, Located<String>>>,
     /// Written by `weir tune`: its `inputs`, the `predicted` changes, its `assumptions`, the `broken_limits` of its

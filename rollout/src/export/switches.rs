@@ -1,4 +1,4 @@
-//! Each vendor's commands for a marking curve, in its own units. `docs/changing-devices.md` has the sources.
+//! Each vendor's commands for a marking curve, in its own units. `docs/reference/commands.md` has the sources.
 
 use std::net::IpAddr;
 

@@ -25,7 +25,11 @@ impl Simulation {
         self.scenarios_on(&self.topology(service).await?, self.equipment)
     }
 
-    pub fn scenarios_on(&self, topology: &Topology, equipment: Equipment) -> Result<Vec<Scenario>, Failure> {
+    pub fn scenarios_on(
+        &self,
+        topology: &Topology,
+        equipment: Equipment,
+    ) -> Result<Vec<Scenario>, Failure> {
         let border = self.border(topology)?;
         let of_file = |file: &PathBuf| {
             Ok(load(topology.clone(), &read_text(file)?, equipment)?.with_border(border))

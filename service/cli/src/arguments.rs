@@ -391,6 +391,7 @@ pub(crate) enum Command {
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a folder
     Manual {
+        /// The folder to write into
         #[arg(value_name = "DIR")]
         folder: PathBuf,
         /// Write the reference as Markdown, in place of pages for man

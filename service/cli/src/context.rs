@@ -55,7 +55,7 @@ pub(crate) struct FilterFlags {
 #[group(id = "fleet")]
 pub(crate) struct TargetFlags {
     /// host:, sysfs:DIR, sonic://HOST, gnmi://HOST, snmp://HOST, snmpwalk:FILE, hccn:FILE, mlnx-qos:FILE, pcap:FILE,
-    /// mirror:INTERFACE or sflow://ADDRESS [default: the devices of the configuration]
+    /// tc:, mirror:INTERFACE or sflow://ADDRESS [default: the devices of the configuration]
     #[arg(value_name = "TARGET", value_parser = TargetParser, conflicts_with_all = ["site", "role", "devices"])]
     targets: Vec<Endpoint>,
     #[command(flatten)]

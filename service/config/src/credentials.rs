@@ -27,7 +27,7 @@ pub(crate) struct Credentials {
     password: Option<Secret>,
     /// A client certificate for TLS, with or without a password.
     certificate: Option<PathBuf>,
-    /// That certificate's key.
+    /// The private key of `certificate`.
     key: Option<PathBuf>,
     /// For NETCONF, in place of a password. It must have no passphrase.
     ssh_key: Option<PathBuf>,

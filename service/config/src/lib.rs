@@ -93,7 +93,7 @@ struct File {
     device_table: Option<PathBuf>,
     /// A table of `label` and `port`, where the topology has other names for ports, such as faceplate numbers.
     port_table: Option<PathBuf>,
-    /// What each unusual heading of those tables holds, as `a_device=Switch`.
+    /// What each unusual heading of a cabling, device or port table holds, as `a_device=Switch`.
     #[serde(default)]
     columns: Vec<Text<weir_inventory::Renaming>>,
     /// The folder of the journal, history, alarms and reports. Everyone who writes to one fabric must share it.

@@ -70,7 +70,7 @@ pub(crate) struct Listed {
     resend: Option<Text<Nanos>>,
     /// The sender of email.
     from: Option<String>,
-    /// Its recipients.
+    /// The recipients of email.
     to: Option<Words>,
 }
 

@@ -1,9 +1,7 @@
 //! Days of a healthy, busy fabric, on which nothing should be found and no job should blame the network.
 //!
-//! The twin cannot run for days. It runs two minutes of each of a few mixes of jobs, and what the
+//! The twin cannot run for days. It runs two minutes of each of four mixes of jobs, and what the
 //! devices showed is replayed: the first minute as the jobs start, and the second for as long as they last.
-//!
-//! The week replays two minutes of the twin's traffic for each of four mixes of jobs.
 
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 

@@ -16,7 +16,7 @@ const CURVE_SHIFTS: [f64; 3] = [0.0, -0.1, -0.25];
 const STEPS: [f64; 3] = [0.45, 0.12, 0.68];
 const FLOORS: [f64; 3] = [0.67, 1.0, 0.0];
 
-/// Winners of other searches, the most widely useful first. `docs/tuning.md` says how they were chosen.
+/// Winners of other searches, the most widely useful first. `docs/search.md` says how they were chosen.
 pub(super) fn known(space: &Space, has_safeguard: bool) -> impl Iterator<Item = Point> {
     let cautious = (KNOWN - CAUTIOUS..KNOWN).filter(move |_| has_safeguard);
     cautious

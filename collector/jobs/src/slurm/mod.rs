@@ -52,7 +52,7 @@ pub struct Slurm {
     /// go under the switch `weir-other`. Weir leaves alone a file that it did not write, and its log gives the first
     /// line that hands one over. It writes nothing while there is a `topology.yaml`, which Slurm would read instead.
     topology_conf: Option<PathBuf>,
-    /// Whether to run `scontrol reconfigure` afterwards, which only an administrator may do.
+    /// Whether to run `scontrol reconfigure` after `topology_conf` is rewritten, which only an administrator may do.
     reconfigure: bool,
 }
 

@@ -153,7 +153,7 @@ pub struct PortInfo {
     /// A digit for each DSCP value from 0 to 63: its priority. `-` where none is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dscp_priorities: Option<String>,
-    /// Likewise each one's queue, in base 36. Absent where that is its priority.
+    /// Each DSCP value's queue, in base 36. Absent where that is its priority.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dscp_queues: Option<String>,
     /// The length that the port's headroom is sized for.
@@ -179,7 +179,7 @@ pub struct PortInfo {
     /// The size of the pool that its lossless priorities take their buffer from.
     #[serde(rename = "buffer_pool_bytes", skip_serializing_if = "Option::is_none")]
     pub buffer_pool: Option<Bytes>,
-    /// They may hold 2 to this power times what is free in that pool.
+    /// A lossless priority may hold 2 to this power times what is free in its pool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dynamic_threshold: Option<i8>,
     /// The module's own warning levels, low and high, by the name of the gauge.

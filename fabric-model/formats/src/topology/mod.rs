@@ -92,8 +92,16 @@ struct LinkEntry {
 /// What our YAML lists, before its links are joined to devices, which other files may declare.
 pub struct TopologyEntries {
     pub devices: Vec<Located<Device>>,
-    /// Each end as `DEVICE:PORT`, the link, and its cable's label.
-    pub links: Vec<Located<([String; 2], Link, Option<String>)>>,
+    pub links: Vec<Located<NamedLink>>,
+}
+
+/// A link whose ends are still names.
+pub struct NamedLink {
+    /// Each as `DEVICE:PORT`.
+    pub ends: [String; 2],
+    pub link: Link,
+    /// The label on the cable.
+    pub cable: Option<String>,
 }
 
 /// Reads our YAML or the HPCC text format, whichever `source` holds.
@@ -123,7 +131,10 @@ fn parse_entries(source: &Source) -> Result<TopologyEntries, InputError> {
     });
     let links = file.links.into_iter().map(|Located { line, value: entry }| {
         let link = entry.link().map_err(|why| source.error(line, why))?;
-        Ok(Located { line, value: ([entry.a, entry.b], link, entry.cable) })
+        Ok(Located {
+            line,
+            value: NamedLink { ends: [entry.a, entry.b], link, cable: entry.cable },
+        })
     });
     // The builder refuses the one that is past the limit.
     let devices = devices.take(MAX_DEVICES + 1).collect();
@@ -138,7 +149,7 @@ fn parse_yaml(source: &Source) -> Result<Topology, InputError> {
     for Located { line, value } in entries.devices {
         builder.add_device(value, line).map_err(|why| source.error(line, why))?;
     }
-    for Located { line, value: ([a, b], link, cable) } in entries.links {
+    for Located { line, value: NamedLink { ends: [a, b], link, cable } } in entries.links {
         let add = |builder: &mut Builder| {
             let ends = [builder.parse_port(&a)?, builder.parse_port(&b)?];
             builder.add_cable(ends, link, cable, line)
@@ -154,7 +165,7 @@ fn infer_devices(
 ) -> Result<Vec<Located<Device>>, InputError> {
     let mut found: Vec<(usize, String, Vec<String>)> = Vec::new();
     let mut positions = BTreeMap::new();
-    for Located { line, value: (ends, ..) } in &entries.links {
+    for Located { line, value: NamedLink { ends, .. } } in &entries.links {
         for end in ends {
             let PortName { device, port } = end.parse().map_err(|why| source.error(*line, why))?;
             let position = *positions.entry(device.clone()).or_insert_with(|| {

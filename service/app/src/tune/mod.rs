@@ -99,7 +99,8 @@ impl<P: WatchProgress> TuneRequest<'_, P> {
         let sources = [self.sources(topology), vec![starting_values(&last)]].concat();
         let observed = Some(&observation.window);
         let given = self.simulation.equipment;
-        let equipment = Equipment { buffer: given.buffer.or(buffer_shown(topology, &last)), ..given };
+        let equipment =
+            Equipment { buffer: given.buffer.or(buffer_shown(topology, &last)), ..given };
         let scenarios = self.simulation.scenarios_on(topology, equipment)?;
         let scenarios =
             scenarios.iter().map(|it| prepare(it, &start, observed, self.reduce_to)).collect();

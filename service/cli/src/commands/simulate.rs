@@ -23,7 +23,7 @@ pub(crate) struct Arguments {
     /// In any format that `weir topology show` reads [default: the configuration's]
     #[arg(long, value_name = "FILE")]
     topology: Option<PathBuf>,
-    /// Jobs in YAML, or an HPCC flow list. `tune` takes several, and finds one setting for all; or none, and learns it
+    /// Jobs in YAML, or an HPCC flow list. Only `tune` takes several, to find one setting for all, or none, to learn the traffic
     #[arg(long = "workload", value_name = "FILE")]
     workloads: Vec<PathBuf>,
     /// NIC knobs and ECN curves

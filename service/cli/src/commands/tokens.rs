@@ -32,7 +32,10 @@ pub(crate) enum Command {
         out: PathBuf,
     },
     /// End the tokens of these names
-    Revoke { names: Hostlist },
+    Revoke {
+        /// A hostlist, as `gpu[001-032]`, or one name
+        names: Hostlist,
+    },
 }
 
 pub(crate) fn run(command: Command, context: &Context) -> Result<Exit, Failure> {

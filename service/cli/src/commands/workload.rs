@@ -30,7 +30,7 @@ pub(crate) enum Command {
     },
     /// Print the jobs that NCCL's logs, or the output of nccl-tests, describe
     Import {
-        /// Every host's, from a run with NCCL_DEBUG=INFO and NCCL_DEBUG_SUBSYS=INIT,COLL
+        /// Every host's, from a run with NCCL_DEBUG=INFO and NCCL_DEBUG_SUBSYS=INIT,COLL,ENV
         #[arg(required = true, value_name = "LOG")]
         logs: Vec<PathBuf>,
         /// Such as all-reduce [default: the call that moved most bytes]

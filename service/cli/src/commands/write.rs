@@ -43,7 +43,7 @@ pub(crate) struct Rollback {
 
 #[derive(Args)]
 struct Watching {
-    /// The shortest measurement, which should hold several training steps [default: 10s, or in a trial tuning.block]
+    /// The shortest measurement, which should hold several training steps [default: 10s; with `apply --trial`, tuning.block]
     #[arg(long, value_name = "DURATION")]
     watch: Option<Nanos>,
     /// Only write and read back: check no health, and measure nothing

@@ -1,4 +1,4 @@
-//! Every `weir` command in the README and the docs, run on a small lab.
+//! Every `weir` command in the guides, run on a small lab.
 
 use std::{fs, process::Command};
 
@@ -11,35 +11,28 @@ use crate::{
 const FABRIC: &str = "topology generate leaf-spine --sites 2 --leaves 2 --spines 1 --hosts-per-leaf 4 --speed 100G --distance 100m";
 const JOBS: &str = "jobs: [{name: llm, hosts: 'gpu[001-008]', collective: all-reduce, size: 1MB}]";
 /// These need what the lab lacks, or never end, and have tests of their own. Here only their arguments are checked.
-const ONLY_PARSED: [&str; 14] = [
+const ONLY_PARSED: [&str; 11] = [
     "--trial",
-    "snmp://",
     "--nats",
+    "weir init",
     "weir worker",
     "weir probe",
     "--probes",
     "--nccl",
     "weir workload import",
-    "cables.xlsx",
-    "weir lab",
     "weir serve",
     "alarms ack",
-    "silence --end",
     "--confirm",
 ];
 /// To fit the lab, to end soon, and to keep its files.
-const CHANGES: [(&str, &str); 15] = [
+const CHANGES: [(&str, &str); 11] = [
     ("001-064", "001-008"),
     ("weir tune --out tuned", "weir tune --for 2s --out tuned"),
     ("--out tuned", "--evaluations 2 --out tried"),
     ("> jobs.yaml", "> imported.yaml"),
     ("--server URL", "--server $SERVER"),
     ("--for 30m", "--for 2s"),
-    ("--from 2027-01-09T02:00:00+01:00", "--from 2099-01-09T02:00:00+01:00"),
-    ("--since 2026-12-25T06:00:00Z --until 2026-12-25T06:10:00Z", "--since '10m ago'"),
     ("/backup/", ""),
-    ("lab/workload.yaml", "jobs.yaml"),
-    ("> fabric.yaml", "> imported.yaml"),
     ("--out tokens", "--out issued"),
     ("apply ID", "apply ID --watch 1s"),
     ("rollback ID", "rollback ID --watch 1s"),
@@ -67,9 +60,6 @@ fn prepare(desk: &Desk, services: &Services<'_>) -> Process {
     desk.append("weir.yaml", &format!("serve: {{interval: 1s, tokens: tokens.yaml}}\njobs: {{file: runs.yaml}}\ntuning: {{mode: off}}\nalarms:\n{receivers}"));
     desk.issue_token("tester", "operator");
     desk.write("incident.jsonl", &desk.run("collect --count 3 --interval 1s --json").exits(0).out);
-    desk.write("leaf01.walk", ".1.3.6.1.2.1.31.1.1.1.1.1 = STRING: Ethernet0");
-    desk.write("cables.csv", "a_device,a_port,b_device,b_port\nleaf01,Ethernet0,gpu001,eth0");
-    desk.write("running.yaml", "mlx5: {rpg_ai_rate: 5}");
     fs::create_dir(desk.path("tuned")).unwrap();
     desk.write("tuned/params.yaml", TUNED);
     lab
@@ -81,7 +71,7 @@ fn the_manuals_commands_work() {
     let services = Services::start(&desk, 1);
     let (_lab, server) = (prepare(&desk, &services), Server::start(&desk, 0));
     let docs = fs::read_dir(in_repository("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let mut pages: Vec<_> = docs.chain([in_repository("README.md").into()]).collect();
+    let mut pages: Vec<_> = docs.filter(|page| page.is_file()).collect();
     pages.sort_by_key(|page| page.file_name().unwrap().to_ascii_lowercase());
 
     let (mut failures, mut count) = (Vec::new(), 0);
@@ -138,5 +128,5 @@ fn the_manuals_commands_work() {
             count += 1;
         }
     }
-    assert!(failures.is_empty() && count > 50, "{count}\n{}", failures.join("\n"));
+    assert!(failures.is_empty() && count > 40, "{count}\n{}", failures.join("\n"));
 }

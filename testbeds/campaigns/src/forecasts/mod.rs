@@ -4,8 +4,7 @@
 //! warns earliest with no more false alarms than the forecasts raised.
 //!
 //! Of 1,000 links of each kind, two in ten fail, within two days or in 5 to 20. The others are sound, poor but
-//! steady, or have a step, bad spells or a drift that stops. Each threshold is chosen with hindsight, to have the
-//! forecast's false alarms.
+//! steady, or have a step, bad spells or a drift that stops.
 
 mod links;
 mod month;

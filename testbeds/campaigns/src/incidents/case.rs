@@ -26,7 +26,7 @@ pub(super) const CAUSES: [Check; 6] = [
 ];
 const SECOND_CAUSES: [Check; 4] =
     [Check::PauseStorm, Check::SlowReceiver, Check::Incast, Check::HashCollision];
-/// The cost that docs/causes.md states. An incast or a collision that holds back fewer is no incident.
+/// The cost that docs/reference/checks.md states. An incast or a collision that holds back fewer is no incident.
 const COSTLY_SENDERS: f64 = 2.5;
 const SILENT_SHARE: f64 = 0.05;
 const CURVES: [&str; 2] = [

@@ -1,1 +1,0 @@
-//! The README and the tutorial, as written.
