@@ -150,8 +150,10 @@ fn follow(page: &str) -> usize {
 
 #[test]
 fn the_readme_and_the_tutorial_print_what_they_show() {
-    for page in [include_str!("../../../README.md"), include_str!("../../../docs/tutorial.md")] {
-        assert_eq!(follow(page), page.matches("\n$ ").count());
+    for file in ["README.md", "docs/tutorial.md"] {
+        let page =
+            fs::read_to_string(format!("{}/../../{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        assert_eq!(follow(&page), page.matches("\n$ ").count());
     }
 }
 

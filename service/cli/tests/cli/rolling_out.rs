@@ -181,11 +181,11 @@ fn a_fall_after_a_rollback_is_seen_by_inspect_the_alarms_and_job() {
     let server = ready_server(&desk);
     // The level before the fall is taken from this.
     thread::sleep(Duration::from_secs(12));
-    desk.run(&format!("rollback {id} --watch 5s")).exits(0);
+    let measured = desk.run(&format!("rollback {id} --watch 5s")).exits(0).out;
     let has_drop = |run: Run, list: &str| {
         items(&run.json()[list]).any(|found| found["check"] == "throughput-drop")
     };
-    assert!(has_drop(desk.run("inspect --look 5s --json"), "findings"));
+    assert!(has_drop(desk.run("inspect --look 5s --json"), "findings"), "{measured}");
     wait_for(|| has_drop(server.run("alarms list --json"), "alarms").then_some(()));
     wait_for(|| {
         let verdict =

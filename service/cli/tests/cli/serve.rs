@@ -40,9 +40,11 @@ fn the_lab_is_served_as_clean_metrics_and_as_the_openapi_document_says() {
     let document: Value = serde_json::from_str(&server.get("/api/v1/openapi.json")).unwrap();
     for (route, methods) in document["paths"].as_object().unwrap() {
         for method in methods.as_object().unwrap().keys() {
-            let (status, _) =
-                server.ask(&route.replace("{id}", "1"), &["-X", &method.to_uppercase()]);
-            assert!(![404, 405].contains(&status), "{method} {route} is described, and not served");
+            let (status, body) =
+                server.ask(&route.replace(['{', '}'], ""), &["-X", &method.to_uppercase()]);
+            // The router's own refusals have no body.
+            let is_served = ![404, 405].contains(&status) || !body.trim().is_empty();
+            assert!(is_served, "{method} {route} is described, and not served");
         }
     }
     Run::of(python("api_client.py").args([&server.url, "leaf01", "Ethernet0"])).exits(0);
