@@ -28,13 +28,14 @@ ecn: [{kmin: 5KB, kmax: 200KB}]";
 const HARMLESS: &str = "mlx5: {rpg_hai_rate: 499}";
 const KNOB: &str = "hosts/gpu001/sys/class/net/eth0/ecn/roce_rp/rpg_hai_rate";
 
-/// Three hosts write to a fourth, at a steady rate. Nothing is marked, and a sender that was slowed would be very slow to recover.
+/// Three hosts write to a fourth, at a steady rate. Nothing is marked. One CNP would all but stop a sender, whatever
+/// the queue was then, and it would be very slow to recover.
 fn small_lab() -> (Desk, Process) {
     let desk = Desk::new();
     let shape = "leaf-spine --leaves 2 --spines 1 --hosts-per-leaf 2 --speed 100G";
     desk.write("small.yaml", &desk.run(&format!("topology generate {shape}")).exits(0).out);
     desk.write("jobs.yaml", "jobs: [{name: save, hosts: 'gpu[002-004]', collective: checkpoint, storage: gpu001, size: 4MB}]");
-    desk.write("running.yaml", "mlx5: {rpg_time_reset: 7000, rpg_ai_rate: 1, rpg_hai_rate: 500, clamp_tgt_rate: 0, rpg_min_rate: 1}\necn: [{kmin: 2MB, kmax: 4MB, pmax: 100%}]");
+    desk.write("running.yaml", "mlx5: {rate_to_set_on_first_cnp: 2000, rpg_time_reset: 7000, rpg_ai_rate: 1, rpg_hai_rate: 500, clamp_tgt_rate: 0, rpg_min_rate: 1}\necn: [{kmin: 2MB, kmax: 4MB, pmax: 100%}]");
     let lab = "lab --dir . --topology small.yaml --workload jobs.yaml --params running.yaml";
     let (lab, _) = Process::start(&mut desk.command(lab));
     desk.append(
