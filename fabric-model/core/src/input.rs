@@ -95,7 +95,12 @@ pub fn unknown<'a>(noun: &str, word: &str, known: impl IntoIterator<Item = &'a s
     const LISTED: usize = 12;
     let known: Vec<&str> = known.into_iter().collect();
     let word: String = word.chars().take(100).collect();
-    let likeness = |name: &str| strsim::jaro_winkler(&word.to_lowercase(), &name.to_lowercase());
+    let likeness = |name: &str| {
+        let (word, name) = (word.to_lowercase(), name.to_lowercase());
+        // Jaro-Winkler does not see two letters swapped in a short word.
+        let is_one_slip = word.len() > 2 && strsim::osa_distance(&word, &name) == 1;
+        strsim::jaro_winkler(&word, &name).max(if is_one_slip { 0.9 } else { 0.0 })
+    };
     let nearest =
         known.iter().rev().map(|name| (likeness(name), name)).max_by(|a, b| a.0.total_cmp(&b.0));
     match nearest {
