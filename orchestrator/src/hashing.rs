@@ -33,10 +33,12 @@ impl Hashing {
         };
         let mut drawn: Vec<_> = (0..draws).into_par_iter().map(draw).collect();
         drawn.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let best = (drawn[0].0, drawn[0].1);
+        drawn.sort_by(|a, b| a.2.total_cmp(&b.2));
         Self {
             fabric_nanos: drawn.iter().map(|drawn| drawn.1).sum::<f64>() / draws as f64,
             nanos: drawn.iter().map(|drawn| drawn.2).sum::<f64>() / draws as f64,
-            best: (drawn[0].0, drawn[0].1),
+            best,
             loads: drawn.swap_remove(draws / 2).3,
             draws,
         }

@@ -25,6 +25,6 @@ pub use crate::{
     hashing::Hashing,
     loads::{Loads, Peak},
     network::{Network, Path},
-    report::Row,
+    report::Circumstances,
     steps::StepTimes,
 };

@@ -7,30 +7,28 @@ use weir_twin::{Scenario, Totals};
 use crate::{Goal, Summary, Tuning, WorkloadResult};
 
 impl Tuning {
-    /// Gives a winner its origin. `inputs` say where the search's came from. Stress runs come first.
+    /// Keeps `inputs`, which say where the search's came from, and gives a winner its origin. Stress runs come first.
     pub fn record_origin(&mut self, scenario: &Scenario, mut inputs: Vec<String>) {
-        if !self.changed {
-            return;
-        }
         inputs.push(format!(
             "search: {} evaluations for the goal {}, in the {} range",
             self.evaluations.round(),
             self.goal,
             self.range
         ));
-        let broken = self.stresses.iter().filter_map(|stress| {
-            Some(format!("with {}, {}", stress.name, stress.breaks.as_ref()?))
-        });
+        self.inputs.clone_from(&inputs);
+        if !self.changed {
+            return;
+        }
         self.params.origin = Some(Box::new(Origin {
             inputs,
             predicted: self.prediction(),
             assumptions: self.assumptions(scenario),
-            broken_limits: broken.collect(),
+            broken_limits: self.weaknesses(),
             digest: params_digest(&self.params),
         }));
     }
 
-    fn assumptions(&self, scenario: &Scenario) -> Vec<String> {
+    pub(crate) fn assumptions(&self, scenario: &Scenario) -> Vec<String> {
         let buffers = scenario
             .topology()
             .nics()
@@ -50,6 +48,9 @@ impl Tuning {
         ];
         if scenario.steady_state().is_none() {
             assumptions.push("the traffic starts with every NIC at line rate".to_owned());
+        }
+        if self.interrupted {
+            assumptions.push("the stress runs, which were skipped, would pass".to_owned());
         }
         let untested = self.changes.iter().filter_map(|change| {
             let (name, new, range) = (&change.name, &change.new, change.outside_tested.as_ref()?);

@@ -101,6 +101,7 @@ pub fn tune(
         interrupted,
         caveats: [start.caveats.clone(), scenarios[0].caveats(&start.params), reductions.collect()]
             .concat(),
+        inputs: Vec::new(),
         workloads,
         start: start.params.clone(),
         winner: params.clone(),

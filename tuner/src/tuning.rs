@@ -9,6 +9,9 @@ use crate::{
     limit::Breach, scorer::mean,
 };
 
+/// A stress run has one seed, so a smaller loss may be chance.
+const MAX_STRESS_LOSS: f64 = 0.1;
+
 /// The answer. "Change nothing" is one.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Tuning {
@@ -42,6 +45,8 @@ pub struct Tuning {
     pub evaluations: f64,
     pub interrupted: bool,
     pub caveats: Vec<String>,
+    /// What the search was given, in words. Empty until [`Self::record_origin`].
+    pub inputs: Vec<String>,
     #[serde(skip)]
     pub(crate) start: Params,
     /// As it was simulated, guesses and all.
@@ -114,12 +119,39 @@ impl Tuning {
         } else if !self.changed {
             return "Change nothing: the search had nothing to try.".to_owned();
         }
-        let broken = self.stresses.iter().filter(|stress| stress.breaks.is_some()).count();
-        let limits = match (broken, self.stresses.len()) {
-            (0, _) => " within the limits".to_owned(),
-            (broken, all) => format!(", but it breaks a limit in {broken} of {all} stress runs"),
+        let weaknesses = self.weaknesses();
+        // The incast comes last, and is the likeliest to happen.
+        let limits = match weaknesses.last() {
+            None if self.interrupted => " within the limits, but no stress run was made".to_owned(),
+            None => " within the limits".to_owned(),
+            Some(last) if weaknesses.len() == 1 => format!(", but {last}"),
+            Some(last) => format!(
+                ", but it fails {} of {} stress runs: {last}",
+                weaknesses.len(),
+                self.stresses.len()
+            ),
         };
         format!("In simulation, {} falls by {:.1}%{limits}.", self.subject(), 100.0 * self.gain)
+    }
+
+    /// Each stress run in which the winner breaks a limit, or is clearly worse than the start.
+    pub fn weaknesses(&self) -> Vec<String> {
+        let weakness = |Stress { name, gain, breaks, .. }: &Stress| {
+            let breach = breaks.as_ref().map(|breach| format!("it breaks the limit on {breach}"));
+            let loss = gain.filter(|gain| -gain > MAX_STRESS_LOSS);
+            let loss = loss.map(|gain| format!("the goal is {:.0}% worse", -100.0 * gain));
+            let faults = Vec::from_iter(breach.into_iter().chain(loss));
+            (!faults.is_empty()).then(|| format!("with {name}, {}", faults.join(", and ")))
+        };
+        self.stresses.iter().filter_map(weakness).collect()
+    }
+
+    /// What a reader must know before using the result.
+    pub fn warnings(&self) -> Vec<String> {
+        let stopped = self.interrupted.then_some(
+            "the search was interrupted: this is its best so far, and the stress runs were skipped",
+        );
+        stopped.map(str::to_owned).into_iter().chain(self.weaknesses()).collect()
     }
 
     /// What the goal measures, in words.

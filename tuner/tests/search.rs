@@ -76,7 +76,12 @@ fn a_workload_that_already_runs_at_line_rate_is_left_alone() {
         let tuning = search(&scenario, &Options::new(goal, Budget::Evaluations(60)));
         assert!(!tuning.changed && tuning.changes.is_empty(), "{}", tuning.verdict);
         assert_eq!((&tuning.params, &tuning.best), (&Params::default(), &tuning.baseline));
-        assert!(tuning.report(&scenario[0]).unwrap().contains("Change nothing"));
+        assert!(
+            tuning
+                .report(&scenario[0], None, Default::default())
+                .unwrap()
+                .contains("Change nothing")
+        );
     }
 }
 
@@ -162,7 +167,7 @@ fn a_candidate_that_is_ruled_out_is_shown_with_the_reason() {
     let rejected = tuning.rejected.as_ref().unwrap();
     assert!(!tuning.changed && !rejected.changes.is_empty() && tuning.params == Params::default());
     assert!(tuning.verdict.contains("broke the limit on completion time"), "{}", tuning.verdict);
-    let page = tuning.report(&scenario[0]).unwrap();
+    let page = tuning.report(&scenario[0], None, Default::default()).unwrap();
     assert!(
         page.contains("What the best candidate would change")
             && page.contains(&rejected.changes[0].name)
@@ -219,7 +224,7 @@ fn the_report_stands_alone_and_keeps_names_as_text() {
     assert!(tuning.changes.len() < 15, "some change of the fifteen is needless");
     let [smaller, larger] = [2, 3].map(|place| tuning.stresses[place].baseline.packet_hops);
     assert!(4 * larger > 6 * smaller && tuning.stresses[4].baseline.peak_queue_bytes > 5_000_000);
-    let page = tuning.report(&scenario[0]).unwrap();
+    let page = tuning.report(&scenario[0], None, Default::default()).unwrap();
     assert!(page.contains("&lt;b&gt;moe") && !page.contains("<b>moe"));
     assert!(tuning.changes.iter().all(|change| page.contains(&change.name)));
     assert_eq!((page.matches("<svg").count(), page.matches("<polyline").count()), (5, 7));
@@ -340,7 +345,7 @@ fn several_workloads_share_one_winner_that_keeps_the_limits_of_each() {
         assert_eq!(result.best.totals.completion_ns, after[0].div_ceil(tuning.seeds.len() as u64));
     }
     tuning.put_to_stress(&scenarios).unwrap();
-    let page = tuning.report(&scenarios[0]).unwrap();
+    let page = tuning.report(&scenarios[0], None, Default::default()).unwrap();
     assert!(
         page.contains("step time of save (workload 2)") && page.contains("more data (workload 2)")
     );

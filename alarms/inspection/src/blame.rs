@@ -1,6 +1,9 @@
 //! Which findings are only symptoms of others, and which are one fault in many places.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    time::Duration,
+};
 
 use weir_model::{
     finding::{
@@ -8,6 +11,7 @@ use weir_model::{
         CheckTag, Finding, Severity,
     },
     topology::PortName,
+    units::Timestamp,
 };
 
 use crate::{findings::Findings, words::some_of};
@@ -31,19 +35,30 @@ const MANY_DEVICES: usize = 5;
 const MANY_LINKS: usize = 3;
 /// What a group of several devices gives as its device.
 const FABRIC: &str = "fabric";
+/// Counted events are reported for five minutes after the last. Paging waits a little longer than this for them to fade.
+const FADING: Duration = Duration::from_secs(315);
 
 #[derive(Default)]
 pub(crate) struct Blame {
     /// The keys of the last inspection's groups.
     groups: HashSet<String>,
+    /// When each finding of retransmits was last the symptom of a fault.
+    explained: HashMap<String, Timestamp>,
 }
 
 impl Blame {
-    pub(crate) fn assign(&mut self, findings: &mut Findings) {
+    pub(crate) fn assign(&mut self, findings: &mut Findings, now: Timestamp) {
         claim_symptoms(findings);
+        // What a mended fault leaves behind must not come together as a new one.
+        let symptoms =
+            findings.iter().filter(|it| it.check == Retransmits && it.caused_by.is_some());
+        self.explained.extend(symptoms.map(|symptom| (symptom.key.clone(), now)));
+        self.explained.retain(|_, last| now.duration_since(*last).unsigned_abs() < FADING);
         let mut alike: BTreeMap<(Check, String), Vec<&mut Finding>> = BTreeMap::new();
         for finding in findings.iter_mut().filter(|finding| finding.caused_by.is_none()) {
-            if finding.check.has(CheckTag::Setting) || finding.check == Retransmits {
+            let is_unexplained =
+                finding.check == Retransmits && !self.explained.contains_key(&finding.key);
+            if finding.check.has(CheckTag::Setting) || is_unexplained {
                 let setting = finding.key.rfind('/').filter(|_| finding.check == ConfigDrift);
                 let setting =
                     setting.map(|start| finding.key[start..].to_owned()).unwrap_or_default();

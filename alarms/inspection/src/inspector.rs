@@ -115,7 +115,7 @@ impl Inspector {
         if !self.expected.elsewhere.is_empty() {
             found.keep_to(|name| fabric.device(name).is_none_or(|device| !device.is_elsewhere()));
         }
-        self.blame.assign(&mut found);
+        self.blame.assign(&mut found, snapshot.time);
         let (mut findings, unchecked) = found.finish();
         for finding in &mut findings {
             finding.location = fabric.location_of(finding).unwrap_or_default();

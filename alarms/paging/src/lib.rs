@@ -33,6 +33,6 @@ pub use crate::{
     recurrence::Recurrence,
     silence::{Matcher, Orders, Silence, Window},
     state::ReceiverHealth,
-    store::{Mirror, Store, StoreError},
+    store::{AlarmEvent, AlarmEventKind, Mirror, Store, StoreError},
     view::Surroundings,
 };

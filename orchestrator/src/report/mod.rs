@@ -1,48 +1,45 @@
-//! Hashing, the plan and the bound side by side: as rows, and as a page with no scripts and nothing to fetch.
+//! Hashing, the plan and the bound side by side: as rows, and as a page.
 
-use minijinja::{Environment, Error, value::Serde};
+mod map;
+
 use serde::Serialize;
-use weir_model::{topology::PortId, units::Nanos};
+use weir_model::{
+    topology::PortId,
+    units::{Bytes, Nanos, Timestamp},
+};
+use weir_report::{Error, render};
 
+use self::map::Map;
 use crate::{Balance, Loads, Network, Peak, StepTimes};
 
-/// The busiest so many switches are drawn, each with so many of its ports.
-const MAX_SWITCHES: usize = 96;
-const MAX_PORTS: usize = 128;
-/// A link's load over the lower bound, up to which it has each shade.
-const SHADES: [f64; 5] = [0.0, 0.5, 1.02, 1.5, 2.5];
+const WORST_LINKS: usize = 8;
 
-#[derive(Clone, Debug, Serialize)]
-pub struct Row {
-    pub figure: String,
-    /// Hashing, the plan and the lower bound.
-    pub values: [String; 3],
+/// What a page says beside the figures.
+#[derive(Serialize)]
+pub struct Circumstances<'a> {
+    pub verdict: String,
+    pub time: Timestamp,
+    pub inputs: &'a [String],
+    pub warnings: Vec<String>,
+    /// How many paths are confirmed, and how many moved.
+    pub paths: Option<String>,
+    /// The table of advice for each job's start.
+    pub launches: Vec<[String; 6]>,
+    /// What was planned for the devices.
+    pub plan: Option<String>,
 }
 
 #[derive(Serialize)]
 struct Page<'a> {
-    verdict: &'a str,
+    #[serde(flatten)]
+    circumstances: Circumstances<'a>,
     lever: String,
     flows: usize,
     draws: usize,
-    rows: Vec<Row>,
-    caveats: &'a [String],
-    switches: Vec<Strip>,
-    left_out: usize,
-    cell: usize,
-}
-
-/// One switch's links to others: under hashing, and under the plan.
-#[derive(Serialize)]
-struct Strip {
-    name: String,
-    cells: [Vec<Cell>; 2],
-}
-
-#[derive(Serialize)]
-struct Cell {
-    shade: usize,
-    title: String,
+    rows: Vec<[String; 4]>,
+    /// Under hashing, and under the plan.
+    worst: [Vec<[String; 6]>; 2],
+    map: Map,
 }
 
 impl Balance {
@@ -54,89 +51,80 @@ impl Balance {
                 steps.hashing / steps.plan
             ),
             (_, None) => format!(
-                "The plan's busiest link carries {:.0}% less than hashing's.",
+                "The plan's busiest link is busy for {:.0}% less time than hashing's.",
                 100.0 * (1.0 - self.peak.nanos / self.hashing.nanos)
             ),
         }
     }
 
-    pub fn rows(&self, network: &Network, steps: Option<&StepTimes>) -> Vec<Row> {
-        let time = |nanos: f64| format!("{:#}", Nanos(nanos.round() as u64));
-        let of_link = |peak: Peak, nanos: [f64; 3]| {
-            nanos.map(|nanos| format!("{:#}", peak.lasting(network, nanos).bytes))
+    /// Each has a figure's name, and its value under hashing, under the plan and at the bound.
+    pub fn rows(&self, network: &Network, steps: Option<&StepTimes>) -> Vec<[String; 4]> {
+        let name = |peak: Peak| {
+            peak.port.map_or("-".to_owned(), |port| network.topology().name_of(port).to_string())
         };
-        let (all, fabric) = (
-            [self.hashing.nanos, self.peak.nanos, self.bound],
-            [self.hashing.fabric_nanos, self.fabric_peak.nanos, self.fabric_bound],
-        );
+        let loads = |hashing: Peak, plan: Peak, bound: f64| {
+            [hashing, plan, plan.lasting(network, bound)].map(|peak| format!("{:#}", peak.bytes))
+        };
+        let (peak, fabric_peak) =
+            (self.hashing.loads.peak(network), self.hashing.loads.fabric_peak(network));
+        let times = [self.hashing.nanos, self.peak.nanos, self.bound];
         let rows = [
-            Some(("busiest link", of_link(self.peak, all))),
-            Some(("  is busy for", all.map(time))),
-            Some(("  over the bound", all.map(|nanos| format!("{:.2}", nanos / self.bound)))),
-            self.fabric_peak
-                .port
-                .map(|_| ("busiest between switches", of_link(self.fabric_peak, fabric))),
+            Some(("busiest link", [name(peak), name(self.peak), "-".to_owned()])),
+            Some(("its load", loads(peak, self.peak, self.bound))),
+            Some(("mean time busy", times.map(time))),
+            Some(("that over the bound", times.map(|nanos| format!("{:.2}", nanos / self.bound)))),
+            self.fabric_peak.port.map(|_| {
+                (
+                    "busiest between switches",
+                    loads(fabric_peak, self.fabric_peak, self.fabric_bound),
+                )
+            }),
             steps.map(|steps| {
                 ("step time, simulated", [steps.hashing, steps.plan, steps.bound].map(time))
             }),
         ];
-        rows.into_iter()
-            .flatten()
-            .map(|(figure, values)| Row { figure: figure.to_owned(), values })
-            .collect()
+        let row = |(figure, [hashing, plan, bound]): (&str, [String; 3])| {
+            [figure.to_owned(), hashing, plan, bound]
+        };
+        rows.into_iter().flatten().map(row).collect()
     }
 
     pub fn report(
         &self,
         network: &Network,
         steps: Option<&StepTimes>,
-        caveats: &[String],
+        circumstances: Circumstances<'_>,
     ) -> Result<String, Error> {
-        let (topology, both) = (network.topology(), [&self.hashing.loads, &self.loads]);
-        let worst = |port: &PortId| {
-            both.map(|loads| loads.nanos(network, *port) as u64).into_iter().max().unwrap_or(0)
-        };
-        let busiest = |switch: &usize| network.exits(*switch).iter().map(worst).max().unwrap_or(0);
-        let mut switches: Vec<usize> =
-            (0..network.switches().len()).filter(|switch| busiest(switch) > 0).collect();
-        switches.sort_by_cached_key(|switch| std::cmp::Reverse(busiest(switch)));
-        let left_out = switches.split_off(MAX_SWITCHES.min(switches.len())).len();
-        switches.sort_by_key(|&switch| (network.tier(switch), switch));
-        let cell = |loads: &Loads, port: PortId| {
-            let (ratio, bytes) = (
-                loads.nanos(network, port) / self.fabric_bound,
-                weir_model::units::Bytes(loads.0[port.index()] as u64),
-            );
-            let title = format!(
-                "{} to {}: {bytes:#}, {ratio:.2} times the bound",
-                topology.name_of(port),
-                topology.device_of(port.peer()).name
-            );
-            Cell { shade: SHADES.iter().filter(|&&top| ratio > top).count(), title }
-        };
-        let strip = |switch: usize| {
-            let mut ports = network.exits(switch).to_vec();
-            ports.sort_by_key(|port| std::cmp::Reverse(worst(port)));
-            ports.truncate(MAX_PORTS);
-            ports.sort();
-            Strip {
-                name: topology[network.switches()[switch]].name.clone(),
-                cells: both.map(|loads| ports.iter().map(|&port| cell(loads, port)).collect()),
-            }
-        };
-        let switches: Vec<Strip> = switches.into_iter().map(strip).collect();
-        let widest = switches.iter().map(|strip| strip.cells[0].len()).max().unwrap_or(1);
+        let both = [&self.hashing.loads, &self.loads];
         let page = Page {
-            verdict: &self.verdict(steps),
+            circumstances,
             lever: self.lever.to_string(),
             flows: self.paths.len(),
             draws: self.hashing.draws,
             rows: self.rows(network, steps),
-            caveats,
-            cell: (460 / widest).clamp(4, 22),
-            switches,
-            left_out,
+            worst: both.map(|loads| worst_links(network, loads, both)),
+            map: Map::new(network, both, self.bound),
         };
-        Environment::new().render_named_str("report.html", include_str!("report.html"), Serde(page))
+        render("Weir balance report (predicted)", include_str!("report.html"), page)
     }
+}
+
+/// The links that are busy for longest under `order`, each with its loads under hashing and the plan.
+fn worst_links(network: &Network, order: &Loads, both: [&Loads; 2]) -> Vec<[String; 6]> {
+    let topology = network.topology();
+    let mut ports = Vec::from_iter(topology.ports().filter(|port| order.0[port.index()] > 0.0));
+    // Of equals the last is the peak, which must come first.
+    ports.sort_by(|&a, &b| order.nanos(network, a).total_cmp(&order.nanos(network, b)));
+    let row = |&port: &PortId| {
+        let [from, to] = [port, port.peer()].map(|end| topology.name_of(end).to_string());
+        let [hashing, plan] =
+            both.map(|loads| format!("{:#}", Bytes(loads.0[port.index()] as u64)));
+        let speed = topology.link_of(port).speed.map_or("-".to_owned(), |speed| speed.to_string());
+        [from, to, speed, hashing, plan, time(order.nanos(network, port))]
+    };
+    ports.iter().rev().take(WORST_LINKS).map(row).collect()
+}
+
+fn time(nanos: f64) -> String {
+    format!("{:#}", Nanos(nanos.round() as u64))
 }

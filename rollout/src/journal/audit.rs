@@ -34,6 +34,12 @@ pub enum Action {
     Frozen,
     Thawed,
     Refused,
+    Acknowledged,
+    Silenced,
+    Unsilenced,
+    /// A tuning run or an inspection, on a server.
+    Started,
+    Stopped,
     #[serde(untagged)]
     Moved(Status),
 }
@@ -115,7 +121,7 @@ impl Journal {
         Ok(self.orders(condition, [id])?.into_iter().map(|(_, entry)| entry).collect())
     }
 
-    pub(crate) fn note(&self, entry: &AuditEntry) -> Result<(), JournalError> {
+    pub fn note(&self, entry: &AuditEntry) -> Result<(), JournalError> {
         // A loop or a script may be refused at every poll.
         let is_repeat = |(_, last): &(i64, AuditEntry)| {
             *last == AuditEntry { time: last.time, ..entry.clone() }

@@ -5,12 +5,15 @@ mod client;
 pub mod fabric;
 mod failure;
 pub mod jobs;
+pub mod lists;
 mod openapi;
 pub mod peers;
 pub mod plans;
+pub mod reports;
 mod route;
 pub mod routes;
 pub mod sites;
+pub mod views;
 
 pub use crate::{
     client::{Client, DAMAGED_HEADER},

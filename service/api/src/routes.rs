@@ -2,11 +2,11 @@
 
 use reqwest::Method;
 use schemars::SchemaGenerator;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 use weir_control::LoopStatus;
 use weir_inspection::jobs::Answer;
 use weir_jobs::JobList;
-use weir_model::{cluster::Run, finding::Inspection, reading::Snapshot};
+use weir_model::{cluster::Run, finding::Inspection, reading::Snapshot, topology::PortName};
 use weir_paging::Silence;
 use weir_rollout::AuditEntry;
 
@@ -14,13 +14,16 @@ use crate::{
     alarms::*,
     fabric::*,
     jobs::*,
+    lists::*,
     plans::*,
+    reports::*,
     route::{
         Id, NoParams,
         Role::{self, *},
         Route, describe,
     },
     sites::*,
+    views::*,
 };
 
 macro_rules! routes {
@@ -73,8 +76,6 @@ routes! {
     GetRules: GET "/api/v1/rules", Some(Reader), (NoParams, ()) -> Rules;
     /// The intent and what plans have set, for `weir inspect`. Its shape may change with that
     GetIntended: GET "/api/v1/intended", Some(Reader), (NoParams, ()) -> Intended;
-    /// What the fabric map draws. Its shape may change with the page
-    GetMap: GET "/api/v1/map", Some(Reader), (NoParams, ()) -> Box<RawValue>;
     /// A recording of a time range, with one snapshot on each line. The header `Weir-Damaged` names the damaged files that may have held more
     GetHistory: GET "/api/v1/history", Some(Reader), (HistoryParams, ()) -> Snapshot | "application/x-ndjson";
     /// One port's rates over a time range
@@ -117,7 +118,7 @@ routes! {
     RollBackPlan: POST "/api/v1/plans/{id}/rollback", Some(Operator), (WriteParams, ()) -> WriteOutcome;
     /// Stops plans from being applied, or with `end` lets them again
     SetFreeze: POST "/api/v1/freeze", Some(Operator), (NoParams, FreezeRequest) -> Freeze;
-    /// Who planned, approved, applied, undid and froze what, and what was refused
+    /// Who planned, approved, applied, undid, froze, acknowledged and silenced what, and what was refused
     GetAudit: GET "/api/v1/audit", Some(Reader), (NoParams, ()) -> AuditTrail;
 
     /// What the tuning loop is doing, and has done
@@ -137,6 +138,54 @@ routes! {
     ReportStep: POST "/api/v1/steps", Some(Job), (NoParams, StepRequest) -> Value;
     /// Whether the fabric was at fault for a job, or for hosts over a time
     GetVerdict: GET "/api/v1/verdict", Some(Reader), (JobQuery, ()) -> Answer;
+
+    /// Whose token this is, or why it is refused
+    GetSession: GET "/api/v1/session", None, (NoParams, ()) -> Session;
+    /// The fabric's health, size and coverage, and the server's own troubles
+    GetOverview: GET "/api/v1/overview", Some(Reader), (NoParams, ()) -> Overview;
+    /// What the fabric map draws. Its shape may change with the page
+    GetMap: GET "/api/v1/map", Some(Reader), (MapParams, ()) -> Map;
+    /// One device
+    GetDevice: GET "/api/v1/device", Some(Reader), (DeviceParams, ()) -> DeviceView;
+    /// Both ends of a port's link
+    GetLink: GET "/api/v1/link", Some(Reader), (PortName, ()) -> LinkView;
+    /// The rates at both ends of a port's link, in at most 240 steps, with plans and alarms
+    GetChart: GET "/api/v1/chart", Some(Reader), (SeriesParams, ()) -> Chart;
+    /// One alarm, open or resolved, with its timeline
+    GetAlarm: GET "/api/v1/alarms/{id}", Some(Reader), (Id, ()) -> AlarmView;
+    /// One plan, without its changes
+    GetPlanSummary: GET "/api/v1/plans/{id}/summary", Some(Reader), (Id, ()) -> PlanView;
+    /// A plan's changes, by device. `filter` chooses devices
+    GetPlanDiff: GET "/api/v1/plans/{id}/diff", Some(Reader), (ListParams, ()) -> Listing<DiffRow>;
+    /// The devices, ports, jobs, alarms, plans and reports that fit a name, an address or an id
+    Search: GET "/api/v1/search", Some(Reader), (ListParams, ()) -> Listing<SearchRow>;
+    /// A page of the devices
+    DeviceRows: GET "/api/v1/lists/devices", Some(Reader), (ListParams, ()) -> Listing<DeviceRow>;
+    /// A page of the links
+    LinkRows: GET "/api/v1/lists/links", Some(Reader), (ListParams, ()) -> Listing<LinkRow>;
+    /// A page of the alarms
+    AlarmRows: GET "/api/v1/lists/alarms", Some(Reader), (ListParams, ()) -> Listing<AlarmRow>;
+    /// A page of the silences
+    SilenceRows: GET "/api/v1/lists/silences", Some(Reader), (ListParams, ()) -> Listing<SilenceRow>;
+    /// A page of the checks that cannot be made
+    UncheckedRows: GET "/api/v1/lists/unchecked", Some(Reader), (ListParams, ()) -> Listing<UncheckedRow>;
+    /// A page of the jobs' runs
+    JobRows: GET "/api/v1/lists/jobs", Some(Reader), (ListParams, ()) -> Listing<JobRow>;
+    /// A page of the plans
+    PlanRows: GET "/api/v1/lists/plans", Some(Reader), (ListParams, ()) -> Listing<PlanRow>;
+    /// A page of the audit trail
+    AuditRows: GET "/api/v1/lists/audit", Some(Reader), (ListParams, ()) -> Listing<AuditEntry>;
+    /// A page of the reports, with those that are being made
+    ReportRows: GET "/api/v1/lists/reports", Some(Reader), (ListParams, ()) -> Listing<ReportRow>;
+
+    /// Starts a search on the twin, which changes no device
+    StartTuning: POST "/api/v1/reports/tuning", Some(Operator), (NoParams, TuningRequest) -> ReportRow;
+    /// Starts an inspection or a soak
+    StartInspection: POST "/api/v1/reports/inspection", Some(Operator), (NoParams, InspectionRequest) -> ReportRow;
+    /// Ends a search or a soak early, with what it has found so far
+    StopReport: POST "/api/v1/reports/{id}/stop", Some(Operator), (Id, ()) -> ReportRow;
+    /// A file of a report that was made on request
+    GetReportFile: GET "/api/v1/reports/{id}/files/{file}", Some(Reader), (ReportFileParams, ()) -> String | "text/plain";
 
     /// The state of this site's long links, and the faults that may show beyond them
     PeerBorder: GET "/api/v1/peer/border", Some(Peer), (NoParams, ()) -> SiteReport;

@@ -15,6 +15,9 @@ use weir_model::{
     units::{Nanos, Timestamp},
 };
 use weir_paging::{Acknowledgement, Alarm, Matcher, Orders, Pager, Silence, Store, StoreError};
+use weir_rollout::Action;
+
+use crate::approvals::record;
 
 const MAX_SILENCE: Nanos = Nanos::seconds(366 * 86_400);
 const MAX_NOTE_BYTES: usize = 1000;
@@ -64,6 +67,8 @@ impl AlarmActions<'_> {
             store.acknowledge(&alarm.finding.key, &given)?;
             alarm.acknowledged = Some(given);
         }
+        let keys = Vec::from_iter(listing.alarms.iter().map(|alarm| alarm.finding.key.as_str()));
+        self.record(Action::Acknowledged, keys.join(", "), note.as_deref());
         Ok(listing)
     }
 
@@ -94,12 +99,18 @@ impl AlarmActions<'_> {
             ))
         })?;
         let (by, reason) = (self.actor.to_owned(), short(request.reason)?);
-        Ok(self.store()?.silence(Silence { id: 0, matcher, from, until, by, reason }, self.now)?)
+        let silence =
+            self.store()?.silence(Silence { id: 0, matcher, from, until, by, reason }, self.now)?;
+        let what = format!("silence {} until {until:.0}, of {}", silence.id, silence.matcher);
+        self.record(Action::Silenced, what, silence.reason.as_deref());
+        Ok(silence)
     }
 
     pub(crate) fn end_silence(&self, id: &str) -> Result<Silence, Failure> {
         let id = id.parse().map_err(|_| Failure::usage("a silence's id is a number"))?;
-        Ok(self.store()?.end_silence(id, self.now)?)
+        let silence = self.store()?.end_silence(id, self.now)?;
+        self.record(Action::Unsilenced, format!("silence {id}, of {}", silence.matcher), None);
+        Ok(silence)
     }
 
     pub(crate) async fn test(&self, request: TestRequest) -> Result<TestResults, Failure> {
@@ -147,6 +158,11 @@ impl AlarmActions<'_> {
         };
         let stranger = matcher.devices.iter().find(|name| !is_known(name));
         stranger.map_or(Ok(()), |name| topology.require_device(name).map(drop))
+    }
+
+    fn record(&self, action: Action, what: String, why: Option<&str>) {
+        let why = why.map(|why| format!(": {why}")).unwrap_or_default();
+        record(self.config, self.actor, action, format!("{what:.1000}{why}"));
     }
 
     fn store(&self) -> Result<Store, StoreError> {

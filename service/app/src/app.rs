@@ -8,7 +8,9 @@ use weir_config::Config;
 use weir_drivers::{Agents, Intervals};
 use weir_inspection::report::Waivers;
 use weir_jobs::JobList;
-use weir_model::{fleet::Fleet, reading::Snapshot, topology::Topology, units::Timestamp};
+use weir_model::{
+    finding::Inspection, fleet::Fleet, reading::Snapshot, topology::Topology, units::Timestamp,
+};
 use weir_paging::Pager;
 
 use crate::{fleet, state::StateFeed};
@@ -26,6 +28,8 @@ pub struct App {
 pub trait LiveState: Send + Sync {
     /// Reads these devices again, since the server's readings may have settings from 30 s ago.
     async fn fresh_snapshot(&self, filter: &DeviceFilter) -> Result<Snapshot, Failure>;
+    fn snapshot(&self, filter: &DeviceFilter) -> Result<Snapshot, Failure>;
+    fn inspection(&self) -> Result<Inspection, Failure>;
     fn topology(&self) -> Result<Arc<Topology>, Failure>;
     fn agents(&self) -> Agents;
     fn pager(&self) -> &Pager;

@@ -74,6 +74,14 @@ pub fn catch_up(config: &Config, freeze: &AuditEntry) -> Result<bool, Failure> {
     Ok(is_missed && record_freeze(config, freeze)?.is_some())
 }
 
+/// Puts in the audit trail something that is done and changes no device. A damaged journal must not make that fail.
+pub fn record(config: &Config, actor: &str, action: Action, detail: String) {
+    let entry = AuditEntry { reason: Some(detail), ..AuditEntry::now(actor, action, None) };
+    if let Err(error) = Journal::open(&config.state_dir).and_then(|journal| journal.note(&entry)) {
+        tracing::warn!("this is not in the audit trail: {error}");
+    }
+}
+
 pub(crate) fn audit_trail(config: &Config) -> Result<AuditTrail, Failure> {
     let entries =
         Journal::open_if_there(&config.state_dir)?.map(|journal| journal.trail()).transpose()?;

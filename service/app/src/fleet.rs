@@ -89,7 +89,7 @@ pub fn peers(config: &Config) -> Peers {
 /// Refuses, without `write`.
 pub(crate) fn write_policy(config: &Config) -> Result<&Policy, Failure> {
     let why = format!(
-        "{} has no `write`, so Weir only reads: add `write: {{allow: [ecn, dcqcn]}}`",
+        "{} has no `write`, so Weir only reads: add `write: {{allow: [ecn, dcqcn]}}` for a tuning plan, or allow `ports` to shut one",
         config.file()
     );
     config.policy.as_ref().ok_or_else(|| Failure::new(Exit::Refused, why))

@@ -30,7 +30,7 @@ use weir_model::{
 use weir_remote::Profiles;
 
 use crate::{
-    app::{App, no_topology},
+    app::{App, LiveState, no_topology},
     expected, fleet,
     handlers::Handle,
     plans, verdicts,
@@ -51,6 +51,8 @@ pub struct Service {
     pub options: ServiceOptions,
     config: OnceCell<Result<Option<Arc<Config>>, Failure>>,
     client: OnceCell<Result<Option<Client>, Failure>>,
+    /// Present inside a server.
+    live: Option<Arc<dyn LiveState>>,
 }
 
 /// The devices that a command is about: these targets, or else those of the fabric that pass the filter.
@@ -64,11 +66,19 @@ pub struct Targets {
 pub enum Readings<'a> {
     Devices(Drivers),
     Server(&'a Client, DeviceFilter),
+    /// The server that this runs in.
+    Live(&'a dyn LiveState, DeviceFilter),
 }
 
 impl Service {
     pub fn new(options: ServiceOptions) -> Self {
-        Self { options, config: OnceCell::new(), client: OnceCell::new() }
+        Self { options, config: OnceCell::new(), client: OnceCell::new(), live: None }
+    }
+
+    /// For a server that runs a command for somebody.
+    pub fn within(App { config, actor, server }: App) -> Self {
+        let service = Self::new(ServiceOptions { actor, ..ServiceOptions::default() });
+        Self { config: Ok(Some(config)).into(), live: server, ..service }
     }
 
     /// Answers a route through the server, or else here.
@@ -111,7 +121,7 @@ impl Service {
     }
 
     pub(crate) fn has_server(&self) -> bool {
-        self.options.server.is_some()
+        self.options.server.is_some() || self.live.is_some()
     }
 
     pub fn has_fabric(&self) -> bool {
@@ -122,7 +132,7 @@ impl Service {
         Ok(App {
             config: self.required_config()?.clone(),
             actor: self.options.actor.clone(),
-            server: None,
+            server: self.live.clone(),
         })
     }
 
@@ -144,8 +154,8 @@ impl Service {
             let devices =
                 targets.endpoints.iter().cloned().map(device_at).collect::<Result<_, _>>()?;
             return Ok(Readings::Devices(Drivers::new(devices, &profiles, intervals)?));
-        } else if let Some(client) = self.client()? {
-            return Ok(Readings::Server(client, targets.filter.clone()));
+        } else if let Some(readings) = self.servers_readings(targets.filter.clone())? {
+            return Ok(readings);
         }
         let nothing =
             || Failure::usage("name a target, such as `host:`, or give --config or --server");
@@ -159,18 +169,31 @@ impl Service {
         mut selection: Selection,
         intervals: Intervals,
     ) -> Result<Readings<'_>, Failure> {
-        if let Some(client) = self.client()? {
+        if self.has_server() {
             selection
                 .names
                 .retain(|name| name.parse().is_ok_and(|Hostlist(one)| one == [name.clone()]));
-            return Ok(Readings::Server(
-                client,
-                DeviceFilter::named(selection.names.iter().map(String::as_str)),
-            ));
+        }
+        let filter = DeviceFilter::named(selection.names.iter().map(String::as_str));
+        if let Some(readings) = self.servers_readings(filter)? {
+            return Ok(readings);
         }
         let config = self.required_config()?;
         let devices = config.devices.select(&selection, Access::Read)?;
         Ok(Readings::Devices(Drivers::new(devices, &config.profiles, intervals)?))
+    }
+
+    fn servers_readings(&self, filter: DeviceFilter) -> Result<Option<Readings<'_>>, Failure> {
+        Ok(match &self.live {
+            Some(live) => Some(Readings::Live(&**live, filter)),
+            None => self.client()?.map(|client| Readings::Server(client, filter)),
+        })
+    }
+
+    /// The devices that the configuration names. A server's topology has those that it knows.
+    pub(crate) fn device_names(&self) -> Result<Vec<String>, Failure> {
+        let names = self.config()?.into_iter().flat_map(|config| config.devices.names());
+        Ok(names.map(str::to_owned).collect())
     }
 
     pub async fn plan(
@@ -246,6 +269,10 @@ impl Service {
     }
 
     pub async fn topology(&self) -> Result<Option<Topology>, Failure> {
+        if let Some(live) = &self.live {
+            let topology = live.topology()?;
+            return Ok((topology.devices().len() > 0).then(|| Topology::clone(&topology)));
+        }
         let Some(client) = self.client()? else {
             return Ok(self.config()?.and_then(|config| config.topology.as_deref().cloned()));
         };
@@ -276,6 +303,9 @@ impl Service {
 
     /// What the fabric is held to, by the server or else by the configuration.
     pub(crate) async fn expected(&self) -> Result<Expected, Failure> {
+        if self.live.is_some() {
+            return Ok(expected::for_server(self.required_config()?).0);
+        }
         let Some(client) = self.client()? else { return self.configured() };
         let intended = client.call::<GetIntended>(NoParams {}, &()).await?;
         Ok(Expected {
@@ -296,6 +326,7 @@ impl Readings<'_> {
         match self {
             Self::Devices(drivers) => Ok(drivers.poll().await),
             Self::Server(client, filter) => client.call::<GetSnapshot>(filter.clone(), &()).await,
+            Self::Live(live, filter) => live.snapshot(filter),
         }
     }
 
@@ -315,8 +346,13 @@ impl Readings<'_> {
 
     /// A server's own latest inspection, which has seen more than any short look can.
     pub(crate) async fn inspection(&self) -> Result<Option<Inspection>, Failure> {
-        let Self::Server(client, _) = self else { return Ok(None) };
-        client.call::<GetInspection>(NoParams {}, &()).await.map(Some)
+        match self {
+            Self::Devices(_) => Ok(None),
+            Self::Server(client, _) => {
+                client.call::<GetInspection>(NoParams {}, &()).await.map(Some)
+            }
+            Self::Live(live, _) => live.inspection().map(Some),
+        }
     }
 }
 

@@ -41,6 +41,18 @@ impl Simulation {
         service.required_topology(self.topology.as_deref()).await
     }
 
+    /// Its topology and its workloads, in words.
+    pub fn sources(&self, topology: &Topology) -> Vec<String> {
+        let file = self.topology.as_ref().map(|file| file.display().to_string());
+        let (nics, links) = (topology.nics().count(), topology.links().len());
+        let topology = format!(
+            "topology: {}, with {nics} NICs and {links} links",
+            file.as_deref().unwrap_or("the fabric's")
+        );
+        let workloads = self.workloads.iter().map(|file| format!("workload: {}", file.display()));
+        [topology].into_iter().chain(workloads).collect()
+    }
+
     pub fn border(&self, topology: &Topology) -> Result<Border, Failure> {
         let border = self.border;
         let is_moot = self.equipment.model == Model::Hpcc

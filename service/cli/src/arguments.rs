@@ -58,8 +58,9 @@ pub(crate) enum Command {
     ///
     /// At a port between switches: hash-collision, link-down, pfc-mismatch and fec-mismatch; at a leaf's, deadlock.
     ///
-    /// At any switch port: the other faults of links and switches. unreachable stops only gNMI. The lab has no
-    /// pcie-stall, config-unsaved or forecast.
+    /// At any switch port: crc-errors, fec-uncorrectable, link-flap, optics, lossless-drops, mtu-mismatch,
+    /// speed-mismatch, watchdog-off, ecn-not-in-effect, ecn-after-pfc, headroom-short, counters-frozen and unreachable,
+    /// which stops only gNMI.
     Lab(lab::Arguments),
     /// Write a first weir.yaml, from a cabling sheet or from one switch
     ///
@@ -170,7 +171,7 @@ pub(crate) enum Command {
     /// JSON: `yaml`.
     #[command(subcommand)]
     Intent(intent::Command),
-    /// Keep polling, and serve metrics, the fabric map and the API
+    /// Keep polling, and serve the console, metrics and the API
     ///
     /// It logs to standard error. RUST_LOG sets the level, and WEIR_LOG_FORMAT=json makes each line a JSON object.
     Serve(serve::Arguments),
@@ -244,8 +245,9 @@ pub(crate) enum Command {
     /// JSON, version 1: `flows`, in the workload's order, each with `path`, `ports`, `size_bytes`, `evidence`, and any
     /// `job` or `source_port`; `peak_load_bytes`, `lower_bound_bytes` and `hashing_peak_load_bytes`, and the same three
     /// under `between_switches`; `simulated` (null, or `step_ns`, `hashing_step_ns`, `lower_bound_ns`); `recommended`
-    /// (`plan` or `hashing`); `moved`, `jobs`, `caveats` and `plan`. The busiest link is the one that is busy for
-    /// longest, and all loads are what it would carry.
+    /// (`plan` or `hashing`); `peak_port`, `hashing_peak_port`, `moved`, `jobs`, `inputs`, `caveats` and `plan`.
+    /// The busiest link is the one that is busy for longest. Hashing's is that of a typical draw, and a bound is what the
+    /// plan's would carry.
     Balance(balance::Arguments),
     /// Find the path that each UDP source port takes from this host to others
     ///

@@ -1,12 +1,8 @@
 //! What a plan rests on, and what came of it, for people to read.
 
-use weir_model::{
-    origin::PercentChange,
-    units::{BitRate, Nanos},
-};
-use weir_rollout::{Comparison, Estimate, Measurement, Operation, PlanOrigin};
+use weir_rollout::{Measurement, Operation, PlanOrigin};
 
-use crate::output::{count, or_unknown, printable, table};
+use crate::output::{count, printable, table};
 
 /// Each line ends with a newline.
 pub(crate) fn origin(stored: &PlanOrigin) -> String {
@@ -33,66 +29,18 @@ pub(crate) fn origin(stored: &PlanOrigin) -> String {
 }
 
 pub(crate) fn measurement(measured: &Measurement, origin: Option<&PlanOrigin>) -> String {
-    let predicted = origin.and_then(PlanOrigin::prediction).unwrap_or_default();
-    let row = |name: &str,
-               values: Comparison,
-               show: fn(f64) -> String,
-               predicted: Option<PercentChange>| {
-        let predicted = predicted.and_then(|change| match measured.operation {
-            Operation::Rollback => PercentChange::between(1.0 + change.as_fraction(), 1.0),
-            _ => Some(change),
-        });
-        let change = values.change().map(|change| {
-            let error =
-                change.error.map_or("?".to_owned(), |error| format!("{:.1}%", 100.0 * error));
-            format!("{:+.1}% ± {error}", 100.0 * change.mean)
-        });
-        let [before, after] = [values.before, values.after].map(|known| {
-            known.map(|Estimate { mean, error, .. }| {
-                format!("{} ± {}", show(mean), error.map_or("?".to_owned(), show))
-            })
-        });
-        [
-            name.to_owned(),
-            or_unknown(before),
-            or_unknown(after),
-            or_unknown(change),
-            or_unknown(predicted),
-        ]
-    };
-    let events = |rate: f64| if rate < 100.0 { format!("{rate:.1}") } else { format!("{rate:.0}") };
-    let rows = [
-        row(
-            "throughput",
-            measured.throughput_bps,
-            |bps| format!("{:#}", BitRate(bps as u64)),
-            predicted.throughput,
-        ),
-        row(
-            "step time",
-            measured.step_ns,
-            |nanos| format!("{:#}", Nanos(nanos as u64)),
-            predicted.step_time,
-        ),
-        row(
-            "time paused",
-            measured.paused,
-            |share| format!("{:.2}%", 100.0 * share),
-            predicted.paused,
-        ),
-        row("pause frames/s", measured.pause_frames, events, None),
-        row("marks/s", measured.marks, events, predicted.marks),
-        row("drops/s", measured.drops, events, predicted.drops),
-    ];
+    let rows = weir_app::measured::rows(measured, origin);
     let operation = match measured.operation {
         Operation::Apply => "apply",
         Operation::Trial => "trial",
         Operation::Rollback => "rollback",
     };
+    let remark =
+        weir_app::measured::remark(measured).map(|it| format!("\n{it}")).unwrap_or_default();
     let undone = (measured.undone_because.as_ref())
         .map_or(String::new(), |why| format!("\nIt was then undone: {}.", printable(why)));
     format!(
-        "Measured around the {operation} at {:.0}, on {} of {}, with 95% intervals:\n{}{undone}",
+        "Measured around the {operation} at {:.0}, on {} of {}, with 95% intervals:\n{}{remark}{undone}",
         measured.time,
         measured.devices_measured,
         count(measured.devices_expected, "device"),

@@ -44,7 +44,7 @@ pub(crate) struct Section {
     /// This server, in keys and labels. Servers that share a receiver need different ones. Default: `weir`, or with
     /// `sites`, `weir-SITE`.
     name: Option<Text<Name>>,
-    /// The server's URL, for messages and for links to reports.
+    /// The server's URL, for links to alarms and reports. Default: the address that it listens on.
     link: Option<Text<Url>>,
     /// For how long a finding that is not critical must be seen before it pages. Default: `30s`.
     hold_down: Option<Text<Nanos>>,

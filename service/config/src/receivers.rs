@@ -35,7 +35,7 @@ use crate::credentials::Secret;
 /// digest. Give each chat's URL to one receiver only, since each paces itself.
 ///
 /// A webhook's types are `alarm.firing`, `alarm.acknowledged`, `alarm.resolved`, `heartbeat` and `report`. An alarm's
-/// data is its finding, with `id`, `source`, `opened`, `affected_ports` and `acknowledged`.
+/// data is its finding, with `id`, `link`, `source`, `opened`, `affected_ports` and `acknowledged`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Listed {

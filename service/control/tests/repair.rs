@@ -163,7 +163,7 @@ fn a_link_is_shut_at_its_third_bad_poll_and_enabled_after_half_an_hour() {
     fabric.run(400, 0);
     assert_eq!(fabric.executor.actions.take(), [(30, Status::Applied), (1830, Status::RolledBack)]);
     assert_eq!(fabric.outcomes(), [Outcome::Repaired, Outcome::Kept, Outcome::Released]);
-    assert_eq!(fabric.repair.status().detail, "nothing is out of service");
+    assert_eq!(fabric.repair.status().detail, "the loop itself holds nothing out of service");
 }
 
 #[test]

@@ -79,8 +79,10 @@ impl Fault {
             | Check::InspectionMissed
             | Check::PlanUnfinished
             | Check::StateDamaged
+            | Check::TaskFailed
             | Check::Repair => (false, "hours, or a server: the lab has no such fault"),
             Check::ThroughputDrop => (false, "a change of settings: the lab has no such fault"),
+            Check::ConfigUnsaved => (false, "a saved configuration: the lab has no such fault"),
             _ => (!is_nic, "a switch's port"),
         };
         (!fits).then_some(place)

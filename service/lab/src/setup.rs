@@ -41,13 +41,22 @@ impl Setup {
         let topology = topology.unwrap_or_else(|| {
             Source::new("the lab's fabric", include_str!("../../../configs/lab/fabric.yaml"))
         });
+        Self::on(parse_topology(&topology)?, workload, params, seed)
+    }
+
+    pub fn on(
+        topology: Topology,
+        workload: Option<Source>,
+        params: Option<Source>,
+        seed: u64,
+    ) -> Result<Self, InputError> {
         let workload = workload.unwrap_or_else(|| {
             Source::new("the lab's jobs", include_str!("../../../configs/lab/workload.yaml"))
         });
         let params = params.unwrap_or_else(|| {
             Source::new("the lab's parameters", include_str!("../../../configs/params/sonic.yaml"))
         });
-        let routes = Routes::new(parse_topology(&topology)?.into());
+        let routes = Routes::new(topology.into());
         let mut traffic = parse_workload(&workload, &routes)?;
         traffic.jobs.iter_mut().for_each(|job| job.steps = u32::MAX);
         let (params, lines) = parse_params(&params)?;

@@ -26,6 +26,8 @@ pub(crate) struct AgentLink {
     pub(crate) requests: mpsc::Sender<Request>,
     /// Whether the agent gives a reading on request.
     pub(crate) describes: bool,
+    /// How often it reports.
+    pub(crate) interval: Duration,
 }
 
 #[async_trait]

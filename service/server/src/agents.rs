@@ -97,7 +97,11 @@ impl Session {
             return Err(format!("the server polls {} itself: give it `driver: agent`", hello.name));
         }
         // An earlier connection ends when its link is dropped here.
-        state.agent = Some(AgentLink { requests: link, describes: hello.describes });
+        state.agent = Some(AgentLink {
+            requests: link,
+            describes: hello.describes,
+            interval: hello.interval.into(),
+        });
         if let Some(port) = hello
             .metrics_port
             .filter(|_| state.endpoint.as_ref().and_then(Endpoint::exporter).is_none())

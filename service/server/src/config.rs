@@ -50,3 +50,12 @@ impl LoadedConfig {
 pub async fn check_config(file: &Path) -> Result<(), Failure> {
     LoadedConfig::new(Config::load(file)?, None)?.tls().await.map(drop)
 }
+
+/// The receivers, whose messages link to `url` unless the configuration gives another.
+pub(crate) fn receivers(config: &Config, url: &str) -> Result<Vec<weir_paging::Receiver>, Failure> {
+    let mut receivers = config.receivers()?;
+    for receiver in &mut receivers {
+        receiver.link = receiver.link.take().or(url.parse().ok());
+    }
+    Ok(receivers)
+}

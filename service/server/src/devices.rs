@@ -46,6 +46,8 @@ pub(crate) struct DeviceState {
     pub(crate) latest: Result<Reading, String>,
     pub(crate) rates: Option<Rates>,
     pub(crate) last_sample: Option<Timestamp>,
+    /// When its last new reading came, by our clock.
+    pub(crate) read_at: Option<Instant>,
     pub(crate) totals: PollTotals,
     tracker: Tracker,
     heard_at: Instant,
@@ -77,6 +79,7 @@ impl DeviceTable {
             latest: Err("it has not been heard from yet".to_owned()),
             rates: None,
             last_sample: None,
+            read_at: None,
             totals: PollTotals::default(),
             tracker: Tracker::default(),
             heard_at: Instant::now(),
@@ -230,6 +233,7 @@ impl DeviceState {
                 let rates = self.tracker.update(&reading);
                 self.totals.resets += rates.resets as u64;
                 self.totals.implausible += rates.implausible as u64;
+                self.read_at = Some(Instant::now());
                 self.device.kind = reading.device.kind;
                 (self.rates, self.last_sample, self.latest) =
                     (Some(rates), Some(reading.time), Ok(reading.clone()));

@@ -12,8 +12,8 @@ mod inspection;
 mod jobs;
 mod listener;
 mod loops;
-mod map;
 mod metrics;
+mod on_request;
 mod pollers;
 mod reload;
 mod schedules;
@@ -21,6 +21,7 @@ mod search;
 pub mod shards;
 mod state;
 mod supervisor;
+mod views;
 
 use std::{io::ErrorKind, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -38,7 +39,7 @@ use weir_workers::Pool;
 
 pub use crate::config::check_config;
 use crate::{
-    config::LoadedConfig,
+    config::{LoadedConfig, receivers},
     devices::DeviceTable,
     inspection::InspectionTask,
     jobs::JobTracker,
@@ -78,8 +79,11 @@ impl Server {
         let (devices, mut pollers) =
             (Arc::new(DeviceTable::new(history)), Pollers::new(pool.clone()));
         pollers.update(config, &devices)?;
-        let pager =
-            Pager::start(&config.state_dir, config.alarms.policy.clone(), config.receivers()?)?;
+        let pager = Pager::start(
+            &config.state_dir,
+            config.alarms.policy.clone(),
+            receivers(config, &listener.public_url())?,
+        )?;
         let reloader = Reloader::new(loaded.clone(), &listener, pollers);
         let state = Arc::new(ServerState {
             supervisor: Supervisor::new(config.serve.task_timeout).into(),
@@ -88,6 +92,9 @@ impl Server {
             fabric: Arc::default(),
             borders: Arc::default(),
             loops: Arc::default(),
+            requests: Default::default(),
+            plans: Default::default(),
+            headlines: Default::default(),
             stopping: watch::Sender::new(false),
             config: reloader.subscribe(),
             started: std::time::Instant::now(),

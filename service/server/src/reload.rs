@@ -16,7 +16,7 @@ use weir_config::Config;
 use weir_paging::Pager;
 
 use crate::{
-    config::{ConfigWatch, LoadedConfig},
+    config::{ConfigWatch, LoadedConfig, receivers},
     devices::DeviceTable,
     listener::Listener,
     pollers::Pollers,
@@ -26,6 +26,7 @@ use crate::{
 pub(crate) struct Reloader {
     config: watch::Sender<Arc<LoadedConfig>>,
     address: SocketAddr,
+    url: String,
     tls: Option<RustlsConfig>,
     pollers: Mutex<Pollers>,
     has_failed: AtomicBool,
@@ -37,6 +38,7 @@ impl Reloader {
         Self {
             config: watch::Sender::new(config),
             address,
+            url: listener.public_url(),
             tls,
             pollers: pollers.into(),
             has_failed: false.into(),
@@ -79,7 +81,7 @@ impl Reloader {
                 "changing `state_dir` or `workers`, or switching `tls` or `history` on or off, takes a restart",
             ));
         }
-        let (tls, receivers) = (loaded.tls().await?, new.receivers()?);
+        let (tls, receivers) = (loaded.tls().await?, receivers(new, &self.url)?);
         pollers.update(new, devices)?;
         if let Some((running, renewed)) = self.tls.as_ref().zip(tls) {
             running.reload_from_config(renewed.get_inner());

@@ -9,6 +9,7 @@ use std::{
     thread,
 };
 
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use tokio::runtime::Handle;
 use weir_control::tuning::{Found, NoCandidate, Search, Watcher};
 use weir_workers::{Nats, Workers};
@@ -56,11 +57,15 @@ impl Watcher for StopFlag {
     }
 }
 
-/// It takes half the cores at the lowest priority, which its threads inherit, so that polls never wait for it.
-fn run(search: Search, stop: &StopFlag, nats: Option<Nats>, runtime: &Handle) -> Option<Found> {
+/// Half the cores, for a search. It lowers this thread's priority, which the pool inherits, so that polls never wait for it.
+pub(crate) fn background_pool() -> Result<ThreadPool, ThreadPoolBuildError> {
     let _ = rustix::process::nice(19);
     let threads = thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok()?;
+    ThreadPoolBuilder::new().num_threads(threads).build()
+}
+
+fn run(search: Search, stop: &StopFlag, nats: Option<Nats>, runtime: &Handle) -> Option<Found> {
+    let pool = background_pool().ok()?;
     Some(pool.install(|| {
         search.run_with(stop, &|scenarios| {
             let _within = runtime.enter();

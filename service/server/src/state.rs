@@ -12,7 +12,12 @@ use weir_app::{
 use weir_drivers::Agents;
 use weir_inspection::report::Waivers;
 use weir_jobs::JobList;
-use weir_model::{reading::Snapshot, topology::Topology};
+use weir_model::{
+    finding::Inspection,
+    history::{self, Query},
+    reading::Snapshot,
+    topology::Topology,
+};
 use weir_paging::Pager;
 use weir_workers::Pool;
 
@@ -23,8 +28,10 @@ use crate::{
     fresh::read_again,
     jobs::JobTracker,
     loops::LoopBoard,
+    on_request::Requests,
     reload::Reloader,
     supervisor::Supervisor,
+    views::{plans::PlanBoard, reports::Headlines},
 };
 
 pub(crate) struct ServerState {
@@ -37,6 +44,9 @@ pub(crate) struct ServerState {
     pub(crate) borders: Arc<Borders>,
     pub(crate) loops: Arc<LoopBoard>,
     pub(crate) supervisor: Arc<Supervisor>,
+    pub(crate) requests: Requests,
+    pub(crate) plans: PlanBoard,
+    pub(crate) headlines: Headlines,
     /// Absent without `workers`.
     pub(crate) pool: Option<Arc<Pool>>,
     pub(crate) started: std::time::Instant,
@@ -53,6 +63,11 @@ impl ServerState {
         App { config: self.loaded().config.clone(), actor, server: Some(self.clone()) }
     }
 
+    pub(crate) fn history(&self, query: &Query) -> Result<history::Answer, Failure> {
+        let no_history = || Failure::incomplete("this server keeps no history");
+        Ok(self.devices.history.as_ref().ok_or_else(no_history)?.query(query)?)
+    }
+
     pub(crate) async fn reload(&self) -> Result<(), Failure> {
         self.reloader.reload(&self.devices, &self.pager, &self.supervisor).await
     }
@@ -62,6 +77,15 @@ impl ServerState {
 impl LiveState for ServerState {
     async fn fresh_snapshot(&self, filter: &DeviceFilter) -> Result<Snapshot, Failure> {
         read_again(&self.loaded().config, &self.devices, self.devices.filtered(filter)?).await
+    }
+
+    fn snapshot(&self, filter: &DeviceFilter) -> Result<Snapshot, Failure> {
+        self.devices.filtered(filter)
+    }
+
+    fn inspection(&self) -> Result<Inspection, Failure> {
+        let too_soon = || Failure::incomplete("the first inspection has not ended yet");
+        Ok(self.fabric.latest().ok_or_else(too_soon)?.inspection.clone())
     }
 
     fn topology(&self) -> Result<Arc<Topology>, Failure> {

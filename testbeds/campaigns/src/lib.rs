@@ -5,6 +5,7 @@ pub mod applying;
 pub mod balancing;
 pub mod braking;
 pub mod chaos;
+pub mod console;
 pub mod contest;
 pub mod forecasts;
 pub mod healthy_week;

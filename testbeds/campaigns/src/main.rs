@@ -100,7 +100,7 @@ struct Arguments {
     /// The seeds of the searches, and of `braking`
     #[arg(long, value_delimiter = ',', default_value = "1,2,3,4,5")]
     seeds: Vec<u64>,
-    /// The fabrics for `scale`, as HOSTS+SWITCHES or HOSTS+SONIC+SNMP+GNMI. `history` and `retention` take the first
+    /// The fabrics for `scale`, as HOSTS+SWITCHES or HOSTS+SONIC+SNMP+GNMI. `console`, `history` and `retention` take the first
     #[arg(long, value_delimiter = ',', default_value = "2048+512,205+51,2048+1280")]
     fabrics: Vec<Fabric>,
     /// For `scale`: the time from one poll to the next [default: 5s]
@@ -123,7 +123,7 @@ impl FromStr for Fabric {
     fn from_str(text: &str) -> Result<Self> {
         let size = match text.split('+').map(str::parse).collect::<Result<Vec<_>, _>>()?[..] {
             [hosts, switches] => Size::mixed(hosts, switches),
-            [hosts, sonic, snmp, gnmi] => Size { hosts, sonic, snmp, gnmi },
+            [hosts, sonic, snmp, gnmi] => Size { hosts, sonic, snmp, gnmi, ..Size::default() },
             _ => bail!("give two counts or four"),
         };
         ensure!(size.switches() >= 2 + size.hosts / 8, "the switches have too few ports");
@@ -187,6 +187,8 @@ enum Part {
     Agent,
     /// The cost of one server for a whole fabric
     Scale,
+    /// How soon each page of the console is usable, with 500 open alarms. It needs Node.js and Chromium
+    Console,
     /// The size of an hour of history, and the time to read one port from it
     History,
     /// How much of each day history holds after a month
@@ -337,6 +339,11 @@ fn main() -> Result<()> {
                             arguments.pollers
                         ))?
                     );
+                }
+            }
+            Part::Console => {
+                for &Fabric(size) in arguments.fabrics.iter().take(1) {
+                    print!("{}", runtime.block_on(weir_campaigns::console::measure(size))?);
                 }
             }
             Part::Chaos => {

@@ -149,6 +149,17 @@ pub fn buffer_shown(topology: &Topology, snapshot: &Snapshot) -> Option<Bytes> {
 }
 
 impl Learnt {
+    /// For each figure of each job: both, its observed and its simulated value, and whether they agree.
+    pub fn agreement(&self) -> Vec<[String; 5]> {
+        let row = |figure: &Match| {
+            let [observed, simulated] =
+                [figure.observed, figure.predicted].map(|it| figure.show(it));
+            let agrees = if figure.agrees() { "yes" } else { "NO" };
+            [figure.job.clone(), figure.figure.clone(), observed, simulated, agrees.to_owned()]
+        };
+        self.matches.iter().map(row).collect()
+    }
+
     pub fn check(&self) -> Result<(), Refusal> {
         let worst = self
             .matches

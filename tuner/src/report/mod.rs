@@ -3,20 +3,23 @@
 mod chart;
 mod trace;
 
-use minijinja::{Environment, Error, value::Serde};
 use serde::Serialize;
 use weir_formats::ToYaml;
 use weir_model::{
     params::Params,
-    units::{BitRate, Bytes, Nanos},
+    units::{BitRate, Bytes, Nanos, Timestamp},
 };
+use weir_report::{Error, render};
 use weir_twin::{Scenario, Totals};
 
 use self::{
     chart::{Chart, Quantity, Series},
     trace::Trace,
 };
-use crate::{Difference, Stress, Summary, Trial, Tuning, WorkloadResult, scorer::Scorer};
+use crate::{
+    Difference, Influence, Stress, Summary, Trial, Tuning, WorkloadResult, learn::Learnt,
+    scorer::Scorer,
+};
 
 /// One figure under the starting parameters and under the winner.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -31,7 +34,14 @@ pub struct Comparison {
 #[derive(Serialize)]
 struct Page<'a> {
     tuning: &'a Tuning,
-    fabric: String,
+    time: Timestamp,
+    warnings: Vec<String>,
+    assumptions: Vec<String>,
+    learnt: Option<&'a Learnt>,
+    agreement: Vec<[String; 5]>,
+    inputs: Vec<String>,
+    /// Of the changes that the winner has.
+    influences: Vec<&'a Influence>,
     comparisons: Vec<Comparison>,
     /// Whether the comparisons have two sides.
     has_candidate: bool,
@@ -57,7 +67,12 @@ const CEILING: f64 = 1.5;
 
 impl Tuning {
     /// Runs the first workload, which is `scenario`, four more times to draw the plots.
-    pub fn report(&self, scenario: &Scenario) -> Result<String, Error> {
+    pub fn report(
+        &self,
+        scenario: &Scenario,
+        learnt: Option<&Learnt>,
+        time: Timestamp,
+    ) -> Result<String, Error> {
         let first = &self.workloads[0];
         let span = first.length_ns(&first.baseline).max(first.length_ns(&first.best));
         let trace = |params| Trace::record(scenario, params, self.seeds[0], span);
@@ -68,21 +83,28 @@ impl Tuning {
             let series = [Some(Series::line("before", points(&before))), after];
             Chart::new(title, x, y, series.into_iter().flatten().collect())
         };
-        let time = Quantity::Time("simulated time");
+        let elapsed = Quantity::Time("simulated time");
         let finished = if self.baseline.jobs.is_empty() {
             (Quantity::Time("a flow's completion time"), Quantity::Share("flows done"))
         } else {
-            (time, Quantity::Size("data delivered"))
+            (elapsed, Quantity::Size("data delivered"))
         };
-        let topology = scenario.topology();
+        let twin = format!("twin: the {} model, searched by {}", self.model, self.strategy);
+        let is_kept = |it: &&Influence| self.changes.iter().any(|change| change.name == it.name);
         let rejected = self.rejected.as_ref();
         let page = Page {
             tuning: self,
-            fabric: format!(
-                "{} NICs and {} links",
-                topology.nics().count(),
-                topology.links().len()
-            ),
+            time,
+            warnings: [self.warnings(), self.caveats.clone()].concat(),
+            assumptions: self
+                .assumptions(scenario)
+                .into_iter()
+                .filter(|it| !self.caveats.contains(it))
+                .collect(),
+            agreement: learnt.map(Learnt::agreement).unwrap_or_default(),
+            learnt,
+            inputs: self.inputs.iter().cloned().chain([twin]).collect(),
+            influences: self.influences.iter().filter(is_kept).collect(),
             comparisons: self.comparisons(),
             has_candidate: self.changed || rejected.is_some_and(|it| !it.workloads.is_empty()),
             changes: rejected.map_or(&self.changes, |rejected| &rejected.changes),
@@ -94,8 +116,8 @@ impl Tuning {
                     finished.1,
                     Trace::completions,
                 ),
-                plot("Queue depth", time, Quantity::Size("deepest queue"), Trace::queue_depths),
-                plot("Pauses", time, Quantity::Time("paused so far, all ports"), Trace::pauses),
+                plot("Queue depth", elapsed, Quantity::Size("deepest queue"), Trace::queue_depths),
+                plot("Pauses", elapsed, Quantity::Time("paused so far, all ports"), Trace::pauses),
             ],
             search: self.search_chart(),
             trade: self.trade_chart(scenario),
@@ -103,8 +125,7 @@ impl Tuning {
             cut_short: self.steps.iter().filter(|step| step.ratio.is_none()).count(),
             params: self.params.to_yaml(),
         };
-        // The name's ending is what turns escaping on.
-        Environment::new().render_named_str("report.html", include_str!("report.html"), Serde(page))
+        render("Weir tuning report (simulated)", include_str!("report.html"), page)
     }
 
     /// The start beside the winner, or else beside the best candidate.

@@ -2,7 +2,7 @@
 
 use weir_model::finding::Severity;
 
-use super::{Change, Report, Summary, Verdict, place_of};
+use super::{Change, Report, SoakResult, Summary, Verdict, place_of};
 
 const LISTED: usize = 10;
 const MAX_LINE_LENGTH: usize = 240;
@@ -19,14 +19,23 @@ impl Report {
             counts.extend((number > 0).then(|| format!("{number} {severity}")));
         }
         counts.extend((!waived.is_empty()).then(|| format!("{} waived", waived.len())));
-        let coverage =
+        let mut coverage =
             format!("{} of {} devices checked", self.coverage.checked, self.coverage.expected);
-        match (self.is_complete(), counts.is_empty()) {
-            (true, true) => format!("No findings; {coverage}"),
-            (true, false) => format!("{}; {coverage}", counts.join(", ")),
-            (false, true) => format!("Incomplete: {coverage}"),
-            (false, false) => format!("Incomplete: {coverage}; {}", counts.join(", ")),
+        if !self.not_selected.is_empty() {
+            coverage += &format!(", {} left out", self.not_selected.len());
         }
+        let soak = self.soak.as_ref().and_then(SoakResult::shortfall);
+        let counts = match (counts.is_empty(), &soak) {
+            (true, None) if self.is_complete() => Some("No findings".to_owned()),
+            (true, _) => None,
+            (false, _) => Some(counts.join(", ")),
+        };
+        let parts = if self.is_complete() {
+            [soak, counts, Some(coverage)]
+        } else {
+            [soak, Some(format!("Incomplete: {coverage}")), counts]
+        };
+        Vec::from_iter(parts.into_iter().flatten()).join("; ")
     }
 
     /// Such as `Since the run of TIME: 1 new, 2 standing, 0 fixed`.

@@ -1,15 +1,16 @@
 //! One page, with no scripts and nothing to fetch.
 
-use minijinja::{Environment, Error, value::Serde};
 use serde::Serialize;
 use weir_model::finding::Finding;
+use weir_report::{Error, render};
 
-use super::{BlindSpot, Entry, Report, SoakResult, fold_ports, place_of, tree::Drawing};
+use super::{BlindSpot, Entry, PauseTree, Report, SoakResult, fold_ports, place_of};
 
 #[derive(Serialize)]
 struct Page<'a> {
     report: &'a Report,
-    headline: String,
+    headline: &'a str,
+    warnings: Vec<String>,
     changes: Option<String>,
     soak: Option<String>,
     causes: Vec<Card<'a>>,
@@ -25,7 +26,7 @@ struct Card<'a> {
     directions: Vec<(&'static str, String)>,
     states: Vec<&'static str>,
     affected: Vec<String>,
-    drawing: Option<Drawing>,
+    tree: Option<PauseTree>,
     symptoms: Vec<Card<'a>>,
 }
 
@@ -33,26 +34,22 @@ impl Report {
     pub fn to_html(&self) -> Result<String, Error> {
         let causes = self.causes().into_iter().map(|cause| Card {
             symptoms: cause.symptoms.into_iter().map(Card::new).collect(),
-            drawing: Drawing::of(&cause.entry.finding),
+            tree: PauseTree::of(&cause.entry.finding.tree),
             ..Card::new(cause.entry)
         });
         let (routine, causes) = causes.partition(|card| self.is_routine(card.finding));
+        let headline = &self.headline();
         let page = Page {
             report: self,
-            headline: self.headline(),
+            headline,
+            warnings: self.left_out_in_words().into_iter().chain(self.notes.clone()).collect(),
             changes: self.changes(),
             soak: self.soak.as_ref().map(SoakResult::headline),
             causes,
             routine,
             blind_spots: self.blind_spots(),
         };
-        let mut environment = Environment::new();
-        environment.add_filter("time", |time: &str| {
-            format!("{} UTC", time.split(['.', 'Z']).next().unwrap_or(time).replace('T', " "))
-        });
-        environment.add_filter("number", |value: f64| value.to_string());
-        // The name's ending is what turns escaping on.
-        environment.render_named_str("report.html", include_str!("report.html"), Serde(page))
+        render(&format!("Weir inspection: {headline}"), include_str!("report.html"), page)
     }
 }
 
@@ -65,7 +62,7 @@ impl<'a> Card<'a> {
             directions: entry.finding.directions(),
             states: entry.states(),
             affected: fold_ports(&entry.finding.affected),
-            drawing: None,
+            tree: None,
             symptoms: Vec::new(),
         }
     }

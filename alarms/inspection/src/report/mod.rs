@@ -28,6 +28,7 @@ pub use self::{
     soak::{LinkResult, Soak, SoakResult, Verdict},
     statistics::{Sample, Statistics},
     summary::{PlanResult, Summary},
+    tree::PauseTree,
     waivers::{Waiver, WaiverUse, Waivers, waivers_schema},
     wording::{BlindSpot, fold_names, fold_ports, place_of},
 };
@@ -65,6 +66,12 @@ pub struct Report {
     pub devices: BTreeSet<String>,
     /// Those that earlier runs were to read, and this one was not.
     pub devices_left_out: BTreeSet<String>,
+    /// The fabric's devices that `--site`, `--role` or `--devices` left out.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub not_selected: BTreeSet<String>,
+    /// What was inspected and what it was held to, in words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

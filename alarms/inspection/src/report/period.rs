@@ -83,6 +83,11 @@ impl Period {
         let mut findings: Vec<Finding> = self.seen.values().map(|seen| self.settle(seen)).collect();
         let is_new = |finding: &&Finding| !self.seen.contains_key(&finding.key);
         findings.extend(self.unconfirmed.iter().filter(is_new).cloned());
+        // A group that has ended, and whose members have all turned out to have another cause.
+        let causes = std::collections::HashSet::<_>::from_iter(
+            findings.iter().filter_map(|it| it.caused_by.clone()),
+        );
+        findings.retain(|it| !it.is_group || it.until.is_none() || causes.contains(&it.key));
         findings.sort_by_key(|finding| {
             Reverse((finding.severity, finding.until.is_none(), finding.affected.len()))
         });
@@ -118,6 +123,8 @@ impl Period {
             notes: Vec::new(),
             devices: BTreeSet::new(),
             devices_left_out: BTreeSet::new(),
+            not_selected: BTreeSet::new(),
+            inputs: Vec::new(),
         })
     }
 

@@ -1,6 +1,7 @@
 //! What every form of a report says in the same words.
 
 use weir_model::{
+    count,
     finding::Finding,
     gather,
     hostlist::{compress, natural_order},
@@ -10,6 +11,12 @@ use weir_model::{
 use super::Report;
 
 impl Report {
+    /// Names the devices that the selection left out, if it left any.
+    pub fn left_out_in_words(&self) -> Option<String> {
+        let (number, names) = (self.not_selected.len(), fold_names(&self.not_selected));
+        (number > 0).then(|| format!("this report leaves out {}: {names}", count(number, "device")))
+    }
+
     /// All that could not be checked. Devices with the same reason share an item.
     pub fn blind_spots(&self) -> Vec<BlindSpot> {
         let silent = self.coverage.silent.iter();

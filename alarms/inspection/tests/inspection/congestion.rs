@@ -99,6 +99,28 @@ fn marks_at_the_first_poll_of_a_short_look_are_no_broken_cnp_path() {
 }
 
 #[test]
+fn the_retransmits_that_a_mended_storm_leaves_are_no_new_fault_unless_they_go_on() {
+    for (rate_after, groups_at_last) in [(0.0, 0), (50.0, 1)] {
+        let mut bench = Bench::leaf_spine(2, 2, 2);
+        let retransmit = |bench: &mut Bench, rate| {
+            ["gpu2-1:eth0", "gpu2-2:eth0"]
+                .into_iter()
+                .for_each(|nic| bench.rate(nic, "ack_timeouts", rate))
+        };
+        let groups =
+            |inspection: Inspection| inspection.findings.iter().filter(|it| it.is_group).count();
+        pause(&mut bench, "leaf1:down1", STORM, 0.0);
+        retransmit(&mut bench, 50.0);
+        assert_eq!(pages(&bench.run(40, 5)), ["pause-storm/gpu1-1/eth0"]);
+        pause(&mut bench, "leaf1:down1", 0.0, 0.5);
+        retransmit(&mut bench, rate_after);
+        let mended = bench.run(60, 5);
+        assert_eq!((of_check(&mended, Check::Retransmits).len(), groups(mended)), (2, 0));
+        assert_eq!(groups(bench.run(300, 5)), groups_at_last);
+    }
+}
+
+#[test]
 fn two_storms_are_two_findings_and_no_deadlock() {
     let mut bench = Bench::leaf_spine(3, 2, 2);
     [1, 2].into_iter().for_each(|leaf| storm(&mut bench, leaf, [3, 2]));

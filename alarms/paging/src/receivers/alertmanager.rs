@@ -12,6 +12,13 @@ const LEASES: u32 = 4;
 
 pub(super) fn request(receiver: &Receiver, batch: &[Message], now: Timestamp) -> RequestBuilder {
     let (mut alerts, lease) = (Vec::new(), after(now, receiver.resend * LEASES));
+    let alert = |alarm, severity, ends| {
+        let mut alert = alert(alarm, severity, ends);
+        if let Some(link) = receiver.link_to(alarm) {
+            alert["generatorURL"] = link.into();
+        }
+        alert
+    };
     for Message { event, time, .. } in batch {
         match event {
             Event::Trigger { alarm, replaces } => {
@@ -28,9 +35,6 @@ pub(super) fn request(receiver: &Receiver, batch: &[Message], now: Timestamp) ->
             })),
             Event::Notice(_) => {}
         }
-    }
-    if let Some(link) = &receiver.link {
-        alerts.iter_mut().for_each(|alert| alert["generatorURL"] = link.as_str().into());
     }
     let request = receiver.to(&["api", "v2", "alerts"], Value::from(alerts).to_string().into());
     match (&receiver.credentials.key, &receiver.credentials.login) {

@@ -87,7 +87,7 @@ fn alias(alarm: &Alarm, told: Severity) -> String {
 
 fn alert(receiver: &Receiver, alarm: &Alarm, alias: &str) -> Value {
     let (finding, title) = (&alarm.finding, words::title(alarm));
-    let link = receiver.link.as_ref().map_or("", |link| link.as_str());
+    let link = receiver.link_to(alarm).unwrap_or_default();
     let description = format!("{title}\n{}\n{link}", words::details(alarm));
     let tags = [words::class(alarm)].into_iter().chain(finding.site.as_deref());
     json!({

@@ -48,7 +48,7 @@ pub enum Kind {
 pub struct Receiver {
     pub name: String,
     pub kind: Kind,
-    /// Where people find the server's map.
+    /// Where people find the server's console.
     pub link: Option<Url>,
     /// How often Alertmanager is told again of what is open.
     pub resend: Duration,
@@ -230,10 +230,19 @@ impl Receiver {
         self.send(batch).await
     }
 
+    /// The alarm's page in the console. A test has none, and gets the first page.
+    fn link_to(&self, alarm: &Alarm) -> Option<String> {
+        let mut link = self.link.clone()?;
+        if words::class(alarm) != "test" {
+            link.query_pairs_mut().clear().append_pair("alarm", &alarm.id);
+        }
+        Some(link.into())
+    }
+
     async fn send(&self, batch: &[Message]) -> Result<(), Refusal> {
         let Some(first) = batch.first() else { return Ok(()) };
         let result = match &self.mailer {
-            Some(mailer) => mailer.send(first.id, &words::text(batch, self.link.as_ref())).await,
+            Some(mailer) => mailer.send(first.id, &words::text(batch, self)).await,
             None => self.send_by_http(first, batch).await,
         };
         result.map_err(|refusal| Refusal { why: self.redacted(&refusal.why), ..refusal })
@@ -246,7 +255,7 @@ impl Receiver {
             Kind::PagerDuty => pagerduty::request(self, first),
             Kind::Jira => jira::request(self, first),
             Kind::Webhook => Some(webhook::request(self, first, now)),
-            _ => Some(chat::request(self, &words::text(batch, self.link.as_ref()), now)),
+            _ => Some(chat::request(self, &words::text(batch, self), now)),
         };
         let Some(request) = request else { return Ok(()) };
         let answer = answers::judge(self.kind, request.send().await, now).await?;

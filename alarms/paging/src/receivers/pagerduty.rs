@@ -20,8 +20,8 @@ pub(super) fn request(receiver: &Receiver, message: &Message) -> Option<RequestB
         Event::Trigger { alarm, .. } => {
             body = act("trigger", alarm);
             (body["payload"], body["client"]) = (payload(alarm), "Weir".into());
-            if let Some(link) = &receiver.link {
-                body["client_url"] = link.as_str().into();
+            if let Some(link) = receiver.link_to(alarm) {
+                body["client_url"] = link.into();
             }
         }
         Event::Acknowledge { alarm, .. } => body = act("acknowledge", alarm),

@@ -13,8 +13,8 @@ const MAX_BYTES: usize = 19_000;
 pub(super) fn request(receiver: &Receiver, message: &Message, now: Timestamp) -> RequestBuilder {
     let envelope = |kind, data| json!({"type": kind, "timestamp": message.time, "data": data});
     let of_alarm = |kind, alarm| {
-        let bodies =
-            [4000, 1000, 250, 50].map(|room| envelope(kind, describe(alarm, room)).to_string());
+        let bodies = [4000, 1000, 250, 50]
+            .map(|room| envelope(kind, describe(receiver, alarm, room)).to_string());
         let smallest = bodies[3].clone();
         bodies.into_iter().find(|body| body.len() <= MAX_BYTES).unwrap_or(smallest).into_bytes()
     };
@@ -41,10 +41,11 @@ pub(super) fn request(receiver: &Receiver, message: &Message, now: Timestamp) ->
 }
 
 /// Its texts and lists shrink with `room`.
-fn describe(alarm: &Alarm, room: usize) -> Value {
+fn describe(receiver: &Receiver, alarm: &Alarm, room: usize) -> Value {
     let finding = &alarm.finding;
     json!({
         "id": alarm.id,
+        "link": receiver.link_to(alarm),
         "key": finding.key,
         "source": alarm.source,
         "check": words::class(alarm),

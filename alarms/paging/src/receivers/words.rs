@@ -1,12 +1,12 @@
 //! Messages as plain text. What matters most comes first, since the end may be cut off.
 
 use serde_json::Value;
-use url::Url;
 use weir_model::{
     finding::{Finding, Severity},
     units::Nanos,
 };
 
+use super::Receiver;
 use crate::{
     Alarm, Event, Message,
     text::{between, cut, line},
@@ -56,7 +56,9 @@ pub(super) fn affected(alarm: &Alarm) -> Option<String> {
 }
 
 /// One message in full, or a digest of several.
-pub(super) fn text(batch: &[Message], link: Option<&Url>) -> String {
+pub(super) fn text(batch: &[Message], receiver: &Receiver) -> String {
+    let alarm = batch.first().filter(|_| batch.len() == 1).and_then(|one| one.event.alarm());
+    let link = alarm.map_or(receiver.link.clone().map(String::from), |it| receiver.link_to(it));
     let link = link.map(|link| format!("\n{link}")).unwrap_or_default();
     match batch {
         [one @ Message { event: Event::Trigger { alarm, .. }, .. }] => {

@@ -13,7 +13,7 @@ use rusqlite::{TransactionBehavior::Immediate, params};
 use weir_formats::state_file::set_aside;
 use weir_model::units::Timestamp;
 
-use super::{FILE, Store, StoreError, lock};
+use super::{FILE, Store, StoreError, lock, timeline};
 use crate::{Alarm, Alarms, Event, Message};
 
 /// An empty file, for which a full disk has room. It is there while the last save has failed.
@@ -102,7 +102,11 @@ impl Mirror {
             transaction.execute("DELETE FROM alarms WHERE key = ?", [key])?;
             transaction.execute("DELETE FROM acknowledgements WHERE key = ?", [key])?;
         }
+        let now = Timestamp::now();
+        let ended = self.alarms.values().filter(|alarm| !keys.contains(&alarm.finding.key));
+        timeline::record_ends(&transaction, ended, now)?;
         for alarm in &changed {
+            timeline::record_change(&transaction, self.alarms.get(&alarm.finding.key), alarm, now)?;
             let values = [&alarm.finding.key, &serde_json::to_string(alarm)?];
             transaction.execute("INSERT OR REPLACE INTO alarms VALUES (?, ?)", values)?;
         }

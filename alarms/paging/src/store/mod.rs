@@ -2,6 +2,7 @@
 
 mod mirror;
 mod orders;
+mod timeline;
 
 use std::{
     fs::{File, TryLockError},
@@ -12,11 +13,14 @@ use std::{
 use rusqlite::{Connection, ErrorCode, Params, TransactionBehavior::Immediate, types::FromSql};
 use serde::de::DeserializeOwned;
 
-pub use self::mirror::Mirror;
+pub use self::{
+    mirror::Mirror,
+    timeline::{AlarmEvent, AlarmEventKind},
+};
 use crate::Alarm;
 
 /// A file's version, SQLite's `user_version`, is the number of these that it has had.
-const MIGRATIONS: [&str; 1] = [include_str!("001-alarms.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("001-alarms.sql"), include_str!("002-timelines.sql")];
 const FILE: &str = "alarms.sqlite";
 const LOCK: &str = "alarms.lock";
 

@@ -15,7 +15,7 @@ pub struct Origin {
     pub predicted: Prediction,
     /// What the twin took for granted.
     pub assumptions: Vec<String>,
-    /// Each stress run that broke a limit, and by how much.
+    /// Each stress run that broke a limit or was clearly worse, and by how much.
     pub broken_limits: Vec<String>,
     /// A hash of the values that were tuned.
     pub digest: String,

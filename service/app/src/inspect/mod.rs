@@ -7,14 +7,14 @@ mod session;
 
 use std::{path::PathBuf, sync::Arc};
 
-use weir_api::Failure;
+use weir_api::{Failure, fabric::DeviceFilter};
 use weir_formats::{parse_intent, read_text, recording::Recording};
 use weir_inspection::{
     Expected,
     jobs::Footprints,
     report::{Report, Waivers},
 };
-use weir_model::{history::Query, units::Nanos};
+use weir_model::{count, history::Query, units::Nanos};
 
 use self::session::Session;
 use crate::{
@@ -52,6 +52,9 @@ pub async fn inspect(
     let expected = request.expected(service).await?;
     let topology = expected.topology.clone();
     let devices = far_ends::with_planned(&selection.names, topology.as_deref());
+    // A server's own inspection is held to its topology, which this process has not fetched.
+    let is_remote = request.targets.filter.is_given() && request.is_answered_by_server(service);
+    let servers = if is_remote { service.topology().await? } else { None };
     let (mut session, mut damage) = (Session::new(expected, selection, request.soak), None);
     match (&request.replay, range) {
         (Some(file), _) => {
@@ -75,7 +78,13 @@ pub async fn inspect(
         (None, None) => live::watch(request, service, &mut session, progress).await?,
     }
     session.notes.extend(damage.clone());
+    if request.replay.is_none() && request.targets.filter.is_given() {
+        let served = servers.iter().flat_map(|topology| topology.devices());
+        session.all_devices.extend(served.map(|(_, device)| device.name.clone()));
+        session.all_devices.extend(service.device_names()?);
+    }
     let mut report = session.report(&waivers)?;
+    report.inputs = request.inputs(service);
     let is_of_own_fabric = request.replay.is_none() && service.has_fabric();
     if let Some(topology) =
         topology.filter(|_| is_of_own_fabric && !request.is_answered_by_server(service))
@@ -97,6 +106,37 @@ pub async fn inspect(
 impl InspectRequest {
     pub fn is_live(&self) -> bool {
         self.replay.is_none() && self.since.is_none()
+    }
+
+    fn inputs(&self, service: &Service) -> Vec<String> {
+        let source = match (&self.replay, &service.options.config_file) {
+            (Some(file), _) => format!("the recording {}", file.display()),
+            _ if !self.targets.endpoints.is_empty() => {
+                count(self.targets.endpoints.len(), "target")
+            }
+            (_, Some(file)) if !service.has_server() => {
+                format!("the devices of {}", file.display())
+            }
+            _ => "the server's devices".to_owned(),
+        };
+        let history =
+            self.since.as_ref().filter(|_| self.replay.is_none()).map_or("", |_| ", from history");
+        let DeviceFilter { site, role, devices } = &self.targets.filter;
+        let file = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
+        let inputs = [
+            ("readings", Some(source + history)),
+            ("only the sites", site.clone()),
+            ("only the roles", role.clone()),
+            ("only the devices", devices.clone()),
+            ("topology", file(&self.topology)),
+            ("port table", file(&self.port_table)),
+            ("intent", file(&self.intent)),
+            ("waivers", file(&self.waivers)),
+        ];
+        inputs
+            .into_iter()
+            .filter_map(|(label, value)| Some(format!("{label}: {}", value?)))
+            .collect()
     }
 
     fn reads_from_server(&self, service: &Service) -> bool {

@@ -25,6 +25,8 @@ pub(super) struct Session {
     selection: Selection,
     /// The devices so far that fit the selection.
     devices: BTreeSet<String>,
+    /// Those that are known, selected or not.
+    pub(super) all_devices: BTreeSet<String>,
     names: Names,
     latest: Latest,
     period: Period,
@@ -39,6 +41,7 @@ impl Session {
             inspector: Inspector::new(expected),
             selection,
             devices: BTreeSet::new(),
+            all_devices: BTreeSet::new(),
             names: Names::default(),
             latest: Latest::default(),
             period: Period::default(),
@@ -68,6 +71,7 @@ impl Session {
                 .topology
                 .as_ref()
                 .and_then(|topology| topology.find_device(&device.name).map(|id| &topology[id]));
+            self.all_devices.insert(device.name.clone());
             if planned.into_iter().chain([&device]).any(|device| self.selection.matches(device)) {
                 self.devices.insert(device.name);
             }
@@ -105,6 +109,12 @@ impl Session {
         report.waive(waivers);
         let is_chosen = |device: &str| self.devices.contains(device);
         report.soak = self.soak.map(|soak| soak.result(&report.findings, is_chosen));
+        if !self.selection.is_everything() {
+            let planned = self.topology.iter().flat_map(|topology| topology.devices());
+            let planned = planned.filter(|(_, device)| device.state != DeviceState::Planned);
+            self.all_devices.extend(planned.map(|(_, device)| device.name.clone()));
+            report.not_selected = &self.all_devices - &self.devices;
+        }
         (report.notes, report.devices) = (self.notes, self.devices);
         Ok(report)
     }

@@ -1,5 +1,6 @@
 //! What a search is given: from files, from the fabric, or from both.
 
+mod search;
 mod watch;
 
 use std::{fs, path::Path};
@@ -7,14 +8,15 @@ use std::{fs, path::Path};
 use tracing::info;
 use weir_api::{Failure, fabric::DeviceFilter};
 use weir_formats::state_file::write_atomically;
-use weir_model::{reading::Snapshot, routes::Routes, topology::Topology, units::Nanos};
+use weir_model::{reading::Snapshot, routes::Routes, units::Nanos};
 use weir_tuner::{
-    Start,
+    SearchRange, Start,
     learn::{self, Learnt, Refusal, Window, buffer_shown, on_observed_paths},
     steady_state,
 };
 use weir_twin::{Equipment, Scenario};
 
+pub use self::search::{PARAMS, REPORT};
 use self::watch::{Watch, Watched};
 use crate::{progress::WatchProgress, service::Service, simulation::Simulation};
 
@@ -34,6 +36,13 @@ pub struct TuneInputs {
     pub sources: Vec<String>,
 }
 
+impl TuneInputs {
+    /// How many scenarios are other guesses at a learnt workload.
+    pub fn alternatives(&self) -> usize {
+        self.learnt.as_ref().map_or(0, |_| self.scenarios.len() - 1)
+    }
+}
+
 /// Why nothing is proposed, and what had been learnt by then.
 pub struct Refused(pub Refusal, pub Option<Learnt>);
 
@@ -43,6 +52,7 @@ pub struct TuneRequest<'a, P> {
     pub simulation: &'a Simulation,
     pub filter: DeviceFilter,
     pub watch_for: Option<Nanos>,
+    pub range: SearchRange,
     /// In millions of packet-hops. 0 reduces nothing.
     pub reduce_to: u32,
     /// The folder for the workload that is learnt.
@@ -51,7 +61,20 @@ pub struct TuneRequest<'a, P> {
 }
 
 impl<P: WatchProgress> TuneRequest<'_, P> {
+    /// The start is bounded by the configuration's rules, if there are any.
     pub async fn inputs(&self, service: &Service) -> Outcome {
+        let mut outcome = self.gather(service).await?;
+        if let Ok(TuneInputs { start, .. }) = &mut outcome {
+            start.bounds.range = self.range;
+            if let Some(rules) = service.rules().await? {
+                start.bounds.tested = rules.tested;
+                start.bounds.narrow(&rules.knob_bounds, &rules.curve_bounds);
+            }
+        }
+        Ok(outcome)
+    }
+
+    async fn gather(&self, service: &Service) -> Outcome {
         if self
             .watch_for
             .is_some_and(|time| !(Nanos::seconds(1)..=Nanos::seconds(86_400)).contains(&time))
@@ -76,10 +99,14 @@ impl<P: WatchProgress> TuneRequest<'_, P> {
             ));
         }
         let scenarios = self.simulation.scenarios(service).await?;
-        let start = Start::from(self.simulation.params(&scenarios[0])?.unwrap_or_default());
+        let mut start = Start::from(self.simulation.params(&scenarios[0])?.unwrap_or_default());
+        if self.simulation.params.is_none() {
+            let why = "the start is assumed to be the vendors' defaults, since no device was read: give --params or --config";
+            start.caveats.push(why.to_owned());
+        }
         let file = self.simulation.params.as_ref().map(|file| file.display().to_string());
         let file = file.unwrap_or("the vendors' defaults".to_owned());
-        let mut sources = self.sources(scenarios[0].topology());
+        let mut sources = self.simulation.sources(scenarios[0].topology());
         sources.push(format!("starting values: {file}, with no device read"));
         let scenarios =
             scenarios.iter().map(|it| prepare(it, &start, None, self.reduce_to)).collect();
@@ -96,7 +123,7 @@ impl<P: WatchProgress> TuneRequest<'_, P> {
             Ok(caveats) => start.caveats.extend(caveats),
             Err(refusal) => return Ok(Err(Refused(refusal, None))),
         }
-        let sources = [self.sources(topology), vec![starting_values(&last)]].concat();
+        let sources = [self.simulation.sources(topology), vec![starting_values(&last)]].concat();
         let observed = Some(&observation.window);
         let given = self.simulation.equipment;
         let equipment =
@@ -146,7 +173,7 @@ impl<P: WatchProgress> TuneRequest<'_, P> {
             return Ok(Err(Refused(refusal, Some(learnt))));
         }
         let scenarios = learnt.scenarios(&routes, equipment, &start.params)?;
-        let mut sources = self.sources(topology);
+        let mut sources = self.simulation.sources(topology);
         sources.push(format!("workload: learnt from {length} of counters"));
         sources.push(starting_values(&last));
         start.caveats.push(format!(
@@ -160,18 +187,6 @@ impl<P: WatchProgress> TuneRequest<'_, P> {
             is_complete: last.silent.is_empty(),
             sources,
         }))
-    }
-
-    fn sources(&self, topology: &Topology) -> Vec<String> {
-        let file = self.simulation.topology.as_ref().map(|file| file.display().to_string());
-        let (nics, links) = (topology.nics().count(), topology.links().len());
-        let topology = format!(
-            "topology: {}, with {nics} NICs and {links} links",
-            file.as_deref().unwrap_or("the fabric's")
-        );
-        let workloads =
-            self.simulation.workloads.iter().map(|file| format!("workload: {}", file.display()));
-        [topology].into_iter().chain(workloads).collect()
     }
 }
 

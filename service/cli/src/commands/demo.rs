@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::{sync::watch, time::sleep};
 use weir_api::{Exit, Failure, plans::WriteParams};
+use weir_app::tune::{PARAMS, REPORT, TuneInputs};
 use weir_app::{Readings, Service, ServiceOptions, Targets, warn_of_silence, write::WriteOrder};
 use weir_config::Config;
 use weir_drivers::Intervals;
@@ -93,13 +94,15 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     let scenario =
         weir_app::simulation::load(Topology::clone(&topology), &workload, Equipment::default())?;
     let start = Start::running(&snapshot, &topology);
-    let scenarios = [weir_app::tune::prepare(&scenario, &start, Some(&window), 0)];
+    let scenarios = vec![weir_app::tune::prepare(&scenario, &start, Some(&window), 0)];
+    let sources = vec!["the built-in lab".to_owned()];
+    let inputs = TuneInputs { scenarios, start, learnt: None, is_complete: true, sources };
     let options = Options::new(Goal::Finish, Budget::Evaluations(EVALUATIONS));
-    let (evaluator, sources) = (LocalEvaluator(&scenarios), vec!["the built-in lab".to_owned()]);
-    let tuning = tune::search(&scenarios, &start, &options, &evaluator, &Bar::new(out), sources)?;
+    let tuning =
+        tune::search(&inputs, &options, &LocalEvaluator(&inputs.scenarios), &Bar::new(out))?;
     say(&format!("\n{}", tune::comparison(&tuning)));
 
-    let request = plan::request(&out.join(tune::PARAMS), false)?;
+    let request = plan::request(&out.join(PARAMS), false)?;
     let plan = service.plan(Targets::default(), request).await?.plan();
     say(&format!("\n3. Planning\n\n{}.", plan::describe(&plan)));
 
@@ -123,7 +126,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
     let storm = storm(&lab, &setup, service.required_config()?, &drivers, &say).await?;
 
     let ending = match &arguments.out {
-        Some(out) => format!("The tuner's report is {}.", out.join(tune::REPORT).display()),
+        Some(out) => format!("The tuner's report is {}.", out.join(REPORT).display()),
         None => "With --out DIR, the tuner's report and the lab's files are kept.".to_owned(),
     };
     context.print(

@@ -20,7 +20,7 @@ pub(crate) struct Arguments {
     /// Where its weir.yaml, its topology and its hosts' sysfs go
     #[arg(long)]
     dir: PathBuf,
-    /// Another fabric than the built-in one
+    /// Another fabric than the built-in one, such as a cabling sheet. It needs --workload
     #[arg(long, value_name = "FILE", requires = "workload")]
     topology: Option<PathBuf>,
     /// Other traffic, which is repeated for ever
@@ -40,12 +40,12 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit, Failure> {
     let read = |file: Option<PathBuf>| file.as_deref().map(read_text).transpose();
-    let mut setup = Setup::new(
-        read(arguments.topology)?,
-        read(arguments.workload)?,
-        read(arguments.params)?,
-        arguments.seed,
-    )?;
+    let (workload, params, seed) =
+        (read(arguments.workload)?, read(arguments.params)?, arguments.seed);
+    let mut setup = match arguments.topology.as_deref() {
+        None => Setup::new(None, workload, params, seed)?,
+        file => Setup::on(context.service.required_topology(file).await?, workload, params, seed)?,
+    };
     let faults = arguments.fault.iter().map(|text| Fault::parse(text, setup.topology()));
     setup.faults = faults.collect::<Result<_, _>>().map_err(Failure::usage)?;
     for cut in setup.skip_idle_time()? {

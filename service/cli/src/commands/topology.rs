@@ -178,7 +178,7 @@ async fn discover(
     });
     *exit = Exit::complete_if(snapshot.silent.is_empty() && snapshot.readings.iter().all(is_whole));
     let served = match readings {
-        Readings::Server(..) => context.service.topology().await?,
+        Readings::Server(..) | Readings::Live(..) => context.service.topology().await?,
         Readings::Devices(_) => None,
     };
     let known = |read: &Description| {

@@ -15,14 +15,17 @@ const CANARY: &str = "c4n4ry";
 fn routes() -> Vec<String> {
     let document = weir_api::document();
     let routes = document["paths"].as_object().unwrap().keys().map(String::as_str);
-    routes.chain(["/", "/map.js", "/map.css"]).map(|route| route.replace("{id}", "1")).collect()
+    routes
+        .chain(["/", "/console/main.js", "/console/style.css"])
+        .map(|route| route.replace("{id}", "1"))
+        .collect()
 }
 
 /// Returns `None` for a route that is open to all.
 fn admitted(method: &str, route: &str) -> Option<&'static [&'static str]> {
     let is_page = route == "/" || route.ends_with(".js") || route.ends_with(".css");
     Some(match (method, route) {
-        (_, "/healthz" | "/readyz" | "/api/v1/openapi.json") => return None,
+        (_, "/healthz" | "/readyz" | "/api/v1/openapi.json" | "/api/v1/session") => return None,
         _ if is_page => return None,
         _ if route.starts_with("/api/v1/peer/") => &["peer"],
         (_, weir_local::messages::PATH) => &["agent"],

@@ -55,8 +55,8 @@ fn a_storm_in_the_lab_is_one_page_and_then_its_resolve() {
         "{storm}"
     );
     let map: Value = serde_json::from_str(&server.get("/api/v1/map")).unwrap();
-    let link = &map["links"][map["alarms"][0]["link"].as_u64().unwrap() as usize];
-    assert!(items(&link["ends"]).any(|end| end == &json!([map["alarms"][0]["device"], "eth0"])));
+    let link = &map["layout"]["links"][map["alarms"][0][1].as_u64().unwrap() as usize];
+    assert!(items(link).any(|end| end == &json!([map["alarms"][0][0], "eth0"])));
 
     desk.write("faults", "");
     services.wait_for("webhook", 2);

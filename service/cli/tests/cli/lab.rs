@@ -38,6 +38,20 @@ fn the_demo_tunes_applies_and_measures_a_gain() {
 }
 
 #[test]
+fn a_cabling_sheet_is_a_labs_topology() {
+    let desk = Desk::new();
+    desk.write("pod.csv", "a_device,a_port,b_device,b_port,speed\nleaf1,Ethernet0,gpu1,eth0,100G\nleaf1,Ethernet8,gpu2,eth0,100G\n");
+    desk.write(
+        "jobs.yaml",
+        "jobs: [{name: j, hosts: 'gpu[1-2]', collective: all-reduce, size: 1MB}]",
+    );
+    let _lab = crate::support::Process::start(
+        &mut desk.command("lab --dir . --topology pod.csv --workload jobs.yaml"),
+    );
+    assert_eq!(items(&desk.json("collect")["devices"]).count(), 3);
+}
+
+#[test]
 fn both_ends_of_each_link_agree_and_both_layouts_show_every_knob() {
     let desk = Desk::new();
     let _lab = desk.start_lab();

@@ -105,9 +105,13 @@ fn tune_gives_the_same_files_on_one_thread_and_two_and_simulate_confirms_them() 
     let [one, two] = [1, 2].map(|threads| {
         desk.json(&format!("tune {inputs} --evaluations 100 --threads {threads} --out {threads}"))
     });
+    let undated = |file| {
+        let page = desk.read(file);
+        page.lines().filter(|line| !line.contains("tuning report of")).collect::<String>()
+    };
     assert_eq!(
-        (&one, desk.read("1/params.yaml"), desk.read("1/report.html")),
-        (&two, desk.read("2/params.yaml"), desk.read("2/report.html"))
+        (&one, desk.read("1/params.yaml"), undated("1/report.html")),
+        (&two, desk.read("2/params.yaml"), undated("2/report.html"))
     );
     assert!(one["changed"] == true && one["evaluations"].as_f64().unwrap() <= 100.0);
 

@@ -1,18 +1,21 @@
-// Chromium on the map of the server whose URL is the script's first argument.
+// Chromium, and what every page must keep to.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import axe from "axe-core";
 import { chromium } from "playwright-core";
-import { eventually, PATIENCE_MS } from "./eventually.js";
+import { PATIENCE_MS } from "./eventually.js";
 
 /** @import {Page} from "playwright-core" */
 
-export const ORIGIN = process.argv[2];
-export const TOKEN = readFileSync("prometheus.token", "utf8").trim();
+export const DESKTOP = { width: 1280, height: 800 };
+export const PHONE = { width: 320, height: 640 };
+
+/** While `failures` is true, a request may fail, which the browser itself logs. */
+export const allowed = { failures: false };
 
 /**
- * Fails on any request to another origin, dialog or error, except the refusal of a token.
+ * Fails on any error in the console, any of the browser's own dialogs, and any request beyond loopback.
  * @param {(page: Page) => Promise<void>} visit
  */
 export async function withPage(visit) {
@@ -24,16 +27,19 @@ export async function withPage(visit) {
   });
   /** @type {string[]} */
   const faults = [];
+  const context = await browser.newContext({ viewport: DESKTOP });
+  const page = await context.newPage();
   try {
-    const page = await browser.newPage({ viewport: { width: 1600, height: 900 } });
-    page.setDefaultTimeout(PATIENCE_MS);
+    context.setDefaultTimeout(PATIENCE_MS);
     page.on(
       "request",
-      (request) => new URL(request.url()).origin === ORIGIN || faults.push(request.url()),
+      (request) =>
+        /^(blob:)?(http:..127.0.0.1:|file:)/.test(request.url()) || faults.push(request.url()),
     );
     page.on("console", (message) => {
-      if (message.type() === "error" && !message.text().includes("status of 401"))
-        faults.push(message.text());
+      const isAllowed = allowed.failures && message.text().startsWith("Failed to load resource");
+      if (message.type() === "error" && !isAllowed)
+        faults.push(`${message.text()} ${message.location().url}`);
     });
     page.on("pageerror", (error) => faults.push(`${error.stack}`));
     page.on("dialog", (dialog) => {
@@ -41,19 +47,48 @@ export async function withPage(visit) {
       dialog.dismiss();
     });
     await visit(page);
+  } catch (error) {
+    console.error(page.url(), faults, await page.locator("body").innerText());
+    throw error;
   } finally {
     await browser.close();
-    assert.deepEqual(faults, []);
   }
+  assert.deepEqual(faults, []);
 }
 
 /**
+ * Checks the page as it is: on a desktop in light, and on a phone in dark. With WEIR_SCREENSHOTS, it saves both there.
  * @param {Page} page
- * @param {string} token
+ * @param {string} name
  */
-export async function logIn(page, token) {
-  await page.getByLabel("This server needs a token").fill(token);
-  await page.getByRole("button", { name: "Use it" }).click();
+export async function review(page, name) {
+  await page.evaluate(axe.source);
+  for (const [size, colorScheme] of /** @type {const} */ ([
+    [PHONE, "dark"],
+    [DESKTOP, "light"],
+  ])) {
+    await page.setViewportSize(size);
+    await page.emulateMedia({ colorScheme });
+    const { violations } = /** @type {axe.AxeResults} */ (
+      await page.evaluate("axe.run({resultTypes: ['violations']})")
+    );
+    const serious = violations.filter(
+      ({ impact }) => impact === "serious" || impact === "critical",
+    );
+    assert.deepEqual(
+      serious.map(({ id, nodes }) => `${name}: ${id}: ${nodes[0].html} ${nodes[0].failureSummary}`),
+      [],
+    );
+    assert.equal(
+      await page.evaluate(() => document.documentElement.scrollWidth),
+      size.width,
+      `${name} is too wide`,
+    );
+    const folder = process.env.WEIR_SCREENSHOTS;
+    if (folder)
+      await page.screenshot({ path: `${folder}/${name}-${size.width}.png`, fullPage: true });
+  }
+  assert.equal(await page.locator("img").count(), 0, "a name has become markup");
 }
 
 /**
@@ -80,13 +115,3 @@ export const pixelsIn = (page, colours) =>
       const [width, ...found] = text.split(" ").map(Number);
       return found.map((at) => ({ x: at % width, y: Math.floor(at / width) }));
     });
-
-/**
- * @param {Page} page
- * @param {RegExp | string} heading
- */
-export const panelShows = (page, heading) =>
-  eventually(async () => {
-    const text = await page.locator("aside h2").last().innerText();
-    typeof heading === "string" ? assert.equal(text, heading) : assert.match(text, heading);
-  });

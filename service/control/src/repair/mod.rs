@@ -201,7 +201,7 @@ impl RepairLoop {
         self.status.state =
             if self.repairs.is_empty() { State::Watching } else { State::Repairing };
         self.status.detail = if self.repairs.is_empty() {
-            "nothing is out of service".to_owned()
+            "the loop itself holds nothing out of service".to_owned()
         } else {
             self.repairs.values().map(Repair::describe).collect::<Vec<_>>().join("; ")
         };

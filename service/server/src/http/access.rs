@@ -8,7 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
-use weir_api::{Exit, Failure, Role};
+use weir_api::{Exit, Failure, Role, views::Session};
 use weir_app::tokens::Tokens;
 use weir_local::messages::is_loopback;
 
@@ -42,6 +42,18 @@ pub(crate) async fn admit(
             )
                 .into_response()
         }
+    }
+}
+
+/// A refusal is an answer here, so that the console can ask before it has a token.
+pub(crate) fn session(tokens: Option<&Tokens>, request: &Request) -> Session {
+    let identity = identify(tokens, Role::Reader, request);
+    let role = identify(tokens, Role::Operator, request).map_or(Role::Reader, |_| Role::Operator);
+    Session {
+        needs_token: tokens.is_some(),
+        role: identity.is_ok().then_some(role),
+        name: identity.clone().ok().map(|Actor(name)| name),
+        refusal: identity.err().map(|(_, why)| why),
     }
 }
 

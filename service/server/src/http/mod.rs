@@ -11,14 +11,14 @@ use std::{net::SocketAddr, sync::Arc};
 
 use axum::{
     Json, Router,
-    extract::{ConnectInfo, DefaultBodyLimit, State, WebSocketUpgrade},
+    extract::{ConnectInfo, DefaultBodyLimit, Request, State, WebSocketUpgrade},
     handler::Handler,
     http::{HeaderMap, header},
     middleware::from_fn_with_state,
     response::Response,
     routing::{MethodFilter, get, on},
 };
-use weir_api::{Failure, Route, routes::*};
+use weir_api::{Failure, Route, routes::*, views::Session};
 use weir_app::{App, Handle, write::WriteOrder};
 use weir_local::messages::MAX_MESSAGE_BYTES;
 
@@ -26,20 +26,11 @@ use self::{
     answers::{ApiError, blocking, large_answer_permit, streamed},
     call::Call,
 };
-use crate::{agents, loops::LoopKind, state::ServerState};
+use crate::{agents, loops::LoopKind, state::ServerState, views};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const MAX_PATHS_BYTES: usize = 64 << 20;
-const CONTENT_SECURITY_POLICY: &str =
-    "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'";
-const PAGES: [(&str, &str, &str); 6] = [
-    ("/", "text/html; charset=utf-8", include_str!("../map/index.html")),
-    ("/map.css", "text/css", include_str!("../map/map.css")),
-    ("/map.js", "text/javascript", include_str!("../map/map.js")),
-    ("/canvas.js", "text/javascript", include_str!("../map/canvas.js")),
-    ("/model.js", "text/javascript", include_str!("../map/model.js")),
-    ("/panel.js", "text/javascript", include_str!("../map/panel.js")),
-];
+const CONTENT_SECURITY_POLICY: &str = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 struct Routes {
     router: Router<Arc<ServerState>>,
@@ -47,10 +38,12 @@ struct Routes {
 }
 
 pub(crate) fn router(server: Arc<ServerState>) -> Router {
-    let pages = PAGES.into_iter().fold(Router::new(), |router, (path, kind, text)| {
+    let pages = weir_console::files().fold(Router::new(), |router, (path, kind, text)| {
         let headers = [
             (header::CONTENT_TYPE, kind),
             (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (header::CACHE_CONTROL, "no-cache"),
         ];
         router.route(path, get(async move || (headers, text)))
     });
@@ -69,7 +62,6 @@ pub(crate) fn router(server: Arc<ServerState>) -> Router {
         .small(GetStatus, reads::status)
         .large(GetSnapshot, reads::snapshot)
         .large(GetPorts, reads::ports)
-        .large(GetMap, reads::map)
         .large(GetSeries, reads::series)
         .large(GetInspection, reads::inspection)
         .small(PeerBorder, reads::border)
@@ -80,6 +72,29 @@ pub(crate) fn router(server: Arc<ServerState>) -> Router {
         .add(ApplyPlan, |call| writes::write::<ApplyPlan>(WriteOrder::Apply, call))
         .add(TryPlan, |call| writes::write::<TryPlan>(WriteOrder::Trial, call))
         .add(RollBackPlan, |call| writes::write::<RollBackPlan>(WriteOrder::RollBack, call))
+        .add(GetSession, session)
+        .add(GetReportFile, reports::file)
+        .view(GetOverview, views::overview::get)
+        .view(GetMap, views::map::get)
+        .view(GetDevice, views::devices::get)
+        .view(DeviceRows, views::devices::list)
+        .view(UncheckedRows, views::devices::unchecked)
+        .view(GetLink, views::links::get)
+        .view(LinkRows, views::links::list)
+        .view(GetAlarm, views::alarms::get)
+        .view(AlarmRows, views::alarms::list)
+        .view(SilenceRows, views::alarms::silences)
+        .view(JobRows, views::jobs::list)
+        .view(GetPlanSummary, views::plans::get)
+        .view(GetPlanDiff, views::plans::diff)
+        .view(PlanRows, views::plans::list)
+        .view(AuditRows, views::plans::audit)
+        .view(ReportRows, views::reports::list)
+        .view(Search, views::search::get)
+        .large(GetChart, async |call| views::chart::get(&call.server, call.params))
+        .small(StartTuning, async |call| call.server.requests.tune(call.app, call.body))
+        .small(StartInspection, async |call| call.server.requests.inspect(call.app, call.body))
+        .small(StopReport, async |call| call.server.requests.stop(&call.app, &call.params.id))
         .small(Reload, writes::reload)
         .small(ReportRun, writes::run)
         .small(ReportStep, writes::step)
@@ -130,6 +145,14 @@ impl Routes {
         })
     }
 
+    fn view<R: Route>(
+        self,
+        route: R,
+        answer: fn(&ServerState, R::Params) -> Result<R::Response, Failure>,
+    ) -> Self {
+        self.small(route, async move |call| answer(&call.server, call.params))
+    }
+
     /// For an answer that holds the whole fabric. Few are made at once, and each is sent as it is made.
     fn large<R: Route>(
         self,
@@ -150,6 +173,10 @@ where
     App: Handle<R>,
 {
     app.handle(params, body).await
+}
+
+async fn session(State(server): State<Arc<ServerState>>, request: Request) -> Json<Session> {
+    Json(access::session(server.loaded().tokens.as_ref(), &request))
 }
 
 async fn agent(

@@ -3,7 +3,6 @@
 use std::io::Write;
 
 use axum::{http::StatusCode, response::Response};
-use serde_json::value::{RawValue, to_raw_value};
 use weir_api::{
     DAMAGED_HEADER, Failure,
     fabric::*,
@@ -26,11 +25,7 @@ use super::{
     answers::{ApiError, blocking, large_answer_permit, streamed},
     call::Call,
 };
-use crate::{
-    map,
-    metrics::{self, parts::Part},
-    state::ServerState,
-};
+use crate::metrics::{self, parts::Part};
 
 /// Clients limit the number of headers.
 const MAX_DAMAGED_NAMED: usize = 50;
@@ -90,22 +85,8 @@ pub(super) async fn ports(
     Ok(WorstPorts::new(&server.devices.filtered(&params.devices)?, &rates, &params))
 }
 
-pub(super) async fn map(Call { server, .. }: Call<GetMap>) -> Result<Box<RawValue>, Failure> {
-    let all = &Selection::default();
-    let (snapshot, rates) = (server.devices.snapshot(all), server.devices.rates(all));
-    let map = map::draw(
-        &*server.topology()?,
-        &snapshot,
-        &rates,
-        server.pager.alarms(),
-        &server.jobs.running(),
-    );
-    to_raw_value(&map).map_err(Failure::incomplete)
-}
-
 pub(super) async fn inspection(call: Call<GetInspection>) -> Result<Inspection, Failure> {
-    let too_soon = || Failure::incomplete("the first inspection has not ended yet");
-    Ok(call.server.fabric.latest().ok_or_else(too_soon)?.inspection.clone())
+    call.server.inspection()
 }
 
 pub(super) async fn border(
@@ -133,7 +114,7 @@ pub(super) async fn history(
     };
     let permit = large_answer_permit().await?;
     let (history::Answer { snapshots, damaged }, permit) =
-        blocking(async move || Ok((look_back(&server, &query)?, permit))).await?;
+        blocking(async move || Ok((server.history(&query)?, permit))).await?;
     let mut response = streamed("application/x-ndjson", permit, move |out| {
         snapshots.iter().all(|line| {
             serde_json::to_writer(&mut *out, line).is_ok() && out.write_all(b"\n").is_ok()
@@ -151,15 +132,10 @@ pub(super) async fn series(
     let ports = [PortName::new(params.device, params.port)].into();
     let query = Query { ports, ..params.range.query(steady_now())? };
     let (history::Answer { snapshots, damaged }, mut tracker) =
-        (look_back(&server, &query)?, Tracker::default());
+        (server.history(&query)?, Tracker::default());
     let point = |Snapshot { time, readings, .. }| SeriesPoint {
         time,
         rates: readings.first().and_then(|reading| tracker.update(reading).loads().next()),
     };
     Ok(Series { points: snapshots.into_iter().map(point).collect(), damaged })
-}
-
-fn look_back(server: &ServerState, query: &Query) -> Result<history::Answer, Failure> {
-    let no_history = || Failure::incomplete("this server keeps no history");
-    Ok(server.devices.history.as_ref().ok_or_else(no_history)?.query(query)?)
 }

@@ -1,12 +1,16 @@
-//! Serves the scheduled reports.
+//! Serves the files of reports.
 
 use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use weir_api::{fabric::ReportParams, routes::GetReport};
+use weir_api::{
+    fabric::ReportParams,
+    routes::{GetReport, GetReportFile},
+};
 
-use super::call::Call;
+use super::{answers::ApiError, call::Call};
+use crate::on_request;
 
 const TYPES: [(&str, &str); 3] = [
     ("Z.html", "text/html; charset=utf-8"),
@@ -29,4 +33,12 @@ pub(super) async fn get(Call { app, params, .. }: Call<GetReport>) -> Response {
     }
     (StatusCode::NOT_FOUND, "There is no such report. A schedule keeps only its latest ones.\n")
         .into_response()
+}
+
+/// As plain text, so that no browser takes it for a page of this server.
+pub(super) async fn file(
+    Call { app, params, .. }: Call<GetReportFile>,
+) -> Result<String, ApiError> {
+    let path = on_request::file(&app.config, &params.id, &params.file)?;
+    Ok(tokio::fs::read_to_string(path).await.map_err(weir_api::Failure::incomplete)?)
 }

@@ -42,10 +42,16 @@ pub(super) async fn write<R: Route<Params = WriteParams>>(
                 "the server is stopping, and nothing was written",
             ));
         }
+        let id = params.id.clone();
+        server.plans.begin(&id);
         let progress = &|text: &str| {
+            server.plans.add(&id, text.to_owned());
             _ = progress_lines.send(json!(ProgressLine { progress: text.to_owned() }).to_string())
         };
-        Handle::current().block_on(WriteRequest { app: &app, order, params, progress, stop }.run())
+        let request = WriteRequest { app: &app, order, params, progress, stop };
+        let outcome = Handle::current().block_on(request.run());
+        server.plans.end(&id, &outcome);
+        outcome
     });
     let outcome = async { work.await.map_err(|panic| Failure::new(Exit::LeftChanged, panic))? };
     if !wants_progress {

@@ -158,7 +158,7 @@ impl Running {
         let plans = plans::since(&config.state_dir, self.period.earliest()?);
         let mut report = self.period.close(plans.as_deref().unwrap_or_default())?;
         report.notes.extend(plans.err().map(|error| format!("the changes are not known: {error}")));
-        if let Some(last) = self.saved().last().and_then(|file| read(file)) {
+        if let Some(last) = saved(&self.folder).last().and_then(|file| read(file)) {
             report.compare(&last);
         }
         report.waive(waivers);
@@ -171,20 +171,11 @@ impl Running {
         self.write(&format!("{name}.html"), &report.to_html()?)?;
         self.write(&format!("{name}.csv"), &weir_formats::csv::write(report.rows()))?;
         self.write(&format!("{name}.json"), &serde_json::to_string(report)?)?;
-        for old in self.saved().iter().rev().skip(keep) {
+        for old in saved(&self.folder).iter().rev().skip(keep) {
             let _ =
                 ["json", "html", "csv"].map(|ending| fs::remove_file(old.with_extension(ending)));
         }
         Ok(name)
-    }
-
-    /// The reports' JSON files, oldest first.
-    fn saved(&self) -> Vec<PathBuf> {
-        let files = self.folder.read_dir().into_iter().flatten().flatten();
-        let reports = files.filter(|file| file.file_name().to_string_lossy().ends_with("Z.json"));
-        let mut reports: Vec<PathBuf> = reports.map(|file| file.path()).collect();
-        reports.sort();
-        reports
     }
 
     fn write(&self, name: &str, text: &str) -> std::io::Result<()> {
@@ -205,6 +196,15 @@ impl Missed {
             ..Finding::new(Check::InspectionMissed, Severity::Warning, server, None, *due)
         }
     }
+}
+
+/// The JSON files of a schedule's reports, oldest first.
+pub(crate) fn saved(folder: &Path) -> Vec<PathBuf> {
+    let files = folder.read_dir().into_iter().flatten().flatten();
+    let reports = files.filter(|file| file.file_name().to_string_lossy().ends_with("Z.json"));
+    let mut reports: Vec<PathBuf> = reports.map(|file| file.path()).collect();
+    reports.sort();
+    reports
 }
 
 /// One that is damaged is logged, and done without.

@@ -172,7 +172,7 @@ impl Device {
         let common = PortInfo {
             name: self.port_name(port).port,
             id: Some(format!("0x{number:013x}")),
-            up: Some(true),
+            up: Some(port > 0 || self.number >= self.fabric.hosts_with_a_nic_down),
             enabled: Some(true),
             speed: Some(BitRate::mbps(400_000)),
             mtu: Some(9100),

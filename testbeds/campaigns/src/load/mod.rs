@@ -35,6 +35,8 @@ pub struct Size {
     pub sonic: usize,
     pub snmp: usize,
     pub gnmi: usize,
+    /// The first NIC of so many hosts has no link.
+    pub hosts_with_a_nic_down: usize,
 }
 
 /// The devices answer until this is dropped.
@@ -50,7 +52,13 @@ impl Size {
     /// Half of the switches run the agent, a quarter answer SNMP and a quarter stream gNMI.
     pub fn mixed(hosts: usize, switches: usize) -> Self {
         let quarter = (switches + 1) / 4;
-        Self { hosts, sonic: switches - 2 * quarter, snmp: quarter, gnmi: quarter }
+        Self {
+            hosts,
+            sonic: switches - 2 * quarter,
+            snmp: quarter,
+            gnmi: quarter,
+            ..Self::default()
+        }
     }
 
     pub fn switches(self) -> usize {
@@ -72,7 +80,7 @@ impl Size {
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self { hosts, sonic, snmp, gnmi }, nics, switches) =
+        let (Self { hosts, sonic, snmp, gnmi, .. }, nics, switches) =
             (self, self.nics(), self.switches());
         write!(f, "{nics} NICs on {hosts} agents, {switches} switches ")?;
         write!(f, "({sonic} agents on SONiC, {snmp} SNMP v2c, {gnmi} gNMI)")

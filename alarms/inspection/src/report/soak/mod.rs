@@ -180,6 +180,17 @@ impl SoakResult {
         self.links.iter().map(|link| link.verdict).min().unwrap_or(Verdict::Unknown)
     }
 
+    /// Says that it did not pass, if it did not.
+    pub(super) fn shortfall(&self) -> Option<String> {
+        let (verdict, all) = (self.verdict(), self.links.len());
+        let number = self.links.iter().filter(|link| link.verdict == verdict).count();
+        match verdict {
+            Verdict::Fail => Some(format!("Soak failed on {number} of {all} links")),
+            Verdict::Unknown => Some(format!("Soak undecided on {number} of {all} links")),
+            Verdict::Pass => None,
+        }
+    }
+
     pub fn headline(&self) -> String {
         let number = |verdict| self.links.iter().filter(|link| link.verdict == verdict).count();
         format!(

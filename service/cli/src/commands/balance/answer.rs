@@ -7,14 +7,17 @@ use serde_json::{Value, json};
 use weir_api::{Failure, plans::Planned};
 use weir_model::{
     topology::{PortId, PortName},
+    units::Timestamp,
     workload::Workload,
 };
-use weir_orchestrator::{Balance, Demand, Lever, Network, Peak, StepTimes, launch::Launch};
+use weir_orchestrator::{
+    Balance, Circumstances, Demand, Lever, Network, Peak, StepTimes, launch::Launch,
+};
 
 use super::previous::VERSION;
 use crate::{
     commands::plan,
-    output::{count, csv, note, save, table},
+    output::{count, csv, note, printable, save, table},
 };
 
 const ROUTES: &str = "routes.csv";
@@ -31,6 +34,10 @@ pub(super) struct Answer<'a> {
     pub(super) confirmed: Option<Vec<bool>>,
     pub(super) has_previous: bool,
     pub(super) caveats: Vec<String>,
+    /// What it was given, in words.
+    pub(super) inputs: Vec<String>,
+    /// The jobs whose hosts `--reorder` put in another order.
+    pub(super) reordered: Vec<String>,
     pub(super) planned: Option<Planned>,
 }
 
@@ -65,24 +72,27 @@ impl Answer<'_> {
     pub(super) fn json(&self) -> impl Serialize {
         let Self { network, balance, steps, .. } = self;
         let bytes = |peak: Peak, nanos| peak.lasting(network, nanos).bytes;
+        let hashed = balance.hashing.loads.peak(network);
         let figures = json!({
             "version": VERSION,
             "by": balance.lever,
             "recommended": if balance.objection(steps.as_ref()).is_some() { "hashing" } else { "plan" },
-            "verdict": balance.verdict(steps.as_ref()),
+            "verdict": self.verdict(),
             "peak_load_bytes": balance.peak.bytes,
             "peak_port": balance.peak.port.map(|port| network.topology().name_of(port)),
             "lower_bound_bytes": bytes(balance.peak, balance.bound),
-            "hashing_peak_load_bytes": bytes(balance.peak, balance.hashing.nanos),
+            "hashing_peak_load_bytes": hashed.bytes,
+            "hashing_peak_port": hashed.port.map(|port| network.topology().name_of(port)),
             "between_switches": {
                 "peak_load_bytes": balance.fabric_peak.bytes,
                 "lower_bound_bytes": bytes(balance.fabric_peak, balance.fabric_bound),
-                "hashing_peak_load_bytes": bytes(balance.fabric_peak, balance.hashing.fabric_nanos),
+                "hashing_peak_load_bytes": balance.hashing.loads.fabric_peak(network).bytes,
             },
             "simulated": steps.map(|steps| json!({"hashing_step_ns": steps.hashing as u64, "step_ns": steps.plan as u64, "lower_bound_ns": steps.bound as u64})),
             "moved": self.has_previous.then_some(balance.moved),
             "jobs": self.launches,
             "caveats": self.caveats,
+            "inputs": self.inputs,
             "plan": self.planned,
         });
         Json { figures, flows: self.flows().collect() }
@@ -90,27 +100,22 @@ impl Answer<'_> {
 
     pub(super) fn summary(&self, written: Option<String>) -> String {
         let Self { network, balance, steps, .. } = self;
-        let rows = balance.rows(network, steps.as_ref()).into_iter().map(|row| {
-            let [hashing, plan, bound] = row.values;
-            [row.figure, hashing, plan, bound]
-        });
+        let rows = balance.rows(network, steps.as_ref());
         let heading =
             format!("{}, BY {}", count(self.demands.len(), "flow"), balance.lever).to_uppercase();
-        let with = |evidence| self.flows().filter(|flow| flow.evidence == evidence).count();
-        let kinds = ["confirmed", "predicted", "left to hashing"]
-            .map(|evidence| (with(evidence), evidence));
-        let kinds: Vec<String> = kinds
-            .iter()
-            .filter(|(paths, _)| *paths > 0)
-            .map(|(paths, evidence)| format!("{paths} {evidence}"))
-            .collect();
-        let moved =
-            if self.has_previous { format!("; {} moved", balance.moved) } else { String::new() };
+        let launches = [
+            "AT JOB START",
+            "HOSTS",
+            ">BETWEEN SWITCHES",
+            ">LONG-HAUL",
+            ">QUEUE PAIRS IF HASHED",
+            ">START LATER BY",
+        ];
         let parts = [
-            Some(balance.verdict(steps.as_ref())),
+            Some(printable(&self.verdict())),
             Some(table([&heading, ">HASHING", ">PLAN", ">LOWER BOUND"], rows)),
-            (!kinds.is_empty()).then(|| format!("Paths: {}{moved}.", kinds.join(", "))),
-            (!self.launches.is_empty()).then(|| self.at_launch()),
+            self.paths(),
+            (!self.launches.is_empty()).then(|| table(launches, self.launch_rows())),
             self.planned.as_ref().map(plan::summary),
             written,
         ];
@@ -119,10 +124,18 @@ impl Answer<'_> {
 
     /// Says what it wrote.
     pub(super) fn save(&self, folder: &Path) -> Result<String, Failure> {
-        let report = self
-            .balance
-            .report(self.network, self.steps.as_ref(), &self.caveats)
-            .map_err(Failure::incomplete)?;
+        let warnings = self.planned.iter().flat_map(|planned| &planned.warnings);
+        let circumstances = Circumstances {
+            verdict: self.verdict(),
+            time: Timestamp::now(),
+            inputs: &self.inputs,
+            warnings: self.caveats.iter().chain(warnings).cloned().collect(),
+            paths: self.paths(),
+            launches: self.launch_rows(),
+            plan: self.planned.as_ref().map(plan::summary),
+        };
+        let report = self.balance.report(self.network, self.steps.as_ref(), circumstances);
+        let report = report.map_err(Failure::incomplete)?;
         let mut files = vec![
             ("report.html".to_owned(), report),
             ("balance.json".to_owned(), serde_json::to_string(&self.json()).unwrap_or_default()),
@@ -151,6 +164,28 @@ impl Answer<'_> {
         ))
     }
 
+    fn verdict(&self) -> String {
+        let verdict = self.balance.verdict(self.steps.as_ref());
+        match self.reordered.join(", ") {
+            jobs if jobs.is_empty() => verdict,
+            jobs => {
+                format!("Reorder the hosts of {jobs}, which every figure here assumes. {verdict}")
+            }
+        }
+    }
+
+    fn paths(&self) -> Option<String> {
+        let kinds =
+            ["confirmed", "predicted", "left to hashing"].into_iter().filter_map(|evidence| {
+                let paths = self.flows().filter(|flow| flow.evidence == evidence).count();
+                let is_asked = evidence == "confirmed" && self.confirmed.is_some();
+                (paths > 0 || is_asked).then(|| format!("{paths} {evidence}"))
+            });
+        let kinds = Vec::from_iter(kinds).join(", ");
+        let moved = self.has_previous.then(|| format!("; {} moved", self.balance.moved));
+        (!kinds.is_empty()).then(|| format!("Paths: {kinds}{}.", moved.unwrap_or_default()))
+    }
+
     fn flows(&self) -> impl Iterator<Item = Flow<'_>> {
         let (topology, Balance { paths, source_ports, lever, .. }) =
             (self.network.topology(), &self.balance);
@@ -177,7 +212,7 @@ impl Answer<'_> {
         })
     }
 
-    fn at_launch(&self) -> String {
+    fn launch_rows(&self) -> Vec<[String; 6]> {
         let rows = self.launches.iter().map(|launch| {
             let change = |[old, new]: [weir_model::units::Bytes; 2]| {
                 if old == new { format!("{old:#}") } else { format!("{old:#} -> {new:#}") }
@@ -194,17 +229,7 @@ impl Answer<'_> {
                 format!("{:#}", launch.offset),
             ]
         });
-        table(
-            [
-                "AT JOB START",
-                "HOSTS",
-                ">BETWEEN SWITCHES",
-                ">LONG-HAUL",
-                ">QUEUE PAIRS IF HASHED",
-                ">START LATER BY",
-            ],
-            rows,
-        )
+        rows.collect()
     }
 
     fn routes(&self) -> String {

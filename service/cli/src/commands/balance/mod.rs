@@ -9,6 +9,7 @@ use clap::{Args, ValueEnum};
 use weir_api::{Exit, Failure};
 use weir_app::{routing::LiveRouting, simulation::Simulation};
 use weir_formats::{parse_workload, read_text};
+use weir_inspection::report::fold_names;
 use weir_model::{
     addresses::Addresses,
     input::Source,
@@ -96,6 +97,9 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         if arguments.reorder { launch::reordered(&network, job).0 } else { job.clone() }
     });
     let workload = Workload { jobs: jobs.collect(), flows: given.flows.clone() };
+    let reordered = workload.jobs.iter().zip(&given.jobs).filter(|(new, old)| new != old);
+    let reordered = reordered.map(|(job, _)| job.name.clone()).collect();
+    caveats.extend(arguments.blind_spots(live.as_ref()));
     let (demands, probes) = (
         Demand::of_workload(&workload),
         arguments.probes(network.topology(), live.as_ref(), &mut caveats)?,
@@ -133,6 +137,8 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         launches: launch::advise(&network, &given, seed).0,
         has_previous: !previous.is_empty(),
 
+        inputs: arguments.inputs(simulation, network.topology()),
+        reordered,
         network: &network,
         workload,
         demands,
@@ -161,6 +167,35 @@ impl Arguments {
             [file] => Ok(read_text(file)?),
             _ => Err(Failure::usage("give --workload once: jobs that run together go in one file")),
         }
+    }
+
+    fn inputs(&self, simulation: &Simulation, topology: &Topology) -> Vec<String> {
+        let file = |label: &str, file: &PathBuf| format!("{label}: {}", file.display());
+        let mut inputs = simulation.sources(topology);
+        inputs.extend(simulation.params.iter().map(|it| file("parameters", it)));
+        inputs.extend(self.previous.iter().map(|it| file("earlier paths", it)));
+        inputs.extend(self.probes.iter().map(|it| file("probes", it)));
+        inputs
+            .extend(self.reorder.then(|| "hosts: put in the best order, by --reorder".to_owned()));
+        inputs
+            .extend(self.confirm.map(|time| format!("counters: watched for {time}, by --confirm")));
+        inputs
+    }
+
+    /// What is taken for granted of the links' states.
+    fn blind_spots(&self, live: Option<&LiveRouting>) -> impl Iterator<Item = String> {
+        let down = self.down.join(", ");
+        let silent = live.iter().flat_map(|live| &live.snapshot.silent);
+        let unread = fold_names(silent.map(|silent| &silent.name));
+        let spots = [
+            (!down.is_empty()).then(|| format!("these links are taken to be down: {down}")),
+            (!unread.is_empty()).then(|| {
+                format!(
+                    "these devices were not read, so their links and routes may differ: {unread}"
+                )
+            }),
+        ];
+        spots.into_iter().flatten()
     }
 
     fn probes(

@@ -27,8 +27,9 @@ pub(super) fn render(report: &Report) -> String {
     parts.extend(report.soak.as_ref().filter(|soak| !soak.links.is_empty()).map(links));
 
     // Last, where the eye lands.
+    let notes = report.left_out_in_words().into_iter().chain(report.notes.clone());
     let mut summary: Vec<String> =
-        report.notes.iter().map(|note| format!("Note: {}", printable(note))).collect();
+        notes.map(|note| format!("Note: {}", printable(&note))).collect();
     summary.extend(report.changes());
     summary.extend(report.soak.as_ref().map(SoakResult::headline));
     summary.push(format!("{}, from {:.0} to {:.0}", report.headline(), report.since, report.until));
@@ -65,7 +66,7 @@ fn detail(Cause { entry, symptoms }: &Cause<'_>) -> String {
         ("Ended", finding.until.iter().map(|time| format!("{time:.0}")).collect()),
         ("Evidence", finding.evidence.clone()),
         ("Affected", abridged(fold_ports(&finding.affected))),
-        ("Symptoms", abridged(symptoms.collect())),
+        (if finding.is_group { "To mend" } else { "Symptoms" }, abridged(symptoms.collect())),
         ("Waived", waiver.map(|it| format!("until {:.0}: {}", it.expires, it.reason)).collect()),
         ("Action", vec![finding.action.clone()]),
     ];

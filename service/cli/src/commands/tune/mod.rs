@@ -10,15 +10,13 @@ use serde_json::json;
 use weir_api::{Exit, Failure};
 use weir_app::{
     simulation::Simulation,
-    tune::{Refused, TuneInputs, TuneRequest},
+    tune::{PARAMS, REPORT, Refused, TuneInputs, TuneRequest},
 };
-use weir_formats::ToYaml;
 use weir_model::units::{Nanos, Probability};
 use weir_tuner::{
-    Budget, Checkpoint, Evaluator, Goal, Limits, LocalEvaluator, Options, SearchRange, Start,
-    Strategy, Tuning, learn::Learnt, tune,
+    Budget, Evaluator, Goal, Limits, LocalEvaluator, Options, SearchRange, Strategy, Tuning,
+    learn::Learnt,
 };
-use weir_twin::Scenario;
 use weir_workers::Workers;
 
 pub(super) use self::{
@@ -28,13 +26,10 @@ pub(super) use self::{
 use super::{simulate, worker::NatsFlags};
 use crate::{
     context::{Context, FilterFlags},
-    output::{note, printable, save},
+    output::note,
     progress::WatchBar,
 };
 
-pub(super) const PARAMS: &str = "params.yaml";
-pub(super) const REPORT: &str = "report.html";
-const CHECKPOINT: &str = "checkpoint.jsonl";
 const UNCONFIRMED: &str = "params.unconfirmed.yaml";
 
 #[derive(Args)]
@@ -121,25 +116,20 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         simulation,
         filter,
         watch_for: *watch_for,
+        range: arguments.range,
         reduce_to: *reduce_to,
         out,
         progress,
     };
-    let TuneInputs { scenarios, mut start, learnt, is_complete, sources } =
-        match request.inputs(&context.service).await? {
-            Ok(inputs) => inputs,
-            Err(refused) => return Ok(arguments.refuse(refused, context)),
-        };
-    start.bounds.range = arguments.range;
-    if let Some(rules) = context.service.rules().await? {
-        start.bounds.tested = rules.tested;
-        start.bounds.narrow(&rules.knob_bounds, &rules.curve_bounds);
-    }
-    let scenario = &scenarios[0];
+    let mut inputs = match request.inputs(&context.service).await? {
+        Ok(inputs) => inputs,
+        Err(refused) => return Ok(arguments.refuse(refused, context)),
+    };
     if !arguments.ecn_by.is_empty() {
         let is_by = |word: &str| arguments.ecn_by.iter().any(|given| given == word);
-        start.split_curves(scenario.topology(), is_by("speed"), is_by("role"));
+        inputs.start.split_curves(inputs.scenarios[0].topology(), is_by("speed"), is_by("role"));
     }
+    let TuneInputs { scenarios, learnt, is_complete, .. } = &inputs;
     let options = Options {
         goal: *goal,
         limits: arguments.limits.over(goal.limits()),
@@ -150,18 +140,18 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
         width: arguments.width.into(),
         strategy: arguments.strategy,
         safeguards: 0,
-        alternatives: if learnt.is_some() { scenarios.len() - 1 } else { 0 },
+        alternatives: inputs.alternatives(),
     };
-    options.check(&scenarios).map_err(Failure::usage)?;
+    options.check(scenarios).map_err(Failure::usage)?;
 
     let watcher = Bar::new(out);
     watcher.stop_on_signal()?;
     let (local, workers) = (
-        LocalEvaluator(&scenarios),
-        nats.map(|nats| Workers::new(nats, &scenarios)).transpose().map_err(Failure::usage)?,
+        LocalEvaluator(scenarios),
+        nats.map(|nats| Workers::new(nats, scenarios)).transpose().map_err(Failure::usage)?,
     );
     let evaluator = workers.as_ref().map_or(&local as &dyn Evaluator, |workers| workers);
-    let tuning = search(&scenarios, &start, &options, evaluator, &watcher, sources)?;
+    let tuning = search(&inputs, &options, evaluator, &watcher)?;
     if let Some(workers) = workers {
         note(
             "note",
@@ -186,7 +176,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> Result<Exit,
             summary::summary(&tuning)
         )
     });
-    Ok(Exit::complete_if(is_complete))
+    Ok(Exit::complete_if(*is_complete))
 }
 
 impl Arguments {
@@ -208,48 +198,16 @@ fn evidence(learnt: Option<&Learnt>) -> String {
 
 /// Tunes, and leaves the parameters and the report in the bar's folder.
 pub(super) fn search(
-    scenarios: &[Scenario],
-    start: &Start,
+    inputs: &TuneInputs,
     options: &Options,
     evaluator: &dyn Evaluator,
     bar: &Bar,
-    sources: Vec<String>,
 ) -> Result<Tuning, Failure> {
-    let out = &bar.out;
-    // An hour's search should not end in finding that it has nowhere to go.
-    fs::create_dir_all(out)
-        .and_then(|()| tempfile::tempfile_in(out))
-        .map_err(Failure::unwritable(out))?;
-    let file = out.join(CHECKPOINT);
-    let checkpoint =
-        Checkpoint::open(&file, scenarios, evaluator).map_err(Failure::unwritable(&file))?;
-    if let runs @ 1.. = checkpoint.recorded_runs() {
-        bar.bar.suspend(|| {
-            note("resuming", &format!("{} has {runs} runs of this scenario", file.display()))
-        });
-    }
-    let tuning = tune(scenarios, start, options, &checkpoint, bar);
+    let tuning = inputs.search(options, evaluator, bar, &bar.out);
     bar.bar.finish_and_clear();
-    if let Some(error) = checkpoint.trouble() {
-        note("warning", &format!("cannot write {}: {error}", file.display()));
-    }
-    let mut tuning = tuning.map_err(Failure::incomplete)?;
-    if !tuning.interrupted {
-        tuning.put_to_stress(options.counted(scenarios))?;
-    }
-    tuning.record_origin(&scenarios[0], sources);
+    let tuning = tuning?;
+    let _ = fs::remove_file(bar.out.join(UNCONFIRMED));
     tuning.caveats.iter().for_each(|caveat| note("note", caveat));
-    // A job's name may be in the verdict, and must not end the comment.
-    save(
-        &out.join(PARAMS),
-        &format!("# {}\n{}", printable(&tuning.verdict), tuning.params.to_yaml()),
-    )?;
-    let _ = fs::remove_file(out.join(UNCONFIRMED));
-    let report = tuning.report(&scenarios[0]).map_err(Failure::incomplete)?;
-    save(&out.join(REPORT), &report)?;
-    if !tuning.interrupted {
-        let _ = fs::remove_file(file);
-    }
     Ok(tuning)
 }
 

@@ -2,7 +2,7 @@
 
 use weir_tuner::{Difference, Tuning, learn::Learnt};
 
-use crate::output::table;
+use crate::output::{printable, table};
 
 pub(super) fn summary(tuning: &Tuning) -> String {
     let mut parts = vec![comparison(tuning)];
@@ -10,10 +10,8 @@ pub(super) fn summary(tuning: &Tuning) -> String {
     if !changes.is_empty() {
         parts.push(settings(changes, if tuning.changed { ">TO" } else { ">CANDIDATE" }));
     }
-    let weaknesses = tuning.stresses.iter().filter_map(|stress| {
-        Some(format!("With {}, it breaks the limit on {}.", stress.name, stress.breaks.as_ref()?))
-    });
-    parts.push(weaknesses.collect::<Vec<_>>().join("\n"));
+    let warnings = tuning.warnings().into_iter().map(|it| format!("Warning: {}.", printable(&it)));
+    parts.push(Vec::from_iter(warnings).join("\n"));
     if tuning.changes.iter().any(|change| change.outside_tested.is_some()) {
         parts.push(
             "`weir plan` refuses an untested value unless `write.bounds` allows it.".to_owned(),
@@ -42,20 +40,10 @@ fn settings(changes: &[Difference], heading: &str) -> String {
 }
 
 pub(crate) fn agreement(learnt: &Learnt) -> String {
-    let rows = learnt.matches.iter().map(|figure| {
-        let agrees = if figure.agrees() { "yes" } else { "NO" };
-        [
-            figure.job.clone(),
-            figure.figure.clone(),
-            figure.show(figure.observed),
-            figure.show(figure.predicted),
-            agrees.to_owned(),
-        ]
-    });
     format!(
         "The workload is learnt from counters. Its jobs have {} of the {} busy NICs.\n\n{}",
         learnt.simulated_nics,
         learnt.busy_nics,
-        table(["JOB", "FIGURE", ">OBSERVED", ">SIMULATED", "AGREES"], rows)
+        table(["JOB", "FIGURE", ">OBSERVED", ">SIMULATED", "AGREES"], learnt.agreement())
     )
 }
