@@ -35,7 +35,7 @@ impl Tuning {
             .map(|nic| scenario.buffer(scenario.topology()[nic.peer()].device));
         let mut assumptions = vec![
             format!(
-                "the gain is simulated, with the {} model and leaves with buffers of {}",
+                "the gain is simulated, with the {} model and leaves with buffers of {:#}",
                 self.model,
                 buffers.min().unwrap_or_default()
             ),

@@ -46,7 +46,8 @@ pub struct Tuning {
     pub interrupted: bool,
     pub caveats: Vec<String>,
     /// What the search was given, in words. Empty until [`Self::record_origin`].
-    pub inputs: Vec<String>,
+    #[serde(skip)]
+    pub(crate) inputs: Vec<String>,
     #[serde(skip)]
     pub(crate) start: Params,
     /// As it was simulated, guesses and all.
@@ -139,7 +140,11 @@ impl Tuning {
         let weakness = |Stress { name, gain, breaks, .. }: &Stress| {
             let breach = breaks.as_ref().map(|breach| format!("it breaks the limit on {breach}"));
             let loss = gain.filter(|gain| -gain > MAX_STRESS_LOSS);
-            let loss = loss.map(|gain| format!("the goal is {:.0}% worse", -100.0 * gain));
+            let loss = loss.map(|gain| match -100.0 * gain {
+                // The start's figure may be next to nothing.
+                10_000.0.. => "the goal is over 100 times worse".to_owned(),
+                percent => format!("the goal is {percent:.0}% worse"),
+            });
             let faults = Vec::from_iter(breach.into_iter().chain(loss));
             (!faults.is_empty()).then(|| format!("with {name}, {}", faults.join(", and ")))
         };

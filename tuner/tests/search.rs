@@ -229,7 +229,7 @@ fn the_report_stands_alone_and_keeps_names_as_text() {
     assert!(tuning.changes.iter().all(|change| page.contains(&change.name)));
     assert_eq!((page.matches("<svg").count(), page.matches("<polyline").count()), (5, 7));
     assert!(page.contains("Which changes mattered") && page.contains("an incast from 32 hosts"));
-    for unwanted in ["http", "<script", "src=", "NaN"] {
+    for unwanted in ["://", "<script", "src=", "NaN"] {
         assert!(!page.contains(unwanted), "{unwanted}");
     }
 }

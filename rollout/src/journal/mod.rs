@@ -148,21 +148,33 @@ impl Journal {
     }
 
     pub fn entry(&self, id: &str) -> Result<Entry, JournalError> {
-        let mut query = self.connection.prepare(
-            "SELECT content, status, time, actor FROM plans JOIN events ON plan = id
-             WHERE id = ? ORDER BY number DESC LIMIT 1",
-        )?;
-        let mut rows = query.query([id])?;
-        let Some(row) = rows.next()? else { return Err(self.no_such_plan(id)) };
-        let plan: Plan = parse_json(&row.get::<_, String>(0)?)?;
+        let plan = self.unchecked_plan(id)?;
         if plan.id() != id {
             return Err(JournalError::Damaged(format!("plan {id} no longer matches its id")));
         }
+        self.entry_of(id, plan)
+    }
+
+    /// For showing only. Checking a large plan against its id takes several times as long as reading it.
+    pub fn unchecked_plan(&self, id: &str) -> Result<Plan, JournalError> {
+        let mut query = self.connection.prepare("SELECT content FROM plans WHERE id = ?")?;
+        let mut rows = query.query([id])?;
+        let Some(row) = rows.next()? else { return Err(self.no_such_plan(id)) };
+        parse_json(&row.get::<_, String>(0)?)
+    }
+
+    /// How far a plan that was read earlier has come by now.
+    pub fn entry_of(&self, id: &str, plan: Plan) -> Result<Entry, JournalError> {
+        let mut query = self.connection.prepare(
+            "SELECT status, time, actor FROM events WHERE plan = ? ORDER BY number DESC LIMIT 1",
+        )?;
+        let mut rows = query.query([id])?;
+        let Some(row) = rows.next()? else { return Err(self.no_such_plan(id)) };
         Ok(Entry {
             id: id.to_owned(),
-            status: self.status_now(id, parse_word(row, 1)?),
-            time: parse_word(row, 2)?,
-            actor: row.get(3)?,
+            status: self.status_now(id, parse_word(row, 0)?),
+            time: parse_word(row, 1)?,
+            actor: row.get(2)?,
             steps: self.steps(id, plan.changes().count())?,
             plan,
         })

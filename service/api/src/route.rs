@@ -65,8 +65,8 @@ pub(crate) fn describe<R: Route>(
     let params = R::Params::json_schema(requests).to_value();
     let parameter = |(name, schema): (&String, &Value)| {
         let place = if R::PATH.contains(&format!("{{{name}}}")) { "path" } else { "query" };
-        let is_required =
-            params["required"].as_array().is_some_and(|all| all.contains(&json!(name)));
+        let is_required = place == "path"
+            || params["required"].as_array().is_some_and(|all| all.contains(&json!(name)));
         json!({"name": name, "in": place, "required": is_required, "schema": schema})
     };
     let parameters = params["properties"].as_object().into_iter().flatten().map(parameter);

@@ -19,7 +19,8 @@ use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use tempfile::TempDir;
 
 /// These print measurements, of which only the signs and the units are compared.
-const MEASURING: [&str; 4] = ["weir inspect", "weir tune", "weir apply", "weir demo"];
+const MEASURING: [&str; 5] =
+    ["weir inspect", "weir tune", "weir apply", "weir rollback", "weir demo"];
 const PLAN_IS: &str = "you run: weir apply ";
 
 struct Shell {

@@ -17,6 +17,14 @@ export class Refusal extends Error {
   }
 }
 
+/** The server was not reached, or stopped part of the way through its answer. */
+export class NoAnswer extends Error {}
+
+/** @returns {never} */
+function noAnswer() {
+  throw new NoAnswer();
+}
+
 /** @param {string | undefined} secret */
 export function setToken(secret) {
   if (!secret) return localStorage.removeItem(KEY);
@@ -41,11 +49,11 @@ export async function request(path, body) {
   const options = body
     ? { method: "POST", body: JSON.stringify(body) }
     : { signal: AbortSignal.timeout(TIMEOUT_MS) };
-  const response = await fetch(path, { headers, cache: "no-store", ...options });
+  const response = await fetch(path, { headers, cache: "no-store", ...options }).catch(noAnswer);
   if (response.ok) return response;
   // A proxy's answer is not JSON, and means that the server was not reached.
   const { error } = await response.json().catch(() => ({}));
-  throw error ? new Refusal(error, response.status) : new Error(`HTTP status ${response.status}`);
+  throw error ? new Refusal(error, response.status) : new NoAnswer();
 }
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
@@ -66,7 +74,7 @@ export function queryString(query) {
  * @returns {Promise<T>}
  */
 export const get = async (route, query = {}) =>
-  (await request(`api/v1/${route}${queryString(query)}`)).json();
+  (await request(`api/v1/${route}${queryString(query)}`)).json().catch(noAnswer);
 
 /**
  * @template T
@@ -74,8 +82,11 @@ export const get = async (route, query = {}) =>
  * @param {object} [body]
  * @returns {Promise<T>}
  */
-export const post = async (route, body = {}) => (await request(`api/v1/${route}`, body)).json();
+export const post = async (route, body = {}) =>
+  (await request(`api/v1/${route}`, body)).json().catch(noAnswer);
 
 /** @param {unknown} error */
 export const messageOf = (error) =>
-  error instanceof Refusal ? error.message : "the server did not answer";
+  error instanceof NoAnswer
+    ? "the server did not answer"
+    : `${error instanceof Refusal ? error.message : error}`;

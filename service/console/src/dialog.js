@@ -13,9 +13,10 @@ import { sentence } from "./words.js";
  * @param {Child} [question.text]
  * @param {Child[]} [question.fields]
  * @param {string} question.confirm
+ * @param {boolean} [question.writes] It changes devices, so Cancel has the focus and a stray Enter does nothing.
  * @param {(values: Record<string, string>) => Promise<unknown>} question.act If it gives a string, the dialog stays and shows it.
  */
-export function ask({ title, text, fields = [], confirm, act }) {
+export function ask({ title, text, fields = [], confirm, writes, act }) {
   const dialog = document.createElement("dialog");
   const [problem, button] = [h("p.critical", { role: "alert" }), h("button.primary", {}, confirm)];
   const onsubmit = submitted(async (values) => {
@@ -26,8 +27,11 @@ export function ask({ title, text, fields = [], confirm, act }) {
     else dialog.close();
     refresh();
   });
-  // Cancel comes first, so that a stray Enter changes nothing.
-  const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
+  const cancel = h(
+    "button",
+    { type: "button", autofocus: writes, onclick: () => dialog.close() },
+    "Cancel",
+  );
   const body = [h("h2", {}, title), typeof text === "string" ? h("p", {}, text) : text, ...fields];
   dialog.append(h("form", { onsubmit }, ...body, problem, h("div.actions", {}, cancel, button)));
   dialog.ariaLabel = title;

@@ -6,8 +6,17 @@ import { count } from "./words.js";
 /** @returns {{tone: string, words: string}} */
 export function health() {
   if (!state.overview || state.stalled) return { tone: "faint", words: "Health unknown" };
-  const { critical, warning, pending, old, not_read, fresh, muted, inspection_age_ns } =
-    state.overview;
+  const {
+    critical,
+    warning,
+    pending,
+    old,
+    not_read,
+    not_watched,
+    fresh,
+    muted,
+    inspection_age_ns,
+  } = state.overview;
   const unread = old + not_read;
   const troubles = [
     critical > 0 && count(critical, "critical alarm"),
@@ -21,5 +30,8 @@ export function health() {
     return { tone: critical ? "critical" : "warning", words: troubles.join(", ") };
   if (fresh === 0) return { tone: "faint", words: "No device is being watched" };
   if (muted > 0) return { tone: "faint", words: `No alarms but ${muted} muted` };
-  return { tone: "good", words: "The fabric is healthy" };
+  return {
+    tone: "good",
+    words: not_watched ? "All that is watched is healthy" : "The fabric is healthy",
+  };
 }

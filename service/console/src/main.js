@@ -1,7 +1,7 @@
 // Keeps the page in step with the server, and says so when it cannot.
 
 import { address, go } from "./address.js";
-import { get, Refusal } from "./api.js";
+import { get, messageOf, NoAnswer, Refusal } from "./api.js";
 import { h, patch } from "./dom.js";
 import { banners, forgetSession, header, signIn } from "./frame.js";
 import { failure, route } from "./routes.js";
@@ -63,8 +63,9 @@ async function fetchPage() {
   const view = route(address())
     .open(address())
     .catch((error) => {
-      if (!(error instanceof Refusal) || isDenied(error)) throw error;
-      return failure(sentence(error.message));
+      if (error instanceof NoAnswer || isDenied(error)) throw error;
+      if (!(error instanceof Refusal)) reportError(error);
+      return failure(sentence(messageOf(error)));
     });
   return Promise.all([/** @type {Promise<Overview>} */ (get("overview")), view]);
 }

@@ -29,9 +29,12 @@ export const orUnknown = (value, show) => (value == null ? "–" : show(value));
 export const count = (number, noun) =>
   `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : noun.endsWith("ch") ? "es" : "s"}`;
 
-/** @param {string} text */
+/**
+ * A device's or a knob's name keeps its case.
+ * @param {string} text
+ */
 export const sentence = (text) =>
-  `${text.charAt(0).toUpperCase()}${text.slice(1).replace(/\.$/, "")}.`;
+  text.replace(/^[a-z](?=[a-z]*[ ,])/, (letter) => letter.toUpperCase()).replace(/\.?$/, ".");
 
 /** @param {number} milliseconds */
 export function duration(milliseconds) {

@@ -1,16 +1,23 @@
 // Opens each page of the console whose URL is the first argument, and prints what it cost.
 
 import { withPage } from "../../../service/cli/tests/pages/browser.js";
+import { eventually } from "../../../service/cli/tests/pages/eventually.js";
 
 const RUNS = 3;
 const url = process.argv[2];
-const [alarm] = (await (await fetch(`${url}/api/v1/lists/alarms?limit=1`)).json()).rows;
+/** @type {(list: string) => Promise<string>} */
+const firstId = (list) =>
+  eventually(
+    async () => (await (await fetch(`${url}/api/v1/lists/${list}?limit=1`)).json()).rows[0].id,
+  );
 const PAGES = [
   ...["overview", "map", "alarms", "devices", "links", "jobs", "changes", "loops", "reports"].map(
     (name) => `page=${name}`,
   ),
   "page=links&links.sort=a&links.filter=eth",
-  `alarm=${alarm.id}`,
+  `alarm=${await firstId("alarms")}`,
+  `plan=${await firstId("plans")}`,
+  `report=${await firstId("reports")}`,
   "device=sonic2048",
   "device=gpu0600&port=eth0",
   "job=1",

@@ -31,7 +31,7 @@ async fn version_1_is_read() {
 
 #[tokio::test]
 async fn a_newer_file_is_refused_and_a_damaged_one_is_set_aside() {
-    let newer = folder_with("PRAGMA user_version = 2");
+    let newer = folder_with("PRAGMA user_version = 3");
     assert!(start(&newer).err().unwrap().to_string().contains("upgrade Weir"));
     std::fs::write(newer.path().join("alarms.sqlite"), [7; 9000]).unwrap();
     assert_eq!(start(&newer).unwrap().health().store_error, None);

@@ -84,7 +84,7 @@ pub async fn inspect(
         session.all_devices.extend(service.device_names()?);
     }
     let mut report = session.report(&waivers)?;
-    report.inputs = request.inputs(service);
+    report.inputs = request.inputs();
     let is_of_own_fabric = request.replay.is_none() && service.has_fabric();
     if let Some(topology) =
         topology.filter(|_| is_of_own_fabric && !request.is_answered_by_server(service))
@@ -108,16 +108,11 @@ impl InspectRequest {
         self.replay.is_none() && self.since.is_none()
     }
 
-    fn inputs(&self, service: &Service) -> Vec<String> {
-        let source = match (&self.replay, &service.options.config_file) {
+    fn inputs(&self) -> Vec<String> {
+        let source = match (&self.replay, self.targets.endpoints.len()) {
             (Some(file), _) => format!("the recording {}", file.display()),
-            _ if !self.targets.endpoints.is_empty() => {
-                count(self.targets.endpoints.len(), "target")
-            }
-            (_, Some(file)) if !service.has_server() => {
-                format!("the devices of {}", file.display())
-            }
-            _ => "the server's devices".to_owned(),
+            (None, 0) => "the fabric's devices".to_owned(),
+            (None, targets) => count(targets, "target"),
         };
         let history =
             self.since.as_ref().filter(|_| self.replay.is_none()).map_or("", |_| ", from history");

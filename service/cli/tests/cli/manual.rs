@@ -71,7 +71,8 @@ fn the_manuals_commands_work() {
     let services = Services::start(&desk, 1);
     let (_lab, server) = (prepare(&desk, &services), Server::start(&desk, 0));
     let docs = fs::read_dir(in_repository("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let mut pages: Vec<_> = docs.filter(|page| page.is_file()).collect();
+    let mut pages: Vec<_> =
+        docs.filter(|page| page.extension().is_some_and(|it| it == "md")).collect();
     pages.sort_by_key(|page| page.file_name().unwrap().to_ascii_lowercase());
 
     let (mut failures, mut count) = (Vec::new(), 0);

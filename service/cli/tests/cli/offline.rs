@@ -147,7 +147,7 @@ fn tune_takes_several_workloads_and_says_which_it_reduced() {
         (&tuning["best"], &large["best"]["jobs"][0]["name"]),
         (&small["best"], &"llm".into())
     );
-    assert!(desk.read("out/report.html").contains("the twin was reduced"));
+    assert!(desk.read("out/report.html").contains("The twin was reduced"));
     desk.run(&format!("simulate {inputs}")).exits(2).says("--workload once");
 }
 

@@ -3,6 +3,9 @@
 use std::{collections::BTreeMap, process::Stdio};
 
 use serde_json::{Value, json};
+use weir_app::{simulation, tune::TuneInputs};
+use weir_formats::{parse_topology, read_text};
+use weir_tuner::{Budget, Goal, LocalEvaluator, Options};
 
 use crate::{
     rig::{replaced, script},
@@ -38,6 +41,24 @@ fn printed<'a>(out: &'a str, err: &'a str) -> impl Iterator<Item = &'a str> {
 
 fn generate(desk: &Desk, shape: &str) {
     desk.write("small.yaml", &desk.run(&format!("topology generate {shape}")).exits(0).out);
+}
+
+/// What is learnt from a running lab differs each time, so this gives the search a fixed fit.
+fn tune_as_if_learnt(desk: &Desk) {
+    let source = |name| read_text(&desk.path(name)).unwrap();
+    let topology = parse_topology(&source("small.yaml")).unwrap();
+    let scenario = simulation::load(topology, &source("jobs.yaml"), Default::default()).unwrap();
+    let figure = json!({"job": "j", "figure": "sent by each NIC", "unit": "bps", "observed": 33e9, "predicted": 30e9, "misfit": 0.5});
+    let learnt = json!({"yaml": "", "matches": [figure], "simulated_nics": 4, "busy_nics": 6});
+    let inputs = TuneInputs {
+        scenarios: vec![scenario],
+        start: Default::default(),
+        learnt: serde_json::from_value(learnt).unwrap(),
+        is_complete: true,
+        sources: Vec::new(),
+    };
+    let options = Options::new(Goal::Finish, Budget::Evaluations(10));
+    inputs.search(&options, &LocalEvaluator(&inputs.scenarios), &(), &desk.path("learnt")).unwrap();
 }
 
 #[test]
@@ -76,14 +97,10 @@ fn a_tuning_report_says_what_is_assumed_skipped_and_worse() {
         ["the search was interrupted", "the stress runs were skipped"],
     );
 
-    let _lab =
-        Process::start(&mut desk.command("lab --dir . --topology small.yaml --workload jobs.yaml"));
-    let run = desk.run("tune --for 6s --evaluations 10 --out learnt").exits(0).says("OBSERVED");
-    expected.add(
-        "learnt/report.html",
-        "",
-        printed(&run.out, &run.err).chain(["How well the learnt workload fits"]),
-    );
+    tune_as_if_learnt(&desk);
+    let fit =
+        ["Its jobs have 4 of the 6 busy NICs", "sent by each NIC", "33.00 Gbps", "30.00 Gbps"];
+    expected.add("learnt/report.html", "", fit);
     expected.check(&desk);
 }
 

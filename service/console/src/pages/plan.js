@@ -162,6 +162,7 @@ function buttons(it, route) {
         option,
       ],
       confirm,
+      writes: true,
       // The server carries on by itself, and each refresh shows how far it is.
       act: ({ seconds, ...flags }) =>
         request(

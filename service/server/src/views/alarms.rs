@@ -19,7 +19,7 @@ use crate::state::ServerState;
 const MAX_AFFECTED: usize = 500;
 
 pub(crate) fn list(server: &ServerState, params: ListParams) -> Result<Listing<AlarmRow>, Failure> {
-    let (fabric, state) = (Fabric::new(server)?, server.fabric.latest());
+    let (fabric, state) = (Fabric::new(server), server.fabric.latest());
     let alarms = if params.resolved { resolved(server)? } else { open(server, &fabric) };
     let cause = alarms.iter().find(|(alarm, _)| Some(&alarm.id) == params.cause.as_ref());
     let cause = cause.map(|(alarm, _)| &alarm.finding.key);
@@ -46,7 +46,7 @@ pub(crate) fn list(server: &ServerState, params: ListParams) -> Result<Listing<A
 }
 
 pub(crate) fn get(server: &ServerState, Id { id }: Id) -> Result<AlarmView, Failure> {
-    let (fabric, state) = (Fabric::new(server)?, server.fabric.latest());
+    let (fabric, state) = (Fabric::new(server), server.fabric.latest());
     let is_wanted = |(alarm, _): &(Alarm, _)| alarm.id == id;
     let found = match open(server, &fabric).into_iter().find(is_wanted) {
         None => resolved(server)?.into_iter().find(is_wanted),

@@ -50,7 +50,7 @@ struct Steps {
 }
 
 pub(crate) fn get(server: &ServerState, params: SeriesParams) -> Result<Chart, Failure> {
-    let (fabric, range) = (Fabric::new(server)?, params.range.query(steady_now())?);
+    let (fabric, range) = (Fabric::new(server), params.range.query(steady_now())?);
     let steps = Steps::new(range.since, range.until)
         .ok_or_else(|| Failure::usage("`since` must be before `until`"))?;
     let near = PortName::new(params.device, params.port);

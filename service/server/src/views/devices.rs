@@ -28,7 +28,7 @@ pub(crate) fn list(
     server: &ServerState,
     params: ListParams,
 ) -> Result<Listing<DeviceRow>, Failure> {
-    let mut rows = Vec::from_iter(Fabric::new(server)?.devices.into_values());
+    let mut rows = Vec::from_iter(Fabric::new(server).devices.into_values());
     rows.sort_by_cached_key(|row| {
         let trouble = (row.alarm.as_ref().map(|alarm| alarm.severity), row.reading);
         (Reverse(trouble), row.kind == DeviceKind::Host, natural_order(&row.name))
@@ -40,7 +40,7 @@ pub(crate) fn get(
     server: &ServerState,
     DeviceParams { device }: DeviceParams,
 ) -> Result<DeviceView, Failure> {
-    let Fabric { topology, mut devices, .. } = Fabric::new(server)?;
+    let Fabric { topology, mut devices, .. } = Fabric::new(server);
     let row = devices.remove(&device).ok_or_else(|| no_such_device(&device))?;
     let (planned, reading) =
         (topology.find_device(&device).map(|id| &topology[id]), latest(server, &device));

@@ -23,6 +23,8 @@ use crate::{devices, state::ServerState};
 
 pub(super) struct Fabric {
     pub(super) topology: Arc<Topology>,
+    /// Why LLDP gives no topology. The devices and the alarms are shown all the same.
+    pub(super) topology_error: Option<Failure>,
     /// By name: those that are polled, and the rest of the topology's.
     pub(super) devices: BTreeMap<String, DeviceRow>,
     /// Worst first.
@@ -32,8 +34,10 @@ pub(super) struct Fabric {
 }
 
 impl Fabric {
-    pub(super) fn new(server: &ServerState) -> Result<Self, Failure> {
-        let (topology, interval) = (server.topology()?, server.loaded().config.serve.interval);
+    pub(super) fn new(server: &ServerState) -> Self {
+        let (topology, interval) = (server.topology(), server.loaded().config.serve.interval);
+        let (topology_error, topology) =
+            (topology.as_ref().err().cloned(), topology.unwrap_or_default());
         let planned = topology.devices().filter(|(_, device)| device.state != DeviceState::Planned);
         let mut devices = BTreeMap::from_iter(
             planned.map(|(_, device)| (device.name.clone(), unwatched(device))),
@@ -53,9 +57,9 @@ impl Fabric {
         let mut alarms = server.pager.alarms();
         Alarm::sort_worst_first(&mut alarms);
         let troubles = troubles(&alarms);
-        let mut fabric = Self { topology, devices, alarms, troubles };
+        let mut fabric = Self { topology, topology_error, devices, alarms, troubles };
         fabric.mark_devices();
-        Ok(fabric)
+        fabric
     }
 
     pub(super) fn troubles(&self) -> impl Iterator<Item = &Alarm> {

@@ -16,7 +16,7 @@ use super::{
 use crate::state::ServerState;
 
 pub(crate) fn list(server: &ServerState, params: ListParams) -> Result<Listing<JobRow>, Failure> {
-    let fabric = Fabric::new(server)?;
+    let fabric = Fabric::new(server);
     let row = |run: &Run| {
         let mut alarms = fabric.troubles().filter(|_| run.end.is_none());
         let alarm =

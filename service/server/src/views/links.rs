@@ -37,7 +37,7 @@ pub(super) struct Links<'a> {
 }
 
 pub(crate) fn list(server: &ServerState, params: ListParams) -> Result<Listing<LinkRow>, Failure> {
-    let fabric = Fabric::new(server)?;
+    let fabric = Fabric::new(server);
     let chosen = chosen_devices(server, params.device.as_ref(), params.job.as_ref());
     let (topology, rates) = (&fabric.topology, fresh_rates(server));
     let links = Links::new(&fabric, &rates);
@@ -72,7 +72,7 @@ pub(crate) fn list(server: &ServerState, params: ListParams) -> Result<Listing<L
 }
 
 pub(crate) fn get(server: &ServerState, name: PortName) -> Result<LinkView, Failure> {
-    let (fabric, rates) = (Fabric::new(server)?, fresh_rates(server));
+    let (fabric, rates) = (Fabric::new(server), fresh_rates(server));
     let (links, port) =
         (Links::new(&fabric, &rates), fabric.topology.locate(&name.device, &name.port));
     let device = fabric.devices.get(&name.device).ok_or_else(|| no_such_device(&name.device))?;

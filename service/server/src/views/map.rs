@@ -35,7 +35,7 @@ pub(crate) fn get(server: &ServerState, params: MapParams) -> Result<Map, Failur
     let found = FIGURES.iter().find(|(known, _)| *known == name);
     let (_, figure) =
         found.ok_or_else(|| unknown("figure", name, FIGURES.map(|(name, _)| name)))?;
-    let (fabric, rates) = (Fabric::new(server)?, fresh_rates(server));
+    let (fabric, rates) = (Fabric::new(server), fresh_rates(server));
     let (topology, links) = (&fabric.topology, Links::new(&fabric, &rates));
     let (mut values, mut down) = (Vec::new(), Vec::new());
     for (place, (port, _)) in topology.links().enumerate() {

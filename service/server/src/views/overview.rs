@@ -14,7 +14,7 @@ use crate::state::ServerState;
 
 pub(crate) fn get(server: &ServerState, _: NoParams) -> Result<Overview, Failure> {
     let (fabric, state, config) =
-        (Fabric::new(server)?, server.fabric.latest(), server.loaded().config.clone());
+        (Fabric::new(server), server.fabric.latest(), server.loaded().config.clone());
     let of_kind = |kind| fabric.devices.values().filter(|row| row.kind == kind).count();
     let reading = |wanted| fabric.devices.values().filter(|row| row.reading == wanted).count();
     let causes = || fabric.alarms.iter().filter(|alarm| alarm.finding.caused_by.is_none());
@@ -60,11 +60,11 @@ pub(crate) fn get(server: &ServerState, _: NoParams) -> Result<Overview, Failure
         },
         has_receivers: !server.pager.health().receivers.is_empty(),
         may_write: config.policy.as_ref().is_some_and(|policy| !policy.is_read_only),
-        troubles: own_troubles(server),
+        troubles: own_troubles(server, &fabric),
     })
 }
 
-fn own_troubles(server: &ServerState) -> Vec<String> {
+fn own_troubles(server: &ServerState, fabric: &Fabric) -> Vec<String> {
     let (paging, history) =
         (server.pager.health(), server.devices.history.as_ref().map(|it| it.health()));
     let receivers = paging
@@ -76,6 +76,7 @@ fn own_troubles(server: &ServerState) -> Vec<String> {
         Some(format!("The server of site {} does not answer: {}", peer.site, peer.error?))
     });
     let others = [
+        fabric.topology_error.as_ref().map(|why| format!("The links are not known: {why}")),
         paging.store_error.map(|why| format!("Alarms are not being saved: {why}")),
         history
             .and_then(|it| it.error.or(it.upkeep_error))

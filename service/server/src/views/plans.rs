@@ -32,6 +32,8 @@ pub(crate) struct PlanBoard {
     progress: Mutex<VecDeque<Progress>>,
     /// A plan may be large and never changes, so it is read for its row only once.
     rows: Mutex<HashMap<String, PlanRow>>,
+    /// The one that was looked at last, for the same reason.
+    viewed: Mutex<Option<Entry>>,
 }
 
 #[derive(Clone, Default)]
@@ -42,6 +44,18 @@ struct Progress {
 }
 
 impl PlanBoard {
+    fn view<T>(
+        &self,
+        journal: &Journal,
+        id: &str,
+        look: impl FnOnce(&Entry) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let mut viewed = lock(&self.viewed);
+        let known = viewed.take().filter(|entry| entry.id == id);
+        let plan = known.map_or_else(|| journal.unchecked_plan(id), |entry| Ok(entry.plan))?;
+        look(viewed.insert(journal.entry_of(id, plan)?))
+    }
+
     pub(crate) fn begin(&self, id: &str) {
         let mut progress = lock(&self.progress);
         progress.retain(|other| other.id != id);
@@ -93,9 +107,13 @@ pub(crate) fn list(server: &ServerState, params: ListParams) -> Result<Listing<P
 }
 
 pub(crate) fn get(server: &ServerState, Id { id }: Id) -> Result<PlanView, Failure> {
-    let (journal, config) = (required_journal(server)?, server.loaded().config.clone());
-    let (entry, origin, policy) =
-        (journal.entry(&id)?, journal.origin(&id)?, config.policy.as_ref());
+    let journal = required_journal(server)?;
+    server.plans.view(&journal, &id, |entry| summary(server, &journal, entry))
+}
+
+fn summary(server: &ServerState, journal: &Journal, entry: &Entry) -> Result<PlanView, Failure> {
+    let (id, config) = (&entry.id, server.loaded().config.clone());
+    let (origin, policy) = (journal.origin(id)?, config.policy.as_ref());
     let reasons = BTreeSet::from_iter(entry.plan.changes().map(|change| &change.reason));
     let states = gather(entry.steps.iter().map(|step| (step.state.to_string(), ())));
     let view = |measurement: Measurement| MeasurementView {
@@ -104,9 +122,9 @@ pub(crate) fn get(server: &ServerState, Id { id }: Id) -> Result<PlanView, Failu
         measurement,
     };
     let progress =
-        lock(&server.plans.progress).iter().find(|it| it.id == id).cloned().unwrap_or_default();
+        lock(&server.plans.progress).iter().find(|it| it.id == *id).cloned().unwrap_or_default();
     Ok(PlanView {
-        row: row(&journal, &entry)?,
+        row: row(journal, entry)?,
         reasons: reasons.into_iter().take(MAX_REASONS).cloned().collect(),
         states: states.into_iter().map(|(state, all)| (state, all.len())).collect(),
         waves: entry.plan.waves().len(),
@@ -117,16 +135,23 @@ pub(crate) fn get(server: &ServerState, Id { id }: Id) -> Result<PlanView, Failu
         can_be_tried: entry.plan.takes_turns(),
         progress: progress.lines.into(),
         has_failed: progress.has_failed,
-        measurements: journal.measurements(&id)?.into_iter().map(view).collect(),
+        measurements: journal.measurements(id)?.into_iter().map(view).collect(),
         origin,
     })
 }
 
 pub(crate) fn diff(server: &ServerState, params: ListParams) -> Result<Listing<DiffRow>, Failure> {
-    let entry = required_journal(server)?.entry(params.id.as_deref().unwrap_or_default())?;
-    let wanted = params.filter.trim().to_lowercase();
+    let (id, wanted) =
+        (params.id.as_deref().unwrap_or_default(), params.filter.trim().to_lowercase());
+    let rows =
+        server.plans.view(&required_journal(server)?, id, |entry| Ok(diff_rows(entry, &wanted)))?;
+    Ok(page(rows, &ListParams { filter: String::new(), ..params }))
+}
+
+/// Of the devices whose names hold `wanted`.
+fn diff_rows(entry: &Entry, wanted: &str) -> Vec<DiffRow> {
     let changes =
-        entry.changes().filter(|(change, _)| change.target.device.to_lowercase().contains(&wanted));
+        entry.changes().filter(|(change, _)| change.target.device.to_lowercase().contains(wanted));
     let parts =
         gather(changes.map(|(change, step)| {
             ((&change.target.device, &change.target.part), line(change, step))
@@ -144,7 +169,7 @@ pub(crate) fn diff(server: &ServerState, params: ListParams) -> Result<Listing<D
         parts: shortened(parts),
         lines,
     });
-    Ok(page(rows.collect(), &ListParams { filter: String::new(), ..params }))
+    rows.collect()
 }
 
 pub(crate) fn audit(
@@ -167,7 +192,10 @@ pub(super) fn rows(server: &ServerState) -> Result<Vec<PlanRow>, Failure> {
     let Some(journal) = journal(server)? else { return Ok(Vec::new()) };
     let (mut known, mut rows) = (lock(&server.plans.rows), Vec::new());
     for (id, status, time) in journal.statuses_since()?.into_iter().rev() {
-        let fixed = known.remove(&id).map_or_else(|| row(&journal, &journal.entry(&id)?), Ok)?;
+        let fixed = known.remove(&id).map_or_else(
+            || row(&journal, &journal.entry_of(&id, journal.unchecked_plan(&id)?)?),
+            Ok,
+        )?;
         rows.push(PlanRow { status, time, ..fixed });
     }
     *known = rows.iter().map(|row| (row.id.clone(), row.clone())).collect();

@@ -20,7 +20,7 @@ struct Matches {
 pub(crate) fn get(server: &ServerState, params: ListParams) -> Result<Listing<SearchRow>, Failure> {
     let mut matches = Matches { text: params.text.trim().to_lowercase(), rows: Vec::new() };
     if !matches.text.is_empty() {
-        let fabric = Fabric::new(server)?;
+        let fabric = Fabric::new(server);
         matches.devices(&fabric);
         matches.ports(server, &fabric);
         matches.records(server, &fabric);
