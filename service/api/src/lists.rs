@@ -173,7 +173,7 @@ pub struct PlanRow {
     #[schemars(with = "String")]
     pub time: Timestamp,
     pub author: String,
-    /// The settings that it changes.
+    /// The settings that it changes, or its one change.
     pub what: String,
     pub changes: usize,
     pub devices: usize,

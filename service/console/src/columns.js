@@ -129,7 +129,7 @@ export const PLANS = {
     { label: "Since", sort: "time", style: "short", cell: (row) => when(row.time) },
     { label: "Made by", sort: "author", style: "short", cell: (row) => row.author },
     { label: "Devices", sort: "devices", style: "number", cell: (row) => `${row.devices}` },
-    { label: "Settings", cell: (row) => row.what },
+    { label: "Changes", cell: (row) => row.what },
   ],
 };
 

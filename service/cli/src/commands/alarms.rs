@@ -160,12 +160,17 @@ fn render(AlarmList { alarms, silences, .. }: &AlarmList, with_symptoms: bool) -
             finding.summary.clone(),
         ]
     });
-    let mut parts = vec![if alarms.is_empty() {
+    let mut parts = vec![if shown.is_empty() {
         "No alarm is open.".to_owned()
     } else {
         table(["ID", "SEVERITY", "CHECK", "WHERE", "RACK", "SINCE", "STATE", "SUMMARY"], rows)
     }];
-    if !hidden.is_empty() {
+    if shown.is_empty() && !hidden.is_empty() {
+        parts.push(format!(
+            "What has been resolved left {}, which --all shows. A symptom ends five minutes after its last event, and pages only if it goes on.",
+            count(hidden.len(), "symptom")
+        ));
+    } else if !hidden.is_empty() {
         parts.push(format!("And {} of these, which --all shows.", count(hidden.len(), "symptom")));
     }
     if !silences.is_empty() {

@@ -52,7 +52,13 @@ pub(super) fn summary(planned: &Planned) -> String {
         None => "It is not saved: to apply it, plan with --config.".to_owned(),
     };
     let origin = planned.origin.as_ref().map_or(String::new(), evidence::origin);
-    format!("{}; {read}.\n{origin}{}{next}", describe(&plan), consequences(planned))
+    let is_doubtful = planned.origin.as_ref().is_some_and(|it| !it.origin.broken_limits.is_empty());
+    let advice = if is_doubtful {
+        "It failed a stress run, so consider adding --trial when you apply it.\n"
+    } else {
+        ""
+    };
+    format!("{}; {read}.\n{origin}{}{advice}{next}", describe(&plan), consequences(planned))
 }
 
 /// The file is checked here, before any device is asked anything.

@@ -35,6 +35,11 @@ fn a_sheet_with_faceplate_numbers_is_refused_until_a_table_gives_the_names() {
     let mapped = desk.run(&format!("{inspect} --port-table ports.csv --json")).exits(1).json();
     let warnings = items(&mapped["findings"]).filter(|found| found["severity"] != "info");
     assert_eq!(Vec::from_iter(warnings.map(|found| &found["key"])), ["miswired/leaf03/Ethernet0"]);
+    let soak = desk.run("inspect --for 2s --devices leaf03 --json").exits(1).json();
+    assert!(
+        soak["soak"]["links"][0]["why"][0].as_str().unwrap().starts_with("miswired: Move"),
+        "{soak}"
+    );
     desk.append("ports.csv", "1,Ethernet4\n");
     desk.run(&format!("{inspect} --port-table ports.csv")).exits(2).says("ports.csv:14");
 }

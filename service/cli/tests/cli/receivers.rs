@@ -112,6 +112,24 @@ fn a_huge_finding_with_markup_reaches_every_receiver_as_text_and_is_resolved() {
 }
 
 #[test]
+fn a_message_links_to_its_alarm_behind_a_proxy() {
+    let desk = Desk::new();
+    let services = Services::start(&desk, 1);
+    let linked = |name| {
+        let mut receiver = receiver(name, &services.url(name));
+        receiver.link = "https://noc.example.net/weir/?page=map".parse().ok();
+        receiver
+    };
+    let rig = Rig::start(&desk, ["jira", "slack"].map(linked).into());
+    rig.find(&[finding("leaf1", Severity::Critical)]);
+    let link = format!("https://noc.example.net/weir/?alarm={}", rig.pager.alarms()[0].id);
+    for service in ["jira", "slack"] {
+        let text = services.wait_for(service, 1)[0].text.clone().unwrap();
+        assert!(text.lines().any(|line| line == link), "{text}");
+    }
+}
+
+#[test]
 fn five_hundred_alarms_are_a_digest_worst_first_and_a_mute_receiver_delays_no_other() {
     let desk = Desk::new();
     let services = Services::start(&desk, 1);

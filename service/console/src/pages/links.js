@@ -53,7 +53,8 @@ let past = { key: "", due: 0, chart: /** @type {Chart | undefined} */ (undefined
 /** @type {Page} */
 export async function links() {
   const list = await fetchList("lists/links", {}, LINKS);
-  const note = "Each figure is that of the worse end. A dash is a figure that is not known.";
+  const note =
+    "Each figure is that of the worse end, of those that count it. A dash is a figure that is not known.";
   return {
     title: "Links",
     body: () => [heading("", "Links"), h("p.faint", {}, note), list.draw()],

@@ -143,8 +143,13 @@ impl<'a> Links<'a> {
         let topology = &self.fabric.topology;
         let b = port.map(|port| topology.name_of(port.peer()));
         let ends = || [&a].into_iter().chain(&b);
-        let loads = ends().filter_map(|end| self.directory.port(end));
-        let loads = Vec::from_iter(loads.map(|(place, row)| self.rates[place].load_of(row)));
+        let load =
+            |end| self.directory.port(end).map(|(place, row)| self.rates[place].load_of(row));
+        let both = [load(&a), b.as_ref().and_then(load)];
+        let held_up =
+            [port, port.map(PortId::peer)].map(|end| self.fabric.held_up.get(&end?).copied());
+        let paused = paused(&both, held_up).map(|share| share as f32);
+        let loads = Vec::from_iter(both.into_iter().flatten());
         let worse = |of: fn(&PortLoad) -> [Option<f64>; 2]| {
             loads.iter().flat_map(of).flatten().reduce(f64::max).map(|value| value as f32)
         };
@@ -171,7 +176,7 @@ impl<'a> Links<'a> {
             },
             figures: LinkFigures {
                 load: worse(|end| [end.load, None]),
-                paused: worse(|end| [end.paused, None]),
+                paused,
                 pause_frames: worse(|end| [end.rx_pause_frames, end.tx_pause_frames]),
                 marks: worse(|end| [end.marks, None]),
                 errors: worse(|end| [end.errors, end.drops]),
@@ -182,6 +187,17 @@ impl<'a> Links<'a> {
             b,
         }
     }
+}
+
+/// An end that does not count its time paused has that of the inspection's tree, if it is in one. If it is in none
+/// and is being sent pauses, the link's figure is not known, however little the other end is paused.
+fn paused(ends: &[Option<PortLoad>; 2], held_up: [Option<f64>; 2]) -> Option<f64> {
+    let shares = [0, 1].map(|end| ends[end].as_ref().and_then(|it| it.paused).or(held_up[end]));
+    let is_hidden = |end: usize| {
+        let sent = ends[1 - end].as_ref().and_then(|far| far.tx_pause_frames);
+        shares[end].is_none() && sent > Some(0.0) && held_up[1 - end].is_none()
+    };
+    shares.into_iter().flatten().reduce(f64::max).filter(|_| !is_hidden(0) && !is_hidden(1))
 }
 
 fn settings(device: &Description, port: &PortInfo) -> Vec<[String; 2]> {
@@ -206,4 +222,20 @@ fn settings(device: &Description, port: &PortInfo) -> Vec<[String; 2]> {
         ("Firmware", port.firmware.clone()),
         ("Sees by LLDP", port.neighbor.as_ref().map(PortName::to_string)),
     ])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_nic_that_is_sent_pauses_and_counts_no_time_is_not_called_unpaused() {
+        let switch = |sent: f64| {
+            let load = serde_json::json!({"device": "", "port": "", "paused": 0.0, "tx_pause_frames": sent});
+            [serde_json::from_value(load).ok(), None]
+        };
+        assert_eq!(paused(&switch(0.0), [None, None]), Some(0.0));
+        assert_eq!(paused(&switch(6000.0), [None, None]), None);
+        assert_eq!(paused(&switch(6000.0), [None, Some(0.98)]), Some(0.98));
+    }
 }

@@ -213,7 +213,10 @@ fn row(
         status: *status,
         time: *time,
         author: journal.author(id)?,
-        what: Vec::from_iter(settings).join(", "),
+        what: match (plan.changes().next(), plan.changes().nth(1)) {
+            (Some(only), None) => format!("{} {}: {}", only.target, only.setting, show(only.new)),
+            _ => Vec::from_iter(settings).join(", "),
+        },
         changes: plan.changes().count(),
         devices: BTreeSet::from_iter(plan.changes().map(|change| &change.target.device)).len(),
     })

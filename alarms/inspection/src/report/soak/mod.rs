@@ -117,7 +117,7 @@ impl Soak {
         &self,
         near: &PortName,
         far: Option<&PortName>,
-        failed_checks: &HashMap<PortName, BTreeSet<Check>>,
+        failed_checks: &HashMap<PortName, BTreeSet<String>>,
     ) -> LinkResult {
         let (mut faults, mut doubts, mut is_idle) = (Vec::new(), Vec::new(), true);
         let unseen = End::new(true);
@@ -130,7 +130,7 @@ impl Soak {
             is_idle &= end.is_idle();
         }
         let checks = [near].into_iter().chain(far).filter_map(|name| failed_checks.get(name));
-        faults.extend(BTreeSet::from_iter(checks.flatten()).into_iter().map(Check::to_string));
+        faults.extend(BTreeSet::from_iter(checks.flatten()).into_iter().cloned());
         doubts.extend(far.is_none().then(|| "its far end is not known".to_owned()));
         let allowance =
             self.longest_step.as_seconds().min(MAX_SHORTFALL * self.wanted.as_seconds());
@@ -149,8 +149,8 @@ impl Soak {
     }
 }
 
-/// By port, the checks that say that its link is not fit for use.
-fn failed_checks(findings: &[Entry]) -> HashMap<PortName, BTreeSet<Check>> {
+/// By port, the findings that say that its link is not fit for use.
+fn failed_checks(findings: &[Entry]) -> HashMap<PortName, BTreeSet<String>> {
     let mut failed: HashMap<_, BTreeSet<_>> = HashMap::new();
     for Entry { finding, .. } in findings.iter().filter(|entry| entry.waiver.is_none()) {
         let affected = match finding.check {
@@ -167,8 +167,13 @@ fn failed_checks(findings: &[Entry]) -> HashMap<PortName, BTreeSet<Check>> {
             _ => continue,
         };
         let own = finding.port.as_ref().map(|port| PortName::new(&finding.device, port));
+        // The row has the ports as they were found, so it must say where the cable belongs.
+        let why = match finding.check {
+            Check::Miswired => format!("miswired: {}", finding.action),
+            check => check.to_string(),
+        };
         for port in affected.iter().cloned().chain(own) {
-            failed.entry(port).or_default().insert(finding.check);
+            failed.entry(port).or_default().insert(why.clone());
         }
     }
     failed
