@@ -12,6 +12,7 @@ pub mod chronicle;
 pub mod damage;
 mod executor;
 pub mod expected;
+pub mod files;
 pub mod fleet;
 mod handlers;
 pub mod history;

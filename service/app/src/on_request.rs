@@ -6,12 +6,13 @@ use weir_api::{
     Failure,
     reports::{InspectionRequest, TuningRequest},
 };
-use weir_formats::{csv, parse_workload, state_file::write_atomically};
+use weir_formats::{csv, parse_workload};
 use weir_model::{input::Source, routes::Routes, units::Nanos};
 use weir_tuner::{Budget, Goal, LocalEvaluator, Options, Watcher};
 
 use crate::{
     App, Service, Targets, WatchProgress,
+    files::save,
     inspect::{self, InspectRequest},
     simulation::Simulation,
     tune::{PARAMS, REPORT, Refused, TuneRequest},
@@ -53,15 +54,15 @@ pub fn check_inspection(request: &InspectionRequest) -> Result<(), Failure> {
     Ok(())
 }
 
-/// It blocks while it searches.
+/// `options` come from [`check_tuning`]. It blocks while it searches.
 pub async fn tune(
     app: App,
     request: TuningRequest,
+    options: Options,
     out: &Path,
     progress: &(impl WatchProgress + Watcher),
 ) -> Outcome {
-    let options = check_tuning(&app, &request)?;
-    request.workload.iter().try_for_each(|text| save(out, WORKLOAD, text))?;
+    request.workload.iter().try_for_each(|text| save(&out.join(WORKLOAD), text))?;
     let simulation = &Simulation {
         topology: None,
         workloads: request.workload.iter().map(|_| out.join(WORKLOAD)).collect(),
@@ -103,13 +104,8 @@ pub async fn inspect(
         ..InspectRequest::default()
     };
     let (report, _) = inspect::inspect(&Service::within(app), &request, progress).await?;
-    save(out, REPORT, &report.to_html().map_err(Failure::incomplete)?)?;
-    save(out, CSV, &csv::write(report.rows()))?;
-    save(out, JSON, &serde_json::to_string(&report).map_err(Failure::incomplete)?)?;
+    save(&out.join(REPORT), &report.to_html().map_err(Failure::incomplete)?)?;
+    save(&out.join(CSV), &csv::write(report.rows()))?;
+    save(&out.join(JSON), &serde_json::to_string(&report).map_err(Failure::incomplete)?)?;
     Ok((report.headline(), vec![REPORT, CSV, JSON]))
-}
-
-fn save(folder: &Path, name: &str, text: &str) -> Result<(), Failure> {
-    let path = folder.join(name);
-    write_atomically(&path, text.as_bytes()).map_err(Failure::unwritable(&path))
 }

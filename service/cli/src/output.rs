@@ -3,13 +3,12 @@
 use std::{
     fmt::Display,
     io::{self, ErrorKind, Write},
-    path::Path,
 };
 
 use comfy_table::{CellAlignment, presets};
 use serde::Serialize;
-use weir_api::{Exit, Failure};
-use weir_formats::state_file::write_atomically;
+use weir_api::Exit;
+pub(crate) use weir_app::files::save;
 
 pub(crate) use weir_formats::csv::write as csv;
 pub(crate) use weir_model::{count, printable};
@@ -71,9 +70,4 @@ pub(crate) fn table<const N: usize>(
 
 pub(crate) fn or_unknown(value: Option<impl Display>) -> String {
     value.map_or(UNKNOWN.to_owned(), |value| value.to_string())
-}
-
-/// Whole or not at all.
-pub(crate) fn save(path: &Path, text: &str) -> Result<(), Failure> {
-    write_atomically(path, text.as_bytes()).map_err(Failure::unwritable(path))
 }

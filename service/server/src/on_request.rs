@@ -43,11 +43,11 @@ struct Running {
 
 impl Requests {
     pub(crate) fn tune(&self, app: App, request: TuningRequest) -> Result<ReportRow, Failure> {
-        on_request::check_tuning(&app, &request)?;
+        let options = on_request::check_tuning(&app, &request)?;
         let runtime = Handle::current();
         self.start(app, ReportKind::Tuning, request.only.clone(), move |app, out, running| {
             let pool = background_pool().map_err(Failure::incomplete)?;
-            pool.install(|| runtime.block_on(on_request::tune(app, request, out, running)))
+            pool.install(|| runtime.block_on(on_request::tune(app, request, options, out, running)))
         })
     }
 

@@ -52,9 +52,6 @@ pub async fn inspect(
     let expected = request.expected(service).await?;
     let topology = expected.topology.clone();
     let devices = far_ends::with_planned(&selection.names, topology.as_deref());
-    // A server's own inspection is held to its topology, which this process has not fetched.
-    let is_remote = request.targets.filter.is_given() && request.is_answered_by_server(service);
-    let servers = if is_remote { service.topology().await? } else { None };
     let (mut session, mut damage) = (Session::new(expected, selection, request.soak), None);
     match (&request.replay, range) {
         (Some(file), _) => {
@@ -79,8 +76,12 @@ pub async fn inspect(
     }
     session.notes.extend(damage.clone());
     if request.replay.is_none() && request.targets.filter.is_given() {
-        let served = servers.iter().flat_map(|topology| topology.devices());
-        session.all_devices.extend(served.map(|(_, device)| device.name.clone()));
+        // A server's own inspection is held to its topology, which this process has not fetched.
+        if request.is_answered_by_server(service) {
+            let served = service.topology().await?;
+            let devices = served.iter().flat_map(|topology| topology.devices());
+            session.all_devices.extend(devices.map(|(_, device)| device.name.clone()));
+        }
         session.all_devices.extend(service.device_names()?);
     }
     let mut report = session.report(&waivers)?;

@@ -7,7 +7,6 @@ use std::{fs, path::Path};
 
 use tracing::info;
 use weir_api::{Failure, fabric::DeviceFilter};
-use weir_formats::state_file::write_atomically;
 use weir_model::{reading::Snapshot, routes::Routes, units::Nanos};
 use weir_tuner::{
     SearchRange, Start,
@@ -18,7 +17,7 @@ use weir_twin::{Equipment, Scenario};
 
 pub use self::search::{PARAMS, REPORT};
 use self::watch::{Watch, Watched};
-use crate::{progress::WatchProgress, service::Service, simulation::Simulation};
+use crate::{files::save, progress::WatchProgress, service::Service, simulation::Simulation};
 
 const WORKLOAD: &str = "workload.yaml";
 /// For how long the fabric is watched to learn its workload, and only to inspect it.
@@ -166,9 +165,7 @@ impl<P: WatchProgress> TuneRequest<'_, P> {
         fs::create_dir_all(self.out).map_err(Failure::unwritable(self.out))?;
         let heading =
             "# Estimated from counters: jobs that load the fabric alike, and not the real ones.";
-        let file = self.out.join(WORKLOAD);
-        write_atomically(&file, format!("{heading}\n{}", learnt.yaml).as_bytes())
-            .map_err(Failure::unwritable(&file))?;
+        save(&self.out.join(WORKLOAD), &format!("{heading}\n{}", learnt.yaml))?;
         if let Err(refusal) = learnt.check() {
             return Ok(Err(Refused(refusal, Some(learnt))));
         }

@@ -4,11 +4,12 @@ use std::{fs, path::Path};
 
 use tracing::{info, warn};
 use weir_api::Failure;
-use weir_formats::{ToYaml, state_file::write_atomically};
+use weir_formats::ToYaml;
 use weir_model::{printable, units::Timestamp};
 use weir_tuner::{Checkpoint, Evaluator, Options, Tuning, Watcher, tune};
 
 use super::TuneInputs;
+use crate::files::save;
 
 pub const PARAMS: &str = "params.yaml";
 pub const REPORT: &str = "report.html";
@@ -42,14 +43,13 @@ impl TuneInputs {
             tuning.put_to_stress(options.counted(scenarios))?;
         }
         tuning.record_origin(&scenarios[0], sources.clone());
-        let save = |name: &str, text: String| {
-            let path = out.join(name);
-            write_atomically(&path, text.as_bytes()).map_err(Failure::unwritable(&path))
-        };
         // A job's name may be in the verdict, and must not end the comment.
-        save(PARAMS, format!("# {}\n{}", printable(&tuning.verdict), tuning.params.to_yaml()))?;
+        save(
+            &out.join(PARAMS),
+            &format!("# {}\n{}", printable(&tuning.verdict), tuning.params.to_yaml()),
+        )?;
         let report = tuning.report(&scenarios[0], learnt.as_ref(), Timestamp::now());
-        save(REPORT, report.map_err(Failure::incomplete)?)?;
+        save(&out.join(REPORT), &report.map_err(Failure::incomplete)?)?;
         if !tuning.interrupted {
             let _ = fs::remove_file(file);
         }

@@ -12,7 +12,7 @@ use weir_api::{
 };
 use weir_app::LiveState;
 use weir_model::{
-    finding::{Finding, PausedPort, Severity},
+    finding::{Finding, Severity},
     selection::Selection,
     topology::{Device, DeviceState, PortId, PortName, Topology},
     units::Nanos,
@@ -31,8 +31,6 @@ pub(super) struct Fabric {
     pub(super) alarms: Vec<Alarm>,
     /// The places in `alarms` of the warnings and worse that are not muted, nor symptoms of one that is.
     pub(super) troubles: Vec<usize>,
-    /// The share of time paused of each port in the tree of a storm or the like.
-    pub(super) held_up: HashMap<PortId, f64>,
 }
 
 impl Fabric {
@@ -59,16 +57,7 @@ impl Fabric {
         let mut alarms = server.pager.alarms();
         Alarm::sort_worst_first(&mut alarms);
         let troubles = troubles(&alarms);
-        let state = server.fabric.latest();
-        let faults =
-            state.iter().flat_map(|it| &it.findings).filter(|it| it.severity > Severity::Info);
-        let held_up = faults.flat_map(|finding| &finding.tree).filter_map(
-            |PausedPort { port, paused, .. }| {
-                Some((topology.locate(&port.device, &port.port)?, paused.min(1.0)))
-            },
-        );
-        let held_up = held_up.collect();
-        let mut fabric = Self { topology, topology_error, devices, alarms, troubles, held_up };
+        let mut fabric = Self { topology, topology_error, devices, alarms, troubles };
         fabric.mark_devices();
         fabric
     }

@@ -11,6 +11,7 @@ use weir_api::{
     views::{EndView, LinkView},
 };
 use weir_model::{
+    finding::{PausedPort, Severity},
     load::PortLoad,
     port_names::Directory,
     rates::Rates,
@@ -34,13 +35,15 @@ pub(super) struct Links<'a> {
     directory: Directory<'a>,
     /// The worst alarm at each cabled port.
     alarms: HashMap<PortId, &'a Alarm>,
+    /// The share of time paused of each port in the tree of a storm or the like.
+    held_up: HashMap<PortId, f64>,
 }
 
 pub(crate) fn list(server: &ServerState, params: ListParams) -> Result<Listing<LinkRow>, Failure> {
     let fabric = Fabric::new(server);
     let chosen = chosen_devices(server, params.device.as_ref(), params.job.as_ref());
     let (topology, rates) = (&fabric.topology, fresh_rates(server));
-    let links = Links::new(&fabric, &rates);
+    let links = Links::new(server, &fabric, &rates);
     let ports: Vec<PortId> = match &chosen {
         Some(names) => {
             let devices = names.iter().filter_map(|name| topology.find_device(name));
@@ -74,7 +77,7 @@ pub(crate) fn list(server: &ServerState, params: ListParams) -> Result<Listing<L
 pub(crate) fn get(server: &ServerState, name: PortName) -> Result<LinkView, Failure> {
     let (fabric, rates) = (Fabric::new(server), fresh_rates(server));
     let (links, port) =
-        (Links::new(&fabric, &rates), fabric.topology.locate(&name.device, &name.port));
+        (Links::new(server, &fabric, &rates), fabric.topology.locate(&name.device, &name.port));
     let device = fabric.devices.get(&name.device).ok_or_else(|| no_such_device(&name.device))?;
     if port.is_none() && device.reading == Freshness::Fresh && links.directory.port(&name).is_none()
     {
@@ -121,7 +124,7 @@ pub(super) fn fresh_rates(server: &ServerState) -> Vec<Rates> {
 }
 
 impl<'a> Links<'a> {
-    pub(super) fn new(fabric: &'a Fabric, rates: &'a [Rates]) -> Self {
+    pub(super) fn new(server: &ServerState, fabric: &'a Fabric, rates: &'a [Rates]) -> Self {
         let mut alarms = HashMap::new();
         for (port, alarm) in
             fabric.troubles().filter_map(|it| Some((fabric.port_of(&it.finding)?, it)))
@@ -130,11 +133,20 @@ impl<'a> Links<'a> {
                 alarms.entry(end).or_insert(alarm);
             }
         }
+        let state = server.fabric.latest();
+        let faults =
+            state.iter().flat_map(|it| &it.findings).filter(|it| it.severity > Severity::Info);
+        let held_up = faults.flat_map(|finding| &finding.tree).filter_map(
+            |PausedPort { port, paused, .. }| {
+                Some((fabric.topology.locate(&port.device, &port.port)?, paused.min(1.0)))
+            },
+        );
         Self {
             fabric,
             rates,
             directory: Directory::new(rates.iter().map(|it| &*it.device)),
             alarms,
+            held_up: held_up.collect(),
         }
     }
 
@@ -146,8 +158,7 @@ impl<'a> Links<'a> {
         let load =
             |end| self.directory.port(end).map(|(place, row)| self.rates[place].load_of(row));
         let both = [load(&a), b.as_ref().and_then(load)];
-        let held_up =
-            [port, port.map(PortId::peer)].map(|end| self.fabric.held_up.get(&end?).copied());
+        let held_up = [port, port.map(PortId::peer)].map(|end| self.held_up.get(&end?).copied());
         let paused = paused(&both, held_up).map(|share| share as f32);
         let loads = Vec::from_iter(both.into_iter().flatten());
         let worse = |of: fn(&PortLoad) -> [Option<f64>; 2]| {

@@ -36,7 +36,7 @@ pub(crate) fn get(server: &ServerState, params: MapParams) -> Result<Map, Failur
     let (_, figure) =
         found.ok_or_else(|| unknown("figure", name, FIGURES.map(|(name, _)| name)))?;
     let (fabric, rates) = (Fabric::new(server), fresh_rates(server));
-    let (topology, links) = (&fabric.topology, Links::new(&fabric, &rates));
+    let (topology, links) = (&fabric.topology, Links::new(server, &fabric, &rates));
     let (mut values, mut down) = (Vec::new(), Vec::new());
     for (place, (port, _)) in topology.links().enumerate() {
         let row = links.row(topology.name_of(port), Some(port));
